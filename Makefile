@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint tree
+
+demo: .venv/.installed
+	$(BIN)/sayso demo
+
+test: .venv/.installed-dev
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: .venv/.installed-dev tree
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p sayso
+	cd build/tree && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+
+# The package as it installs, made of links. Without it mypy checks sayso/ alone and reports success.
+tree:
+	@mkdir -p build/tree/sayso
+	@ln -sf $(addprefix ../../../,$(filter-out %__pycache__,$(wildcard sayso/*)) bot gate sandbox storage) build/tree/sayso/
+	@find -L build/tree/sayso -maxdepth 1 -type l -exec rm {} +
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev]'
+	@touch $@ .venv/.installed
