@@ -1,0 +1,105 @@
+"""Web API failures and delays that a test injects."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass
+
+from .models import Call
+
+LONGEST_HOLD = 120.0
+
+
+@dataclass(slots=True, eq=False)
+class Fault:
+    method: str
+    error: str
+    status: int
+    retry_after: float | None
+    after: bool
+    drop: bool
+    body: str | None
+    times: int | None
+    channel: str | None
+
+
+class Hold:
+    """One call whose response is kept back."""
+
+    def __init__(self, method: str, after: bool, channel: str | None) -> None:
+        self.method, self.after, self.channel = method, after, channel
+        self.call: Call | None = None
+        self._reached = asyncio.Event()
+        self._released = asyncio.Event()
+
+    async def reached(self, timeout: float = 10) -> Call:
+        try:
+            await asyncio.wait_for(self._reached.wait(), timeout)
+        except TimeoutError:
+            raise TimeoutError(f"The app did not call {self.method} within {timeout:g} s") from None
+        assert self.call is not None
+        return self.call
+
+    def release(self) -> None:
+        self._released.set()
+
+    async def keep(self) -> None:
+        self._reached.set()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._released.wait(), LONGEST_HOLD)
+
+
+class Faults:
+    def __init__(self) -> None:
+        self._faults: list[Fault] = []
+        self._holds: list[Hold] = []
+
+    def fail(
+        self,
+        method: str,
+        error: str = "internal_error",
+        *,
+        status: int = 200,
+        retry_after: float | None = None,
+        after: bool = False,
+        drop: bool = False,
+        body: str | None = None,
+        times: int | None = 1,
+        channel: str | None = None,
+    ) -> None:
+        """Fail the next `times` calls of `method` ("*" for any); with `times=None`, all until healed."""
+        if retry_after is not None and status == 200:
+            status = 429
+        if status == 429 and error == "internal_error":
+            error = "ratelimited"
+        if times is None or times > 0:
+            self._faults.append(Fault(method, error, status, retry_after, after, drop, body, times, channel))
+
+    def hold(self, method: str, after: bool = True, *, channel: str | None = None) -> Hold:
+        """Keep back the next call's response. With `after=False` the call is applied only on release."""
+        self._holds.append(Hold(method, after, channel))
+        return self._holds[-1]
+
+    def heal(self) -> None:
+        for hold in self._holds:
+            hold.release()
+        self._holds.clear()
+        self._faults.clear()
+
+    def take_fault(self, call: Call) -> Fault | None:
+        fault = next((fault for fault in self._faults if _matches(fault, call)), None)
+        if fault and fault.times is not None:
+            fault.times -= 1
+            if not fault.times:
+                self._faults.remove(fault)
+        return fault
+
+    def take_hold(self, call: Call) -> Hold | None:
+        hold = next((hold for hold in self._holds if hold.call is None and _matches(hold, call)), None)
+        if hold:
+            hold.call = call
+        return hold
+
+
+def _matches(rule: Fault | Hold, call: Call) -> bool:
+    channel = call.params.get("channel") or call.params.get("channel_id")
+    return rule.method in ("*", call.method) and rule.channel in (None, channel)

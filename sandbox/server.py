@@ -1,0 +1,220 @@
+"""`Sandbox`: puts the parts together, serves them on loopback, and names what a test may use."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Self, TypeVar, overload
+
+from aiohttp import web
+
+from .chat_methods import ChatMethods
+from .courier import Courier
+from .events import Events
+from .faults import Faults
+from .installation import Installation
+from .interactions import Interactions
+from .models import Call
+from .people import People
+from .read_methods import ReadMethods
+from .responses import Responses
+from .sockets import Sockets
+from .views import Views
+from .web_api import WRITES, WebApi
+from .wire import APP, BOT_ID, BOT_USER, TEAM, Json
+from .workspace import default_workspace
+
+T = TypeVar("T")
+
+RECHECK_SECONDS = 0.02
+MAX_REQUEST_BYTES = 16 * 1024 * 1024
+
+
+class Sandbox:
+    """A local Slack. With a `manifest`, the app gets only the scopes, events and commands in it."""
+
+    bot_user, bot_id, app_id, team = BOT_USER, BOT_ID, APP, TEAM
+
+    def __init__(
+        self,
+        manifest: Json | None = None,
+        port: int = 0,
+        *,
+        retry_delays: Sequence[float] = (0.0, 0.5, 2.0),
+        ack_timeout: float = 3.0,
+    ) -> None:
+        self._port = port
+        self._workspace = workspace = default_workspace()
+        self._faults = faults = Faults()
+        self._sockets = sockets = Sockets(workspace)
+        installation = Installation(manifest)
+        self._courier = courier = Courier(sockets, workspace.changes, installation.signing_secret)
+        events = Events(workspace, installation, courier)
+        chat, read = ChatMethods(workspace, events), ReadMethods(workspace, installation)
+        views, responses = Views(workspace, installation), Responses(workspace, events, chat)
+        people = People(workspace, events)
+        interactions = Interactions(workspace, installation, courier, events, views, responses)
+        api = WebApi(installation, workspace.changes, faults, sockets, chat, read, views, responses)
+
+        self.suggestions: list[dict[str, str]] = []
+        app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+        app.add_routes([*api.routes(), web.get("/link/{ticket}", sockets.handle)])
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+        self.retry_delays, self.ack_timeout = retry_delays, ack_timeout
+
+        self.bot_token, self.app_token = installation.bot_token, installation.app_token
+        self.signing_secret, self.scopes = installation.signing_secret, installation.scopes
+
+        # The workspace
+        self.users, self.groups, self.channels = workspace.users, workspace.groups, workspace.channels
+        self.add_user, self.add_group = workspace.add_user, workspace.add_group
+        self.add_channel, self.archive, self.dm = workspace.add_channel, workspace.archive, workspace.dm
+
+        # What people do
+        self.say, self.deliver, self.emit = people.say, people.deliver, people.emit
+        self.edit, self.delete = people.edit, people.delete
+        self.react, self.unreact = people.react, people.unreact
+        self.start_huddle, self.end_huddle = people.start_huddle, people.end_huddle
+        self.click, self.command = interactions.click, interactions.command
+        self.open_home, self.submit = interactions.open_home, interactions.submit
+        self.close_modal = interactions.close_modal
+
+        # What happened
+        self.messages, self.all_messages = workspace.messages, workspace.all_messages
+        self.ephemerals, self.home, self.modal = workspace.ephemerals, views.home, views.modal
+        self.calls, self.acks, self.lost = api.calls, courier.deliveries, courier.lost
+
+        # Faults
+        self.fail, self.hold = faults.fail, faults.hold
+        self.drop_sockets, self.refresh_sockets = sockets.drop, sockets.refresh
+        self.silence_sockets, self.skip_hello = sockets.silence, sockets.skip_hello
+        self.refuse_handshakes = sockets.refuse_handshakes
+
+    async def __aenter__(self) -> Self:
+        await self._runner.setup()
+        try:
+            await web.TCPSite(self._runner, "127.0.0.1", self._port, backlog=1024).start()
+        except BaseException:
+            await self._runner.cleanup()
+            raise
+        self._workspace.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/"
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.heal()
+        await self._courier.close()
+        await self._sockets.drop()
+        await self._runner.cleanup()
+
+    @property
+    def url(self) -> str:
+        """The web page."""
+        if not self._workspace.url:
+            raise RuntimeError(
+                "The sandbox has no address until it is entered: async with Sandbox() as slack"
+            )
+        return self._workspace.url
+
+    @property
+    def api_url(self) -> str:
+        return f"{self.url}api/"
+
+    def env(self, http: bool = False) -> dict[str, str]:
+        """The environment that points an app here, for Socket Mode or for signed HTTP."""
+        secret = (
+            {"SLACK_SIGNING_SECRET": self.signing_secret} if http else {"SLACK_APP_TOKEN": self.app_token}
+        )
+        return {"SLACK_BOT_TOKEN": self.bot_token, "SLACK_API_URL": self.api_url, **secret}
+
+    @property
+    def request_url(self) -> str | None:
+        """When set, payloads go there by signed HTTP instead of over the socket."""
+        return self._courier.request_url
+
+    @request_url.setter
+    def request_url(self, url: str | None) -> None:
+        self._courier.request_url = url
+
+    @property
+    def retry_delays(self) -> Sequence[float]:
+        """Seconds before each retry of an unacked event. Slack's are (0, 60, 300)."""
+        return self._courier.retry_delays
+
+    @retry_delays.setter
+    def retry_delays(self, delays: Sequence[float]) -> None:
+        self._courier.retry_delays = delays
+
+    @property
+    def ack_timeout(self) -> float:
+        return self._courier.ack_timeout
+
+    @ack_timeout.setter
+    def ack_timeout(self, seconds: float) -> None:
+        self._courier.ack_timeout = seconds
+
+    @property
+    def page_size(self) -> int:
+        """The most items in a page, whatever `limit` the app asks for."""
+        return self._workspace.page_size
+
+    @page_size.setter
+    def page_size(self, size: int) -> None:
+        self._workspace.page_size = size
+
+    @property
+    def writes(self) -> list[Call]:
+        return [call for call in self.calls if call.method in WRITES]
+
+    @property
+    def connections(self) -> int:
+        """Socket Mode connections that were greeted and still work."""
+        return self._sockets.healthy
+
+    @property
+    def handshakes(self) -> int:
+        """Socket Mode connections opened so far."""
+        return self._sockets.opened
+
+    def heal(self) -> None:
+        """Remove every fault that has yet to strike, and release every hold."""
+        self._faults.heal()
+        self._sockets.skip_hello(0)
+        self._sockets.refuse_handshakes(0)
+
+    async def connected(self, timeout: float = 10) -> None:
+        await self._until(lambda: self.connections, timeout, "No Socket Mode connection")
+
+    async def settled(self, timeout: float = 10) -> None:
+        """Wait until every event, echoes included, is acked or lost."""
+        await self._until(lambda: self._courier.idle, timeout, "Events were still being delivered")
+
+    @overload
+    async def until(self, condition: Callable[[], Awaitable[T | None]], timeout: float = 10) -> T: ...
+    @overload
+    async def until(self, condition: Callable[[], T | None], timeout: float = 10) -> T: ...
+    async def until(self, condition: Callable[[], Any], timeout: float = 10) -> Any:
+        """Wait for a condition, which may be async, and return its first true value."""
+        return await self._until(condition, timeout, "The condition was still false")
+
+    def transcript(self, count: int = 20) -> str:
+        """The latest messages and failed calls, for reading when a test fails."""
+        failed = [call for call in self.calls[-200:] if call.error][-5:]
+        lines = [repr(message) for message in self._workspace.recent(count)] or ["(no messages)"]
+        lines += [f"{call.method} failed: {call.error} {call.detail}".rstrip() for call in failed]
+        if unacked := sum(not delivery.acked for delivery in self.acks[-200:]):
+            lines.append(f"Recent deliveries that were not acked: {unacked}")
+        return "\n".join(lines)
+
+    async def _until(self, condition: Callable[[], Any], timeout: float, complaint: str) -> Any:
+        __tracebackhide__ = True
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + timeout
+        while True:
+            value = condition()
+            if inspect.isawaitable(value):
+                value = await value
+            if value:
+                return value
+            if loop.time() >= deadline:
+                raise TimeoutError(f"{complaint} after {timeout:g} s. In the sandbox:\n{self.transcript()}")
+            # The timer is for conditions outside the sandbox, which announce nothing.
+            await self._workspace.changes.wait(RECHECK_SECONDS)
