@@ -159,6 +159,6 @@ def _action(on: Message | View, wanted: str, block_id: str | None) -> Json:
     for block, button in buttons_in(on.blocks):
         names = (button["text"]["text"], button.get("action_id"), button.get("value"))
         if wanted in names and block_id in (None, block["block_id"]):
-            shown = {key: button[key] for key in ("type", "text", "value", "style") if key in button}
+            shown: Json = {key: button[key] for key in ("type", "text", "value", "style") if key in button}
             return {"action_id": button.get("action_id", "auto"), "block_id": block["block_id"], **shown}
     raise LookupError(f"There is no button {wanted!r}; the buttons are {on.buttons}")

@@ -14,6 +14,7 @@ from .faults import Faults
 from .installation import Installation
 from .interactions import Interactions
 from .models import Call
+from .page_server import Page
 from .people import People
 from .read_methods import ReadMethods
 from .responses import Responses
@@ -57,7 +58,8 @@ class Sandbox:
 
         self.suggestions: list[dict[str, str]] = []
         app = web.Application(client_max_size=MAX_REQUEST_BYTES)
-        app.add_routes([*api.routes(), web.get("/link/{ticket}", sockets.handle)])
+        self._page = Page(workspace, people, interactions, lambda: self.suggestions, self._reachable)
+        app.add_routes([*api.routes(), *self._page.routes(), web.get("/link/{ticket}", sockets.handle)])
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         self.retry_delays, self.ack_timeout = retry_delays, ack_timeout
 
@@ -101,6 +103,7 @@ class Sandbox:
 
     async def __aexit__(self, *exception: object) -> None:
         self.heal()
+        self._page.close()
         await self._courier.close()
         await self._sockets.drop()
         await self._runner.cleanup()
@@ -203,6 +206,9 @@ class Sandbox:
         if unacked := sum(not delivery.acked for delivery in self.acks[-200:]):
             lines.append(f"Recent deliveries that were not acked: {unacked}")
         return "\n".join(lines)
+
+    def _reachable(self) -> bool:
+        return bool(self.request_url or self.connections)
 
     async def _until(self, condition: Callable[[], Any], timeout: float, complaint: str) -> Any:
         __tracebackhide__ = True

@@ -52,6 +52,28 @@ def actions(*buttons: Json) -> Json:
     return {"type": "actions", "elements": list(buttons)}
 
 
+FORM = {
+    "type": "modal",
+    "callback_id": "form",
+    "title": plain("Settings"),
+    "submit": plain("Save"),
+    "blocks": [
+        {
+            "type": "input",
+            "block_id": "timeout",
+            "label": plain("Timeout"),
+            "element": {"type": "plain_text_input", "action_id": "value"},
+        },
+        {
+            "type": "input",
+            "block_id": "where",
+            "label": plain("Channel"),
+            "element": {"type": "channels_select", "action_id": "value", "initial_channel": "COPS"},
+        },
+    ],
+}
+
+
 class App:
     """Events are recorded and acked. A test adds its own listeners for the rest to `bolt`."""
 

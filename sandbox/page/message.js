@@ -1,0 +1,99 @@
+// One message: its author, content, reactions, replies and tools.
+
+import { drawBlocks } from "./blocks.js";
+import { byId, h, submitOnEnter } from "./dom.js";
+import { act, go, nameOf, place, state } from "./store.js";
+import { asTyped, emoji, formatDate, mrkdwn } from "./text.js";
+
+const QUICK_REACTIONS = ["white_check_mark", "x", "+1", "-1"];
+
+export function avatar(id) {
+  if (id === state.bot) return h("img.avatar", { src: "/page/icon.svg", alt: "" });
+  const node = h("span.avatar", { ariaHidden: "true" }, nameOf(id)[0]);
+  const index = Object.keys(state.users).indexOf(id);
+  node.style.background = index < 0 ? "#667085" : `hsl(${(255 + index * 127) % 360} 48% 46%)`;
+  return node;
+}
+
+export async function openThread(ts) {
+  await go({ thread: ts });
+  byId("reply-composer").querySelector("textarea").focus();
+}
+
+export function drawMessage(message, inThread) {
+  const content = h("div.content", {}, contentOf(message), message.files.map(fileLink));
+  const role = state.users[message.user]?.role;
+  const node = h("article.message", { tabIndex: 0 },
+    message.room ? h("span.avatar.huddle", {}, "🎧") : avatar(message.user),
+    h("div.body", {},
+      h("div.byline", {},
+        h("strong", {}, message.room ? "Huddle" : nameOf(message.user)),
+        ["app", "guest", "external"].includes(role) && h("span.badge", {}, role),
+        h("time", {}, formatDate(message.ts, "{time}")),
+        message.edited && role !== "app" && h("span", {}, "(edited)"),
+        message.ephemeral && h("span", {}, "Only visible to you")),
+      content,
+      reactions(message),
+      !inThread && replies(message)),
+    !message.ephemeral && !message.deleted && tools(message, content, inThread));
+  node.classList.toggle("ephemeral", message.ephemeral);
+  node.classList.toggle("open", Boolean(message.open));
+  node.dataset.ts = message.ts;
+  return node;
+}
+
+function contentOf(message) {
+  const { room, blocks } = message;
+  if (room) return room.has_ended ? "The huddle has ended." : `${nameOf(room.created_by)} started a huddle.`;
+  return blocks.length ? drawBlocks(blocks, { ts: message.ts }) : mrkdwn(message.text);
+}
+
+function fileLink(file) {
+  return h("a.file", { href: `/files/${file.id}`, target: "_blank" },
+    h("strong", {}, file.title), h("small", {}, `${file.size.toLocaleString()} bytes`));
+}
+
+function reactions(message) {
+  const pills = Object.entries(message.reactions).map(([name, users]) =>
+    h(users.includes(place.user) ? "button.reaction.mine" : "button.reaction",
+      { title: users.map(nameOf).join(", "), onclick: () => act("react", { ts: message.ts, name }) },
+      `${emoji(name)} ${users.length}`));
+  return pills.length > 0 && h("div.reactions", {}, pills);
+}
+
+function replies(message) {
+  if (!message.replies && !message.room) return null;
+  const count = message.replies === 1 ? "1 reply" : `${message.replies} replies`;
+  return h("button.replies", { onclick: () => openThread(message.ts) },
+    message.repliers.slice(0, 4).map(avatar),
+    h("span", {}, message.replies ? count : "Open its chat"),
+    message.waiting && h("span.waiting", {}, "Needs an answer"));
+}
+
+function tools(message, content, inThread) {
+  const { ts } = message;
+  const tool = (label, title, onclick) => h("button", { title, ariaLabel: title, onclick }, label);
+  return h("div.tools", {},
+    QUICK_REACTIONS.map((name) => tool(emoji(name), `React with ${name}`, () => act("react", { ts, name }))),
+    !inThread && tool("Reply", "Reply in thread", () => openThread(ts)),
+    message.user === place.user && [
+      tool("Edit", "Edit message", () => edit(message, content)),
+      tool("Delete", "Delete message", () => act("delete", { ts })),
+    ]);
+}
+
+function edit(message, content) {
+  if (!content.isConnected) return;
+  const close = () => form.replaceWith(content);
+  const onkeydown = (event) => (event.key === "Escape" ? close() : submitOnEnter(event));
+  const box = h("textarea", { value: asTyped(message.text), rows: 1, ariaLabel: "New text", onkeydown });
+  const onsubmit = async (event) => {
+    event.preventDefault();
+    if (await act("edit", { ts: message.ts, text: box.value })) close();
+  };
+  const form = h("form.composer", { onsubmit }, box,
+    h("button.button", { type: "button", onclick: close }, "Cancel"),
+    h("button.button.primary", {}, "Save"));
+  content.replaceWith(form);
+  box.focus();
+}
