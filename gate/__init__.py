@@ -1,0 +1,1 @@
+"""The rules of approval. Nothing here knows Slack's API, SQL or HTTP."""

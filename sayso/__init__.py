@@ -1,0 +1,32 @@
+"""Sayso: park a risky action until a person says yes or no in Slack."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sayso.bot.bot import Bot
+    from sayso.bot.turns.turn import Stopped, Turn
+    from sayso.gate.errors import Refused, SaysoError
+    from sayso.gate.request import Decision, Denied, Request
+    from sayso.local import open_gate
+
+__all__ = ["Bot", "Decision", "Denied", "Refused", "Request", "SaysoError", "Stopped", "Turn", "open_gate"]
+
+# Loaded on first use, so that a client or a command never pays for Bolt.
+_HOMES = {
+    "Bot": "bot.bot",
+    "Decision": "gate.request",
+    "Denied": "gate.request",
+    "Refused": "gate.errors",
+    "Request": "gate.request",
+    "SaysoError": "gate.errors",
+    "Stopped": "bot.turns.turn",
+    "Turn": "bot.turns.turn",
+    "open_gate": "local",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sayso' has no attribute {name!r}")
+    return getattr(import_module(f"sayso.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""The store that the gate asks for, and all SQL."""

@@ -1,0 +1,161 @@
+"""`ask`, `approved` and `question`, written once for the gate, the bot, a turn and the client."""
+
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from typing import Annotated, Any, TypedDict, Unpack
+
+import msgspec
+from msgspec import Meta, Struct
+
+from sayso.gate.durations import LONGEST_S, SHORTEST_S, parse_duration
+from sayso.gate.errors import Refused
+from sayso.gate.request import Decision, Denied
+
+MAX_ARGS_BYTES = 256 * 1024
+MAX_ARGS_DEPTH = 32
+MAX_TEXT = 4000
+
+Name = Annotated[str, Meta(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$(?!\n)")]
+Names = Annotated[tuple[Name, ...], Meta(max_length=50)]
+Choice = Annotated[str, Meta(min_length=1, max_length=75)]
+
+
+class Ask(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """An action to approve (`tool` and `args`) or a `question` to answer."""
+
+    tool: Name | None = None
+    args: dict[str, Any] = {}
+    summary: Annotated[str, Meta(max_length=MAX_TEXT)] = ""
+    question: Annotated[str, Meta(min_length=1, max_length=MAX_TEXT)] | None = None
+    choices: Annotated[tuple[Choice, ...], Meta(max_length=20)] = ()
+    channel: Name | None = None
+    thread: Name | None = None
+    meeting: Name | None = None
+    requester: Name | None = None
+    timeout_s: Annotated[float, Meta(ge=SHORTEST_S, le=LONGEST_S)] | None = None
+    approvers: Names | None = None
+    exclude: Names = ()
+    quorum: Annotated[int, Meta(ge=1, le=50)] | None = None
+    auto_approvable: bool = False
+    key: Name | None = None
+    lease_s: Annotated[float, Meta(ge=1, le=3600)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.tool is None and self.question is None:
+            raise Refused("Give a `tool` to approve or a `question` to answer.")
+        if self.choices and self.question is None:
+            raise Refused("`choices` need a `question`.")
+        if self.question is not None and (self.quorum or 1) > 1:
+            raise Refused("A question takes one answer, so it cannot have a `quorum`.")
+        if len({choice.strip().casefold() for choice in self.choices} - {""}) < len(self.choices):
+            raise Refused("`choices` must differ from each other, and none may be blank.")
+
+
+class Options(TypedDict, total=False):
+    summary: str | None
+    channel: str | None
+    thread: str | None
+    meeting: str | None
+    requester: str | None
+    timeout: float | timedelta | str | None
+    approvers: Sequence[str] | None
+    exclude: Sequence[str] | None
+    quorum: int | None
+    auto_approvable: bool
+    key: str | None
+
+
+def make_ask(options: Options, **action: Any) -> Ask:
+    """Check what a Python caller passed against the model that also checks HTTP bodies."""
+    fields = {name: value for name, value in {**options, **action}.items() if value is not None}
+    for name in ("approvers", "exclude"):
+        if isinstance(fields.get(name), str):
+            fields[name] = [fields[name]]
+    match fields.pop("timeout", None):
+        case str(text):
+            fields["timeout_s"] = parse_duration(text)
+        case timedelta() as length:
+            fields["timeout_s"] = length.total_seconds()
+        case seconds:
+            fields["timeout_s"] = seconds
+    try:
+        plain = msgspec.to_builtins(fields, str_keys=True, enc_hook=_plain)
+        msgspec.json.encode(plain)  # finds text that cannot be stored
+        return msgspec.convert(plain, Ask)
+    except RecursionError:
+        raise _too_deep() from None
+    except (msgspec.ValidationError, TypeError, UnicodeError) as error:
+        raise Refused(f"Cannot ask this: {error}".replace("`$.", "`")) from None
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"a card cannot show a value of type {type(value).__name__}; pass JSON values")
+
+
+def freeze_args(args: dict[str, Any]) -> str:
+    level: list[Any] = [args]
+    for _ in range(MAX_ARGS_DEPTH):
+        values = (value for item in level for value in (item.values() if isinstance(item, dict) else item))
+        if not (level := [value for value in values if isinstance(value, dict | list | tuple)]):
+            break
+    else:
+        raise _too_deep()
+    try:
+        frozen = _encode_args(args)
+    except ValueError as error:
+        raise Refused(f"The arguments are not JSON: {error}.") from None
+    if len(frozen.encode()) > MAX_ARGS_BYTES:
+        raise Refused(f"The arguments are over {MAX_ARGS_BYTES // 1024} KiB, too much for anyone to review.")
+    return frozen
+
+
+_encode_args = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+
+
+def _too_deep() -> Refused:
+    return Refused(f"The arguments are nested more than {MAX_ARGS_DEPTH} levels deep.")
+
+
+class Asker(ABC):
+    @abstractmethod
+    async def _ask(self, ask: Ask, *, reports: bool = False) -> Decision: ...
+
+    @abstractmethod
+    async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
+        """Put an approved action's result on its card. `ok=None` means that it was interrupted."""
+
+    async def ask(
+        self, tool: str, args: Mapping[str, Any] | None = None, **options: Unpack[Options]
+    ) -> Decision:
+        """Park until the action is decided. Leaving the wait, in any way, withdraws the request."""
+        return await self._ask(make_ask(options, tool=tool, args=args))
+
+    async def question(
+        self, text: str, choices: Sequence[str] | None = None, **options: Unpack[Options]
+    ) -> Decision:
+        """Park until someone answers. The decision is false, with no `answer`, if nobody does."""
+        return await self._ask(make_ask(options, question=text, choices=choices))
+
+    @asynccontextmanager
+    async def approved(
+        self, tool: str, args: Mapping[str, Any] | None = None, **options: Unpack[Options]
+    ) -> AsyncIterator[Decision]:
+        """Run the block only after a yes, and report how it went. Raises `Denied` otherwise."""
+        decision = await self._ask(make_ask(options, tool=tool, args=args), reports=True)
+        if not decision:
+            raise Denied(decision)
+        try:
+            yield decision
+        except BaseException as error:
+            # Only the type: an exception's text is not written for a channel's eyes.
+            await self.report(decision.id, False if isinstance(error, Exception) else None, type(error).__name__)
+            raise
+        await self.report(decision.id, True)

@@ -1,0 +1,25 @@
+"""The event log: the audit trail, the event stream and Slack delivery all read it."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from sayso.gate.request import Cause
+
+
+class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
+    seq: int = 0  # given by the store
+    at: datetime
+    kind: str  # a move in the transition table, or asked, refused, rule, pruned or notice
+    request: str | None = None
+    tool: str | None = None
+    channel: str | None = None
+    thread: str | None = None
+    by: str | None = None
+    via: str | None = None
+    message: str | None = None
+    cause: Cause | None = None
+    detail: str | None = None
+    # A notice is something to say in a thread. It leaves the log once said, and is no part of the audit.
+    topic: str | None = None
+    unsent: bool = False  # Slack has yet to show it

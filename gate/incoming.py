@@ -1,0 +1,60 @@
+"""What people send, in one shape, and what Sayso remembers of a thread."""
+
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import Literal
+
+from msgspec import Struct
+
+from sayso.gate.request import Verdict
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+def moment(ts: str) -> datetime:
+    """The time in a Slack timestamp, to the microsecond."""
+    return _EPOCH + timedelta(microseconds=int(Decimal(ts) * 1_000_000))
+
+
+class Incoming(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    key: str  # the same however often it is delivered
+    kind: Literal["typed", "speech", "button", "reaction", "retraction"]
+    at: datetime
+    user: str
+    channel: str
+    thread: str  # its thread's root, which may be itself
+    ts: str = ""  # the message, or the card that was pressed or reacted to
+    text: str = ""  # as typed, less the bot's mention
+    direct: bool = False  # in a DM with the bot
+    mention: bool = False
+    to_other: bool = False  # opens by mentioning someone else
+    by_app: bool = False  # posted by software, maybe in a person's name
+    maybe_huddle: bool = False
+    meeting: str | None = None  # where speech was spoken
+    request: str | None = None  # what a button names
+    verdict: Verdict | None = None
+    retracts: str | None = None  # the `source` of what was edited, deleted or removed
+
+    @property
+    def source(self) -> str:
+        """What a vote records of the message that cast it."""
+        return f"{self.channel}:{self.ts}:{self.user}" if self.kind == "reaction" else self.key
+
+    @property
+    def top_level(self) -> bool:
+        return self.ts == self.thread
+
+
+class Mark(Struct, frozen=True):
+    """That something was said, without its words."""
+
+    kind: Literal[
+        "remark",  # `person` said something other than an answer
+        "agent",  # the agent spoke
+        "named",  # the bot named the request `about` to `person`
+        "turn",  # a turn started
+        "retracted",  # the message `about` was taken back
+    ]
+    at: datetime
+    person: str = ""
+    about: str = ""

@@ -1,0 +1,87 @@
+"""Who someone is, and what that lets them do to a request."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from sayso.gate.asking import Ask
+from sayso.gate.request import Request, Verdict
+
+ADMINS = "(admins)"  # the group that approves when no rule says otherwise
+
+
+@dataclass(frozen=True, slots=True)
+class Person:
+    id: str
+    name: str
+    admin: bool = False
+    bot: bool = False
+    barred: str | None = None  # why they can neither answer nor start a turn
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    channel: str | None = None
+    thread: str | None = None
+    thread_name: str | None = None
+    meeting: str | None = None
+    problem: str | None = None  # why no card can go there, with the cure
+
+
+class Directory:
+    """Takes every name on trust, as the gate alone does. The bot's directory asks Slack.
+
+    A look-up raises `Refused` for a name that nobody has, and `Unavailable` when it cannot tell.
+    """
+
+    async def resolve(self, name: str) -> str:
+        """The id of the person or group with this id, handle or email."""
+        return name
+
+    async def members(self, id: str) -> frozenset[str]:
+        """Everyone in a group. A person is a group of one."""
+        return frozenset() if id == ADMINS else frozenset({id})
+
+    async def person(self, id: str) -> Person:
+        return Person(id, id)
+
+    async def place(self, ask: Ask, client: str | None) -> Place:
+        return Place(thread=ask.thread, meeting=ask.meeting)
+
+    async def everyone(self, ids: Iterable[str]) -> set[str]:
+        return {member for id in ids for member in await self.members(id)}
+
+    async def standing(self, id: str, request: Request) -> "Standing":
+        person, terms = await self.person(id), request.terms
+        roles = {ADMINS} if person.admin else set()
+        for group in {*terms.approvers, *terms.within, *terms.exclude, *terms.escalate_to} - {ADMINS}:
+            if person.barred is None and id in await self.members(group):
+                roles.add(group)
+        return Standing(person, frozenset(roles))
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """A person, and which of the names in a request's terms cover them. Methods give the objection, if any."""
+
+    person: Person
+    roles: frozenset[str]
+
+    def against_vote(self, request: Request, verdict: Verdict) -> str | None:
+        own = self.person.id == request.requester
+        if own and (verdict == "no" or (request.question is not None and request.from_turn)):
+            return self.person.barred
+        if own and request.question is None and not request.terms.self_approval:
+            return self.person.barred or "self-approval is off, so someone else must approve your request"
+        return self.against_approver(request)
+
+    def against_approver(self, request: Request) -> str | None:
+        terms, roles = request.terms, self.roles
+        if self.person.barred:
+            return self.person.barred
+        if not roles.isdisjoint(terms.exclude):
+            return "you are excluded from this request"
+        if request.escalated and not roles.isdisjoint(terms.escalate_to):
+            return None
+        if roles.isdisjoint(terms.approvers) or (terms.within and roles.isdisjoint(terms.within)):
+            return "you are not one of its approvers"
+        return None

@@ -1,0 +1,159 @@
+"""Reads a reply, as Slack delivers it, against the closed vocabulary."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal, NamedTuple
+from xml.sax.saxutils import unescape
+
+import regex
+
+from sayso.gate import vocabulary
+from sayso.gate.codes import CODE_PATTERN
+from sayso.gate.request import Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    kind: Literal["yes", "no", "unclear", "control", "other"]
+    codes: tuple[str, ...] = ()
+    all: bool = False
+    reason: str | None = None
+    control: str | None = None
+    length: str = ""  # what `extend` was given
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return "yes" if self.kind == "yes" else "no" if self.kind == "no" else None
+
+
+class _Part(NamedTuple):
+    kind: str  # yes, no, ack, polite, code, all, and, pause, or word for anything else
+    text: str
+    start: int
+
+
+_MOST_TOKENS = 400
+_TOKEN = regex.compile(
+    r"(?P<ignored>:skin-tone-\d:|[*_`\p{Emoji_Modifier}\ufe0f])"
+    r"|:[\w+-]{1,40}:|\+1\b|[\p{L}\p{N}][\p{L}\p{N}\p{M}]*+(?:['’-][\p{L}\p{N}]++)*+|[.．]{2,}+|\S|\n"
+)
+_PAUSES = {*",.!:;-–—\n、。"}
+_QUOTING = {*"~>\"'“”‘’«»(「"}
+_CODE = re.compile(CODE_PATTERN)
+_EXTEND = re.compile(rf"extend(?: ({CODE_PATTERN}))?(?: by)?(?: (\d.{{0,40}}?))??(?: ({CODE_PATTERN}))?")
+_LEADING_CODE = re.compile(rf"[*_`]?({CODE_PATTERN})[*_`]?(?:\s*[:,-]\s*|\s+)(?=\S)", re.IGNORECASE)
+_ADDRESS = re.compile(r"\W{0,5}(?:(?:hey|hi|ok|okay)\W{1,3})?say[ -]?so\b[\s,:.!-]*", re.IGNORECASE)
+
+
+def _fold(token: str) -> str:
+    return unicodedata.normalize("NFKC", token).casefold().replace("’", "'")
+
+
+_PHRASES = {
+    tuple(phrase.split()): kind
+    for kind, phrases in {
+        "yes": vocabulary.YES,
+        "no": vocabulary.NO,
+        "ack": vocabulary.ACKNOWLEDGEMENTS,
+        "polite": vocabulary.POLITE,
+        "all": "all",
+        "and": "and, &",
+    }.items()
+    for phrase in _fold(phrases).split(",")
+}
+_LONGEST_PHRASE = max(map(len, _PHRASES))
+
+
+def plain(text: str, bot: str) -> str:
+    """The text as it was typed, less the bot's own mention."""
+    return unescape(re.sub(rf"<@{re.escape(bot)}(?:\|[^<>]{{0,80}})?>(?:[:,](?=\s))? ?", "", text)).strip()
+
+
+def read(typed: str) -> Reading:
+    """What `plain` text says."""
+    parts, whole = _parts(typed)
+    kinds = [part.kind for part in parts]
+    if whole and (control := _control(parts)):
+        return control
+    if whole and (answer := _whole_answer(parts)):
+        return answer
+    if no := _no_with_reason(parts, typed):
+        return no
+    opening = [part.kind for part in parts if part.text not in _QUOTING and part.kind not in ("polite", "code")]
+    first = next((kind for kind in opening if kind != "pause"), None)
+    return Reading("unclear" if first in ("yes", "no", "ack") or kinds == ["code"] else "other")
+
+
+def coded_answer(typed: str) -> tuple[str, str] | None:
+    """The code and the text in `K7Q2: staging`, which answers one question among several."""
+    match = _LEADING_CODE.match(typed)
+    return (match[1].upper(), typed[match.end() :]) if match else None
+
+
+def addressed(spoken: str) -> str | None:
+    """What follows "Sayso," in speech, or None if it was said to someone else."""
+    match = _ADDRESS.match(spoken)
+    return spoken[match.end() :] if match else None
+
+
+def _parts(typed: str) -> tuple[list[_Part], bool]:
+    matches = list(islice(_TOKEN.finditer(typed), _MOST_TOKENS + 1))
+    tokens = [(_fold(match[0]), match.start()) for match in matches if not match["ignored"]]
+    words = [word for word, _ in tokens]
+    parts, at = [], 0
+    while at < len(tokens):
+        word, start = tokens[at]
+        kind, length = "code" if _CODE.fullmatch(word) else "pause" if word in _PAUSES else "word", 1
+        for size in range(1, min(_LONGEST_PHRASE, len(tokens) - at) + 1):
+            if found := _PHRASES.get(tuple(words[at : at + size])):
+                kind, length = found, size
+        parts.append(_Part(kind, word, start))
+        at += length
+    return parts, len(matches) <= _MOST_TOKENS
+
+
+def _control(parts: list[_Part]) -> Reading | None:
+    words = " ".join(part.text for part in parts if part.kind != "polite").strip(" ,.!?")
+    if words in vocabulary.CONTROLS:
+        return Reading("control", control=words)
+    if match := _EXTEND.fullmatch(words.replace(" . ", ".")):
+        codes = tuple(code.upper() for code in (match[1], match[3]) if code)
+        return Reading("control", codes, control="extend", length=match[2] or "")
+    return None
+
+
+def _whole_answer(parts: list[_Part]) -> Reading | None:
+    kinds = {part.kind for part in parts}
+    codes = tuple(dict.fromkeys(part.text.upper() for part in parts if part.kind == "code"))
+    rest = kinds - {"polite", "pause", "code" if codes else "all"} - ({"and"} if len(codes) > 1 else set())
+    if rest == {"no"}:
+        return Reading("no", codes, "all" in kinds)
+    # Only plain stops may stand beside a yes: `yes:` and `yes -` promise more, and `- yes` is a list.
+    if rest == {"yes"} and parts[0].kind != "pause" and (parts[-1].kind != "pause" or parts[-1].text in ".!。"):
+        return Reading("yes", codes, "all" in kinds)
+    return None
+
+
+def _no_with_reason(parts: list[_Part], typed: str) -> Reading | None:
+    end = 0
+    for at, part in enumerate(parts):
+        follows_code = end > 0 and parts[end - 1].kind == "code"
+        joins = follows_code and at + 1 < len(parts) and parts[at + 1].kind in ("code", "no")
+        if part.kind in ("no", "code", "all", "polite"):
+            end = at + 1
+        elif not (joins and part.kind in ("pause", "and")):
+            break
+    head = _whole_answer(parts[:end])
+    if head is None or head.kind != "no" or end == len(parts):
+        return None
+    if parts[end].kind != "pause" and parts[end - 1].kind != "code":
+        return None  # `no problem`, `no idea`
+    rest = [part for part in parts[end:] if part.kind != "pause"]
+    first = next((part.kind for part in rest if part.kind != "polite"), None)
+    if not rest or first in ("yes", "ack") or rest[0].text == "?":
+        return None  # `no, go ahead`
+    last_pause = parts[parts.index(rest[0]) - 1]
+    start = last_pause.start + 1 if last_pause.kind == "pause" else rest[0].start
+    return Reading("no", head.codes, head.all, typed[start:].strip())

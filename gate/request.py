@@ -1,0 +1,158 @@
+"""A request, and what its asker is told."""
+
+import json
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from msgspec import Struct
+
+from sayso.gate.errors import SaysoError
+
+Status = Literal["pending", "approved", "denied", "answered"]
+Cause = Literal["person", "rule", "expired", "cancelled", "undeliverable"]
+Run = Literal["started", "succeeded", "failed", "interrupted", "unused"]
+Verdict = Literal["yes", "no"]
+Via = Literal["typed", "button", "reaction", "relay", "speech"]
+OwnerKind = Literal["wait", "lease", "queue", "nobody"]
+Result = Literal["ok", "counted", "duplicate", "unknown", "forbidden"]
+
+
+class Vote(Struct, frozen=True, gc=False):
+    by: str
+    verdict: Verdict
+    at: datetime
+    via: Via
+    message: str | None = None
+
+
+class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """The policy that applied when the request was made. Groups stay groups: membership is read live."""
+
+    approvers: tuple[str, ...]
+    within: tuple[str, ...] = ()  # when set, an approver must also be one of these
+    chosen: bool = False  # the caller named the approvers
+    exclude: tuple[str, ...] = ()
+    quorum: int = 1
+    self_approval: bool = True
+    auto: bool = False
+    timeout_s: float | None = None
+    remind_s: float | None = None
+    escalate_s: float | None = None
+    escalate_to: tuple[str, ...] = ()
+
+
+class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    id: str  # sorts in order of submission
+    code: str
+    tool: str
+    args_json: str
+    summary: str = ""
+    question: str | None = None
+    choices: tuple[str, ...] = ()
+    terms: Terms
+
+    channel: str | None = None
+    thread: str | None = None
+    thread_name: str | None = None  # the caller's own name for the thread
+    card: str | None = None  # the card's message, once it is posted
+    meeting: str | None = None
+    meeting_ended_at: datetime | None = None
+
+    requester: str | None = None
+    owner: OwnerKind = "nobody"
+    from_turn: bool = False
+    client: str | None = None
+    key: str | None = None
+    lease_s: float | None = None
+    reports: bool = False  # its runner lives in this process and will report a result
+
+    status: Status = "pending"
+    cause: Cause | None = None
+    by: str | None = None
+    reason: str | None = None
+    answer: str | None = None
+    votes: tuple[Vote, ...] = ()
+    run: Run | None = None
+    holder: str | None = None
+    detail: str | None = None
+
+    created_at: datetime
+    expires_at: datetime | None = None
+    closed_at: datetime | None = None
+    reminded: bool = False
+    escalated: bool = False
+    extended_by: str | None = None  # the last message that extended it, so that a replay does not
+    version: int = 0
+
+    @property
+    def args(self) -> dict[str, Any]:
+        """A fresh copy each time, so nobody can change what the card showed."""
+        args: dict[str, Any] = json.loads(self.args_json)
+        return args
+
+    @property
+    def state(self) -> str:
+        return self.run or self.status
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether the gate still has something to do about it."""
+        return self.state in ("pending", "approved") or (self.run == "started" and self.reports)
+
+    @property
+    def unanswered(self) -> bool:
+        """Whether it closed with nobody having decided."""
+        return self.cause in ("expired", "cancelled", "undeliverable")
+
+    def overdue(self, at: datetime) -> bool:
+        return self.expires_at is not None and at >= self.expires_at
+
+    def granted_to(self, holder: str) -> bool:
+        return self.run == "started" and self.holder == holder
+
+
+class Decision(Struct, frozen=True, kw_only=True):
+    """True only when this caller may run the action now, or got its answer."""
+
+    id: str
+    status: Status
+    cause: Cause | None
+    by: str | None = None
+    reason: str | None = None
+    answer: str | None = None
+    granted: bool = False
+
+    def __bool__(self) -> bool:
+        return self.granted or self.status == "answered"
+
+    @classmethod
+    def of(cls, request: Request, *, granted: bool) -> Self:
+        spent = request.status == "approved" and not granted
+        return cls(
+            id=request.id,
+            status=request.status,
+            cause=request.cause,
+            by=request.by,
+            reason=SPENT if spent else request.reason,
+            answer=request.answer,
+            granted=granted,
+        )
+
+    @classmethod
+    def failure(cls, reason: str, *, id: str = "", cause: Cause = "undeliverable") -> Self:
+        """A denial that no row stands behind."""
+        return cls(id=id, status="denied", cause=cause, reason=reason)
+
+
+SPENT = "The approval was collected by another caller, or has lapsed."
+
+
+class Denied(SaysoError):
+    """The action may not run. `decision` says why."""
+
+    def __init__(self, decision: Decision) -> None:
+        super().__init__(decision)
+        self.decision = decision
+
+    def __str__(self) -> str:
+        return self.decision.reason or "Denied."

@@ -1,0 +1,192 @@
+"""What a message does. Pure: the caller gathers the scene, and carries out the actions."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+from sayso.gate.incoming import Incoming, Mark, moment
+from sayso.gate.people import Person
+from sayso.gate.replies import Reading, coded_answer
+from sayso.gate.request import Request, Verdict
+from sayso.gate.votes import pick_choice
+
+DOUBT_AFTER_CLOSE = timedelta(seconds=10)
+DOUBT_AFTER_OWN_CLOSE = timedelta(seconds=2)
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    person: Person
+    requests: tuple[Request, ...] = ()  # the live, the lately closed and the named, oldest first
+    marks: tuple[Mark, ...] = ()
+    turn_since: datetime | None = None  # when the message that started the running turn was typed
+    objection: str | None = None  # to this person's yes, when one request is live
+    huddle: bool = False
+    has_agent: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Decide:
+    request: Request
+    verdict: Verdict
+    reason: str | None = None
+    answer: str | None = None
+    objection: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Control:
+    word: str
+    requests: tuple[Request, ...]
+    length: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Tell:
+    topic: Literal["status", "late", "unknown", "which", "hint", "choose", "barred", "edited", "no-agent"]
+    requests: tuple[Request, ...] = ()
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ToAgent:
+    """To the running turn's mailbox or, with none, a fresh turn."""
+
+    late_for: Request | None = None
+
+
+Action = Decide | Control | Tell | ToAgent
+BY_APP = "an app posted that in your name"
+
+
+def route(message: Incoming, reading: Reading, scene: Scene) -> list[Action]:
+    """The first row of the routing table that fits. Edits and repeats never get this far."""
+    acted = {each.id for each in scene.requests if any(vote.message == message.key for vote in each.votes)}
+    if scene.person.bot or (acted and not (reading.codes or reading.all)):
+        return []  # `acted`: a crash came between the decision and the closing of its inbox row
+    shown = [each for each in scene.requests if each.card and moment(each.card) < message.at]
+    live = tuple(each for each in shown if each.status == "pending" and not each.overdue(message.at))
+    was_live = [each for each in shown if each in live or message.at < _live_until(each)]
+    objection = BY_APP if message.by_app else None
+    heard = message.mention or not scene.huddle  # people talk among themselves in a huddle's chat
+
+    if any(mark.kind == "retracted" and mark.about == message.key for mark in scene.marks):
+        if reading.verdict == "yes" and live:
+            return [Tell("edited", live)]
+
+    if reading.control and (live or (scene.turn_since and scene.turn_since < message.at)):
+        if barred := objection or scene.person.barred:
+            return [Tell("barred", detail=barred)]
+        named, problems = _named(reading.codes, shown, live) if reading.codes else (live, [])
+        return [*problems] or [Control(reading.control, named, reading.length)]
+
+    if reading.verdict and (reading.codes or (reading.all and live)):
+        everything = tuple(each for each in live if each.question is None or reading.verdict == "no")
+        fresh = [code for code in reading.codes if not any(r.code == code and r.id in acted for r in shown)]
+        named, problems = _named(fresh, shown, live) if reading.codes else (everything, [])
+        decisions = [_answer(each, reading, reading.verdict, objection) for each in named]
+        return [*decisions, *problems] or ([] if acted else [Tell("which", live)])
+    if acted:
+        return []
+
+    if coded := coded_answer(message.text):
+        for each in live:
+            if each.question is not None and each.code == coded[0]:
+                return [_answer_question(each, coded[1], objection)]
+
+    if len(live) == len(was_live) == 1:
+        only = live[0]
+        if only.question is None and reading.verdict == "no":
+            return [Decide(only, "no", reading.reason, objection=objection)]
+        if only.question is None and reading.verdict == "yes":
+            objection = objection or scene.objection
+            if objection or not _doubtful(message, only, shown, scene.marks):
+                return [Decide(only, "yes", objection=objection)]
+        elif only.question is not None and heard and message.text and not scene.objection:
+            return [_answer_question(only, message.text, objection)]
+
+    if reading.verdict and live:
+        if len(live) == 1 and live[0].question is not None and scene.objection:
+            return [Tell("barred", detail=scene.objection)]
+        return [Tell("which", live)]
+    if reading.kind == "unclear" and any(each.question is None for each in live):
+        return [Tell("hint", live)]
+    return _for_agent(message, reading, scene, shown, was_live, heard=heard)
+
+
+def _for_agent(
+    message: Incoming, reading: Reading, scene: Scene, shown: list[Request], was_live: list[Request], *, heard: bool
+) -> list[Action]:
+    turns = [mark.at for mark in scene.marks if mark.kind == "turn"]
+    answers_a_card = bool(reading.verdict and shown)
+    converses = (turns or scene.turn_since) and not message.to_other
+    if not (message.direct or message.mention or converses or answers_a_card):
+        return []
+    last = max(was_live or shown, key=_closed_at) if answers_a_card else None
+    if last and was_live and not last.unanswered:
+        return [Tell("status", tuple(was_live))]  # someone else's answer got there first
+    late = last if last and last.unanswered and all(at < _closed_at(last) for at in turns) else None
+    actions: list[Action] = [Tell("late", (late,))] if late else []
+    if not heard:
+        return actions
+    if barred := (BY_APP if message.by_app else scene.person.barred):
+        return actions or [Tell("barred", detail=barred)]
+    if not scene.has_agent:
+        return actions or [Tell("status", (last,)) if last else Tell("no-agent")]
+    return [*actions, ToAgent(late)]
+
+
+def _named(
+    codes: list[str] | tuple[str, ...], shown: list[Request], live: tuple[Request, ...]
+) -> tuple[tuple[Request, ...], list[Tell]]:
+    found, closed, unknown = [], [], []
+    for code in codes:
+        matches = [each for each in shown if each.code == code]
+        if len(matches) != 1:  # two threads of one DM can share a code
+            unknown.append(code)
+        elif matches[0] in live:
+            found.append(matches[0])
+        else:
+            closed.append(matches[0])
+    problems = [Tell("status", tuple(closed))] if closed else []
+    return tuple(found), problems + ([Tell("unknown", live, ", ".join(unknown))] if unknown else [])
+
+
+def _answer(request: Request, reading: Reading, verdict: Verdict, objection: str | None) -> Action:
+    if request.question is not None and (verdict == "yes" or (reading.codes and pick_choice(request, "no"))):
+        return _answer_question(request, verdict, objection)
+    return Decide(request, verdict, reading.reason, objection=objection)
+
+
+def _answer_question(request: Request, text: str, objection: str | None) -> Action:
+    if (answer := pick_choice(request, text)) is None:
+        return Tell("choose", (request,))
+    return Decide(request, "yes", answer=answer, objection=objection)
+
+
+def _doubtful(message: Incoming, request: Request, shown: list[Request], marks: tuple[Mark, ...]) -> bool:
+    """Whether a bare yes may have been meant for something else."""
+    assert request.card
+    since_card = [mark for mark in marks if moment(request.card) < mark.at < message.at]
+    rivals = [mark.at for mark in since_card if mark.kind == "agent"]
+    for other in shown:
+        window = DOUBT_AFTER_OWN_CLOSE if other.by == message.user else DOUBT_AFTER_CLOSE
+        ever_open = other.closed_at != other.created_at
+        if other is not request and ever_open and message.at < _closed_at(other) + window:
+            rivals.append(_closed_at(other))
+    for mark in since_card:
+        if (mark.kind, mark.person, mark.about) == ("named", message.user, request.id):
+            if all(at <= mark.at for at in rivals):
+                return False
+    return bool(rivals) or any(mark.kind == "remark" and mark.person != message.user for mark in since_card)
+
+
+def _closed_at(request: Request) -> datetime:
+    """When it closed, as the people in the thread saw it: a deciding answer may have been read late."""
+    if request.cause == "person":
+        return request.votes[-1].at
+    return request.closed_at or request.expires_at or request.created_at
+
+
+def _live_until(request: Request) -> datetime:
+    return min(_closed_at(request), request.expires_at or _closed_at(request))

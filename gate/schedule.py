@@ -1,0 +1,62 @@
+"""What the passing of time does to a request."""
+
+from datetime import datetime, timedelta
+
+from sayso.gate.durations import describe_duration
+from sayso.gate.request import Request
+from sayso.gate.transitions import Draft
+
+UNUSED_AFTER = timedelta(minutes=15)
+
+
+def next_due(request: Request) -> datetime | None:
+    if request.status == "pending":
+        times = (request.expires_at, _remind_at(request), _escalate_at(request))
+        return min((time for time in times if time is not None), default=None)
+    # A queued action may be waiting its turn, for as long as that takes.
+    if request.state == "approved" and request.owner != "queue" and request.closed_at:
+        return request.closed_at + UNUSED_AFTER
+    return None
+
+
+def advance(draft: Draft, now: datetime) -> None:
+    """Make the moves that have come due, other than expiry."""
+    request = draft.request
+    if request.status != "pending":
+        if _passed(next_due(request), now):
+            draft.move("unused").detail = "Nobody collected the approval."
+        return
+    if _passed(_remind_at(request), now):
+        draft.move("reminded", reminded=True)
+        draft.announce("reminder")
+    if _passed(_escalate_at(request), now):
+        draft.move("escalated", escalated=True).detail = " ".join(request.terms.escalate_to)
+        draft.announce("escalation")
+
+
+def expire(draft: Draft, *, thread_read: bool) -> None:
+    request = draft.request
+    assert request.expires_at
+    if request.channel is not None and request.card is None:
+        draft.close("undeliverable", "Slack did not confirm the card before the deadline.")
+        return
+    reason = f"Expired: not decided within {describe_duration((request.expires_at - request.created_at).total_seconds())}."
+    unread = " Slack could not be read for a last check, so an answer may have been missed."
+    draft.close("expired", reason if thread_read else reason + unread)
+    draft.announce("expiry")
+
+
+def _remind_at(request: Request) -> datetime | None:
+    return None if request.reminded else _after(request, request.terms.remind_s)
+
+
+def _escalate_at(request: Request) -> datetime | None:
+    return None if request.escalated else _after(request, request.terms.escalate_s)
+
+
+def _after(request: Request, seconds: float | None) -> datetime | None:
+    return None if seconds is None else request.created_at + timedelta(seconds=seconds)
+
+
+def _passed(time: datetime | None, now: datetime) -> bool:
+    return time is not None and now >= time

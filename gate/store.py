@@ -1,0 +1,29 @@
+"""What the gate asks of a database."""
+
+from collections.abc import Awaitable, Callable
+from typing import Protocol
+
+from sayso.gate.events import Event
+from sayso.gate.policy import Rule
+from sayso.gate.request import Request
+from sayso.gate.transitions import Draft
+
+# Called once a write has committed (True) or failed (False), whether or not anyone still awaits it.
+Settled = Callable[[bool], None]
+
+
+class Store(Protocol):
+    """Failures are `StoreError`. A write that has been handed over goes ahead even if its caller leaves."""
+
+    def save(self, draft: Draft, settled: Settled) -> Awaitable[None]:
+        """Write the row and its events together. `Conflict` if the row has moved on, or its code or key is taken."""
+
+    def save_rule(self, rule: Rule, event: Event, settled: Settled, *, remove: bool) -> Awaitable[None]: ...
+
+    async def request(self, id: str) -> Request | None: ...
+
+    async def request_with_key(self, client: str | None, key: str) -> Request | None: ...
+
+    async def unfinished(self) -> list[Request]: ...
+
+    async def rules(self) -> list[Rule]: ...

@@ -1,0 +1,97 @@
+"""The one transition table. Every change to a request is a move in it, and logs an event."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec.structs import replace
+
+from sayso.gate.events import Event
+from sayso.gate.request import Cause, Request, Vote
+
+STATES = (
+    *("pending", "approved", "denied", "answered"),
+    *("started", "succeeded", "failed", "interrupted", "unused"),
+)
+
+# (state, move) -> state. A pair that is not here cannot happen.
+TABLE: dict[tuple[str, str], str] = {
+    ("pending", "voted"): "pending",
+    ("pending", "withdrawn"): "pending",
+    ("pending", "extended"): "pending",
+    ("pending", "reminded"): "pending",
+    ("pending", "escalated"): "pending",
+    ("pending", "meeting-ended"): "pending",
+    ("pending", "approved"): "approved",
+    ("pending", "denied"): "denied",
+    ("pending", "answered"): "answered",
+    ("approved", "collected"): "started",
+    ("approved", "unused"): "unused",
+    ("started", "unused"): "unused",  # its holder left before it heard
+    ("started", "succeeded"): "succeeded",
+    ("started", "failed"): "failed",
+    ("started", "interrupted"): "interrupted",
+    **{(state, "placed"): state for state in STATES},
+}
+_NOT_ON_THE_CARD = {"collected", "reminded", "meeting-ended", "placed", "refused"}
+
+
+class IllegalMove(Exception):
+    """A bug: callers look at the state first."""
+
+
+class Draft:
+    """The moves of one transaction. `request` is the row as they leave it."""
+
+    __slots__ = ("before", "events", "now", "request")
+
+    def __init__(self, request: Request, now: datetime, *, new: bool = False) -> None:
+        self.before = None if new else request
+        self.request = request
+        self.now = now
+        self.events: list[Event] = []
+
+    def move(self, move: str, **fields: Any) -> Event:
+        request = self.request
+        target = TABLE.get((request.state, move))
+        if target is None:
+            raise IllegalMove(f"A request that is {request.state} cannot be {move}.")
+        if target != request.state and request.status == "pending":
+            fields.update(status=target, closed_at=self.now)
+        elif target != request.state:
+            fields.update(run=target)
+        self.request = replace(request, version=request.version + 1, **fields)
+        return self.log(move)
+
+    def cast(self, move: str, vote: Vote, **fields: Any) -> Event:
+        """A move that a person's vote makes. It takes the place of any earlier vote of theirs."""
+        others = tuple(other for other in self.request.votes if other.by != vote.by)
+        if move != "voted":
+            fields.update(cause="person", by=vote.by)
+        event = self.move(move, votes=(*others, vote), **fields)
+        event.by, event.via, event.message, event.cause = vote.by, vote.via, vote.message, self.request.cause
+        event.detail = self.request.reason or self.request.answer
+        return event
+
+    def close(self, cause: Cause, reason: str) -> None:
+        """Close with no person's answer. Only a rule can do so in the action's favour."""
+        event = self.move("approved" if cause == "rule" else "denied", cause=cause, reason=reason)
+        event.cause, event.detail = cause, reason
+
+    def announce(self, topic: str) -> None:
+        """Say it in a new message as well: edits notify nobody."""
+        if self.request.channel is not None:
+            self.log("notice").topic = topic
+
+    def log(self, kind: str) -> Event:
+        request = self.request
+        event = Event(
+            at=self.now,
+            kind=kind,
+            request=request.id,
+            tool=request.tool,
+            channel=request.channel,
+            thread=request.thread,
+            unsent=request.channel is not None and kind not in _NOT_ON_THE_CARD,
+        )
+        self.events.append(event)
+        return event

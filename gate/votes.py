@@ -1,0 +1,49 @@
+"""What one person's answer does to a pending request."""
+
+from sayso.gate.people import Standing
+from sayso.gate.request import Request, Result, Vote
+from sayso.gate.transitions import Draft
+
+
+def count(draft: Draft, vote: Vote, standing: Standing, *, reason: str | None, answer: str | None) -> Result:
+    request = draft.request
+    if objection := standing.against_vote(request, vote.verdict):
+        refuse(draft, vote, objection)
+        return "forbidden"
+    if vote.verdict == "no":
+        draft.cast("denied", vote, reason=(reason or "").strip() or f"{standing.person.name} said no.")
+    elif request.question is not None:
+        draft.cast("answered", vote, answer=answer)
+    elif any(earlier.by == vote.by for earlier in request.votes):
+        return "duplicate"
+    elif len(request.votes) + 1 < request.terms.quorum:
+        draft.cast("voted", vote)
+        return "counted"
+    else:
+        draft.cast("approved", vote)
+    return "ok"
+
+
+def refuse(draft: Draft, vote: Vote, objection: str) -> None:
+    event = draft.log("refused")
+    event.by, event.via, event.message = vote.by, vote.via, vote.message
+    event.detail = f"{vote.verdict}: {objection}"
+
+
+def withdraw(draft: Draft, by: str, message: str) -> bool:
+    request = draft.request
+    vote = next((vote for vote in request.votes if (vote.by, vote.message) == (by, message)), None)
+    if vote is None or request.status != "pending":
+        return False
+    event = draft.move("withdrawn", votes=tuple(other for other in request.votes if other is not vote))
+    event.by, event.via, event.message = by, vote.via, message
+    return True
+
+
+def pick_choice(request: Request, typed: str) -> str | None:
+    """The answer that `typed` gives: itself, or the choice that it names. None if it gives none."""
+    typed = typed.strip()
+    if not request.choices:
+        return typed or None
+    by_name = {choice.strip().casefold(): choice for choice in request.choices}
+    return by_name.get(typed.casefold()) or by_name.get(typed.rstrip(".!").strip("*_`\"'“”‘’").casefold())

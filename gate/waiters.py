@@ -1,0 +1,62 @@
+"""Who is waiting on which request."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from sayso.gate.request import Request
+
+
+@dataclass(slots=True, eq=False)
+class Owner:
+    """Several in-process waits that end together, such as a turn's."""
+
+    requests: set[str] = field(default_factory=set)
+    gone: str | None = None  # why, once it has gone
+
+
+@dataclass(slots=True, eq=False)
+class Waiter:
+    holder: str
+    guarded: bool  # the request ends if this waiter leaves
+    # The closed row, or None when the wait is over with no row to show.
+    woken: asyncio.Future[Request | None]
+    dismissed: bool = False  # a teardown has taken it, and has the last word
+
+
+class Waiters:
+    def __init__(self) -> None:
+        self._by_request: dict[str, list[Waiter]] = {}
+
+    def __len__(self) -> int:
+        return len(self._by_request)
+
+    def __iter__(self) -> Iterator[tuple[str, list[Waiter]]]:
+        return iter(list(self._by_request.items()))
+
+    @contextmanager
+    def waiting(self, id: str, holder: str, *, guarded: bool) -> Iterator[Waiter]:
+        waiter = Waiter(holder, guarded, asyncio.get_running_loop().create_future())
+        self._by_request.setdefault(id, []).append(waiter)
+        try:
+            yield waiter
+        finally:
+            waiters = self._by_request.get(id, [])
+            if waiter in waiters:
+                waiters.remove(waiter)
+                if not waiters:
+                    del self._by_request[id]
+
+    def at_hand(self, id: str) -> str | None:
+        """The holder that has waited longest and is still there."""
+        return next((each.holder for each in self._by_request.get(id, ()) if not each.woken.done()), None)
+
+    def take(self, id: str) -> list[Waiter]:
+        return self._by_request.pop(id, [])
+
+
+def wake(waiters: Iterable[Waiter], request: Request | None) -> None:
+    for waiter in waiters:
+        if not waiter.woken.done():
+            waiter.woken.set_result(request)

@@ -1,0 +1,99 @@
+"""The event log's table."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+
+import msgspec
+
+from sayso.gate.events import Event
+from sayso.gate.store import Settled
+from sayso.storage.driver import Driver, Sql, Statement, to_us
+from sayso.storage.writer import Writer
+
+_APPEND = Sql(
+    "INSERT INTO events (seq, at, kind, request, person, tool, channel, unsent, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+)
+_SENT = Sql("UPDATE events SET unsent = 0 WHERE seq = ?")
+_SAID = Sql("DELETE FROM events WHERE seq = ?")
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Event).decode
+
+
+class EventLog:
+    def __init__(self, driver: Driver, writer: Writer, last_seq: int) -> None:
+        self.committed = last_seq  # every event up to this one has committed, or never will
+        self._driver, self._writer = driver, writer
+        self._last_seq = last_seq
+        self._listeners: list[Callable[[Event], None]] = []
+
+    @contextmanager
+    def listening(self, listener: Callable[[Event], None]) -> Iterator[None]:
+        """Hear of each event, in order, just after its commit. A listener must not block."""
+        self._listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)
+
+    def append(
+        self, events: Sequence[Event], beside: Iterable[Statement] = (), settled: Settled | None = None
+    ) -> asyncio.Future[None]:
+        """Write the events in one transaction with the statements `beside` them."""
+        statements = list(beside)
+        for event in events:
+            event.seq = self._last_seq = self._last_seq + 1
+            columns = event.seq, to_us(event.at), event.kind, event.request, event.by, event.tool, event.channel
+            statements.append((_APPEND, (*columns, int(event.unsent), _encode(event).decode())))
+
+        def publish(committed: bool) -> None:
+            if settled:
+                settled(committed)
+            for event in events if committed else ():
+                self.committed = event.seq
+                for listener in tuple(self._listeners):
+                    listener(event)
+
+        return self._writer.write(statements, publish)
+
+    def sent(self, events: Iterable[Event], beside: Iterable[Statement] = ()) -> asyncio.Future[None]:
+        done = [(_SAID if event.kind == "notice" else _SENT, (event.seq,)) for event in events]
+        return self._writer.write([*done, *beside])
+
+    async def unsent(self) -> list[Event]:
+        rows = await self._driver.fetch("SELECT body FROM events WHERE unsent = 1 ORDER BY seq")
+        return [_decode(body) for (body,) in rows]
+
+    async def page(
+        self,
+        *,
+        after: int = 0,
+        limit: int = 500,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        person: str | None = None,
+        tool: str | None = None,
+        channel: str | None = None,
+        request: str | None = None,
+    ) -> list[Event]:
+        """The audit trail, oldest first, from the event after `after`. Values are not masked."""
+        filters = {
+            "seq > ?": after or (await self._last_before(since) if since else 0),
+            "at + 0 >= ?": since and to_us(since),  # `+ 0`: walk by `seq`, which needs no sort
+            "at + 0 < ?": until and to_us(until),
+            "person = ?": person,
+            "tool = ?": tool,
+            "channel = ?": channel,
+            "request = ?": request,
+        }
+        used = {clause: value for clause, value in filters.items() if value is not None}
+        query = f"SELECT body FROM events WHERE kind <> 'notice' AND {' AND '.join(used)} ORDER BY seq LIMIT ?"
+        return [_decode(body) for (body,) in await self._driver.fetch(query, (*used.values(), limit))]
+
+    async def _last_before(self, since: datetime) -> int:
+        # Events are stamped a moment before they are numbered, so look at more than the first.
+        query = "SELECT MIN(seq) FROM (SELECT seq FROM events WHERE at >= ? ORDER BY at LIMIT 2000) AS earliest"
+        [(first,)] = await self._driver.fetch(query, (to_us(since),))
+        return self.committed if first is None else int(first) - 1

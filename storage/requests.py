@@ -1,0 +1,111 @@
+"""Queries that find requests."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from sayso.gate.request import Request, Status
+from sayso.gate.transitions import Draft
+from sayso.storage.driver import Driver, Row, Sql, Statement, to_us
+
+_CHANGING = "version, status, run, unfinished, channel, thread, card, claim, expires_at, closed_at, body"
+_INSERT = Sql(
+    f"INSERT INTO requests ({_CHANGING}, id, code, thread_name, meeting, requester, client, created_at)"
+    f" VALUES ({', '.join('?' * 18)})"
+)
+# Guarded on the version that was read, and so on `pending`, or on `run` being null: the first write wins.
+_UPDATE = Sql(
+    f"UPDATE requests SET {_CHANGING.replace(',', ' = ?,')} = ? WHERE id = ? AND version = ? AND status = ?",
+    guarded=True,
+)
+_LATELY = 20
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Request).decode
+
+
+def saving(draft: Draft) -> Statement:
+    row, before = draft.request, draft.before
+    freed = row.key is None or row.unanswered or row.run == "unused"
+    changing = (
+        *(row.version, row.status, row.run, int(row.unfinished), row.channel, row.thread, row.card),
+        None if freed else _claim(row.client, row.key),
+        row.expires_at and to_us(row.expires_at),
+        row.closed_at and to_us(row.closed_at),
+        _encode(row).decode(),
+    )
+    if before:
+        return _UPDATE, (*changing, row.id, before.version, before.status)
+    fixed = row.id, row.code, row.thread_name, row.meeting, row.requester, row.client, to_us(row.created_at)
+    return _INSERT, (*changing, *fixed)
+
+
+def _claim(client: str | None, key: str | None) -> str:
+    return f"{client or ''}\n{key}"
+
+
+class Requests:
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+
+    async def _where(self, clause: str, parameters: Row = ()) -> list[Request]:
+        rows = await self._driver.fetch(f"SELECT body FROM requests WHERE {clause}", parameters)
+        return [_decode(body) for (body,) in rows]
+
+    async def _one(self, clause: str, parameters: Row) -> Request | None:
+        return next(iter(await self._where(f"{clause} LIMIT 1", parameters)), None)
+
+    async def request(self, id: str) -> Request | None:
+        return await self._one("id = ?", (id,)) if id.isascii() and id.isalnum() else None
+
+    async def request_with_key(self, client: str | None, key: str) -> Request | None:
+        return await self._one("claim = ?", (_claim(client, key),))
+
+    async def request_with_card(self, channel: str, card: str) -> Request | None:
+        return await self._one("channel = ? AND card = ?", (channel, card))
+
+    async def unfinished(self) -> list[Request]:
+        return await self._where("unfinished = 1 ORDER BY id")
+
+    async def lately_closed(self, channel: str, thread: str | None) -> list[Request]:
+        """The last few that had a card in this thread or, with no thread, in this channel."""
+        here, place = ("channel = ? AND thread = ?", (channel, thread)) if thread else ("channel = ?", (channel,))
+        order = f"ORDER BY closed_at DESC LIMIT {_LATELY}"
+        return await self._where(f"{here} AND card IS NOT NULL AND closed_at IS NOT NULL {order}", place)
+
+    async def with_codes(self, channel: str, thread: str, codes: Sequence[str]) -> list[Request]:
+        clause = f"thread = ? AND COALESCE(channel, '') = ? AND code IN ({', '.join('?' * len(codes))})"
+        return await self._where(clause, (thread, channel, *codes)) if codes else []
+
+    async def in_meeting(self, meeting: str) -> list[Request]:
+        return await self._where("meeting = ? ORDER BY id DESC LIMIT 200", (meeting,))
+
+    async def named_thread(self, channel: str, name: str, client: str | None) -> str | None:
+        """Where this caller's last card under this name landed."""
+        clause = "channel = ? AND thread_name = ? AND COALESCE(client, '') = ? AND card IS NOT NULL ORDER BY id DESC"
+        request = await self._one(clause, (channel, name, client or ""))
+        return request.thread if request else None
+
+    async def page(
+        self,
+        *,
+        before: str | None = None,
+        limit: int = 100,
+        status: Status | None = None,
+        client: str | None = None,
+        requester: str | None = None,
+        code: str | None = None,
+    ) -> list[Request]:
+        """Newest first, from the request before the id `before`."""
+        filters = {"id < ?": before, "status = ?": status, "client = ?": client, "requester = ?": requester, "code = ?": code}
+        used = {clause: value for clause, value in filters.items() if value is not None}
+        clauses = ["unfinished = 1" if status == "pending" else "1 = 1", *used]
+        return await self._where(f"{' AND '.join(clauses)} ORDER BY id DESC LIMIT ?", (*used.values(), limit))
+
+    async def decided_by(self, person: str, limit: int) -> list[Request]:
+        """The last few that this person voted on or answered, newest first."""
+        votes = (
+            "SELECT request FROM events WHERE person = ? AND kind IN ('voted', 'approved', 'denied', 'answered')"
+            " ORDER BY seq DESC LIMIT ?"
+        )
+        return await self._where(f"id IN ({votes}) ORDER BY id DESC", (person, limit))

@@ -1,0 +1,100 @@
+"""The SQLite driver: one writing connection, one reading, and a lock that keeps out a second process."""
+
+import sqlite3
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import Self
+
+import aiosqlite
+from filelock import FileLock, Timeout
+
+from sayso.gate.errors import Conflict, SetupError, StoreError
+from sayso.storage.driver import Row, Sql
+
+BUSY_TIMEOUT_S = 2.0
+_CURES = {
+    "SQLITE_FULL": "Free some disk space.",
+    "SQLITE_BUSY": "Another program holds a lock on it; close that program.",
+    "SQLITE_CORRUPT": "Restore it from a backup.",
+    "SQLITE_NOTADB": "Point SAYSO_DATABASE at a Sayso database, or restore it from a backup.",
+    "SQLITE_READONLY": "Let this user write to it and to its folder.",
+    "SQLITE_IOERR": "Check the disk and its free space.",
+}
+
+
+class Sqlite:
+    def __init__(self, path: Path, writer: aiosqlite.Connection, reader: aiosqlite.Connection, stack: AsyncExitStack) -> None:
+        self._path, self._writer, self._reader, self._stack = path, writer, reader, stack
+
+    @classmethod
+    async def open(cls, path: Path) -> Self:
+        async with AsyncExitStack() as stack:
+            try:
+                path = _claim(path, stack)
+                connections = [
+                    await stack.enter_async_context(
+                        aiosqlite.connect(path, timeout=BUSY_TIMEOUT_S, isolation_level="IMMEDIATE")
+                    )
+                    for _ in range(2)
+                ]
+                await connections[0].executescript(
+                    "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA cache_size=-16000;"
+                )
+            except Timeout:
+                raise SetupError(
+                    f"Another Sayso process is using {path}. Stop it, or set SAYSO_DATABASE to another file."
+                ) from None
+            except OSError as error:
+                raise SetupError(
+                    f"Cannot open {path}: {error.strerror}. Set SAYSO_DATABASE to a file that this user may write."
+                ) from None
+            except sqlite3.Error as error:
+                raise SetupError(str(_explain(path, error))) from None
+            return cls(path, connections[0], connections[1], stack.pop_all())
+
+    async def fetch(self, query: str, parameters: Row = ()) -> Sequence[Row]:
+        try:
+            return list(await self._reader.execute_fetchall(query, parameters))
+        except sqlite3.Error as error:
+            raise _explain(self._path, error) from error
+
+    async def transact(self, batch: Mapping[Sql, list[Row]]) -> None:
+        try:
+            for sql, rows in batch.items():
+                cursor = await self._writer.executemany(sql.text, rows)
+                if sql.guarded and cursor.rowcount != len(rows):
+                    raise Conflict("Another write came first.")
+            await self._writer.commit()
+        except Exception as error:
+            with suppress(sqlite3.Error):
+                await self._writer.rollback()
+            raise error if isinstance(error, Conflict) else _explain(self._path, error) from error
+
+    async def migrate(self, script: str) -> None:
+        try:
+            await self._writer.executescript(f"BEGIN IMMEDIATE;\n{script}\nCOMMIT;")
+        except sqlite3.Error as error:
+            raise _explain(self._path, error) from error
+
+    async def close(self) -> None:
+        await self._stack.aclose()
+
+
+def _claim(path: Path, stack: AsyncExitStack) -> Path:
+    if path.name == ":memory:":
+        raise SetupError("Decisions must survive a restart, so the database has to be a file, not :memory:.")
+    path = path.expanduser().resolve()
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    stack.enter_context(FileLock(f"{path}.lock", timeout=0, mode=0o600, thread_local=False))
+    if not path.exists():
+        path.touch(mode=0o600)  # SQLite gives its side files the same mode
+    return path
+
+
+def _explain(path: Path, error: Exception) -> StoreError:
+    name = getattr(error, "sqlite_errorname", "")
+    if name in ("SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_PRIMARYKEY"):
+        return Conflict("Another write came first.")
+    cure = next((cure for prefix, cure in _CURES.items() if name.startswith(prefix)), "")
+    return StoreError(f"The database {path.name} failed: {error}. {cure}".strip())

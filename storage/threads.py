@@ -1,0 +1,93 @@
+"""The inbox, and what is kept for each thread: marks, its running turn and its agent's memory.
+
+Plain functions give statements, so that a caller can commit several together.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import msgspec
+
+from sayso.gate.incoming import Incoming, Mark
+from sayso.storage.driver import Driver, Sql, Statement, from_us, to_us
+
+_RECEIVE = Sql("INSERT INTO inbox (key, at, body) VALUES (?, ?, ?) ON CONFLICT DO NOTHING", guarded=True)
+_CLOSE = Sql("UPDATE inbox SET body = NULL WHERE key = ?")
+_MARK = Sql(
+    "INSERT INTO marks (channel, thread, kind, at, person, about) VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+)
+_BEGIN_TURN = Sql(
+    "INSERT INTO turns (channel, thread, person) VALUES (?, ?, ?)"
+    " ON CONFLICT (channel, thread) DO UPDATE SET person = excluded.person"
+)
+_END_TURN = Sql("DELETE FROM turns WHERE channel = ? AND thread = ?")
+_REMEMBER = Sql(
+    "INSERT INTO memories (channel, thread, at, body) VALUES (?, ?, ?, ?)"
+    " ON CONFLICT (channel, thread) DO UPDATE SET at = excluded.at, body = excluded.body"
+)
+
+
+def receive(message: Incoming) -> Statement:
+    """A `Conflict` if the message has been seen before."""
+    return _RECEIVE, (message.key, to_us(message.at), msgspec.json.encode(message).decode())
+
+
+def close(message: Incoming) -> Statement:
+    return _CLOSE, (message.key,)
+
+
+def mark(channel: str, thread: str, mark: Mark) -> Statement:
+    return _MARK, (channel, thread, mark.kind, to_us(mark.at), mark.person, mark.about)
+
+
+def begin_turn(channel: str, thread: str, person: str) -> Statement:
+    return _BEGIN_TURN, (channel, thread, person)
+
+
+def end_turn(channel: str, thread: str) -> Statement:
+    return _END_TURN, (channel, thread)
+
+
+def remember(channel: str, thread: str, at: datetime, memory: object) -> Statement:
+    return _REMEMBER, (channel, thread, to_us(at), msgspec.json.encode(memory).decode())
+
+
+class Threads:
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+
+    async def open_messages(self) -> list[Incoming]:
+        rows = await self._driver.fetch("SELECT body FROM inbox WHERE body IS NOT NULL ORDER BY at")
+        return [msgspec.json.decode(body, type=Incoming) for (body,) in rows]
+
+    async def seen(self, keys: Sequence[str]) -> set[str]:
+        query = f"SELECT key FROM inbox WHERE key IN ({', '.join('?' * len(keys))})"
+        return {key for (key,) in await self._driver.fetch(query, keys)} if keys else set()
+
+    async def marks(self, channel: str, thread: str | None, since: datetime, before: datetime) -> list[Mark]:
+        """The latest mark of each sort that bears on a message typed at `before`. With no thread, the channel's."""
+        here, place = ("channel = ? AND thread = ?", (channel, thread)) if thread else ("channel = ?", (channel,))
+        rows = await self._driver.fetch(
+            f"SELECT kind, MAX(at), person, about FROM marks WHERE {here}"
+            " AND (kind = 'turn' OR (at >= ? AND (at < ? OR kind = 'retracted'))) GROUP BY kind, person, about",
+            (*place, to_us(since), to_us(before)),
+        )
+        return [Mark(kind, from_us(at), person, about) for kind, at, person, about in rows]
+
+    async def past(self, channel: str, thread: str) -> tuple[bool, bool]:
+        """Whether the thread has had a turn, and whether it has had a card."""
+        [(turn, card)] = await self._driver.fetch(
+            "SELECT EXISTS (SELECT 1 FROM marks WHERE channel = ? AND thread = ? AND kind = 'turn'),"
+            " EXISTS (SELECT 1 FROM requests WHERE channel = ? AND thread = ? AND card IS NOT NULL)",
+            (channel, thread, channel, thread),
+        )
+        return bool(turn), bool(card)
+
+    async def running_turns(self) -> list[tuple[str, str, str]]:
+        """The channel, thread and person of each."""
+        rows = await self._driver.fetch("SELECT channel, thread, person FROM turns")
+        return [(channel, thread, person) for channel, thread, person in rows]
+
+    async def recall(self, channel: str, thread: str) -> object:
+        rows = await self._driver.fetch("SELECT body FROM memories WHERE channel = ? AND thread = ?", (channel, thread))
+        return msgspec.json.decode(rows[0][0]) if rows else None

@@ -1,0 +1,90 @@
+"""Group commit: writes that arrive while one transaction is syncing share the next."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sayso.gate.errors import Conflict, StoreError
+from sayso.gate.store import Settled
+from sayso.gate.tasks import Tasks
+from sayso.storage.driver import Driver, Row, Sql, Statement
+
+log = logging.getLogger("sayso")
+
+_BATCH = 500
+_MOST_WAITING = 500_000
+
+
+class _Write(NamedTuple):
+    statements: Iterable[Statement]
+    settled: Settled | None
+    done: asyncio.Future[None]
+
+
+class Writer:
+    """Writes commit in order. Those in flight together must not depend on each other."""
+
+    def __init__(self, driver: Driver) -> None:
+        self.failure: StoreError | None = None  # of the latest transaction
+        self._driver = driver
+        self._waiting: deque[_Write] = deque()
+        self._tasks = Tasks()
+        self._draining = False
+        self._closed = False
+
+    def write(self, statements: list[Statement], settled: Settled | None = None) -> asyncio.Future[None]:
+        """All or nothing. Cancelling the future does not stop the write, or its call to `settled`."""
+        if self._closed or len(self._waiting) >= _MOST_WAITING:
+            raise StoreError("The database is closed." if self._closed else "The database is too far behind.")
+        done = asyncio.get_running_loop().create_future()
+        self._waiting.append(_Write(statements, settled, done))
+        if not self._draining:
+            self._draining = True
+            self._tasks.spawn(self._drain())
+        return done
+
+    async def close(self) -> None:
+        self._closed = True
+        await self._tasks.close(grace_s=30)
+
+    async def _drain(self) -> None:
+        try:
+            while self._waiting:
+                await self._commit([self._waiting.popleft() for _ in range(min(len(self._waiting), _BATCH))])
+        finally:
+            self._draining = False
+
+    async def _commit(self, writes: list[_Write]) -> None:
+        batch: dict[Sql, list[Row]] = {}
+        for write in writes:
+            for sql, row in write.statements:
+                batch.setdefault(sql, []).append(row)
+        failure: StoreError | None = None
+        try:
+            await self._driver.transact(batch)
+        except StoreError as error:
+            failure = error
+        if not isinstance(failure, Conflict):
+            self.failure = failure
+        elif len(writes) > 1:  # find the loser, and let the rest through
+            await self._commit(writes[: len(writes) // 2])
+            await self._commit(writes[len(writes) // 2 :])
+            return
+        for write in writes:
+            _settle(write, failure)
+
+
+def _settle(write: _Write, failure: StoreError | None) -> None:
+    try:
+        if write.settled:
+            write.settled(failure is None)
+    except Exception:
+        log.exception("A commit listener failed")
+    if write.done.done():
+        return
+    if failure:
+        write.done.set_exception(type(failure)(*failure.args))
+    else:
+        write.done.set_result(None)
