@@ -7,7 +7,10 @@ import { drawModal } from "./modal.js";
 import { act, changed, connect, go, nameOf, place, state } from "./store.js";
 
 const composer = byId("composer").querySelector("textarea");
+const replyComposer = byId("reply-composer").querySelector("textarea");
 const lastRead = new Map();
+const drafts = new Map();
+let draftThread = "";
 let awaitingReplyTo = null;
 
 const here = () => state.channels.find((channel) => channel.id === place.channel);
@@ -81,6 +84,14 @@ function drawSuggestions() {
   drawList(byId("suggestions"), state.suggestions, chip);
 }
 
+/** A draft stays with its thread: a "yes" must not follow the reader into another one. */
+function swapDraft() {
+  if (draftThread === place.thread) return;
+  drafts.set(draftThread, replyComposer.value);
+  draftThread = place.thread;
+  replyComposer.value = drafts.get(draftThread) ?? "";
+}
+
 function openAnsweredThread() {
   const mine = state.messages.find((message) => message.ts === awaitingReplyTo);
   if (!mine?.repliers.includes(state.bot)) return;
@@ -98,6 +109,7 @@ function draw() {
   byId("thread").hidden = home || !state.thread;
   byId("thread-title").textContent = state.thread?.[0].room ? "Huddle chat" : "Thread";
   byId("thread-note").textContent = titleOf(channel);
+  swapDraft();
   drawSidebar();
   drawHeader(channel);
   drawSuggestions();

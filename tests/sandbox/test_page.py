@@ -27,6 +27,7 @@ async def page() -> AsyncIterator[Page]:
         browser = await playwright.chromium.launch(executable_path=chromium)
         page = await browser.new_page(viewport={"width": 1280, "height": 720})
         page.set_default_timeout(15_000)
+        expect.set_options(timeout=15_000)
         errors: list[Exception] = []
         page.on("pageerror", lambda error: errors.append(error))
         yield page
@@ -145,6 +146,7 @@ async def use_a_command_and_a_huddle(app: App, page: Page) -> None:
     await expect(page.locator(".ephemeral")).to_contain_text("You typed rules #ops")
     await page.get_by_role("button", name="Start huddle").click()
     await expect(page.locator("#thread-title")).to_have_text("Huddle chat")
+    await expect(page.get_by_role("textbox", name="Reply")).to_be_empty()
     await screenshot(page, "huddle")
     await page.get_by_role("button", name="End huddle").click()
     await expect(page.locator("#messages")).to_contain_text("The huddle has ended")
