@@ -1,0 +1,1 @@
+"""The server: Slack, turns and the HTTP API around one gate."""

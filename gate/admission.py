@@ -1,19 +1,66 @@
-"""Looks up the people that an ask names, and refuses one that could never be approved."""
+"""Turns an ask into a request: looks up its people and place, freezes its terms, or refuses it."""
 
 from collections.abc import Iterable
+from datetime import timedelta
 
 from msgspec.structs import replace
 
-from sayso.gate.asking import Ask
-from sayso.gate.errors import Refused
+from sayso.gate.asking import Ask, freeze_args
+from sayso.gate.codes import Mint
+from sayso.gate.deadlines import now
+from sayso.gate.errors import Refused, Unavailable
+from sayso.gate.ledger import Ledger
 from sayso.gate.people import ADMINS, Directory, Place
 from sayso.gate.policy import Rule, applying, terms_for
-from sayso.gate.request import Terms
+from sayso.gate.request import OwnerKind, Request, Terms
+from sayso.gate.rulebook import Rulebook
 
+MAX_UNFINISHED = 200_000
 _MOST_NAMED = 50
 
 
-async def admit(
+class Admission:
+    def __init__(self, directory: Directory, rules: Rulebook, ledger: Ledger) -> None:
+        self.mint = Mint()
+        self._directory, self._rules, self._ledger = directory, rules, ledger
+
+    async def prepare(
+        self, ask: Ask, owner: OwnerKind, *, from_turn: bool, reports: bool, client: str | None = None
+    ) -> tuple[Request, str | None]:
+        """The row to insert, and why its card cannot be posted, if that is known already."""
+        if len(self._ledger.unfinished) >= MAX_UNFINISHED:
+            raise Unavailable(f"{MAX_UNFINISHED:,} requests are already waiting, which is the limit.")
+        args_json = freeze_args(ask.args)
+        place = await self._directory.place(ask, client)
+        requester, terms = await _admit(ask, place, self._rules, self._directory, from_turn=from_turn)
+        created_at = now()
+        request = Request(
+            id=self.mint.id(created_at),
+            code=self.mint.code(),
+            tool=ask.tool or "question",
+            args_json=args_json,
+            summary=ask.summary,
+            question=ask.question,
+            choices=ask.choices,
+            terms=terms,
+            channel=place.channel,
+            thread=place.thread,
+            thread_name=place.thread_name,
+            meeting=place.meeting,
+            requester=requester,
+            owner=owner,
+            from_turn=from_turn,
+            client=client,
+            key=ask.key,
+            lease_s=ask.lease_s,
+            reports=reports,
+            created_at=created_at,
+            expires_at=None if terms.timeout_s is None else created_at + timedelta(seconds=terms.timeout_s),
+        )
+        return request, place.problem
+
+
+async def _admit(
     ask: Ask, place: Place, rules: Iterable[Rule], directory: Directory, *, from_turn: bool
 ) -> tuple[str | None, Terms]:
     """The requester's id, and the terms to freeze."""
@@ -60,5 +107,9 @@ async def _check_quorum(people: set[str], terms: Terms, directory: Directory) ->
     if found:
         raise Refused(f"The quorum of {terms.quorum} cannot be reached: only {found} may approve this.")
     if terms.chosen and terms.within:
-        raise Refused("Nobody could answer this: name `approvers` whom the admins' rule allows, and who are not excluded.")
-    raise Refused("Nobody could answer this: name `approvers` who are full members, not excluded, and allowed to approve it.")
+        raise Refused(
+            "Nobody could answer this: name `approvers` whom the admins' rule allows, and who are not excluded."
+        )
+    raise Refused(
+        "Nobody could answer this: name `approvers` who are full members, not excluded, and allowed to approve it."
+    )

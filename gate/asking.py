@@ -132,15 +132,11 @@ class Asker(ABC):
     async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
         """Put an approved action's result on its card. `ok=None` means that it was interrupted."""
 
-    async def ask(
-        self, tool: str, args: Mapping[str, Any] | None = None, **options: Unpack[Options]
-    ) -> Decision:
+    async def ask(self, tool: str, args: Mapping[str, Any] | None = None, **options: Unpack[Options]) -> Decision:
         """Park until the action is decided. Leaving the wait, in any way, withdraws the request."""
         return await self._ask(make_ask(options, tool=tool, args=args))
 
-    async def question(
-        self, text: str, choices: Sequence[str] | None = None, **options: Unpack[Options]
-    ) -> Decision:
+    async def question(self, text: str, choices: Sequence[str] | None = None, **options: Unpack[Options]) -> Decision:
         """Park until someone answers. The decision is false, with no `answer`, if nobody does."""
         return await self._ask(make_ask(options, question=text, choices=choices))
 

@@ -5,7 +5,6 @@ import json
 import logging
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Unpack
@@ -13,10 +12,8 @@ from typing import Any, Unpack
 from msgspec.structs import replace
 
 from sayso.gate import schedule, votes
-from sayso.gate.admission import admit
-from sayso.gate.asking import MAX_TEXT, Ask, Asker, Options, freeze_args, make_ask
-from sayso.gate.codes import Mint
-from sayso.gate.deadlines import Deadlines, now
+from sayso.gate.admission import Admission
+from sayso.gate.asking import MAX_TEXT, Ask, Asker, Options, make_ask
 from sayso.gate.durations import LONGEST_S, describe_duration
 from sayso.gate.errors import Conflict, KeyInUse, Refused, StoreError, Unavailable, UnknownRequest
 from sayso.gate.ledger import Ledger
@@ -25,19 +22,14 @@ from sayso.gate.request import Decision, OwnerKind, Request, Result, Verdict, Vi
 from sayso.gate.routes import Routes
 from sayso.gate.rulebook import Rulebook
 from sayso.gate.store import Store
-from sayso.gate.tasks import Tasks
+from sayso.gate.teardown import Holder, Teardown, abandon
+from sayso.gate.timekeeper import LastLook, Timekeeper
 from sayso.gate.transitions import Draft
 from sayso.gate.waiters import Owner, Waiter, Waiters, wake
 
 log = logging.getLogger("sayso")
 
-MAX_UNFINISHED = 200_000
-_RETRY = timedelta(seconds=1)
 _BY_RULE = "Approved by an admin's auto-approve rule."
-
-# Applies answers that have not been seen yet, and says whether it could look. Gets the request, and
-# when (on the event loop's clock) its deadline was noticed.
-LastLook = Callable[[Request, float], Awaitable[bool]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,52 +48,63 @@ class Gate(Asker):
         self._ledger = Ledger(store, self._changed)
         self._routes = Routes()
         self._waiters = Waiters()
-        self._deadlines = Deadlines(self._on_due)
-        self._mint = Mint()
-        self._tasks = Tasks()
-        self._leases: dict[str, datetime] = {}
-        self._abandoned: dict[str, str] = {}  # id -> why; its owner has gone but the row has yet to say so
-        self._last_look: LastLook | None = None
+        self._teardown: Teardown = Teardown(
+            self._ledger, self._routes, self._waiters, lambda id: self._time.retry_later(id)
+        )
+        self._abandoned = self._teardown.unrecorded
+        self._time = Timekeeper(self._ledger, self._waiters, self._teardown)
+        self._admission = Admission(self.directory, self.rules, self._ledger)
         self._closing = False
 
     # Starting and stopping
 
-    async def recover(self) -> None:
-        """Rebuild the routes, and end what died with the last process."""
+    async def load(self) -> None:
+        """Read the rules and the unfinished requests, and rebuild the routes."""
         await self.rules.load()
         await self._ledger.load()
 
-        def bury(draft: Draft) -> None:
+    async def recover(self) -> list[Request]:
+        """End, and return, the requests that died with the last process."""
+
+        def bury(draft: Draft) -> Request:
             if draft.request.run == "started":
                 draft.move("interrupted", detail="Sayso stopped while this was running, so its result is unknown.")
                 draft.announce("result")
             else:
-                _abandon(draft, "Sayso restarted while this was waiting.", announce=True)
+                abandon(draft, "Sayso restarted while this was waiting.", announce=True)
+            return draft.request
 
         dead = [each for each in self.unfinished() if each.owner == "wait" or each.run == "started"]
-        await asyncio.gather(*(self._ledger.change(request.id, bury) for request in dead))
+        return await asyncio.gather(*(self._ledger.change(request.id, bury) for request in dead))
 
     def start(self, last_look: LastLook | None = None) -> None:
         """Let deadlines pass."""
-        self._last_look = last_look
-        self._deadlines.start()
+        self._time.last_look = last_look
+        self._time.deadlines.start()
+
+    async def pause_deadlines(self) -> None:
+        await self._time.deadlines.close()
 
     async def close(self) -> None:
         """Tear down in-process waits. Everything else stays for the next start."""
         self._closing = True
-        await self._deadlines.close()
+        await self._time.deadlines.close()
         for id, waiters in self._waiters:
             if any(waiter.guarded for waiter in waiters):
                 self._teardown(id, "Sayso shut down while this was waiting.", announce=True)
             else:
                 wake(self._waiters.take(id), None)
-        await self._tasks.close(grace_s=10)
+        await self._teardown.close()
 
     # Looking
 
     async def get(self, id: str) -> Request:
         """Raises `UnknownRequest`."""
         return await self._ledger.get(id)
+
+    def peek(self, id: str) -> Request | None:
+        """The request, if it is unfinished."""
+        return self._ledger.unfinished.get(id)
 
     def pending(
         self, *, thread: str | None = None, meeting: str | None = None, channel: str | None = None
@@ -121,7 +124,9 @@ class Gate(Asker):
         return [request for _, request in sorted(self._ledger.unfinished.items())]
 
     def statistics(self) -> Statistics:
-        return Statistics(len(self._ledger.unfinished), len(self._waiters), len(self._routes), len(self._deadlines))
+        return Statistics(
+            len(self._ledger.unfinished), len(self._waiters), len(self._routes), len(self._time.deadlines)
+        )
 
     # Asking
 
@@ -133,7 +138,7 @@ class Gate(Asker):
     async def file(self, ask: Ask, *, client: str | None = None, queued: bool = False) -> tuple[Request, bool]:
         """Store a request without waiting. Also says whether it is new, or was found by its key."""
         owner: OwnerKind = "queue" if queued else "lease" if ask.lease_s else "nobody"
-        prepared, problem = await self._prepare(ask, owner, client=client, from_turn=queued, reports=queued)
+        prepared, problem = await self._admission.prepare(ask, owner, client=client, from_turn=queued, reports=queued)
         stored = await self._insert(prepared, problem)
         return stored, stored.id == prepared.id
 
@@ -147,14 +152,12 @@ class Gate(Asker):
     async def park(self, ask: Ask, *, turn: Owner | None = None, reports: bool = False) -> Decision:
         """Submit and wait under one guard."""
         try:
-            request, problem = await self._prepare(ask, "wait", from_turn=turn is not None, reports=reports)
+            request, problem = await self._admission.prepare(ask, "wait", from_turn=turn is not None, reports=reports)
         except Unavailable as error:
             return Decision.failure(str(error))
         return await self._guarded(request.id, turn or Owner(), lambda: self._insert(request, problem))
 
-    async def _guarded(
-        self, id: str, owner: Owner, insert: Callable[[], Awaitable[Request]] | None = None
-    ) -> Decision:
+    async def _guarded(self, id: str, owner: Owner, insert: Callable[[], Awaitable[Request]] | None = None) -> Decision:
         if owner.gone or self._closing:
             return Decision.failure(owner.gone or "Sayso is shutting down.", cause="cancelled")
         holder = secrets.token_hex(8)
@@ -166,8 +169,8 @@ class Gate(Asker):
             if stored.id != id:  # its key already stood for a request
                 return await self._guarded(stored.id, owner)
         except BaseException as error:
-            # Shielded: a second cancellation ends this wait, but not the teardown.
-            await asyncio.shield(self._teardown(id, "The asker stopped waiting.", holder))
+            # A second cancellation ends this wait, but not the teardown.
+            await self._teardown(id, "The asker stopped waiting.", holder)
             if isinstance(error, Unavailable):
                 return Decision.failure(str(error), id=id)
             raise
@@ -176,40 +179,6 @@ class Gate(Asker):
         if request is None:
             return Decision.failure(owner.gone or "The request was withdrawn.", id=id, cause="cancelled")
         return Decision.of(request, granted=request.granted_to(holder))
-
-    async def _prepare(
-        self, ask: Ask, owner: OwnerKind, *, from_turn: bool, reports: bool, client: str | None = None
-    ) -> tuple[Request, str | None]:
-        if len(self._ledger.unfinished) >= MAX_UNFINISHED:
-            raise Unavailable(f"{MAX_UNFINISHED:,} requests are already waiting, which is the limit.")
-        args_json = freeze_args(ask.args)
-        place = await self.directory.place(ask, client)
-        requester, terms = await admit(ask, place, self.rules, self.directory, from_turn=from_turn)
-        created_at = now()
-        request = Request(
-            id=self._mint.id(created_at),
-            code=self._mint.code(),
-            tool=ask.tool or "question",
-            args_json=args_json,
-            summary=ask.summary,
-            question=ask.question,
-            choices=ask.choices,
-            terms=terms,
-            channel=place.channel,
-            thread=place.thread,
-            thread_name=place.thread_name,
-            meeting=place.meeting,
-            requester=requester,
-            owner=owner,
-            from_turn=from_turn,
-            client=client,
-            key=ask.key,
-            lease_s=ask.lease_s,
-            reports=reports,
-            created_at=created_at,
-            expires_at=None if terms.timeout_s is None else created_at + timedelta(seconds=terms.timeout_s),
-        )
-        return request, place.problem
 
     async def _insert(self, request: Request, problem: str | None) -> Request:
         for attempt in range(12):
@@ -222,7 +191,11 @@ class Gate(Asker):
                     raise Unavailable("The request was withdrawn before it was stored.")
             draft = Draft(request, request.created_at, new=True)
             asked = draft.log("asked")
-            asked.by, asked.via, asked.detail = request.requester, request.client, request.summary or request.question
+            asked.by, asked.via, asked.detail = (
+                request.requester,
+                request.client,
+                request.summary or request.question,
+            )
             if problem:
                 draft.close("undeliverable", problem)
             elif request.owner != "queue":
@@ -230,7 +203,7 @@ class Gate(Asker):
             try:
                 await self._ledger.commit(draft)
             except Conflict:
-                request = replace(request, code=self._mint.code(long=attempt >= 2))
+                request = replace(request, code=self._admission.mint.code(long=attempt >= 2))
             else:
                 return draft.request
         raise StoreError("No unused code could be found for this thread.")
@@ -267,7 +240,7 @@ class Gate(Asker):
         if request.question is not None and verdict == "yes":
             if (answer := votes.pick_choice(request, answer or "")) is None:
                 raise Refused(f"This question needs an answer: {', '.join(request.choices) or 'any text'}.")
-        vote = Vote(by, verdict, at or self._deadlines.now_for(id), via, message)
+        vote = Vote(by, verdict, at or self._time.now_for(id), via, message)
         standing = await self.directory.standing(by, request)
 
         def step(draft: Draft) -> Result:
@@ -294,7 +267,7 @@ class Gate(Asker):
 
         def step(draft: Draft) -> Result:
             request = draft.request
-            if not self._open_at(draft, at or self._deadlines.now_for(id)) or request.expires_at is None:
+            if not self._open_at(draft, at or self._time.now_for(id)) or request.expires_at is None:
                 return "duplicate"
             if objection := standing.against_approver(request):
                 event = draft.log("refused")
@@ -312,7 +285,12 @@ class Gate(Asker):
 
     async def apply_rule(self, id: str) -> None:
         """Auto-approve a queued action, if its terms allow it and nothing earlier waits for a person."""
-        await self._ledger.change(id, lambda draft: self._open_at(draft, draft.now) and self._approve_by_rule(draft))
+
+        def step(draft: Draft) -> None:
+            if self._open_at(draft, draft.now):
+                self._approve_by_rule(draft)
+
+        await self._ledger.change(id, step)
 
     def _approve_by_rule(self, draft: Draft) -> None:
         request = draft.request
@@ -327,8 +305,8 @@ class Gate(Asker):
         """Whether something done `at` that time can still change the request."""
         request = draft.request
         if request.status == "pending" and request.id in self._abandoned:
-            _abandon(draft, self._abandoned[request.id])
-        elif request.status == "pending" and request.overdue(at) and self._last_look is None:
+            abandon(draft, self._abandoned[request.id])
+        elif request.status == "pending" and request.overdue(at) and self._time.last_look is None:
             schedule.expire(draft, thread_read=True)
         return draft.request.status == "pending" and not request.overdue(at)
 
@@ -341,7 +319,7 @@ class Gate(Asker):
         """
         request = await self._ledger.get(id)
         if request.lease_s and request.unfinished:
-            self._leases[id] = self._deadlines.now_for(id) + timedelta(seconds=request.lease_s)
+            self._time.renew(request)
             seconds = min(seconds, request.lease_s / 2)  # so that a live asker is back in time
         with self._waiters.waiting(id, holder, guarded=False) as waiter:
             alarm = asyncio.get_running_loop().call_later(0 if self._closing else seconds, wake, [waiter], None)
@@ -352,7 +330,7 @@ class Gate(Asker):
 
     async def _collect(self, request: Request, waiter: Waiter) -> Request | None:
         def step(draft: Draft) -> Request:
-            schedule.advance(draft, self._deadlines.now_for(request.id))
+            schedule.advance(draft, self._time.now_for(request.id))
             self._hand_over(draft, waiter.holder)
             return draft.request
 
@@ -395,6 +373,7 @@ class Gate(Asker):
                 stale = drawn != draft.request.version
                 event = draft.move("placed", channel=channel, thread=thread, card=card)
                 event.message, event.unsent = card, stale
+                event.detail = "Found after an uncertain send." if drawn is None else None
 
         await self._ledger.change(id, step)
 
@@ -417,16 +396,25 @@ class Gate(Asker):
     # Tearing down
 
     async def cancel(
-        self, id: str, reason: str = "The asker withdrew the request.", *, holder: str | None = None, announce: bool = False
+        self,
+        id: str,
+        reason: str = "The asker withdrew the request.",
+        *,
+        holder: str | None = None,
+        announce: bool = False,
     ) -> Request:
         """Deny a pending request as cancelled, or let its approval go unused.
 
         A `holder` that collected the approval, and has not acted on it, hands it back.
         """
         await self._ledger.get(id)
-        if closed := await asyncio.shield(self._teardown(id, reason, holder, announce=announce)):
+        if closed := await self._teardown(id, reason, holder, announce=announce):
             return closed
         raise StoreError("The request is withdrawn, but the database has yet to record that.")
+
+    async def hand_back(self, id: str, reason: str) -> None:
+        """Its in-process asker was granted the approval, and has gone without acting on it."""
+        await self._teardown(id, reason, Holder.WHOEVER)
 
     def leave(self, owner: Owner, reason: str) -> None:
         """The owner has gone: its waits end, and it can ask nothing more."""
@@ -434,105 +422,30 @@ class Gate(Asker):
         for id in owner.requests:
             self._teardown(id, reason)
 
-    def _teardown(
-        self, id: str, reason: str, holder: str | None = None, *, announce: bool = False
-    ) -> asyncio.Task[Request | None]:
-        """Remove the waiters and routes now. The row follows, in a task that no caller can cancel."""
-        reason = self._abandoned.setdefault(id, reason)
-        waiters = self._waiters.take(id)
-        if request := self._ledger.unfinished.get(id):
-            self._routes.remove(request)
-        for waiter in waiters:
-            waiter.dismissed = waiter.guarded
-        unheard = {holder, *(waiter.holder for waiter in waiters if waiter.dismissed)}
-
-        def step(draft: Draft) -> Request:
-            if draft.request.run != "started" or draft.request.holder in unheard:
-                _abandon(draft, reason, announce=announce)
-            return draft.request
-
-        async def record() -> Request | None:
-            closed = None
-            try:
-                with suppress(UnknownRequest):  # its insert never happened
-                    closed = await self._ledger.change(id, step)
-                self._abandoned.pop(id, None)
-            except StoreError as error:
-                log.error("Request %s is withdrawn, but that was not stored: %s", id, error)
-                self._deadlines.set(id, now() + _RETRY)
-            finally:
-                wake(waiters, closed)
-            return closed
-
-        return self._tasks.spawn(record())
-
-    # Time
-
-    async def expire(self, id: str, *, thread_read: bool, at: datetime | None = None) -> None:
-        """Close the request if its deadline had passed `at` that time."""
-
-        def step(draft: Draft) -> None:
-            if draft.request.status == "pending" and draft.request.overdue(at or self._deadlines.now_for(id)):
-                schedule.expire(draft, thread_read=thread_read)
-
-        await self._ledger.change(id, step)
-
-    async def _on_due(self, id: str, noticed: float) -> None:
-        request, time = self._ledger.unfinished.get(id), self._deadlines.now_for(id)
-        lapsed = id in self._leases and time >= self._leases[id]
-        if lapsed and self._waiters.at_hand(id):  # its asker is mid-poll, so the clock has jumped
-            lapsed = False
-            del self._leases[id]
-        try:
-            if lapsed or id in self._abandoned:
-                await asyncio.shield(self._teardown(id, "The asker stopped renewing its lease."))
-            elif request and request.status == "pending" and request.overdue(time):
-                read = self._last_look is None or await self._last_look(request, noticed)
-                await self.expire(id, thread_read=read)
-            elif request:
-                await self._ledger.change(id, lambda draft: schedule.advance(draft, time))
-        except StoreError as error:
-            log.error("A deadline of request %s was not stored: %s", id, error)
-            self._deadlines.set(id, now() + _RETRY)
-        else:
-            if id not in self._abandoned:
-                self._reschedule(id)
-
-    def _reschedule(self, id: str) -> None:
-        request = self._ledger.unfinished.get(id)
-        due = schedule.next_due(request) if request else None
-        if request and request.lease_s and request.run is None:
-            # A lease that is first seen at start-up begins then: downtime does not count against it.
-            lease = self._leases.setdefault(id, self._deadlines.now_for(id) + timedelta(seconds=request.lease_s))
-            due = min(due or lease, lease)
-        else:
-            self._leases.pop(id, None)
-        self._deadlines.set(id, due)
+    async def expire(self, id: str, *, thread_read: bool, at: datetime) -> None:
+        """Close the request now, since something has come from `at` or after its deadline."""
+        await self._time.expire(id, thread_read=thread_read, at=at)
 
     def _changed(self, before: Request | None, request: Request) -> None:
         """Bring routes, waiters and timers into line with a committed row."""
         if before:
             self._routes.remove(before)
         else:
-            self._mint.follow(request.id)
+            self._admission.mint.follow(request.id)
         if request.status != "pending":
             wake(self._waiters.take(request.id), request)
         elif request.id not in self._abandoned:
             self._routes.add(request)
         if not request.unfinished:
             self._abandoned.pop(request.id, None)
-        if request.id not in self._abandoned:
-            self._reschedule(request.id)
-
-
-def _abandon(draft: Draft, reason: str, *, announce: bool = False) -> None:
-    if draft.request.status == "pending":
-        draft.close("cancelled", reason)
-        if announce:
-            draft.announce("cancellation")
-    elif draft.request.state in ("approved", "started"):
-        draft.move("unused", detail=reason).detail = reason
+        self._time.reschedule(request.id)
 
 
 def _action(request: Request) -> tuple[object, ...]:
-    return request.tool, json.dumps(request.args, sort_keys=True), request.summary, request.question, request.choices
+    return (
+        request.tool,
+        json.dumps(request.args, sort_keys=True),
+        request.summary,
+        request.question,
+        request.choices,
+    )

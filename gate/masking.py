@@ -63,7 +63,10 @@ def mask_args(value: Any, *, secret: bool = False) -> Any:
     if isinstance(value, dict):
         return {key: mask_args(item, secret=bool(_SECRET_NAME.search(key[-20:]))) for key, item in value.items()}
     if isinstance(value, list):
-        after_flag = [False, *(isinstance(item, str) and bool(_SECRET_FLAG.fullmatch(item)) for item in value)]
+        after_flag = [
+            False,
+            *(isinstance(item, str) and bool(_SECRET_FLAG.fullmatch(item)) for item in value),
+        ]
         return [
             mask_args(item, secret=secret or (flagged and not str(item).startswith("-")))
             for item, flagged in zip(value, after_flag, strict=False)

@@ -115,11 +115,17 @@ def route(message: Incoming, reading: Reading, scene: Scene) -> list[Action]:
 
 
 def _for_agent(
-    message: Incoming, reading: Reading, scene: Scene, shown: list[Request], was_live: list[Request], *, heard: bool
+    message: Incoming,
+    reading: Reading,
+    scene: Scene,
+    shown: list[Request],
+    was_live: list[Request],
+    *,
+    heard: bool,
 ) -> list[Action]:
-    turns = [mark.at for mark in scene.marks if mark.kind == "turn"]
+    turns = [mark.at for mark in scene.marks if mark.kind == "turn" and mark.at < message.at]
     answers_a_card = bool(reading.verdict and shown)
-    converses = (turns or scene.turn_since) and not message.to_other
+    converses = (turns or (scene.turn_since and scene.turn_since < message.at)) and not message.to_other
     if not (message.direct or message.mention or converses or answers_a_card):
         return []
     last = max(was_live or shown, key=_closed_at) if answers_a_card else None

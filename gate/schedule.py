@@ -40,7 +40,8 @@ def expire(draft: Draft, *, thread_read: bool) -> None:
     if request.channel is not None and request.card is None:
         draft.close("undeliverable", "Slack did not confirm the card before the deadline.")
         return
-    reason = f"Expired: not decided within {describe_duration((request.expires_at - request.created_at).total_seconds())}."
+    allowed = describe_duration((request.expires_at - request.created_at).total_seconds())
+    reason = f"Expired: not decided within {allowed}."
     unread = " Slack could not be read for a last check, so an answer may have been missed."
     draft.close("expired", reason if thread_read else reason + unread)
     draft.announce("expiry")

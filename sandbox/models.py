@@ -84,8 +84,7 @@ class Message:
             wire["edited"] = self.edited
         if self.reactions:
             wire["reactions"] = [
-                {"name": name, "users": list(users), "count": len(users)}
-                for name, users in self.reactions.items()
+                {"name": name, "users": list(users), "count": len(users)} for name, users in self.reactions.items()
             ]
         return {key: value for key, value in (wire | self.extra).items() if value is not None}
 

@@ -68,9 +68,7 @@ class Page:
         if channel.user:
             channel = self._workspace.channel(user)
         state = state_for(self._workspace, user, channel, request.query.get("thread"))
-        return web.json_response(
-            state | {"suggestions": self._suggestions(), "online": self._app_reachable()}
-        )
+        return web.json_response(state | {"suggestions": self._suggestions(), "online": self._app_reachable()})
 
     async def _feed(self, request: web.Request) -> web.StreamResponse:
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream", **_HEADERS})

@@ -17,8 +17,7 @@ def state_for(workspace: Workspace, user: str, channel: Channel, thread: str | N
         "channel": channel.id,
         "users": {id: _person(person) for id, person in workspace.users.items()},
         "groups": {
-            id: {"handle": group.handle, "mine": user in group.members}
-            for id, group in workspace.groups.items()
+            id: {"handle": group.handle, "mine": user in group.members} for id, group in workspace.groups.items()
         },
         "channels": [_channel(workspace, c) for c in workspace.channels.values() if c.user in (None, user)],
         "messages": _messages(channel.top_level[-SHOWN:], private, None),

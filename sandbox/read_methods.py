@@ -39,9 +39,7 @@ class ReadMethods:
         if params.get("cursor"):
             stop = min(stop, bisect_right(messages, _decode(params["cursor"]), key=position))
         first = max(start, stop - self._page_size(params))
-        return _message_page(
-            messages[first:stop][::-1], messages[first - 1] if first > start else None, params
-        )
+        return _message_page(messages[first:stop][::-1], messages[first - 1] if first > start else None, params)
 
     def replies(self, params: Json) -> Json:
         root = self._workspace.root_of(self._readable(params).id, params.get("ts"))
@@ -52,9 +50,7 @@ class ReadMethods:
         if params.get("cursor"):
             page, start = [], max(start, bisect_left(root.replies, _decode(params["cursor"]), key=position))
         end = min(stop, start + self._page_size(params) - len(page))
-        return _message_page(
-            page + root.replies[start:end], root.replies[end] if end < stop else None, params
-        )
+        return _message_page(page + root.replies[start:end], root.replies[end] if end < stop else None, params)
 
     def channel_info(self, params: Json) -> Json:
         channel = visible_channel(self._workspace, params.get("channel", ""))
@@ -71,11 +67,7 @@ class ReadMethods:
 
         def show(channel: Channel) -> Json | None:
             hidden = (channel.private and not channel.member) or channel.scope_prefix not in prefixes
-            return (
-                None
-                if hidden or (channel.archived and flag(params, "exclude_archived"))
-                else channel.to_wire()
-            )
+            return None if hidden or (channel.archived and flag(params, "exclude_archived")) else channel.to_wire()
 
         return self._listing("channels", self._workspace.channels.values(), show, params)
 
@@ -99,11 +91,7 @@ class ReadMethods:
         email = str(params.get("email")).lower()
         # A scan, because tests change the users' dicts in place.
         for user in self._workspace.users.values():
-            if (
-                user["profile"].get("email", "").lower() == email
-                and user["team_id"] == TEAM
-                and not user["deleted"]
-            ):
+            if user["profile"].get("email", "").lower() == email and user["team_id"] == TEAM and not user["deleted"]:
                 return {"user": user}
         raise SlackError("users_not_found")
 
@@ -145,9 +133,7 @@ class ReadMethods:
             raise SlackError("invalid_limit")
         return max(1, min(int(limit) or 100, self._workspace.page_size))
 
-    def _listing(
-        self, key: str, items: Collection[T], show: Callable[[T], Json | None], params: Json
-    ) -> Json:
+    def _listing(self, key: str, items: Collection[T], show: Callable[[T], Json | None], params: Json) -> Json:
         """Filters after paging, as Slack does, so a page can be short or even empty."""
         start = _decode(params["cursor"]) if params.get("cursor") else 0
         stop = start + self._page_size(params)

@@ -112,9 +112,7 @@ class Sandbox:
     def url(self) -> str:
         """The web page."""
         if not self._workspace.url:
-            raise RuntimeError(
-                "The sandbox has no address until it is entered: async with Sandbox() as slack"
-            )
+            raise RuntimeError("The sandbox has no address until it is entered: async with Sandbox() as slack")
         return self._workspace.url
 
     @property
@@ -123,9 +121,7 @@ class Sandbox:
 
     def env(self, http: bool = False) -> dict[str, str]:
         """The environment that points an app here, for Socket Mode or for signed HTTP."""
-        secret = (
-            {"SLACK_SIGNING_SECRET": self.signing_secret} if http else {"SLACK_APP_TOKEN": self.app_token}
-        )
+        secret = {"SLACK_SIGNING_SECRET": self.signing_secret} if http else {"SLACK_APP_TOKEN": self.app_token}
         return {"SLACK_BOT_TOKEN": self.bot_token, "SLACK_API_URL": self.api_url, **secret}
 
     @property

@@ -90,9 +90,7 @@ class Sockets:
         id, is_event = str(uuid.uuid4()), delivery.kind == "events_api"
         envelope: Json = {"envelope_id": id, "type": delivery.kind, "accepts_response_payload": not is_event}
         if is_event:
-            envelope.update(
-                retry_attempt=delivery.attempt, retry_reason="timeout" if delivery.attempt else ""
-            )
+            envelope.update(retry_attempt=delivery.attempt, retry_reason="timeout" if delivery.attempt else "")
         ack = connection.awaited[id] = asyncio.get_running_loop().create_future()
         try:
             await connection.send(f'{json.dumps(envelope)[:-1]}, "payload": {body}}}')

@@ -209,9 +209,7 @@ def _optional_strings(node: Json, path: str, **limits: int) -> None:
 
 
 def _items(value: Any, path: str, limit: int = 10_000, least: int = 1) -> list[tuple[Any, str]]:
-    _need(
-        isinstance(value, list) and least <= len(value) <= limit, path, f"must list {least} to {limit} items"
-    )
+    _need(isinstance(value, list) and least <= len(value) <= limit, path, f"must list {least} to {limit} items")
     return [(item, f"{path}/{index}") for index, item in enumerate(value)]
 
 

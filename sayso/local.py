@@ -14,6 +14,7 @@ async def open_gate(database: str | os.PathLike[str]) -> AsyncIterator[Gate]:
     async with open_store(database) as store:
         gate = Gate(store)
         try:
+            await gate.load()
             await gate.recover()
             gate.start()
             yield gate

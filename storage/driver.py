@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, Protocol
 
+import msgspec
+
 Row = Sequence[Any]
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -30,6 +32,14 @@ class Driver(Protocol):
         """Run several statements in one transaction."""
 
     async def close(self) -> None: ...
+
+
+# The hook is for subclasses of datetime, which tools that fake the clock hand out.
+_encoder = msgspec.json.Encoder(enc_hook=datetime.isoformat)
+
+
+def to_json(value: object) -> str:
+    return _encoder.encode(value).decode()
 
 
 def to_us(time: datetime) -> int:

@@ -9,16 +9,16 @@ import msgspec
 
 from sayso.gate.events import Event
 from sayso.gate.store import Settled
-from sayso.storage.driver import Driver, Sql, Statement, to_us
+from sayso.storage.driver import Driver, Sql, Statement, to_json, to_us
 from sayso.storage.writer import Writer
 
 _APPEND = Sql(
-    "INSERT INTO events (seq, at, kind, request, person, tool, channel, unsent, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+    "INSERT INTO events (seq, at, kind, request, person, tool, channel, unsent, body)"
+    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
 )
 _SENT = Sql("UPDATE events SET unsent = 0 WHERE seq = ?")
 _SAID = Sql("DELETE FROM events WHERE seq = ?")
 
-_encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Event).decode
 
 
@@ -45,8 +45,16 @@ class EventLog:
         statements = list(beside)
         for event in events:
             event.seq = self._last_seq = self._last_seq + 1
-            columns = event.seq, to_us(event.at), event.kind, event.request, event.by, event.tool, event.channel
-            statements.append((_APPEND, (*columns, int(event.unsent), _encode(event).decode())))
+            columns = (
+                event.seq,
+                to_us(event.at),
+                event.kind,
+                event.request,
+                event.by,
+                event.tool,
+                event.channel,
+            )
+            statements.append((_APPEND, (*columns, int(event.unsent), to_json(event))))
 
         def publish(committed: bool) -> None:
             if settled:

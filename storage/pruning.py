@@ -11,7 +11,14 @@ _SLICE = 2000
 async def forget_seen(driver: Driver, writer: Writer, before: datetime) -> None:
     """Forget closed inbox rows and spent marks. That a thread has had a turn is kept."""
     await _delete(driver, writer, "inbox", "key", "body IS NULL AND at < ?", before)
-    await _delete(driver, writer, "marks", "channel, thread, kind, at, person, about", "kind <> 'turn' AND at < ?", before)
+    await _delete(
+        driver,
+        writer,
+        "marks",
+        "channel, thread, kind, at, person, about",
+        "kind <> 'turn' AND at < ?",
+        before,
+    )
 
 
 async def apply_retention(driver: Driver, writer: Writer, before: datetime) -> int:
@@ -19,7 +26,9 @@ async def apply_retention(driver: Driver, writer: Writer, before: datetime) -> i
     in_use = "SELECT id FROM requests WHERE unfinished = 1"
     unsent = "SELECT request FROM events WHERE unsent = 1 AND request IS NOT NULL"
     await _delete(driver, writer, "memories", "channel, thread", "at < ?", before)
-    await _delete(driver, writer, "requests", "id", f"unfinished = 0 AND id NOT IN ({unsent}) AND closed_at < ?", before)
+    await _delete(
+        driver, writer, "requests", "id", f"unfinished = 0 AND id NOT IN ({unsent}) AND closed_at < ?", before
+    )
     old = f"unsent = 0 AND (request IS NULL OR request NOT IN ({in_use})) AND at < ?"
     newest = "SELECT MAX(seq) FROM events"  # stays, so that no number is given twice
     return await _delete(driver, writer, "events", "seq", f"seq < ({newest}) AND {old}", before)

@@ -6,7 +6,7 @@ import msgspec
 
 from sayso.gate.request import Request, Status
 from sayso.gate.transitions import Draft
-from sayso.storage.driver import Driver, Row, Sql, Statement, to_us
+from sayso.storage.driver import Driver, Row, Sql, Statement, to_json, to_us
 
 _CHANGING = "version, status, run, unfinished, channel, thread, card, claim, expires_at, closed_at, body"
 _INSERT = Sql(
@@ -20,7 +20,6 @@ _UPDATE = Sql(
 )
 _LATELY = 20
 
-_encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Request).decode
 
 
@@ -32,7 +31,7 @@ def saving(draft: Draft) -> Statement:
         None if freed else _claim(row.client, row.key),
         row.expires_at and to_us(row.expires_at),
         row.closed_at and to_us(row.closed_at),
-        _encode(row).decode(),
+        to_json(row),
     )
     if before:
         return _UPDATE, (*changing, row.id, before.version, before.status)
@@ -97,7 +96,13 @@ class Requests:
         code: str | None = None,
     ) -> list[Request]:
         """Newest first, from the request before the id `before`."""
-        filters = {"id < ?": before, "status = ?": status, "client = ?": client, "requester = ?": requester, "code = ?": code}
+        filters = {
+            "id < ?": before,
+            "status = ?": status,
+            "client = ?": client,
+            "requester = ?": requester,
+            "code = ?": code,
+        }
         used = {clause: value for clause, value in filters.items() if value is not None}
         clauses = ["unfinished = 1" if status == "pending" else "1 = 1", *used]
         return await self._where(f"{' AND '.join(clauses)} ORDER BY id DESC LIMIT ?", (*used.values(), limit))

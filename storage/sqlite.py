@@ -24,7 +24,9 @@ _CURES = {
 
 
 class Sqlite:
-    def __init__(self, path: Path, writer: aiosqlite.Connection, reader: aiosqlite.Connection, stack: AsyncExitStack) -> None:
+    def __init__(
+        self, path: Path, writer: aiosqlite.Connection, reader: aiosqlite.Connection, stack: AsyncExitStack
+    ) -> None:
         self._path, self._writer, self._reader, self._stack = path, writer, reader, stack
 
     @classmethod

@@ -13,7 +13,7 @@ from sayso.gate.events import Event
 from sayso.gate.policy import Rule
 from sayso.gate.store import Settled
 from sayso.gate.transitions import Draft
-from sayso.storage.driver import Driver, Sql
+from sayso.storage.driver import Driver, Sql, to_json
 from sayso.storage.log import EventLog
 from sayso.storage.requests import Requests, saving
 from sayso.storage.schema import migrate
@@ -40,7 +40,7 @@ class SqlStore(Requests):
         return self.log.append(draft.events, [saving(draft)], settled)
 
     def save_rule(self, rule: Rule, event: Event, settled: Settled, *, remove: bool) -> asyncio.Future[None]:
-        body = msgspec.json.encode(rule).decode()
+        body = to_json(rule)
         change = (_UNSET_RULE, rule.scope) if remove else (_SET_RULE, (*rule.scope, body))
         return self.log.append([event], [change], settled)
 

@@ -9,7 +9,7 @@ from datetime import datetime
 import msgspec
 
 from sayso.gate.incoming import Incoming, Mark
-from sayso.storage.driver import Driver, Sql, Statement, from_us, to_us
+from sayso.storage.driver import Driver, Sql, Statement, from_us, to_json, to_us
 
 _RECEIVE = Sql("INSERT INTO inbox (key, at, body) VALUES (?, ?, ?) ON CONFLICT DO NOTHING", guarded=True)
 _CLOSE = Sql("UPDATE inbox SET body = NULL WHERE key = ?")
@@ -29,7 +29,7 @@ _REMEMBER = Sql(
 
 def receive(message: Incoming) -> Statement:
     """A `Conflict` if the message has been seen before."""
-    return _RECEIVE, (message.key, to_us(message.at), msgspec.json.encode(message).decode())
+    return _RECEIVE, (message.key, to_us(message.at), to_json(message))
 
 
 def close(message: Incoming) -> Statement:
@@ -49,7 +49,7 @@ def end_turn(channel: str, thread: str) -> Statement:
 
 
 def remember(channel: str, thread: str, at: datetime, memory: object) -> Statement:
-    return _REMEMBER, (channel, thread, to_us(at), msgspec.json.encode(memory).decode())
+    return _REMEMBER, (channel, thread, to_us(at), to_json(memory))
 
 
 class Threads:
@@ -64,12 +64,17 @@ class Threads:
         query = f"SELECT key FROM inbox WHERE key IN ({', '.join('?' * len(keys))})"
         return {key for (key,) in await self._driver.fetch(query, keys)} if keys else set()
 
+    async def seen_any(self, prefix: str) -> bool:
+        """Whether a key is this prefix followed by a timestamp."""
+        query = "SELECT 1 FROM inbox WHERE key > ? AND key < ? LIMIT 1"
+        return bool(await self._driver.fetch(query, (prefix, prefix + "9" * 20)))
+
     async def marks(self, channel: str, thread: str | None, since: datetime, before: datetime) -> list[Mark]:
         """The latest mark of each sort that bears on a message typed at `before`. With no thread, the channel's."""
         here, place = ("channel = ? AND thread = ?", (channel, thread)) if thread else ("channel = ?", (channel,))
         rows = await self._driver.fetch(
             f"SELECT kind, MAX(at), person, about FROM marks WHERE {here}"
-            " AND (kind = 'turn' OR (at >= ? AND (at < ? OR kind = 'retracted'))) GROUP BY kind, person, about",
+            " AND (at >= ? OR kind = 'turn') AND (at < ? OR kind = 'retracted') GROUP BY kind, person, about",
             (*place, to_us(since), to_us(before)),
         )
         return [Mark(kind, from_us(at), person, about) for kind, at, person, about in rows]

@@ -1,0 +1,1 @@
+"""Agent turns, and the queue of actions that outlive them."""

@@ -52,9 +52,7 @@ async def test_a_deleted_root_with_replies_becomes_a_tombstone(slack: Sandbox, a
     assert slack.messages("COPS", root.ts) == [root, replies[1]]
 
 
-async def test_the_bot_hears_its_own_posts_and_edits(
-    slack: Sandbox, app: App, client: AsyncWebClient
-) -> None:
+async def test_the_bot_hears_its_own_posts_and_edits(slack: Sandbox, app: App, client: AsyncWebClient) -> None:
     posted = await client.chat_postMessage(channel="COPS", text="one")
     await client.chat_update(channel="COPS", ts=posted["ts"], text="two")
     await slack.settled()

@@ -23,9 +23,7 @@ async def socket_url(slack: Sandbox, client: AsyncWebClient) -> str:
     return str((await client.apps_connections_open(app_token=slack.app_token))["url"])
 
 
-async def test_a_fault_strikes_only_where_and_as_often_as_told(
-    slack: Sandbox, client: AsyncWebClient
-) -> None:
+async def test_a_fault_strikes_only_where_and_as_often_as_told(slack: Sandbox, client: AsyncWebClient) -> None:
     slack.fail("chat.postMessage", "restricted_action", channel="COPS", times=2)
     await client.chat_postMessage(channel="CGENERAL", text="a")
     for _ in range(2):
@@ -82,9 +80,7 @@ async def test_bolt_follows_a_refresh(slack: Sandbox) -> None:
         assert (slack.handshakes, len(app.events)) == (2, 1)
 
 
-async def test_socket_urls_work_once(
-    slack: Sandbox, client: AsyncWebClient, session: aiohttp.ClientSession
-) -> None:
+async def test_socket_urls_work_once(slack: Sandbox, client: AsyncWebClient, session: aiohttp.ClientSession) -> None:
     slack.refuse_handshakes()
     slack.skip_hello()
     refused = await socket_url(slack, client)

@@ -95,9 +95,7 @@ async def test_home_opens_a_modal_that_can_refuse(slack: Sandbox, app: App, clie
     await slack.open_home("UALICE")
     assert app.heard("app_home_opened")[0]["tab"] == "home"
     assert not slack.home("UALICE")
-    await client.views_publish(
-        user_id="UALICE", view={"type": "home", "blocks": [actions(button("Settings"))]}
-    )
+    await client.views_publish(user_id="UALICE", view={"type": "home", "blocks": [actions(button("Settings"))]})
     await slack.click("UALICE", slack.home("UALICE"), "Settings")
     assert not {"channel", "message", "response_url"} & clicks[0].keys()
     trigger = clicks[0]["trigger_id"]

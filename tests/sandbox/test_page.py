@@ -69,9 +69,7 @@ def teach(app: App, client: AsyncWebClient) -> None:
         await ack()
         text, card = f"Approved by <@{body['user']['id']}>", body["message"]
         await client.chat_update(channel="COPS", ts=card["ts"], text=text)
-        await client.files_upload_v2(
-            channel="COPS", thread_ts=card["thread_ts"], filename="log", content=HOSTILE
-        )
+        await client.files_upload_v2(channel="COPS", thread_ts=card["thread_ts"], filename="log", content=HOSTILE)
 
     @app.bolt.action("settings")
     async def settings(ack: Any, body: Json) -> None:
@@ -165,9 +163,7 @@ async def use_home_and_a_modal(page: Page) -> None:
     await expect(page.get_by_role("dialog")).to_be_hidden()
 
 
-@pytest.mark.parametrize(
-    "headers", [{"Host": "example.com"}, {"Origin": "http://example.com"}, {"Origin": "null"}]
-)
+@pytest.mark.parametrize("headers", [{"Host": "example.com"}, {"Origin": "http://example.com"}, {"Origin": "null"}])
 async def test_other_sites_cannot_use_the_page(slack: Sandbox, headers: dict[str, str]) -> None:
     words = {"user": "UALICE", "channel": "COPS", "text": "yes"}
     async with aiohttp.ClientSession(slack.url, headers=headers) as session:

@@ -67,11 +67,7 @@ async def test_a_post_lands_where_slack_puts_it(slack: Sandbox, client: AsyncWeb
     link = (await client.chat_getPermalink(channel="COPS", message_ts=reply["ts"]))["permalink"]
     assert f"thread_ts={stray['ts']}" in link
     direct = await client.chat_postMessage(channel="UBOB", text="a" * 4001)
-    assert (
-        direct["channel"]
-        == slack.dm("UBOB")
-        == (await client.conversations_open(users="UBOB"))["channel"]["id"]
-    )
+    assert direct["channel"] == slack.dm("UBOB") == (await client.conversations_open(users="UBOB"))["channel"]["id"]
     assert [len(part.text) for part in slack.messages("UBOB")] == [4000, 1]
     assert await refusal(client.chat_update(channel="UBOB", ts=direct["ts"], text="a")) == "channel_not_found"
 
@@ -163,9 +159,7 @@ async def test_lookups(slack: Sandbox, client: AsyncWebClient) -> None:
     assert await refusal(client.conversations_replies(channel="COPS", ts="1.000001")) == "thread_not_found"
 
 
-async def test_an_ephemeral_is_unseen_in_a_thread_without_replies(
-    slack: Sandbox, client: AsyncWebClient
-) -> None:
+async def test_an_ephemeral_is_unseen_in_a_thread_without_replies(slack: Sandbox, client: AsyncWebClient) -> None:
     root = await slack.say("UBOB", "COPS", "a", deliver=False)
     await client.chat_postEphemeral(channel="COPS", user="UBOB", text="unseen", thread_ts=root.ts)
     await client.files_upload_v2(channel="COPS", thread_ts=root.ts, filename="a.txt", content="é")
@@ -179,9 +173,7 @@ async def test_views_have_limits(client: AsyncWebClient) -> None:
         return await refusal(client.views_publish(user_id="UBOB", view=view, **arguments))
 
     assert await publish({"type": "home", "blocks": [section("a")] * 101}) == "invalid_arguments"
-    assert (
-        await publish({"type": "home", "blocks": [{"type": "markdown", "text": "a"}]}) == "invalid_arguments"
-    )
+    assert await publish({"type": "home", "blocks": [{"type": "markdown", "text": "a"}]}) == "invalid_arguments"
     assert await publish({"type": "home", "blocks": [section("a" * 3000)] * 90}) == "view_too_large"
     assert await publish({"type": "home", "blocks": []}, hash="old") == "hash_conflict"
     assert await publish(FORM) == "invalid_arguments"

@@ -1,0 +1,157 @@
+"""`Bot`: the public face of the server."""
+
+import asyncio
+import inspect
+import logging
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+from typing import Any, Self, TypeVar, overload
+
+from slack_bolt import BoltResponse
+from slack_bolt.async_app import AsyncApp
+
+from sayso.bot.limits import Limits
+from sayso.bot.server import application, listening
+from sayso.bot.service import Service, open_service
+from sayso.bot.slack.web import Json, Web
+from sayso.bot.turns.queue import HAPPENINGS, Action, Listener, Registry
+from sayso.bot.turns.seat import Agent
+from sayso.gate.asking import Ask, Asker
+from sayso.gate.errors import Refused, SaysoError, SetupError
+from sayso.gate.gate import Gate
+from sayso.gate.request import Decision
+from sayso.settings import Settings
+from sayso.storage.store import open_store
+
+log = logging.getLogger("sayso")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Bot(Asker):
+    """`run()` it, or use it with `async with`. Settings not given are read from the environment at start."""
+
+    def __init__(
+        self, agent: Agent | None = None, *, settings: Settings | None = None, limits: Limits | None = None
+    ) -> None:
+        self.agent, self.settings, self.limits = agent, settings, limits or Limits()
+        self.url = ""  # of the HTTP server, once it listens
+        self._registry = Registry()
+        self._host: AsyncApp | None = None
+        self._service: Service | None = None
+        self._stack = AsyncExitStack()
+
+    @property
+    def service(self) -> Service:
+        if self._service is None:
+            raise SetupError("The bot is not running. Use it inside `async with bot:`.")
+        return self._service
+
+    @property
+    def gate(self) -> Gate:
+        return self.service.gate
+
+    async def _ask(self, ask: Ask, *, reports: bool = False) -> Decision:
+        return await self.gate.park(ask, reports=reports)
+
+    async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
+        await self.gate.report(id, ok, detail)
+
+    @overload
+    def action(self, function: Function, /) -> Function: ...
+    @overload
+    def action(
+        self, /, *, name: str | None = None, auto_approvable: bool = False
+    ) -> Callable[[Function], Function]: ...
+    def action(self, function: Any = None, /, *, name: str | None = None, auto_approvable: bool = False) -> Any:
+        """Register a function for `turn.queue`. Its name is the tool's name, and must outlast a restart."""
+
+        def register(function: Function) -> Function:
+            tool = name or function.__name__
+            if tool in self._registry.actions:
+                raise Refused(f"There is already an action called {tool!r}. Pass another `name`.")
+            self._registry.actions[tool] = Action(function, auto_approvable)
+            return function
+
+        return register(function) if function else register
+
+    def on(self, *happenings: str) -> Callable[[Listener], Listener]:
+        """Register a function to be called with a queued action's request, when one of these happens to it."""
+        if not happenings or not set(happenings) <= set(HAPPENINGS):
+            raise Refused(f"A listener can hear of: {', '.join(HAPPENINGS)}.")
+
+        def register(listener: Listener) -> Listener:
+            for happening in happenings:
+                self._registry.listeners.setdefault(happening, []).append(listener)
+            return listener
+
+        return register
+
+    def attach(self, app: AsyncApp) -> Self:
+        """Take answers to live requests from an existing app, and leave the rest to its listeners."""
+
+        async def sayso(body: Json, next_: Callable[[], Awaitable[None]]) -> BoltResponse | None:
+            if self._service:
+                return await self._service.listener(body, next_)
+            await next_()
+            return None
+
+        app.use(sayso)
+        self._host = app
+        return self
+
+    async def __aenter__(self) -> Self:
+        settings = self.settings or Settings.load()
+        host, attached = self._host, self._host is not None
+        self._check(settings)
+        token = (host and host.client.token) or settings.slack_bot_token
+        async with AsyncExitStack() as stack:
+            web = await stack.enter_async_context(
+                Web.open(token, host.client.base_url if host else settings.slack_api_url, self.limits)
+            )
+            store = await stack.enter_async_context(open_store(settings.database))
+            stack.callback(setattr, self, "_service", None)
+            self._service = await stack.enter_async_context(
+                open_service(settings, store, web, self.agent, self._registry, attached=attached)
+            )
+            if not attached:
+                app = application(self._service, settings, slack_events=bool(settings.slack_signing_secret))
+                self.url = await stack.enter_async_context(listening(app, *settings.address))
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._stack.aclose()
+
+    def _check(self, settings: Settings) -> None:
+        call = getattr(self.agent, "__call__", None)  # noqa: B004 (an object's own `__call__` may be async)
+        if self.agent and not (inspect.iscoroutinefunction(self.agent) or inspect.iscoroutinefunction(call)):
+            raise SetupError("The agent must be an `async def` function that takes a turn.")
+        if self._host is None:
+            _ = settings.address
+            if settings.slack_bot_token and not (settings.slack_app_token or settings.slack_signing_secret):
+                raise SetupError(
+                    "Slack has no way to reach Sayso. Set SLACK_APP_TOKEN (Socket Mode) or SLACK_SIGNING_SECRET (HTTP)."
+                )
+
+    async def serve(self) -> None:
+        """Serve until SIGINT or SIGTERM, then drain."""
+        stop = asyncio.Event()
+        async with self:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                with suppress(NotImplementedError):  # Windows, where Ctrl-C cancels the task instead
+                    asyncio.get_running_loop().add_signal_handler(number, stop.set)
+            log.info("Sayso is ready as @%s, and listens on %s", self.service.web.handle, self.url)
+            await stop.wait()
+            log.info("Sayso is shutting down")
+
+    def run(self) -> None:
+        """`serve()` as a program: a problem with the set-up ends it with one line."""
+        logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+        log.setLevel(log.level or logging.INFO)
+        try:
+            with suppress(KeyboardInterrupt):
+                asyncio.run(self.serve())
+        except SaysoError as error:
+            sys.exit(f"sayso: {error}")

@@ -1,0 +1,40 @@
+"""Prunes the inbox, and applies an admin's retention."""
+
+import asyncio
+import logging
+from datetime import timedelta
+
+from sayso.gate.deadlines import now
+from sayso.gate.errors import StoreError
+from sayso.gate.events import Event
+from sayso.gate.gate import Gate
+from sayso.gate.policy import applying
+from sayso.storage.pruning import apply_retention, forget_seen
+from sayso.storage.store import SqlStore
+
+log = logging.getLogger("sayso")
+
+SEEN_FOR = timedelta(days=7)  # Slack's last retry comes within a day
+_EVERY_S = 3600
+
+
+async def keep_house(store: SqlStore, gate: Gate) -> None:
+    while True:
+        try:
+            await tidy(store, gate)
+        except StoreError as error:
+            log.error("Pruning failed: %s", error)
+        await asyncio.sleep(_EVERY_S)
+
+
+async def tidy(store: SqlStore, gate: Gate) -> None:
+    # A waiting request's thread will be read again, and what was seen in it must not look new.
+    oldest = min((request.created_at for request in gate.pending()), default=now())
+    await forget_seen(store.driver, store.writer, min(now() - SEEN_FOR, oldest - timedelta(hours=1)))
+    retention = applying(gate.rules, None, None).get("retention")
+    if retention and retention.seconds:
+        before = now() - timedelta(seconds=retention.seconds)
+        if deleted := await apply_retention(store.driver, store.writer, before):
+            await store.log.append(
+                [Event(at=now(), kind="pruned", detail=f"{deleted} events before {before:%Y-%m-%d}")]
+            )

@@ -1,0 +1,33 @@
+"""The bound on every wait, retry and queue in the server."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Limits:
+    # Slack
+    call_s: float = 10  # one Web API call
+    lookup_s: float = 10  # retrying a look-up or a read
+    people_cache_s: float = 30
+    ping_s: float = 10  # a socket that misses a ping is rebuilt
+    first_retry_s: float = 0.5
+    card_s: float = 300  # retrying a card, before its request is undeliverable
+    notice_s: float = 3600
+    edit_s: float = 24 * 3600
+    last_look_s: float = 120  # holding back an expiry to read its thread, rate limits included
+    answer_s: float = 900  # holding an answer while Slack cannot say who gave it
+    open_messages: int = 50_000
+
+    # Turns
+    working_turns: int = 64  # parked and paused turns do not count
+    turns: int = 10_000
+    absorbed: int = 20
+    mailbox: int = 200
+    silence_s: float = 600
+    grace_s: float = 30  # after `stop`
+    drain_s: float = 10  # at shutdown
+
+    # The queue
+    running_actions: int = 32
+    action_s: float = 3600
+    listener_s: float = 30

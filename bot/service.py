@@ -1,0 +1,112 @@
+"""Puts the parts together around one store, in the order that recovery needs."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from slack_bolt.async_app import AsyncApp
+
+from sayso.bot.admin import Admin
+from sayso.bot.housekeeping import keep_house
+from sayso.bot.slack import lines
+from sayso.bot.slack.catchup import CatchUp
+from sayso.bot.slack.controls import Controls
+from sayso.bot.slack.delivery import Delivery
+from sayso.bot.slack.dispatch import Dispatch
+from sayso.bot.slack.history import history
+from sayso.bot.slack.inbox import Inbox
+from sayso.bot.slack.intake import Intake
+from sayso.bot.slack.listener import Listener, bolt_app
+from sayso.bot.slack.people import People
+from sayso.bot.slack.places import Places
+from sayso.bot.slack.socket import Socket
+from sayso.bot.slack.web import Web
+from sayso.bot.turns.queue import Queue, Registry
+from sayso.bot.turns.runner import Runner
+from sayso.bot.turns.seat import Agent, Workshop
+from sayso.gate.gate import Gate
+from sayso.gate.replies import plain
+from sayso.gate.request import Request
+from sayso.gate.tasks import Tasks
+from sayso.settings import Settings
+from sayso.storage.store import SqlStore
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    store: SqlStore
+    gate: Gate
+    web: Web
+    places: Places
+    delivery: Delivery
+    intake: Intake
+    inbox: Inbox
+    runner: Runner
+    admin: Admin
+    listener: Listener
+    bolt: AsyncApp
+    socket: Socket | None
+
+    def problems(self) -> list[str]:
+        """Why an answer would not get through just now."""
+        found = [str(self.store.writer.failure)] if self.store.writer.failure else []
+        return found + (["The Slack socket is not connected."] if self.socket and not self.socket.connected else [])
+
+
+@asynccontextmanager
+async def open_service(
+    settings: Settings, store: SqlStore, web: Web, agent: Agent | None, registry: Registry, *, attached: bool
+) -> AsyncIterator[Service]:
+    """`attached` is for someone else's Bolt app, which brings the events and keeps what is not an answer."""
+    limits = web.limits
+    places = Places(web, store, settings.channel)
+    people = People(web, places)
+    gate = Gate(store, people)
+    delivery = Delivery(web, store, gate, places)
+    queue = Queue(gate, registry, limits)
+    runner = Runner(agent, Workshop(store, gate, queue, delivery, partial(history, web), limits))
+    inbox = Inbox(store, gate, delivery, limits, reads_first=attached)
+    intake = Intake(web.bot_user, store, gate, delivery, places.huddles, inbox, runner.has_turn, answers_only=attached)
+    dispatch = Dispatch(store, gate, places.huddles, runner, Controls(gate, runner, queue))
+    admin, tasks = Admin(gate, places), Tasks()
+    listener = Listener(web, intake, admin, tasks, takes_all=not attached)
+    bolt = bolt_app(web, listener, settings.slack_signing_secret)
+    socket = (
+        Socket(web, bolt, settings.slack_app_token, inbox.catch_up)
+        if settings.slack_app_token and not attached
+        else None
+    )
+
+    def tell_turn(request: Request) -> None:
+        for turn in runner.turns(request.channel or "", request.thread or ""):
+            turn.heard(request, plain(lines.result(request), web.bot_user) if request.run else None)
+
+    queue.on_end = tell_turn
+    # Closed in reverse: first hear no more, then end turns and waits, and last deliver what that leaves to say.
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(places.close)
+        stack.push_async_callback(people.close)
+        await people.appoint(settings.admin_names)
+        await gate.load()
+        await delivery.start()
+        stack.enter_context(store.log.listening(delivery.hear))
+        stack.push_async_callback(delivery.close)
+        stack.push_async_callback(gate.close)
+        ended = await gate.recover()
+        await runner.recover()
+        stack.enter_context(store.log.listening(queue.hear))
+        stack.push_async_callback(queue.close)
+        queue.start(ended)
+        stack.push_async_callback(runner.close)
+        stack.push_async_callback(inbox.close)
+        await inbox.start(dispatch.act, CatchUp(web, store, intake).read, ended)
+        stack.enter_context(store.log.listening(inbox.hear))
+        gate.start(inbox.last_look)
+        stack.push_async_callback(gate.pause_deadlines)
+        stack.push_async_callback(tasks.close)
+        tasks.spawn(keep_house(store, gate))
+        if socket:
+            stack.push_async_callback(socket.close)
+            await socket.start()
+        yield Service(store, gate, web, places, delivery, intake, inbox, runner, admin, listener, bolt, socket)

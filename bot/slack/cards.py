@@ -1,0 +1,198 @@
+"""The one card renderer. A card is a pure function of its request's row."""
+
+import json
+from typing import Any
+from xml.sax.saxutils import escape
+
+from sayso.bot.slack.markup import (
+    button,
+    context,
+    inline,
+    literal,
+    mention,
+    mentions,
+    reveal,
+    section,
+    shown,
+    when,
+)
+from sayso.bot.slack.web import Json
+from sayso.gate.masking import mask, mask_args
+from sayso.gate.request import Request
+
+YES, NO, CHOICE = "sayso:yes", "sayso:no", "sayso:choice:"
+# As JSON. Slack refuses a message somewhere above 11,000 characters, and the rest of the card needs room.
+_ROOM = 6000
+_HEADINGS = {
+    "pending": ":raising_hand: *Approval needed*",
+    "approved": ":white_check_mark: *Approved*",
+    "answered": ":speech_balloon: *Answered*",
+    "person": ":no_entry: *Denied*",
+    "expired": ":hourglass: *Expired*",
+    "cancelled": ":heavy_multiplication_x: *Cancelled*",
+    "undeliverable": ":warning: *Not delivered*",
+}
+RESULTS = {
+    "succeeded": "It ran and succeeded.",
+    "failed": "It ran and failed.",
+    "interrupted": "It was interrupted, and will not be run again.",
+    "unused": "It did not run: the approval went unused.",
+}
+
+
+def card(request: Request) -> Json:
+    """The `text` and `blocks` of the message."""
+    blocks = [section(f"{heading(request)}  ·  `{request.code}`{_asker(request)}"), *action_blocks(request)]
+    if request.status == "pending":
+        blocks += [section(_terms(request)), buttons(request), context(_how(request))]
+    else:
+        blocks += _outcome(request)
+    # Beside rich text, only the mentions in `text` notify anyone.
+    notify = f" {mentions(answerers(request))}" if request.status == "pending" else ""
+    return {"text": f"{heading(request)} {title(request)}{notify}", "blocks": blocks}
+
+
+def heading(request: Request) -> str:
+    if request.status == "pending" and request.question is not None:
+        return ":question: *Question*"
+    return _HEADINGS[request.cause if request.status == "denied" and request.cause else request.status]
+
+
+def title(request: Request) -> str:
+    """One line of mrkdwn that names a request."""
+    return f"*{request.code}* {inline(request.question or request.summary.strip() or request.tool, 80)}"
+
+
+def answerers(request: Request) -> list[str]:
+    terms = request.terms
+    own = [request.requester] if request.question is not None and request.from_turn and request.requester else []
+    if own and not terms.chosen:
+        return own
+    barred = {*terms.exclude, None if terms.self_approval or request.question else request.requester}
+    named = (*terms.approvers, *(terms.escalate_to if request.escalated else ()))
+    return own + [id for id in named if id not in barred]
+
+
+def attachment(request: Request) -> tuple[str, str] | None:
+    """The name and content of the file that goes before the card, when the action does not fit on it."""
+    if _fitting(request):
+        return None
+    return _file_name(request), "\n\n".join(filter(None, (_prose(request), _call(request)))) + "\n"
+
+
+def action_blocks(request: Request) -> list[Json]:
+    if fitting := _fitting(request):
+        prose, call = fitting
+        return ([literal(prose)] if prose.strip() else []) + ([literal(call, "preformatted")] if call else [])
+    opening = shown(request.question or request.summary.strip() or request.tool, 300)
+    notice = f":paperclip: Too long for a card. *Read all of it in the file {_file_name(request)}*, posted just before."
+    return [literal(opening if opening.strip() else "…"), section(notice)]
+
+
+def buttons(request: Request) -> Json:
+    if request.question is None:
+        elements = [button("Approve", YES, request.id, "primary"), button("Deny", NO, request.id, "danger")]
+    else:
+        labels = [_label(choice) for choice in request.choices]
+        elements = [button(label, f"{CHOICE}{number}", request.id) for number, label in enumerate(labels)]
+        elements.append(button("Decline to answer", NO, request.id, "danger"))
+    return {"type": "actions", "elements": elements}
+
+
+def _label(choice: str) -> str:
+    return next(label for limit in (75, 40, 15) if len(label := escape(shown(choice, limit))) <= 75)
+
+
+def _file_name(request: Request) -> str:
+    return f"{request.code}.txt"
+
+
+def _fitting(request: Request) -> tuple[str, str] | None:
+    if len(request.args_json) > _ROOM:
+        return None
+    texts = _prose(request), _call(request)
+    return texts if len(json.dumps([texts, request.choices])) <= _ROOM else None
+
+
+def _prose(request: Request) -> str:
+    choices = "\n".join(f"• {choice}" for choice in request.choices)
+    return shown("\n".join(filter(None, (request.question, choices, request.summary))))
+
+
+def _call(request: Request) -> str:
+    """The tool and every argument, laid out so that no value can pass for another argument."""
+    args = mask_args(request.args)
+    if request.question is not None and not args:
+        return ""
+    lines = [mask(request.tool)]
+    for name, value in args.items():
+        label = name if name.isidentifier() and name.isascii() else _json(name)
+        if isinstance(value, str) and any(special in value for special in '\n"\\'):
+            # Scripts are easier to check as they are than behind a second layer of escapes.
+            lines += [f"  {label}:", *(f"    │ {line}" for line in value.split("\n"))]
+        else:
+            compact = _json(value)
+            spread = 80 < len(compact) <= _ROOM
+            lines.append(f"  {label}: " + (_json(value, indent=2).replace("\n", "\n  ") if spread else compact))
+    return reveal("\n".join(lines))
+
+
+def _json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent)
+
+
+def _asker(request: Request) -> str:
+    through = f" through {inline(request.client, 40)}" if request.client else ""
+    who = f" by {mention(request.requester)}" if request.requester else ""
+    return f"  ·  asked{who}{through}" if who or through else ""
+
+
+def _terms(request: Request) -> str:
+    terms = request.terms
+    lines = [f"*Who may answer:* {mentions(answerers(request))}"]
+    if barred := (
+        *terms.exclude,
+        *([request.requester] if request.requester and not terms.self_approval else ()),
+    ):
+        lines[0] += f" (not {mentions(barred)})" if request.question is None else ""
+    if terms.quorum > 1:
+        voters = f": {mentions(vote.by for vote in request.votes)}" if request.votes else ""
+        lines.append(f"*Approvals:* {len(request.votes)} of {terms.quorum}{voters}")
+    lines.append(f"*Expires:* {when(request.expires_at) if request.expires_at else 'never'}")
+    return "\n".join(lines)
+
+
+def _how(request: Request) -> str:
+    code = request.code
+    if request.question is not None:
+        return f"Reply in this thread. If several requests are open, start with the code: `{code}: your answer`."
+    return f"Reply `yes` or `no` in this thread (`yes {code}` if several are open), or react :white_check_mark: or :x:"
+
+
+def outcome(request: Request) -> str:
+    """How a request stands, in a few words of mrkdwn with nobody's own text."""
+    if request.status == "pending":
+        return "is still waiting"
+    if request.cause == "person" and request.by:
+        people = [vote.by for vote in request.votes] if request.status == "approved" else [request.by]
+        return f"was {request.status} by {mentions(people)}"
+    return {
+        "rule": "was approved by an admin's rule",
+        "expired": "expired",
+        "cancelled": "was cancelled",
+    }.get(request.cause or "", "could not be delivered")
+
+
+def _outcome(request: Request) -> list[Json]:
+    assert request.closed_at
+    line = f"This request {outcome(request)}  ·  {when(request.closed_at)}"
+    if request.status == "denied" and request.question is None:
+        line += "\nNothing ran."
+    blocks = [section(line)]
+    if said := shown(request.answer or (request.reason if request.status == "denied" else "") or "", 500).strip():
+        blocks.append(literal(said, "quote"))
+    if request.run in RESULTS:
+        blocks.append(section(RESULTS[request.run]))
+        if detail := shown(request.detail or "", 500).strip():
+            blocks.append(literal(detail, "quote"))
+    return blocks

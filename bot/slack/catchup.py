@@ -1,0 +1,110 @@
+"""Reads a conversation back from Slack, and puts what was missed through the same filter as an event."""
+
+import logging
+from datetime import timedelta
+
+from sayso.bot.slack import payloads
+from sayso.bot.slack.inbox import Conversation
+from sayso.bot.slack.intake import Intake
+from sayso.bot.slack.web import Json, SlackError, Web
+from sayso.gate.deadlines import now
+from sayso.gate.errors import Unavailable
+from sayso.gate.incoming import moment
+from sayso.gate.request import Request
+from sayso.storage.store import SqlStore
+
+log = logging.getLogger("sayso")
+
+
+class CatchUp:
+    def __init__(self, web: Web, store: SqlStore, intake: Intake) -> None:
+        self._web, self._store, self._intake = web, store, intake
+
+    async def read(self, conversation: Conversation, requests: list[Request]) -> bool:
+        channel, whole_dm = conversation[0], conversation[1] is None
+        posted = [each for each in requests if each.card]
+        try:
+            found: dict[str, Json] = {}
+            for thread in dict.fromkeys(each.thread for each in posted):
+                found |= await self._since(channel, thread, [each for each in posted if each.thread == thread])
+            if whole_dm and posted:
+                found |= await self._since(channel, None, posted)
+            for request in posted:
+                await self._card(request, found)
+            oldest = min((moment(each.card) for each in posted if each.card), default=now())
+            newer = sorted(
+                (each for each in found.values() if moment(each["ts"]) > oldest),
+                key=lambda each: moment(each["ts"]),
+            )
+            for start in range(0, len(newer), 500):
+                batch = {f"{channel}:{each['ts']}": each for each in newer[start : start + 500]}
+                seen = await self._store.threads.seen(list(batch))
+                for key, message in batch.items():
+                    if key not in seen:
+                        await self._intake.message(channel, message)
+        except Unavailable as error:
+            log.warning("Could not catch up in channel %s: %s", channel, error)
+            return False
+        except (LookupError, TypeError, ArithmeticError):
+            log.exception("Slack's copy of a thread in channel %s has an unexpected shape", channel)
+            return False
+        return True
+
+    async def _since(self, channel: str, thread: str | None, requests: list[Request]) -> dict[str, Json]:
+        method = "conversations.replies" if thread else "conversations.history"
+        oldest = min((each.card for each in requests if each.card), key=moment)
+        try:
+            messages = await self._web.pages(
+                method,
+                "messages",
+                channel=channel,
+                ts=thread,
+                oldest=oldest,
+                inclusive=True,
+                include_all_metadata=True,
+                throttled_s=self._web.limits.last_look_s,
+            )
+        except SlackError as error:
+            if error.code != "thread_not_found":
+                raise
+            return {}
+        if thread and messages and messages[0]["ts"] == thread:
+            await self._intake.root(channel, messages[0])
+        return {each["ts"]: each for each in messages if each.get("subtype") != "tombstone"}
+
+    async def _card(self, request: Request, found: dict[str, Json]) -> None:
+        """Reactions, deletions and edits leave no message behind, only a difference."""
+        assert request.channel
+        assert request.card
+        if request.status != "pending":
+            return
+        channel, card, noticed = request.channel, found.get(request.card), f"{now().timestamp():.6f}"
+        if card is None:
+            await self._intake.keep(
+                payloads.retraction(channel, {"ts": request.card, "thread_ts": request.thread}, noticed)
+            )
+            return
+        # Slack does not say when a reaction was added. So a no is taken to be the first thing that
+        # happened, and a yes the last, which is in time only if the deadline is still ahead.
+        first = f"{(moment(request.card) + timedelta(microseconds=1)).timestamp():.6f}"
+        reactions = {(each["name"], user) for each in card.get("reactions", ()) for user in each["users"]}
+        for vote in request.votes:
+            ts = (vote.message or "").removeprefix(f"{channel}:")
+            if vote.via == "reaction" and ("white_check_mark", vote.by) not in reactions:
+                await self._react(request, "reaction_removed", "white_check_mark", vote.by, vote.at.timestamp())
+            elif vote.via == "typed" and (ts not in found or "edited" in found[ts]) and not channel.startswith("D"):
+                gone = {"ts": ts, "thread_ts": request.thread, "user": vote.by}
+                await self._intake.keep(payloads.retraction(channel, gone, ts))
+        voters = {vote.by for vote in request.votes}
+        for name, user in sorted(reactions):
+            verdict = payloads.reaction_verdict(name)
+            if verdict is None or await self._store.threads.seen_any(f"{channel}:{request.card}:{user}:+{name}:"):
+                continue
+            if verdict == "no":
+                await self._react(request, "reaction_added", name, user, float(first))
+            elif user not in voters and not request.overdue(now()):
+                await self._react(request, "reaction_added", name, user, float(noticed))
+
+    async def _react(self, request: Request, kind: str, name: str, user: str, at: float) -> None:
+        item = {"type": "message", "channel": request.channel, "ts": request.card}
+        await self._intake.event({"type": kind, "reaction": name, "user": user, "item": item, "event_ts": f"{at:.6f}"})

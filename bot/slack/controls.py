@@ -1,0 +1,106 @@
+"""`stop`, `pause`, `resume`, `status` and `extend`."""
+
+import asyncio
+from datetime import datetime
+
+from sayso.bot.slack.cards import title
+from sayso.bot.slack.lines import listed, standing
+from sayso.bot.slack.markup import mention
+from sayso.bot.turns.queue import Queue
+from sayso.bot.turns.runner import Runner
+from sayso.bot.turns.turn import Turn
+from sayso.gate.durations import parse_duration
+from sayso.gate.errors import Refused
+from sayso.gate.gate import Gate
+from sayso.gate.incoming import Incoming
+from sayso.gate.policy import DEFAULTS, applying
+from sayso.gate.request import Request
+from sayso.gate.router import Control
+
+
+class Controls:
+    def __init__(self, gate: Gate, runner: Runner, queue: Queue) -> None:
+        self._gate, self._runner, self._queue = gate, runner, queue
+
+    def busy_since(self, message: Incoming) -> datetime | None:
+        """When the oldest turn or queued action that this message could control began."""
+        starts = [turn.since for turn in self._turns(message)] + [each.created_at for each in self._queued(message)]
+        return min(starts, default=None)
+
+    async def apply(self, message: Incoming, control: Control) -> list[str]:
+        """Does it, if this person may, and returns what to tell them."""
+        turns = [turn for turn in self._turns(message) if turn.since < message.at]
+        requests = list({each.id: each for each in (*control.requests, *self._queued(message))}.values())
+        if control.word == "status":
+            return [_status(turns, requests)]
+        if control.word == "extend":
+            return [await self._extend(message, control)]
+        mine = [each for each in requests if await self._may_stop(message, each)]
+        steered = [turn for turn in turns if await self._may_steer(message, turn, mine)]
+        if not steered and (turns or control.word == "stop") and not (mine and control.word == "stop"):
+            return [f"Only the person who asked, or an approver, can {control.word} this."]
+        if control.word == "stop":
+            return [await self._stop(message, steered, mine)]
+        if not steered:
+            return [f"No turn is running here, so there is nothing to {control.word}."]
+        pausing = control.word == "pause"
+        if not any([turn.set_paused(pausing) for turn in steered]):  # noqa: C419 (each must be told)
+            return ["It is already paused." if pausing else "It is not paused."]
+        return ["Paused at the next step. Deadlines keep running. Say `resume` to go on." if pausing else "Resumed."]
+
+    def _turns(self, message: Incoming) -> list[Turn]:
+        return self._runner.turns(message.channel, _scope(message))
+
+    def _queued(self, message: Incoming) -> list[Request]:
+        return [each for each in self._queue.waiting(message.channel, _scope(message)) if each.created_at < message.at]
+
+    async def _may_stop(self, message: Incoming, request: Request) -> bool:
+        return (await self._gate.directory.standing(message.user, request)).against_vote(request, "no") is None
+
+    async def _may_steer(self, message: Incoming, turn: Turn, mine: list[Request]) -> bool:
+        people = self._gate.directory
+        if message.user == turn.user or (await people.person(message.user)).admin:
+            return True
+        if any(turn.owns(request) for request in mine):
+            return True
+        approvers = (DEFAULTS | applying(self._gate.rules, turn.channel, None))["approvers"]
+        return message.user in await people.everyone(approvers.people)
+
+    async def _stop(self, message: Incoming, turns: list[Turn], requests: list[Request]) -> str:
+        reason = f"Stopped by {(await self._gate.directory.person(message.user)).name}."
+        for turn in turns:
+            turn.stop(reason)
+        # Together, or ending one queued action would let the next one start.
+        closed = await asyncio.gather(*(self._gate.cancel(each.id, reason) for each in requests))
+        running = [f"{title(each)} had already started." for each in closed if each.run == "started"]
+        cancelled = [
+            f"{title(each)} will not run." for each in closed if each.status == "denied" or each.run == "unused"
+        ]
+        return "Stopped." + listed(cancelled + running)
+
+    async def _extend(self, message: Incoming, control: Control) -> str:
+        example = f"`extend 30m {control.requests[0].code}`" if control.requests else ""
+        if not control.requests:
+            return "No request is waiting here, so there is nothing to extend."
+        if len(control.requests) > 1 or not control.length:
+            return f"Say how long and which, as in {example}:{listed([title(each) for each in control.requests])}"
+        try:
+            seconds = parse_duration(control.length)
+        except Refused:
+            return f"Give a time with its unit, of up to 30 days, as in {example}."
+        id = control.requests[0].id
+        result = await self._gate.extend(id, seconds, by=message.user, at=message.at, message=message.key)
+        request = await self._gate.get(id)
+        if result == "forbidden":
+            return f"Only an approver can extend {title(request)}."
+        return f"Extended: {standing(request)}" if result == "ok" else f"That changed nothing: {standing(request)}"
+
+
+def _scope(message: Incoming) -> str | None:
+    return None if message.direct and message.top_level else message.thread
+
+
+def _status(turns: list[Turn], requests: list[Request]) -> str:
+    about_turns = [f"The turn for {mention(turn.user)} is {turn.state}." for turn in turns]
+    about_requests = [standing(each) + (" It is running." if each.run == "started" else "") for each in requests]
+    return " ".join(about_turns or ["No turn is running here."]) + listed(about_requests)

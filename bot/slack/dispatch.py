@@ -1,0 +1,162 @@
+"""Acts on one stored message: gathers its scene, asks the router, and does what it says."""
+
+from sayso.bot.slack import lines
+from sayso.bot.slack.cards import title
+from sayso.bot.slack.controls import Controls
+from sayso.bot.slack.huddles import Huddles
+from sayso.bot.turns.runner import Runner
+from sayso.gate.events import Event
+from sayso.gate.gate import Gate
+from sayso.gate.incoming import Incoming, moment
+from sayso.gate.replies import Reading, read
+from sayso.gate.request import Request
+from sayso.gate.router import Control, Decide, Scene, Tell, ToAgent, route
+from sayso.storage import threads
+from sayso.storage.store import SqlStore
+
+
+class Dispatch:
+    def __init__(self, store: SqlStore, gate: Gate, huddles: Huddles, runner: Runner, controls: Controls) -> None:
+        self._store, self._gate, self._huddles = store, gate, huddles
+        self._runner, self._controls = runner, controls
+
+    async def act(self, message: Incoming) -> None:
+        """Safe to repeat: the inbox row closes only when everything has been done."""
+        if message.kind == "retraction":
+            notices = await self._retract(message)
+        elif message.kind in ("button", "reaction"):
+            notices = await self._press(message)
+        else:
+            reading, notices = read(message.text), []
+            for action in route(message, reading, await self._scene(message, reading)):
+                match action:
+                    case Decide():
+                        notices += await self._decide(message, action)
+                    case Tell():
+                        notices.append(_tell(message, action))
+                    case Control():
+                        notices += [_line(message, text) for text in await self._controls.apply(message, action)]
+                    case ToAgent():
+                        if notices:
+                            await self._store.log.append(notices)
+                        if not (refusal := self._runner.deliver(message, action.late_for)):
+                            return  # the turn that takes it closes the row
+                        notices = [_line(message, refusal)]
+        await self._store.log.append(notices, [threads.close(message)])
+
+    async def _scene(self, message: Incoming, reading: Reading) -> Scene:
+        channel, thread = message.channel, message.thread
+        person = await self._gate.directory.person(message.user)
+        if message.maybe_huddle:
+            await self._huddles.confirm(channel, thread)
+        # In a DM, an answer outside any card's thread may be for the one request that is live there.
+        wide = message.direct and not self._gate.has_pending(channel=channel, thread=thread)
+        if wide and not message.top_level and reading.verdict:
+            wide = not (await self._store.threads.past(channel, thread))[1]
+        scope = None if wide else thread
+        # The live ones first: a request that closes meanwhile is then in one list or the other.
+        live = self._gate.pending(channel=channel, thread=scope)
+        if message.meeting:
+            stored = await self._store.in_meeting(message.meeting)
+            live = [each for each in stored if each.status == "pending" and each.meeting_ended_at is None]
+            found = [each for each in stored if not each.meeting_ended_at or message.at < each.meeting_ended_at]
+        elif reading.kind == "other" and not live:
+            found = []
+        else:
+            named = await self._store.with_codes(channel, thread, reading.codes)
+            found = [*live, *named, *await self._store.lately_closed(channel, scope)]
+        requests = tuple(request for _, request in sorted({each.id: each for each in found}.items()))
+        pending = [
+            each for each in requests if each.status == "pending" and each.card and moment(each.card) < message.at
+        ]
+        since = min((moment(each.card) for each in pending if each.card), default=message.at)
+        marks = await self._store.threads.marks(channel, None if message.direct else thread, since, message.at)
+        objection = None
+        if len(pending) == 1 and not person.bot:
+            standing = await self._gate.directory.standing(message.user, pending[0])
+            objection = standing.against_vote(pending[0], "yes")
+        return Scene(
+            person=person,
+            requests=requests,
+            marks=tuple(marks),
+            turn_since=self._controls.busy_since(message),
+            objection=objection,
+            huddle=self._huddles.at(channel, thread) is not None,
+            has_agent=self._runner.has_agent,
+        )
+
+    async def _decide(self, message: Incoming, decide: Decide) -> list[Event]:
+        assert message.kind != "retraction"
+        result = await self._gate.decide(
+            decide.request.id,
+            decide.verdict,
+            by=message.user,
+            reason=decide.reason,
+            answer=decide.answer,
+            via=message.kind,
+            at=message.at,
+            message=message.source,
+            objection=decide.objection,
+        )
+        if result in ("ok", "counted"):
+            return []  # the card shows it
+        request = await self._gate.get(decide.request.id)
+        if result == "forbidden":
+            standing = await self._gate.directory.standing(message.user, request)
+            why = decide.objection or standing.against_vote(request, decide.verdict) or "you may not answer it"
+            return [_line(message, f"That does not count for {title(request)}: {why}.")]
+        repeat = any((vote.by, vote.verdict) == (message.user, decide.verdict) for vote in request.votes)
+        if repeat and message.kind in ("button", "reaction"):
+            return []  # a double click
+        return [_tell(message, Tell("late" if request.unanswered else "status", (request,)))]
+
+    async def _press(self, message: Incoming) -> list[Event]:
+        """A button or a reaction names its card's request."""
+        assert message.verdict
+        request = await self._named_by(message)
+        if request is None or (await self._gate.directory.person(message.user)).bot:
+            return []
+        if message.kind == "reaction":
+            if request.question is not None and message.verdict == "yes":
+                return [_tell(message, Tell("which", (request,)))] if request.status == "pending" else []
+            marks = await self._store.threads.marks(message.channel, request.thread, message.at, message.at)
+            if (
+                any((mark.kind, mark.about) == ("retracted", message.source) for mark in marks)
+                and message.verdict == "yes"
+            ):
+                return []
+            if request.cause in ("person", "rule"):
+                return []  # people tick what is done
+        elif request.card is None and message.ts:  # a card that Sayso never learnt of: now it can be redrawn
+            await self._gate.place(
+                request.id, channel=message.channel, thread=message.thread, card=message.ts, drawn=None
+            )
+        return await self._decide(message, Decide(request, message.verdict, answer=message.text or None))
+
+    async def _named_by(self, message: Incoming) -> Request | None:
+        if message.request:
+            return await self._gate.get(message.request)
+        return await self._store.request_with_card(message.channel, message.ts)
+
+    async def _retract(self, message: Incoming) -> list[Event]:
+        assert message.retracts
+        card = await self._named_by(message)
+        if card and card.status == "pending" and message.verdict is None:
+            await self._gate.undeliverable(card.id, "Its card was deleted. Ask again.")
+            text = f"The card for {title(card)} was deleted, so the request is closed and nothing ran."
+            return [lines.line(message.channel, message.thread, text, to=card.requester)]
+        if message.verdict != "no":
+            for request in self._gate.pending(
+                channel=message.channel, thread=None if message.direct else message.thread
+            ):
+                await self._gate.withdraw(request.id, by=message.user, message=message.retracts)
+        return []
+
+
+def _line(message: Incoming, text: str, naming: Request | None = None) -> Event:
+    return lines.line(message.channel, message.thread, text, to=message.user, naming=naming)
+
+
+def _tell(message: Incoming, tell: Tell) -> Event:
+    names_one = tell.topic in ("which", "hint") and len(tell.requests) == 1
+    return _line(message, lines.telling(tell), tell.requests[0] if names_one else None)

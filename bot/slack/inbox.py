@@ -1,0 +1,196 @@
+"""Works through stored messages: each conversation in the order of typing, and conversations side by side."""
+
+import asyncio
+import heapq
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from sayso.bot.limits import Limits
+from sayso.bot.slack import lines
+from sayso.bot.slack.delivery import Delivery
+from sayso.bot.slack.places import is_direct
+from sayso.gate.deadlines import now
+from sayso.gate.errors import StoreError, Unavailable
+from sayso.gate.events import Event
+from sayso.gate.gate import Gate
+from sayso.gate.incoming import Incoming
+from sayso.gate.request import Request
+from sayso.gate.tasks import Lanes, Tasks, backoff
+from sayso.storage import threads
+from sayso.storage.store import SqlStore
+
+log = logging.getLogger("sayso")
+
+# A channel and a thread, or a whole DM, where an answer may stand outside its card's thread.
+Conversation = tuple[str, str | None]
+Act = Callable[[Incoming], Awaitable[None]]
+# Reads what was said since these requests' cards into the inbox, and says whether it could.
+Read = Callable[[Conversation, list[Request]], Awaitable[bool]]
+
+
+def conversation(channel: str, thread: str | None) -> Conversation:
+    return channel, None if is_direct(channel) else thread
+
+
+@dataclass(slots=True)
+class _Lane:
+    messages: list[tuple[datetime, str, Incoming]] = field(default_factory=list)
+    looks: list[asyncio.Future[bool]] = field(default_factory=list)
+    read_at: datetime | None = None
+    could_read: bool = True
+
+
+class Inbox:
+    def __init__(self, store: SqlStore, gate: Gate, delivery: Delivery, limits: Limits, *, reads_first: bool) -> None:
+        self._store, self._gate, self._delivery, self._limits = store, gate, delivery, limits
+        self._reads_first = reads_first  # a host app hides the bot's own messages, which can make a yes doubtful
+        self._lanes: dict[Conversation, _Lane] = {}
+        self._stale: dict[Conversation, list[Request]] = {}  # with closed requests whose threads also need reading
+        self._open = 0
+        self._hurried = 0
+        self._workers: Lanes[Conversation] = Lanes(self._work)
+        self._sweeper: asyncio.Task[None] | None = None
+        self._tasks = Tasks()
+
+    def __len__(self) -> int:
+        return self._open
+
+    async def start(self, act: Act, read: Read, just_cancelled: list[Request]) -> None:
+        self._act, self._read = act, read
+        left_open = await self._store.threads.open_messages()
+        self.catch_up(just_cancelled)
+        for message in left_open:
+            self.add(message)
+
+    async def close(self) -> None:
+        await self._tasks.close()
+        await self._workers.close()
+
+    @property
+    def idle(self) -> bool:
+        return not (self._lanes or self._stale)
+
+    def check_room(self) -> None:
+        if self._open >= self._limits.open_messages:
+            raise Unavailable("The inbox is full.")
+
+    def add(self, message: Incoming) -> None:
+        self._open += 1
+        heapq.heappush(self._lane(message.channel, message.thread).messages, (message.at, message.key, message))
+
+    def busy(self, message: Incoming) -> bool:
+        lane = self._lanes.get(conversation(message.channel, message.thread))
+        return bool(lane and lane.messages)
+
+    def hear(self, event: Event) -> None:
+        if event.kind == "placed" and event.detail and event.channel:  # it has been up for some time, unrouted
+            self._stale.setdefault(conversation(event.channel, event.thread), [])
+            self._lane(event.channel, event.thread)
+
+    def catch_up(self, also: list[Request] | None = None) -> None:
+        """Events may have been missed: read each waiting thread before anything newer acts in it."""
+        never = datetime.max.replace(tzinfo=now().tzinfo)
+        for request in [
+            *sorted(self._gate.pending(), key=lambda each: each.expires_at or never),
+            *(also or ()),
+        ]:
+            if request.channel and request.card:
+                extra = self._stale.setdefault(conversation(request.channel, request.thread), [])
+                extra += [request] if request.status != "pending" else []
+        if self._sweeper:
+            self._sweeper.cancel()
+        self._sweeper = self._tasks.spawn(self._sweep(list(self._stale)))
+
+    async def last_look(self, request: Request, noticed: float) -> bool:
+        """Apply unseen answers before a request expires. False if its thread could not be read in time."""
+        if request.channel is None:
+            return True
+        self._hurried += 1
+        try:
+            async with asyncio.timeout_at(noticed + self._limits.last_look_s):
+                await self._delivery.settled(request.channel, request.thread)
+                request = await self._gate.get(request.id)
+                return request.card is None or await self._look(request.channel or "", request.thread)
+        except TimeoutError:
+            return False
+        finally:
+            self._hurried -= 1
+
+    async def _sweep(self, waiting: list[Conversation]) -> None:
+        for pause in backoff(self._limits.answer_s, first_s=self._limits.first_retry_s * 4):
+            failed = []
+            for each in waiting:
+                for wait in backoff(self._limits.last_look_s, first_s=0.05, longest_s=0.5):
+                    if not self._hurried:  # a deadline has first call on Slack's rate limit
+                        break
+                    await asyncio.sleep(wait)
+                if each in self._stale and not await self._look(*each):
+                    failed.append(each)
+            if not (waiting := failed):
+                return
+            await asyncio.sleep(pause)
+            self._stale.update((each, self._stale.get(each, [])) for each in waiting)
+
+    def _look(self, channel: str, thread: str | None) -> asyncio.Future[bool]:
+        self._stale.setdefault(conversation(channel, thread), [])
+        self._lane(channel, thread).looks.append(look := asyncio.get_running_loop().create_future())
+        return look
+
+    def _lane(self, channel: str, thread: str | None) -> _Lane:
+        self._workers.kick(key := conversation(channel, thread))
+        return self._lanes.setdefault(key, _Lane())
+
+    async def _work(self, key: Conversation) -> None:
+        lane = self._lanes.get(key)
+        if lane is None:
+            return
+        channel, thread = key
+        while lane.messages or key in self._stale:
+            await self._delivery.settled(channel, thread)
+            if key in self._stale or self._must_read(key, lane):
+                requests = [*self._stale.pop(key, ()), *self._gate.pending(channel=channel, thread=thread)]
+                lane.read_at = now()
+                lane.could_read = await self._read(key, requests)
+            if lane.messages and key not in self._stale and not self._must_read(key, lane):
+                entry = lane.messages[0]
+                await self._settle(key, entry[2], thread_read=lane.could_read)
+                lane.messages.remove(entry)
+                heapq.heapify(lane.messages)
+                self._open -= 1
+        del self._lanes[key]
+        for look in lane.looks:
+            if not look.done():
+                look.set_result(lane.could_read)
+
+    def _must_read(self, key: Conversation, lane: _Lane) -> bool:
+        """A message from after a deadline brings on the expiry, and with it the last look."""
+        if not lane.messages or lane.read_at:
+            return False
+        message = lane.messages[0][2]
+        here = self._gate.pending(channel=key[0], thread=key[1])
+        return any(each.overdue(message.at) for each in here) or (self._reads_first and message.kind == "typed")
+
+    async def _settle(self, key: Conversation, message: Incoming, *, thread_read: bool) -> None:
+        pauses = backoff(self._limits.answer_s, first_s=self._limits.first_retry_s)
+        while True:
+            try:
+                for request in self._gate.pending(channel=key[0], thread=key[1]):
+                    if request.overdue(message.at):
+                        await self._gate.expire(request.id, thread_read=thread_read, at=message.at)
+                return await self._act(message)
+            except Unavailable as error:
+                if (pause := next(pauses, None)) is not None:
+                    log.warning("Message %s is waiting: %s", message.key, error)
+                    await asyncio.sleep(pause)
+                    continue
+                excuse = "I could not check that with Slack or my database, so it changed nothing. Send it again."
+            except Exception:
+                log.exception("Message %s could not be handled", message.key)
+                excuse = "Something went wrong with that, and the server's log says what. Please check the card."
+            try:
+                notice = lines.line(message.channel, message.thread, excuse, to=message.user)
+                return await self._store.log.append([notice], [threads.close(message)])
+            except StoreError as error:
+                return log.error("Message %s stays open until the next start: %s", message.key, error)

@@ -1,0 +1,126 @@
+"""What the bot says in a thread, other than cards."""
+
+from collections.abc import Sequence
+from xml.sax.saxutils import escape
+
+from sayso.bot.slack.cards import RESULTS, answerers, outcome, title
+from sayso.bot.slack.markup import inline, literal, markdown_parts, mention, mentions, section, shown, when
+from sayso.bot.slack.web import Json
+from sayso.gate.deadlines import now
+from sayso.gate.events import Event
+from sayso.gate.request import Request
+from sayso.gate.router import Tell
+
+_LISTED = 8
+
+
+def line(channel: str, thread: str, text: str, *, to: str | None = None, naming: Request | None = None) -> Event:
+    """A notice in mrkdwn. `naming` the one live request `to` someone lets their next yes count."""
+    return Event(
+        at=now(),
+        kind="notice",
+        topic="line",
+        channel=channel,
+        thread=thread,
+        by=to,
+        request=naming.id if naming else None,
+        detail=f"{mention(to)} {text}" if to else text,
+        unsent=True,
+    )
+
+
+def speech(channel: str, thread: str, markdown: str) -> list[Event]:
+    """The agent's own words."""
+    return [
+        Event(at=now(), kind="notice", topic="agent", channel=channel, thread=thread, detail=part, unsent=True)
+        for part in markdown_parts(markdown)
+    ]
+
+
+def listed(lines: Sequence[str]) -> str:
+    more = [f"and {len(lines) - _LISTED} more"] if len(lines) > _LISTED else []
+    return "".join(f"\n• {each}" for each in (*lines[:_LISTED], *more))
+
+
+def standing(request: Request) -> str:
+    if request.status != "pending":
+        return f"{title(request)} {outcome(request)}."
+    votes = f", with {len(request.votes)} of {request.terms.quorum} approvals" if request.terms.quorum > 1 else ""
+    return f"{title(request)} is waiting{votes}" + (
+        f" until {when(request.expires_at)}." if request.expires_at else "."
+    )
+
+
+def telling(tell: Tell) -> str:
+    requests = tell.requests
+    code = requests[0].code if requests else ""
+    several = listed([title(each) for each in requests])
+    match tell.topic:
+        case "status" if len(requests) == 1:
+            return f"That changed nothing: {standing(requests[0])}"
+        case "status":
+            return "That changed nothing:" + listed([standing(each) for each in requests])
+        case "late":
+            return f"That came too late: {title(requests[0])} {outcome(requests[0])}, and nothing ran."
+        case "unknown":
+            waiting = f" Waiting here:{several}" if requests else " Reply in the thread of its card."
+            return f"I know no request {tell.detail[:200]} in this thread.{waiting}"
+        case "which" | "hint" if len(requests) > 1:
+            return f"Nothing is decided yet. Say which, as in `yes {code}` or `no {code}`:{several}"
+        case "which" | "hint" | "edited" if requests[0].question is not None:
+            return f"{title(requests[0])} is a question. Reply `{code}: your answer`."
+        case "which":
+            return f"Nothing is decided yet. Do you mean {title(requests[0])}? Reply `yes` or `no` again."
+        case "hint":
+            return f"{title(requests[0])} is still waiting. Reply with just `yes`, or `no` and a reason after a comma."
+        case "edited":
+            return f"An edited or deleted message never approves. Reply `yes {code}` in a new one."
+        case "choose":
+            return f"*{code}* takes one of these answers:{listed([inline(each, 75) for each in requests[0].choices])}"
+        case "barred":
+            return f"I can't act on that: {tell.detail}."
+        case _:
+            return "Nothing is waiting for an answer here, and no agent is set up to take requests."
+
+
+def notice(event: Event, requests: Sequence[Request]) -> Json:
+    """The `text` and `blocks` for a notice. An expiry may cover several requests."""
+    if event.topic == "agent":
+        markdown = event.detail or ""
+        return {"text": escape(markdown), "blocks": [{"type": "markdown", "text": markdown}]}
+    text = (event.detail or "") if event.topic == "line" else _announcement(event.topic, requests)
+    blocks = [section(part) for part in _within_limit(text)]
+    if event.topic == "result" and (detail := shown(requests[0].detail or "", 1500).strip()):
+        return {"text": result(requests[0]), "blocks": [*blocks, literal(detail, "preformatted")]}
+    return {"text": text, "blocks": blocks}
+
+
+def result(request: Request) -> str:
+    return _announcement("result", [request]) + (f" {inline(request.detail, 1500)}" if request.detail else "")
+
+
+def _within_limit(text: str) -> list[str]:
+    return [text] if len(text) <= 3000 else [each[:3000] for each in text.split("\n") if each.strip()][:50]
+
+
+def _announcement(topic: str | None, requests: Sequence[Request]) -> str:
+    first = requests[0]
+    askers = mentions(each.requester for each in requests if each.requester)
+    match topic:
+        case "expiry":
+            unread = any("could not be read" in (each.reason or "") for each in requests)
+            caveat = " I could not read this thread for a last check, so I may have missed an answer." if unread else ""
+            if len(requests) == 1:
+                return f":hourglass: {title(first)} expired, so nothing ran.{caveat} {askers}".strip()
+            summary = f":hourglass: {len(requests)} requests expired, so none ran.{caveat} {askers}".strip()
+            return summary + listed([title(each) for each in requests])
+        case "cancellation":
+            why = escape(shown(first.reason or "", 300))
+            return f"{title(first)} was cancelled, and nothing ran. {why} {askers}".strip()
+        case "reminder":
+            voted = {vote.by for vote in first.votes}
+            return f":bell: {mentions(id for id in answerers(first) if id not in voted)} {standing(first)}"
+        case "escalation":
+            return f":rotating_light: {mentions(first.terms.escalate_to)} may now answer too: {standing(first)}"
+        case _:
+            return f"{title(first)}: {RESULTS.get(first.run or 'unused')}"

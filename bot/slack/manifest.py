@@ -1,0 +1,71 @@
+"""The Slack app's manifest, made from what the code uses. `manifest.yml` is a copy that a test keeps in step."""
+
+from typing import Any
+
+_HISTORY = ("channels:history", "groups:history", "im:history", "mpim:history")
+_READ = ("channels:read", "groups:read")
+
+METHOD_SCOPES: dict[str, tuple[str, ...]] = {
+    "apps.connections.open": (),
+    "auth.test": (),
+    "chat.postMessage": ("chat:write",),
+    "chat.update": ("chat:write",),
+    "conversations.history": _HISTORY,
+    "conversations.info": _READ,
+    "conversations.list": _READ,
+    "conversations.open": ("im:write",),
+    "conversations.replies": _HISTORY,
+    "files.upload": ("files:write",),
+    "reactions.add": ("reactions:write",),
+    "usergroups.list": ("usergroups:read",),
+    "usergroups.users.list": ("usergroups:read",),
+    "users.info": ("users:read",),
+    "users.list": ("users:read",),
+    "users.lookupByEmail": ("users:read.email",),
+}
+EVENT_SCOPES: dict[str, tuple[str, ...]] = {
+    "app_mention": ("app_mentions:read",),
+    "channel_archive": ("channels:read",),
+    "channel_left": ("channels:read",),
+    "group_archive": ("groups:read",),
+    "group_left": ("groups:read",),
+    "message.channels": ("channels:history",),
+    "message.groups": ("groups:history",),
+    "message.im": ("im:history",),
+    "message.mpim": ("mpim:history",),
+    "reaction_added": ("reactions:read",),
+    "reaction_removed": ("reactions:read",),
+}
+SCOPES = sorted({"commands"}.union(*METHOD_SCOPES.values(), *EVENT_SCOPES.values()))
+
+
+def manifest() -> dict[str, Any]:
+    return {
+        "_metadata": {"major_version": 1},
+        "display_information": {
+            "name": "Sayso",
+            "description": "Asks a person before anything irreversible happens.",
+        },
+        "features": {
+            "bot_user": {"display_name": "sayso", "always_online": True},
+            "app_home": {
+                "home_tab_enabled": False,
+                "messages_tab_enabled": True,
+                "messages_tab_read_only_enabled": False,
+            },
+            "slash_commands": [
+                {
+                    "command": "/sayso",
+                    "description": "See and change the approval rules",
+                    "usage_hint": "rules | set timeout 30m | unset timeout | help",
+                    "should_escape": True,
+                }
+            ],
+        },
+        "oauth_config": {"scopes": {"bot": list(SCOPES)}},
+        "settings": {
+            "socket_mode_enabled": True,
+            "interactivity": {"is_enabled": True},
+            "event_subscriptions": {"bot_events": sorted(EVENT_SCOPES)},
+        },
+    }

@@ -1,0 +1,92 @@
+"""Slack's markup, and keeping other people's text from becoming any."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime
+from xml.sax.saxutils import escape
+
+import regex
+
+from sayso.bot.slack.web import Json
+from sayso.gate.masking import mask
+from sayso.gate.people import ADMINS
+
+# Whatever is unseen or reorders its neighbours, and the bracket that shows it. An emoji keeps its selector.
+_HIDDEN = regex.compile(
+    r"(?V1)(?!(?<=\p{Extended_Pictographic})\ufe0f)[[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800⟨]--[ \n\t]]"
+)
+_MOST_MENTIONS = 50
+_PART = 3500
+_FENCE = re.compile(r" {0,3}(`{3,20}|~{3,20})(\w{0,20})")
+
+
+def reveal(text: str) -> str:
+    return _HIDDEN.sub(lambda match: f"⟨U+{ord(match[0]):04X}⟩", text)
+
+
+def shown(text: str, limit: int | None = None) -> str:
+    """Someone's prose as it may be displayed: masked, with nothing invisible, and cut to `limit`."""
+    text = reveal(mask(text).replace("\r\n", "\n"))
+    return text if limit is None or len(text) <= limit else text[: limit - 1] + "…"
+
+
+def inline(text: str, limit: int = 200) -> str:
+    """Someone's text inside a line of mrkdwn. Marks cannot be escaped there, so it goes in a code span."""
+    return "`" + escape(shown(" ".join(text.split()), limit)).replace("`", "'") + "`"
+
+
+def mention(id: str) -> str:
+    if id == ADMINS:
+        return "the admins"
+    return f"<!subteam^{id}>" if id.startswith("S") else f"<@{id}>"
+
+
+def mentions(ids: Iterable[str]) -> str:
+    everyone = list(dict.fromkeys(ids))
+    more = f" and {len(everyone) - _MOST_MENTIONS} more" if len(everyone) > _MOST_MENTIONS else ""
+    return ", ".join(map(mention, everyone[:_MOST_MENTIONS])) + more
+
+
+def when(time: datetime) -> str:
+    """In the reader's own time zone."""
+    return f"<!date^{int(time.timestamp())}^{{date_short_pretty}} at {{time}}|{time:%Y-%m-%d %H:%M} UTC>"
+
+
+def mrkdwn(text: str) -> Json:
+    return {"type": "mrkdwn", "text": text, "verbatim": True}
+
+
+def section(text: str) -> Json:
+    return {"type": "section", "text": mrkdwn(text)}
+
+
+def context(text: str) -> Json:
+    return {"type": "context", "elements": [mrkdwn(text)]}
+
+
+def literal(text: str, style: str = "section") -> Json:
+    """A block in which nothing is markup. `style` is section, quote or preformatted."""
+    return {
+        "type": "rich_text",
+        "elements": [{"type": f"rich_text_{style}", "elements": [{"type": "text", "text": text}]}],
+    }
+
+
+def button(label: str, action: str, value: str, style: str | None = None) -> Json:
+    text = {"type": "plain_text", "text": label, "emoji": False}
+    return {"type": "button", "text": text, "action_id": action, "value": value} | ({"style": style} if style else {})
+
+
+def markdown_parts(text: str) -> list[str]:
+    """An agent's Markdown, unable to ping, in pieces that Slack accepts. Code fences survive the cuts."""
+    text = re.sub(r"<(?=!(?:channel|here|everyone|group|subteam)\b)", "<\u200b", mask(text), flags=re.IGNORECASE)
+    parts, part, fence = [], "", None
+    for line in text.encode(errors="replace").decode().splitlines(keepends=True):
+        for piece in re.findall(rf"(?s).{{1,{_PART}}}(?:(?<=\s)|\Z)|.{{{_PART}}}", line):
+            if len(part) + len(piece) > _PART and len(part) > 50:
+                parts.append(f"{part.rstrip()}\n{fence[1]}" if fence else part)
+                part = f"{fence[0]}\n" if fence else ""
+            part += piece
+        if (found := _FENCE.match(line)) and (fence is None or found[1].startswith(fence[1])):
+            fence = None if fence else found
+    return [part.strip("\n") for part in (*parts, part) if part.strip()]

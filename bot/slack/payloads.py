@@ -1,0 +1,103 @@
+"""Slack's payloads, in the one shape that the router reads."""
+
+import re
+
+from sayso.bot.slack.cards import CHOICE, NO, YES
+from sayso.bot.slack.places import is_direct
+from sayso.bot.slack.web import Json
+from sayso.gate import vocabulary
+from sayso.gate.incoming import Incoming, moment
+from sayso.gate.replies import plain
+from sayso.gate.request import Request, Verdict
+
+_REPLIES = {None, "thread_broadcast", "file_share", "me_message", "bot_message"}
+_FOOTER = re.compile(r"\s\*Sent using\*? <@\w{1,20}(?:\|[^<>]{0,80})?>\*?\s{0,3}\Z")
+_OPENING_MENTION = re.compile(r"\s{0,9}<(?:@|!subteam\^)(\w+)")
+
+
+def typed(channel: str, message: Json, bot: str) -> Incoming | None:
+    """A message as an event or a thread read gives it. None if it is nobody's remark."""
+    if message.get("subtype") not in _REPLIES or message.get("hidden"):
+        return None
+    text, footers = _FOOTER.subn("", message.get("text", "").encode(errors="replace").decode())
+    opening = _OPENING_MENTION.match(text)
+    ts = message["ts"]
+    return Incoming(
+        key=f"{channel}:{ts}",
+        kind="typed",
+        at=moment(ts),
+        user=message.get("user", ""),
+        channel=channel,
+        thread=message.get("thread_ts") or ts,
+        ts=ts,
+        text=plain(text, bot),
+        direct=is_direct(channel),
+        mention=f"<@{bot}>" in text or f"<@{bot}|" in text,
+        to_other=bool(opening and opening[1] != bot),
+        by_app=bool(footers or message.get("bot_id") or message.get("app_id")),
+        maybe_huddle=message.get("parent_user_id") == "USLACKBOT",
+    )
+
+
+def reaction_verdict(name: str) -> Verdict | None:
+    verdict = vocabulary.REACTIONS.get(name.partition("::")[0])
+    return "yes" if verdict == "yes" else "no" if verdict else None
+
+
+def reaction(event: Json, thread: str) -> Incoming:
+    channel, ts, user = event["item"]["channel"], event["item"]["ts"], event["user"]
+    added = event["type"] == "reaction_added"
+    return Incoming(
+        key=f"{channel}:{ts}:{user}:{'+' if added else '-'}{event['reaction']}:{event['event_ts']}",
+        kind="reaction" if added else "retraction",
+        at=moment(event["event_ts"]),
+        user=user,
+        channel=channel,
+        thread=thread,
+        ts=ts,
+        direct=is_direct(channel),
+        verdict=reaction_verdict(event["reaction"]),
+        retracts=None if added else f"{channel}:{ts}:{user}",
+    )
+
+
+def retraction(channel: str, message: Json, event_ts: str) -> Incoming:
+    """That `message` was edited or deleted."""
+    ts = message["ts"]
+    return Incoming(
+        key=f"{channel}:{ts}:retracted",
+        kind="retraction",
+        at=moment(event_ts),
+        user=message.get("user", ""),
+        channel=channel,
+        thread=message.get("thread_ts") or ts,
+        ts=ts,
+        direct=is_direct(channel),
+        retracts=f"{channel}:{ts}",
+    )
+
+
+def is_answer_button(action: Json) -> bool:
+    return action.get("action_id") in (YES, NO) or action.get("action_id", "").startswith(CHOICE)
+
+
+def click(body: Json, request: Request) -> Incoming:
+    action, user = body["actions"][0], body["user"]["id"]
+    container, message = body.get("container", {}), body.get("message", {})
+    card = container.get("message_ts") or request.card or ""
+    channel = request.channel or container["channel_id"]
+    number = action["action_id"].removeprefix(CHOICE)
+    choices = dict(enumerate(request.choices))
+    return Incoming(
+        key=f"click:{request.id}:{user}:{action['action_ts']}",
+        kind="button",
+        at=moment(action["action_ts"]),
+        user=user,
+        channel=channel,
+        thread=request.thread if request.card and request.thread else message.get("thread_ts") or card,
+        ts=card,
+        text=choices.get(int(number), "") if number.isdecimal() else "",
+        direct=is_direct(channel),
+        request=request.id,
+        verdict="no" if action["action_id"] == NO else "yes",
+    )

@@ -1,0 +1,134 @@
+"""Turns a caller's `channel`, `thread` and `meeting` into the place where the card goes."""
+
+import re
+
+from async_lru import alru_cache
+
+from sayso.bot.slack.huddles import Huddle, Huddles
+from sayso.bot.slack.web import SlackError, Web
+from sayso.gate.asking import Ask
+from sayso.gate.errors import Refused
+from sayso.gate.people import Directory, Place
+from sayso.storage.store import SqlStore
+
+_CHANNEL = re.compile(r"[CDG][A-Z0-9]{2,}")
+_CHANNEL_LINK = re.compile(r"<#([A-Z0-9]+)(?:\|[^<>]*)?>")
+_PERSON = re.compile(r"[UW][A-Z0-9]{2,}|.*@.*")
+_ROOM = re.compile(r"R[A-Z0-9]{2,}")
+_TS = re.compile(r"[0-9]{10}\.[0-9]{6}")
+
+
+def is_direct(channel: str) -> bool:
+    return channel.startswith("D")
+
+
+class NoSuchChannel(Refused):
+    pass
+
+
+class Places:
+    def __init__(self, web: Web, store: SqlStore, default_channel: str) -> None:
+        self.huddles = Huddles(web)
+        self._web, self._store, self._default = web, store, default_channel
+        self._ids = alru_cache(ttl=300)(self._fetch_ids)
+        self._dm = alru_cache(maxsize=10_000)(self._open_dm)
+
+    async def close(self) -> None:
+        for cache in (self._ids, self._dm):
+            await cache.cache_close()
+            cache.cache_clear()
+
+    async def find(self, ask: Ask, client: str | None, people: Directory) -> Place:
+        meeting = ask.meeting
+        named: str = ask.channel or self._default
+        try:
+            huddle = self.huddles.in_room(meeting) if meeting else None
+            if meeting and not huddle and (meeting.startswith(("#", "<#")) or await self._is_channel(meeting)):
+                huddle = await self.huddles.live_in(await self.channel_id(meeting, people))
+                named = ask.channel or meeting
+                meeting = None
+            if huddle and huddle.live:
+                return _in(huddle)
+            if not (named := named or (huddle.channel if huddle else "")):
+                raise Refused("Say where to ask: pass a `channel`, or set SAYSO_CHANNEL on the server.")
+            channel = await self.channel_id(named, people)
+            if meeting and not huddle and _ROOM.fullmatch(meeting):
+                await self.huddles.live_in(channel)
+                huddle = self.huddles.in_room(meeting)
+        except NoSuchChannel as error:
+            return Place(problem=str(error))
+        except SlackError as error:
+            if not error.final:
+                raise
+            return Place(problem=await self.cure(named, error))
+        if huddle:
+            meeting = None  # one that has ended is no meeting
+        here = huddle or (self.huddles.at(channel, ask.thread) if ask.thread else None)
+        if here and here.live and not meeting:
+            return _in(here)
+        if ask.thread is None or _TS.fullmatch(ask.thread):
+            return Place(channel, ask.thread, meeting=meeting)
+        return Place(channel, await self._store.named_thread(channel, ask.thread, client), ask.thread, meeting)
+
+    async def channel_id(self, name: str, people: Directory) -> str:
+        """From an id, a #name, or a person, which gives the bot's DM with them."""
+        name = _CHANNEL_LINK.sub(r"\1", name.strip())
+        if _CHANNEL.fullmatch(name):
+            return name
+        if _PERSON.fullmatch(name):
+            return await self._dm(await people.resolve(name))
+        bare = name.removeprefix("#")
+        if bare.casefold() not in await self._ids() and not _CHANNEL.fullmatch(bare):
+            self._ids.cache_clear()  # the bot may have been invited a moment ago
+        if id := (await self._ids()).get(bare.casefold(), _CHANNEL.fullmatch(bare) and bare):
+            return id
+        raise NoSuchChannel(
+            f"Slack shows no channel #{bare}. Check the name; if it is private, invite @{self._web.handle} to #{bare}."
+        )
+
+    async def existing(self, name: str, people: Directory) -> str:
+        """Like `channel_id`, but an id is checked too."""
+        channel = await self.channel_id(name, people)
+        if not await self._is_channel(channel):
+            raise NoSuchChannel(f"Slack shows no channel {name}. If it is private, invite @{self._web.handle} to it.")
+        return channel
+
+    async def name(self, channel: str) -> str:
+        try:
+            return "#" + str((await self._web.call("conversations.info", channel=channel))["channel"]["name"])
+        except (SlackError, KeyError):
+            return channel
+
+    async def cure(self, channel: str, error: SlackError) -> str:
+        """Why a card cannot go there, and what to do about it."""
+        name, bot = await self.name(channel), f"@{self._web.handle}"
+        cures = {
+            "not_in_channel": f"invite {bot} to {name}",
+            "channel_not_found": f"check the channel, and invite {bot} to {name}",
+            "is_archived": f"unarchive {name}, or ask in another channel",
+            "messages_tab_disabled": "turn on the Messages tab under the app's App Home",
+            "missing_scope": "update the app from manifest.yml, and reinstall it",
+            "invalid_auth": "give the server a valid SLACK_BOT_TOKEN",
+        }
+        usual = f"let {bot} post there, or ask in another channel" if error.final else "ask again when Slack is back"
+        return f"The card could not be posted in {name} ({error.code}): {cures.get(error.code, usual)}."
+
+    async def _is_channel(self, key: str) -> bool:
+        try:
+            return bool(_CHANNEL.fullmatch(key) and await self._web.read("conversations.info", channel=key))
+        except SlackError as error:
+            if error.code == "channel_not_found":
+                return False
+            raise
+
+    async def _fetch_ids(self) -> dict[str, str]:
+        kinds = "public_channel,private_channel"
+        channels = await self._web.pages("conversations.list", "channels", types=kinds, limit=1000, throttled_s=60)
+        return {channel["name"].casefold(): channel["id"] for channel in channels}
+
+    async def _open_dm(self, person: str) -> str:
+        return str((await self._web.read("conversations.open", users=person))["channel"]["id"])
+
+
+def _in(huddle: Huddle) -> Place:
+    return Place(huddle.channel, huddle.thread, meeting=huddle.room)

@@ -1,0 +1,100 @@
+"""Posts one message once. Slack has no idempotency key, so after an uncertain send it looks before it repeats."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from sayso.bot.slack.web import Json, SlackError, Web
+from sayso.gate.events import Event
+from sayso.gate.tasks import backoff
+
+OURS = "sayso:"  # starts the first `block_id` of every card and notice
+_CLOCKS_DIFFER_S = 300
+
+
+class Landed(NamedTuple):
+    channel: str
+    thread: str
+    ts: str
+    found: bool  # it was there already, from an earlier attempt
+
+
+class Posting:
+    def __init__(self, web: Web, event: Event, *, unsure: bool) -> None:
+        assert event.channel
+        self.thread = event.thread
+        # Clear from the first send until the message is recorded, or is known not to be there.
+        self.settled = asyncio.Event()
+        if not unsure:
+            self.settled.set()
+        self._web, self._channel, self._unsure = web, event.channel, unsure
+        self._is_card = event.kind == "asked"
+        self._marker = f"{event.seq}-{event.at:%y%m%d%H%M%S%f}"
+        self._oldest = f"{event.at.timestamp() - _CLOCKS_DIFFER_S:.6f}"
+
+    async def send(
+        self, draw: Callable[[], Awaitable[Json]], patience_s: float, file: tuple[str, str] | None = None
+    ) -> Landed:
+        """Raises `SlackError` when Slack refuses, or patience runs out. The `file` goes first."""
+        clock = asyncio.get_running_loop().time
+        give_up_at = clock() + patience_s
+        pauses = backoff(patience_s, first_s=self._web.limits.first_retry_s)
+        while True:
+            try:
+                if self._unsure and (found := await self._look()):
+                    return found
+                if file:
+                    await self._web.upload(self._channel, self.thread, *file)
+                    file = None
+                return await self._post(await draw())
+            except SlackError as error:
+                if not self._unsure:
+                    self.settled.set()
+                pause = next(pauses, None)
+                if error.final or pause is None or clock() + error.retry_after_s > give_up_at:
+                    raise
+                await asyncio.sleep(error.retry_after_s or pause)
+
+    async def _post(self, content: Json) -> Landed:
+        content["blocks"][0]["block_id"] = OURS + self._marker
+        self.settled.clear()
+        try:
+            posted = await self._web.call(
+                "chat.postMessage",
+                channel=self._channel,
+                thread_ts=self.thread,
+                unfurl_links=False,
+                unfurl_media=False,
+                metadata={"event_type": "sayso", "event_payload": {"marker": self._marker}},
+                **content,
+            )
+        except SlackError as error:
+            self._unsure = error.uncertain
+            raise
+        # Under a deleted root, Slack posts at the top of the channel and still says ok.
+        return Landed(posted["channel"], posted["message"].get("thread_ts") or posted["ts"], posted["ts"], found=False)
+
+    async def _look(self) -> Landed | None:
+        try:
+            messages = await self._recent()
+        except SlackError as error:
+            if self._is_card or not error.final:
+                raise
+            messages = []  # a notice said twice is better than none; a twin card is not
+        for message in messages:
+            marked = message.get("metadata", {}).get("event_payload", {}).get("marker") == self._marker
+            marked |= any(block.get("block_id") == OURS + self._marker for block in message.get("blocks", ()))
+            if marked and message.get("user") == self._web.bot_user:
+                return Landed(self._channel, message.get("thread_ts") or message["ts"], message["ts"], found=True)
+        self._unsure = False
+        return None
+
+    async def _recent(self) -> list[Json]:
+        where = {"channel": self._channel, "oldest": self._oldest, "include_all_metadata": True}
+        if self.thread:
+            try:
+                return await self._web.pages("conversations.replies", "messages", ts=self.thread, **where)
+            except SlackError as error:
+                if error.code != "thread_not_found":
+                    raise
+        return await self._web.pages("conversations.history", "messages", **where)

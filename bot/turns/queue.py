@@ -1,0 +1,188 @@
+"""Runs approved actions once, in the order in which each thread submitted them."""
+
+import asyncio
+import inspect
+import logging
+import secrets
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from sayso.bot.limits import Limits
+from sayso.gate.asking import Ask, Options, make_ask
+from sayso.gate.errors import Refused, StoreError
+from sayso.gate.events import Event
+from sayso.gate.gate import Gate
+from sayso.gate.request import Request
+from sayso.gate.tasks import Lanes, backoff
+
+log = logging.getLogger("sayso")
+
+Listener = Callable[[Request], object]
+RESULTS = ("succeeded", "failed", "interrupted", "unused")
+HAPPENINGS = ("submitted", "approved", "denied", "finished", *RESULTS)
+_Thread = tuple[str | None, str | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    run: Callable[..., Any]
+    auto_approvable: bool = False
+
+
+@dataclass(slots=True)
+class Registry:
+    actions: dict[str, Action] = field(default_factory=dict)
+    listeners: dict[str, list[Listener]] = field(default_factory=dict)
+
+
+class Queue:
+    def __init__(self, gate: Gate, registry: Registry, limits: Limits) -> None:
+        self.on_end: Callable[[Request], None] = lambda request: None
+        self._gate, self._registry, self._limits = gate, registry, limits
+        self._waiting: dict[_Thread, list[str]] = {}
+        self._thread_of: dict[str, _Thread] = {}
+        self._news: dict[_Thread, deque[tuple[str, str]]] = {}
+        self._unannounced: set[str] = set()
+        self._places = asyncio.Semaphore(limits.running_actions)
+        self._telling: Lanes[_Thread] = Lanes(self._tell)
+        self._running: Lanes[_Thread] = Lanes(self._advance)
+        self._closing = False
+
+    def start(self, just_ended: list[Request]) -> None:
+        for request in self._gate.unfinished():
+            if request.owner == "queue":
+                self._running.kick(self._enlist(request))
+                if request.status == "pending" and request.terms.auto:  # its listeners may never have heard
+                    self._announce(request.id, "submitted")
+        for request in just_ended:
+            if request.owner == "queue":
+                self._enlist(request)
+                self._announce(request.id, "interrupted")
+
+    async def close(self) -> None:
+        self._closing = True
+        await self._running.close(self._limits.drain_s)
+        await self._telling.close(grace_s=1)
+
+    def prepare(self, action: Callable[..., Any] | str, args: Mapping[str, Any] | None, options: Options) -> Ask:
+        actions = self._registry.actions
+        name = (
+            action
+            if isinstance(action, str)
+            else next((key for key, each in actions.items() if each.run is action), "")
+        )
+        if name not in actions:
+            raise Refused(f"{getattr(action, '__name__', action)!r} is not an action. Register it with @bot.action.")
+        ask = make_ask({"auto_approvable": actions[name].auto_approvable, **options}, tool=name, args=args)
+        try:
+            inspect.signature(actions[name].run).bind(**ask.args)
+        except TypeError as error:
+            raise Refused(f"These arguments do not fit the action {name!r}: {error}.") from None
+        return ask
+
+    def waiting(self, channel: str, thread: str | None) -> list[Request]:
+        """What has yet to finish in a thread or, with no thread, in a channel."""
+        keys = [(channel, thread)] if thread else [key for key in self._waiting if key[0] == channel]
+        found = (self._gate.peek(id) for key in keys for id in self._waiting.get(key, ()))
+        return [request for request in found if request]
+
+    def hear(self, event: Event) -> None:
+        id = event.request or ""
+        if event.kind == "asked" and (request := self._gate.peek(id)) and request.owner == "queue":
+            self._enlist(request)
+            self._announce(id, "submitted")
+        elif id in self._thread_of and event.kind in HAPPENINGS:
+            self._running.kick(self._thread_of[id])
+            self._announce(id, event.kind)
+
+    def _enlist(self, request: Request) -> _Thread:
+        key = self._thread_of[request.id] = request.channel, request.thread
+        self._waiting.setdefault(key, []).append(request.id)
+        return key
+
+    def _announce(self, id: str, happening: str) -> None:
+        key = self._thread_of[id]
+        if happening == "submitted":
+            self._unannounced.add(id)
+        elif happening != "approved":
+            self._waiting[key].remove(id)
+            del self._thread_of[id]
+            if not self._waiting[key]:
+                del self._waiting[key]
+        self._news.setdefault(key, deque()).append((id, happening))
+        self._telling.kick(key)
+
+    async def _tell(self, key: _Thread) -> None:
+        news = self._news.get(key, deque())
+        while news:
+            id, happening = news.popleft()
+            try:
+                request = await self._gate.get(id)
+            except StoreError as error:
+                log.error("Listeners were not told of request %s: %s", id, error)
+                continue
+            if happening not in ("submitted", "approved"):
+                self.on_end(request)
+            for name in (happening, "finished") if happening in RESULTS else (happening,):
+                for listener in self._registry.listeners.get(name, ()):
+                    try:
+                        await asyncio.wait_for(_call(listener, request), self._limits.listener_s)
+                    except Exception:
+                        log.exception("A %r listener failed", name)
+            if happening == "submitted":
+                self._unannounced.discard(id)
+                self._running.kick(key)
+        self._news.pop(key, None)
+
+    async def _advance(self, key: _Thread) -> None:
+        head = self._gate.peek(self._waiting[key][0]) if key in self._waiting and not self._closing else None
+        try:
+            if head and head.status == "pending" and head.terms.auto and head.id not in self._unannounced:
+                await self._gate.apply_rule(head.id)
+            elif head and head.state == "approved":
+                async with self._places:
+                    await self._run(head)
+        except StoreError as error:
+            log.error("The queue is waiting for the database: %s", error)
+            await asyncio.sleep(self._limits.first_retry_s * 2)
+            self._running.kick(key)
+
+    async def _run(self, request: Request) -> None:
+        action = self._registry.actions.get(request.tool)
+        if action is None:
+            await self._gate.cancel(request.id, f"No action called {request.tool} is registered any more.")
+            return
+        holder = secrets.token_hex(8)
+        if self._closing or not (await self._gate.poll(request.id, holder, 0)).granted_to(holder):
+            return
+        ok: bool | None = None
+        detail = "Sayso shut down while this was running, so its result is unknown."
+        limit = asyncio.timeout(self._limits.action_s)
+        try:
+            async with limit:
+                result = await _call(action.run, **request.args)
+            ok, detail = True, "" if result is None else str(result)
+        except (Exception, SystemExit) as error:
+            log.exception("The action of request %s failed", request.id)
+            ok, detail = (None, "It ran past the time limit.") if limit.expired() else (False, type(error).__name__)
+        finally:
+            await self._record(request.id, ok, detail)
+
+    async def _record(self, id: str, ok: bool | None, detail: str) -> None:
+        for pause in backoff(self._limits.answer_s, first_s=self._limits.first_retry_s):
+            try:
+                await self._gate.finish(id, ok, detail)
+                return
+            except StoreError as error:
+                log.error("The result of request %s is waiting for the database: %s", id, error)
+                await asyncio.sleep(pause)
+
+
+async def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """A plain function runs in a worker thread, where it cannot hold up anyone's answer."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*args, **kwargs)
+    result = await asyncio.to_thread(function, *args, **kwargs)
+    return await result if inspect.isawaitable(result) else result

@@ -1,0 +1,103 @@
+"""Gives each thread one turn at a time, and bounds how many work at once."""
+
+from collections import deque
+
+from sayso.bot.slack import lines
+from sayso.bot.turns.seat import UNWIND_S, Agent, Seat, Workshop
+from sayso.bot.turns.turn import Turn
+from sayso.gate.incoming import Incoming
+from sayso.gate.request import Request
+from sayso.gate.tasks import Tasks
+from sayso.storage import threads
+
+
+class Runner:
+    def __init__(self, agent: Agent | None, shop: Workshop) -> None:
+        self.has_agent = agent is not None
+        self.closing = False
+        self._agent, self._shop = agent, shop
+        self._seats: dict[str, dict[str, Seat]] = {}  # by channel, then thread
+        self._seated = 0
+        self._working: set[Seat] = set()
+        self._line: deque[Seat] = deque()
+        self._tasks = Tasks()
+
+    async def recover(self) -> None:
+        """Tell each thread whose turn died with the last process. It is never replayed."""
+        text = "Sayso restarted during this turn, and has not repeated it. Check what was done, then ask again."
+        for channel, thread, person in await self._shop.store.threads.running_turns():
+            notice = lines.line(channel, thread, text, to=person)
+            await self._shop.store.log.append([notice], [threads.end_turn(channel, thread)])
+
+    async def close(self) -> None:
+        self.closing = True
+        for seats in self._seats.values():
+            for seat in seats.values():
+                seat.end(
+                    "Sayso is shutting down, so this turn has ended. Ask again when it is back.",
+                    self._shop.limits.drain_s,
+                )
+        await self._tasks.close(self._shop.limits.drain_s + UNWIND_S + 1)
+
+    def turns(self, channel: str, thread: str | None) -> list[Turn]:
+        """The thread's turn or, with no thread, every turn in the channel."""
+        seats = self._seats.get(channel, {})
+        here = seats.values() if thread is None else [seats[thread]] if thread in seats else []
+        return [seat.turn for seat in here if seat.turn]
+
+    def has_turn(self, channel: str, thread: str) -> bool:
+        return thread in self._seats.get(channel, ())
+
+    def deliver(self, message: Incoming, late_for: Request | None) -> str | None:
+        """To the running turn's mailbox, or a fresh turn. Returns why not, if it cannot be taken."""
+        seat = self._seats.get(message.channel, {}).get(message.thread)
+        if seat is None:
+            if self._seated >= self._shop.limits.turns:
+                return "Too many turns are open, so I did not start one for that. Please try again later."
+            seat = Seat(message.channel, message.thread, self._shop, self._stirred)
+            self._seats.setdefault(message.channel, {})[message.thread] = seat
+            self._seated += 1
+            self._tasks.spawn(self._serve(seat))
+            seat.mailbox.append((message, late_for))
+            seat.next_turn()
+            return None
+        return seat.put(message, late_for)
+
+    async def _serve(self, seat: Seat) -> None:
+        assert self._agent
+        try:
+            # Nothing is awaited between finding the mailbox empty and giving up the seat, so no message falls between.
+            while not self.closing and (seat.turn or seat.next_turn()):
+                await self._admit(seat)
+                if not self.closing:  # otherwise its message stays in the inbox for the next start
+                    await seat.run(self._agent)
+                self._stirred(seat)
+        finally:
+            self._seated -= 1
+            del self._seats[seat.channel][seat.thread]
+            if not self._seats[seat.channel]:
+                del self._seats[seat.channel]
+            seat.turn = None
+            self._stirred(seat)
+
+    async def _admit(self, seat: Seat) -> None:
+        if len(self._working) < self._shop.limits.working_turns and not self._line:
+            self._working.add(seat)
+            return
+        seat.called.clear()
+        self._line.append(seat)
+        await seat.tell("I'm busy with other turns, and will start on this as soon as one is done.")
+        await seat.called.wait()
+
+    def _stirred(self, seat: Seat) -> None:
+        turn = seat.turn
+        if turn is None or turn.resting:
+            self._working.discard(seat)
+        elif turn.started:
+            self._working.add(seat)  # a turn that has its answer never waits for a place
+        elif turn.stopped and seat in self._line:
+            self._line.remove(seat)
+            seat.called.set()
+        while self._line and len(self._working) < self._shop.limits.working_turns:
+            self._working.add(called := self._line.popleft())
+            called.called.set()

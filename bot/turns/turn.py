@@ -1,0 +1,186 @@
+"""One agent turn: what its agent may call, and what `stop` and `pause` do to it."""
+
+import asyncio
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Protocol, Unpack
+
+from msgspec.structs import replace
+
+from sayso.bot.turns.message import Message
+from sayso.bot.turns.queue import Queue
+from sayso.gate.asking import Ask, Asker, Options
+from sayso.gate.errors import Refused
+from sayso.gate.gate import Gate
+from sayso.gate.incoming import Incoming
+from sayso.gate.request import Decision, Request
+from sayso.gate.waiters import Owner
+
+
+class Stopped(BaseException):
+    """The turn has been stopped. Not an `Exception`, so that an agent's catch-all lets it through."""
+
+
+class Seat(Protocol):
+    """What a turn needs from the thread that it runs in."""
+
+    def take(self) -> list[Message]: ...
+    def stirred(self) -> None: ...
+    async def say(self, markdown: str) -> None: ...
+    async def remember(self, memory: object) -> None: ...
+    async def recall(self) -> object: ...
+
+
+class Turn(Asker):
+    def __init__(self, trigger: Incoming, late_for: Request | None, gate: Gate, queue: Queue, seat: Seat) -> None:
+        self.text, self.user = trigger.text, trigger.user
+        self.channel, self.thread = trigger.channel, trigger.thread
+        self.late_for = late_for  # `text` is a yes or no that came after this request had ended
+        self.history: list[Message] = []
+        self.since = trigger.at
+        self.started = False
+        self._meeting = trigger.meeting
+        self._gate, self._queue, self._seat = gate, queue, seat
+        self._owner = Owner()
+        self._parked = 0
+        self._unpaused = asyncio.Event()
+        self._unpaused.set()
+        self._denied: dict[str, Decision] = {}
+
+    # For the agent
+
+    async def say(self, markdown: str) -> None:
+        """Post in the thread. Long text is split, and cannot ping a channel."""
+        self._seat.stirred()
+        await self._seat.say(markdown)
+
+    def take_messages(self) -> list[Message]:
+        """What people have typed since the last call, in order. Never blocks or raises."""
+        self._seat.stirred()
+        return [] if self.stopped else self._seat.take()
+
+    async def checkpoint(self) -> None:
+        """Show that the turn is alive; wait while it is paused; raise `Stopped` once it is stopped."""
+        await asyncio.sleep(0)  # or a loop with no other await would never hear `stop`
+        while not self._unpaused.is_set():
+            with self.parked():
+                await self._unpaused.wait()
+        self._seat.stirred()
+        if self._owner.gone:
+            raise Stopped(self._owner.gone)
+
+    async def queue(
+        self,
+        action: Callable[..., Any] | str,
+        args: Mapping[str, Any] | None = None,
+        **options: Unpack[Options],
+    ) -> Request:
+        """Ask without waiting. The bot runs the `@bot.action` once it is approved, even after a restart."""
+        await self.checkpoint()
+        ask = self._here(self._queue.prepare(action, args, options))
+        if earlier := self._denied.get(_fingerprint(ask)):
+            return await self._gate.get(earlier.id)
+        request, _ = await self._gate.file(ask, queued=True)
+        if self._owner.gone:  # stopped while it was being stored
+            await self._gate.cancel(request.id, self._owner.gone)
+            raise Stopped(self._owner.gone)
+        return request
+
+    async def remember(self, memory: object) -> None:
+        """Keep a JSON value for this thread's later turns, in place of the last one."""
+        await self._seat.remember(memory)
+
+    async def recall(self) -> Any:
+        return await self._seat.recall()
+
+    async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
+        await self._gate.report(id, ok, detail)
+
+    async def _ask(self, ask: Ask, *, reports: bool = False) -> Decision:
+        await self.checkpoint()
+        ask = self._here(ask)
+        fingerprint = _fingerprint(ask)
+        if fingerprint in self._denied:
+            return self._denied[fingerprint]
+        with self.parked():
+            decision = await self._gate.park(ask, turn=self._owner, reports=reports)
+        if decision.cause == "person" and decision.status == "denied":
+            self._denied[fingerprint] = decision
+        try:
+            await self.checkpoint()
+        except BaseException:
+            if decision.granted:
+                await self._gate.hand_back(decision.id, self._owner.gone or "The asker stopped waiting.")
+            raise
+        return decision
+
+    def _here(self, ask: Ask) -> Ask:
+        if ask.requester not in (None, self.user):
+            raise Refused("A turn's requester is the person who started it.")
+        if ask.channel not in (None, self.channel):
+            return replace(ask, requester=self.user)
+        thread, meeting = ask.thread or self.thread, ask.meeting or self._meeting
+        return replace(ask, requester=self.user, channel=self.channel, thread=thread, meeting=meeting)
+
+    # For the bot
+
+    @property
+    def stopped(self) -> bool:
+        return self._owner.gone is not None
+
+    @property
+    def resting(self) -> bool:
+        return self._parked > 0
+
+    @property
+    def state(self) -> str:
+        if self.stopped:
+            return "stopping"
+        if not self._unpaused.is_set():
+            return "paused"
+        return (
+            "waiting for a free place" if not self.started else "waiting for an answer" if self.resting else "working"
+        )
+
+    @contextmanager
+    def parked(self) -> Iterator[None]:
+        """Time spent in here is not silence."""
+        self._parked += 1
+        self._seat.stirred()
+        try:
+            yield
+        finally:
+            self._parked -= 1
+            self._seat.stirred()
+
+    def owns(self, request: Request) -> bool:
+        return request.id in self._owner.requests
+
+    def heard(self, request: Request, line: str | None) -> None:
+        """A queued action in this thread has ended."""
+        if line:
+            self.history.append(Message(line, user="", from_bot=True))
+        if request.cause == "person" and request.status == "denied":
+            self._denied[_key(request.tool, request.args, None)] = Decision.of(request, granted=False)
+
+    def set_paused(self, paused: bool) -> bool:
+        """Whether that changed anything."""
+        changed = paused == self._unpaused.is_set() and not self.stopped
+        if changed:
+            self._unpaused.clear() if paused else self._unpaused.set()
+        return changed
+
+    def stop(self, reason: str) -> None:
+        """Deny its requests now. It ends at its next boundary."""
+        self._gate.leave(self._owner, reason)
+        self._unpaused.set()
+        self._seat.stirred()
+
+
+def _fingerprint(ask: Ask) -> str:
+    return _key(ask.tool, ask.args, ask.question)
+
+
+def _key(tool: str | None, args: Mapping[str, Any], question: str | None) -> str:
+    return json.dumps([tool, args, question], sort_keys=True)

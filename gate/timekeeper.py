@@ -1,0 +1,79 @@
+"""Acts when a request's time comes: its expiry, its lease, a reminder, or an approval left unused."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from datetime import datetime, timedelta
+
+from sayso.gate import schedule
+from sayso.gate.deadlines import Deadlines
+from sayso.gate.errors import StoreError
+from sayso.gate.ledger import Ledger
+from sayso.gate.request import Request
+from sayso.gate.teardown import Teardown
+from sayso.gate.transitions import Draft
+from sayso.gate.waiters import Waiters
+
+log = logging.getLogger("sayso")
+
+# Applies answers that have not been seen yet, and says whether it could look. Gets the request, and
+# when (on the event loop's clock) its deadline was noticed.
+LastLook = Callable[[Request, float], Awaitable[bool]]
+_RETRY = timedelta(seconds=1)
+
+
+class Timekeeper:
+    def __init__(self, ledger: Ledger, waiters: Waiters, teardown: Teardown) -> None:
+        self.deadlines = Deadlines(self._on_due)
+        self.now_for = self.deadlines.now_for
+        self.last_look: LastLook | None = None
+        self._ledger, self._waiters, self._teardown = ledger, waiters, teardown
+        self._leases: dict[str, datetime] = {}
+
+    def renew(self, request: Request) -> None:
+        if request.lease_s and request.id in self._leases:
+            self._leases[request.id] = self.now_for(request.id) + timedelta(seconds=request.lease_s)
+
+    def retry_later(self, id: str) -> None:
+        self.deadlines.set(id, self.now_for(id) + _RETRY)
+
+    def reschedule(self, id: str) -> None:
+        if id in self._teardown.unrecorded:
+            return
+        request = self._ledger.unfinished.get(id)
+        due = schedule.next_due(request) if request else None
+        if request and request.lease_s and request.run is None:
+            # A lease that is first seen at start-up begins then: downtime does not count against it.
+            lease = self._leases.setdefault(id, self.now_for(id) + timedelta(seconds=request.lease_s))
+            due = min(due or lease, lease)
+        else:
+            self._leases.pop(id, None)
+        self.deadlines.set(id, due)
+
+    async def expire(self, id: str, *, thread_read: bool, at: datetime | None = None) -> None:
+        """Close the request if its deadline had passed `at` that time."""
+
+        def step(draft: Draft) -> None:
+            if draft.request.status == "pending" and draft.request.overdue(at or self.now_for(id)):
+                schedule.expire(draft, thread_read=thread_read)
+
+        await self._ledger.change(id, step)
+
+    async def _on_due(self, id: str, noticed: float) -> None:
+        request, time = self._ledger.unfinished.get(id), self.now_for(id)
+        lapsed = id in self._leases and time >= self._leases[id]
+        if lapsed and self._waiters.at_hand(id):  # its asker is mid-poll, so the clock has jumped
+            lapsed = False
+            del self._leases[id]
+        try:
+            if lapsed or id in self._teardown.unrecorded:
+                await self._teardown(id, "The asker stopped renewing its lease.")
+            elif request and request.status == "pending" and request.overdue(time):
+                read = self.last_look is None or await self.last_look(request, noticed)
+                await self.expire(id, thread_read=read)
+            elif request:
+                await self._ledger.change(id, lambda draft: schedule.advance(draft, time))
+        except Exception as error:
+            log.error("A deadline of request %s failed: %s", id, error, exc_info=not isinstance(error, StoreError))
+            self.retry_later(id)
+        else:
+            self.reschedule(id)

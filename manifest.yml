@@ -1,0 +1,55 @@
+# Paste this into "Create an app" at api.slack.com/apps. See docs/slack-setup.md.
+_metadata:
+  major_version: 1
+display_information:
+  name: Sayso
+  description: Asks a person before anything irreversible happens.
+features:
+  bot_user:
+    display_name: sayso
+    always_online: true
+  app_home:
+    home_tab_enabled: false
+    messages_tab_enabled: true
+    messages_tab_read_only_enabled: false
+  slash_commands:
+  - command: /sayso
+    description: See and change the approval rules
+    usage_hint: rules | set timeout 30m | unset timeout | help
+    should_escape: true
+oauth_config:
+  scopes:
+    bot:
+    - app_mentions:read
+    - channels:history
+    - channels:read
+    - chat:write
+    - commands
+    - files:write
+    - groups:history
+    - groups:read
+    - im:history
+    - im:write
+    - mpim:history
+    - reactions:read
+    - reactions:write
+    - usergroups:read
+    - users:read
+    - users:read.email
+settings:
+  socket_mode_enabled: true
+  interactivity:
+    is_enabled: true
+  event_subscriptions:
+    bot_events:
+    - app_mention
+    - channel_archive
+    - channel_left
+    - group_archive
+    - group_left
+    - message.channels
+    - message.groups
+    - message.im
+    - message.mpim
+    - reaction_added
+    - reaction_removed
