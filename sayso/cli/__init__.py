@@ -1,21 +1,43 @@
-"""The `sayso` command. Each command imports what it needs when it runs, so that all of them start quickly."""
+"""The `sayso` command. A command's module loads only when it is wanted, so that each starts quickly."""
 
 import sys
+from importlib import import_module
 
 import click
 
-from sayso.cli.serving import demo, serve
+from sayso.gate.errors import SaysoError
+
+_MODULES = {
+    "demo": "serving",
+    "init": "init",
+    "doctor": "doctor",
+    "serve": "serving",
+    "ask": "asking",
+    "run": "asking",
+    "hook": "hook",
+    "list": "reading",
+    "show": "reading",
+}
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]}, commands=[demo, serve])
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        module = import_module(f"sayso.cli.{_MODULES[cmd_name]}")
+        return next(each for each in vars(module).values() if isinstance(each, click.Command) and each.name == cmd_name)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="sayso")
 def sayso() -> None:
     """Park a risky action until a person says yes or no in Slack."""
 
 
 def main() -> None:
-    from sayso.gate.errors import SaysoError
-
     try:
         sayso()
     except SaysoError as error:
