@@ -1,4 +1,4 @@
-"""The HTTP server: health, and Slack's signed events."""
+"""The HTTP server: the API, and Slack's signed events."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -6,33 +6,22 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
 
+from sayso.bot.api.app import api_application
+from sayso.bot.api.tokens import Tokens
 from sayso.bot.service import Service
 from sayso.gate.errors import SetupError
 from sayso.settings import Settings
 
 
 def application(service: Service, settings: Settings, *, slack_events: bool) -> web.Application:
-    async def healthz(request: web.Request) -> web.Response:
-        return web.json_response({"ok": True})
-
-    async def readyz(request: web.Request) -> web.Response:
-        problems = service.problems()
-        return web.json_response({"ready": not problems, "problems": problems}, status=503 if problems else 200)
-
     async def events(request: web.Request) -> web.Response:
         try:
             bolt_request = await to_bolt_request(request)
-        except (
-            ValueError,
-            LookupError,
-            AttributeError,
-            TypeError,
-        ):  # Bolt parses before it checks the signature
+        except (ValueError, LookupError, AttributeError, TypeError):  # Bolt parses before it checks the signature
             raise web.HTTPBadRequest(text="That is not a Slack payload.") from None
         return await to_aiohttp_response(await service.bolt.async_dispatch(bolt_request))
 
-    app = web.Application()
-    app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz)])
+    app = api_application(service, Tokens(settings.tokens))
     if slack_events:
         app.add_routes([web.post("/slack/events", events)])
     return app

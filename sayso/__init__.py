@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from sayso.bot.bot import Bot
     from sayso.bot.turns.turn import Stopped, Turn
+    from sayso.client import Client
     from sayso.gate.errors import Refused, SaysoError
     from sayso.gate.request import Decision, Denied, Request
     from sayso.local import open_gate
 
-__all__ = ["Bot", "Decision", "Denied", "Refused", "Request", "SaysoError", "Stopped", "Turn", "open_gate"]
+__all__ = ["Bot", "Client", "Decision", "Denied", "Refused", "Request", "SaysoError", "Stopped", "Turn", "open_gate"]
 
 # Loaded on first use, so that a client or a command never pays for Bolt.
 _HOMES = {
     "Bot": "bot.bot",
+    "Client": "client",
     "Decision": "gate.request",
     "Denied": "gate.request",
     "Refused": "gate.errors",

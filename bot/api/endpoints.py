@@ -1,0 +1,144 @@
+"""How an endpoint is declared, and what happens to a call before its handler sees it."""
+
+import asyncio
+import codecs
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import msgspec
+from aiohttp import web
+
+from sayso.bot.api import limits
+from sayso.bot.api.problems import Rejected
+from sayso.bot.api.quotas import OpenCalls, Pending
+from sayso.bot.api.tokens import NOBODY, Caller, Role, Tokens
+from sayso.bot.service import Service
+from sayso.gate.asking import MAX_ARGS_DEPTH
+from sayso.gate.errors import Refused
+
+Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
+
+
+@dataclass(frozen=True, slots=True)
+class Api:
+    service: Service
+    tokens: Tokens
+    pending: Pending
+    open_calls: OpenCalls
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    api: Api
+    caller: Caller
+    http: web.Request
+
+    @property
+    def service(self) -> Service:
+        return self.api.service
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    """The handler gets a `Call`, then by name the path's parts, `body` and `query`. Its docstring goes into OpenAPI.
+
+    It returns a model, which is sent with status 200, or a response of its own.
+    """
+
+    method: str
+    path: str
+    handler: Callable[..., Awaitable[Any]]
+    roles: Sequence[Role]  # any one will do; none means that it needs no token
+    replies: Mapping[int, Any]  # a model, or the media type of a reply that is not JSON
+    body: type[msgspec.Struct] | None
+    query: type[msgspec.Struct] | None
+    headers: Sequence[str]
+
+    def route(self, api: Api) -> web.RouteDef:
+        async def handle(http: web.Request) -> web.StreamResponse:
+            call = Call(api, self._admit(api.tokens, http), http)
+            given: dict[str, Any] = dict(http.match_info)
+            if self.query:
+                given["query"] = _read_query(http, self.query)
+            elif self.roles and http.query:
+                raise Refused("This call takes nothing in its query string.")
+            if self.body:
+                given["body"] = await _read_body(http, self.body)
+            result = await self.handler(call, **given)
+            return result if isinstance(result, web.StreamResponse) else reply(result)
+
+        return web.route(self.method, self.path, handle)
+
+    def _admit(self, tokens: Tokens, http: web.Request) -> Caller:
+        if not self.roles:
+            return NOBODY
+        if not tokens:
+            raise Rejected(401, "This server admits nobody, because it has no SAYSO_TOKENS. Run `sayso init`.")
+        caller = tokens.identify(http.headers.get("Authorization", ""))
+        if caller is None:
+            raise Rejected(401, "The token is missing or wrong. Send a secret from SAYSO_TOKENS as the bearer token.")
+        if caller.roles.isdisjoint(self.roles):
+            raise Rejected(403, f"This call needs the role {' or '.join(self.roles)}, which {caller.name!r} lacks.")
+        return caller
+
+
+class Endpoints(list[Endpoint]):
+    def add(
+        self,
+        call: str,
+        *,
+        roles: Sequence[Role],
+        replies: Mapping[int, Any],
+        body: type[msgspec.Struct] | None = None,
+        query: type[msgspec.Struct] | None = None,
+        headers: Sequence[str] = (),
+    ) -> Callable[[Handler], Handler]:
+        """Declare a call such as `GET /v1/requests/{id}`."""
+
+        def register(handler: Handler) -> Handler:
+            method, path = call.split()
+            self.append(Endpoint(method, path, handler, roles, replies, body, query, headers))
+            return handler
+
+        return register
+
+
+def reply(model: object, status: int = 200) -> web.Response:
+    body = msgspec.json.encode(model)
+    return web.Response(status=status, body=body, content_type="application/json", headers=NOT_STORED)
+
+
+NOT_STORED = {"Cache-Control": "no-store"}
+
+
+def _read_query(http: web.Request, model: type[msgspec.Struct]) -> msgspec.Struct:
+    if len(fields := dict(http.query)) < len(http.query):
+        raise Refused("Give each query parameter once.")
+    try:
+        http.query_string.encode()
+        return msgspec.convert(fields, model, strict=False)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise Refused(f"The query is wrong: {error}".replace("`$.", "`")) from None
+
+
+async def _read_body(http: web.Request, model: type[msgspec.Struct]) -> msgspec.Struct:
+    too_large = Rejected(413, f"The body is over {limits.BODY_BYTES // 1024} KiB, which is the limit.")
+    if (http.content_length or 0) > limits.BODY_BYTES:
+        raise too_large
+    try:
+        async with asyncio.timeout(limits.BODY_S):
+            data = await http.read()
+        return msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8) or b"{}", type=model)
+    except web.HTTPRequestEntityTooLarge:
+        raise too_large from None
+    except TimeoutError:
+        raise Rejected(408, f"The body did not arrive within {limits.BODY_S:g} seconds.") from None
+    except (web.RequestPayloadError, ConnectionError):
+        raise Rejected(400, "The body is cut short, or does not match its Content-Encoding.") from None
+    except RecursionError:
+        raise Refused(f"The body is nested more than {MAX_ARGS_DEPTH} levels deep.") from None
+    except msgspec.ValidationError as error:
+        raise Refused(str(error).replace("`$.", "`")) from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise Rejected(400, f"The body is not JSON in UTF-8: {error}") from None

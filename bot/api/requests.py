@@ -1,0 +1,104 @@
+"""Asking, waiting, withdrawing, reporting, reading and relaying."""
+
+from aiohttp import web
+from msgspec.structs import asdict, replace
+
+from sayso.bot.api import limits
+from sayso.bot.api.endpoints import Call, Endpoints, reply
+from sayso.bot.api.problems import Rejected
+from sayso.bot.api.views import view_request
+from sayso.gate.asking import Ask
+from sayso.gate.errors import UnknownRequest
+from sayso.gate.request import Request
+from sayso.wire import Cancel, Decided, Filter, Page, Relayed, Report, RequestView, Wait, Waited
+
+endpoints = Endpoints()
+
+
+@endpoints.add("POST /v1/requests", roles=["ask"], body=Ask, replies={201: RequestView, 200: RequestView})
+async def ask(call: Call, body: Ask) -> web.Response:
+    """Ask for an approval or an answer. The same `key` and action give 200 and the same request."""
+    client, pending = call.caller.name, call.api.pending
+    if pending[client] >= limits.PENDING:
+        if not (body.key and await call.service.store.request_with_key(client, body.key)):  # a retry adds nothing
+            raise Rejected(429, f"This token has {limits.PENDING:,} pending requests, which is the limit.")
+    with pending.storing(client):
+        request, new = await call.service.gate.file(body, client=client)
+    response = reply(view_request(call, request), 201 if new else 200)
+    response.headers["Location"] = f"/v1/requests/{request.id}"
+    return response
+
+
+@endpoints.add("POST /v1/requests/{id}/wait", roles=["ask"], body=Wait, replies={200: Waited})
+async def wait(call: Call, id: str, body: Wait) -> Waited:
+    """Renew the lease, wait for the decision, and collect an approval. Poll again while it is pending."""
+    await _own(call, id)
+    async with call.api.open_calls.holding(call.caller.name, "polls", limits.POLLS):
+        request = await call.service.gate.poll(id, body.holder, body.seconds)
+    # The asker acts on an answer, so here alone it is as typed: a masked one would be a wrong one.
+    view = replace(view_request(call, request), answer=request.answer)
+    return Waited(**asdict(view), granted=request.granted_to(body.holder))
+
+
+@endpoints.add("POST /v1/requests/{id}/cancel", roles=["ask"], body=Cancel, replies={200: RequestView})
+async def cancel(call: Call, id: str, body: Cancel) -> RequestView:
+    """Withdraw a pending request, or let its approval go unused. A decision that came first stands."""
+    gate = call.service.gate
+    if (await _visible(call, id)).client == call.caller.name:
+        return view_request(call, await gate.cancel(id, holder=body.holder))
+    return view_request(call, await gate.cancel(id, f"The admin token {call.caller.name} withdrew it.", announce=True))
+
+
+@endpoints.add("POST /v1/requests/{id}/result", roles=["ask"], body=Report, replies={200: RequestView})
+async def report(call: Call, id: str, body: Report) -> RequestView:
+    """Put a granted action's result on its card. Only the first report counts."""
+    await _own(call, id)
+    request = await call.service.gate.finish(id, body.ok, body.detail)
+    if request.run in (None, "unused"):
+        raise Rejected(409, f"Nobody holds an approval for this request, so it has no result. It is {request.state}.")
+    return view_request(call, request)
+
+
+@endpoints.add("GET /v1/requests", roles=["ask", "read"], query=Filter, replies={200: Page})
+async def list_requests(call: Call, query: Filter) -> Page:
+    """List requests, newest first. An `ask` token sees its own."""
+    found = await call.service.store.page(
+        before=query.before,
+        limit=query.limit + 1,
+        status=query.status,
+        client=None if "read" in call.caller.roles else call.caller.name,
+        requester=query.requester,
+        code=query.code and query.code.upper(),
+    )
+    shown, room = [], limits.PAGE_CHARACTERS
+    for request in found[: query.limit]:
+        shown.append(view_request(call, request))
+        if (room := room - len(request.args_json)) <= 0:
+            break
+    return Page(shown, shown[-1].id if len(shown) < len(found) else None)
+
+
+@endpoints.add("GET /v1/requests/{id}", roles=["ask", "read"], replies={200: RequestView})
+async def get_request(call: Call, id: str) -> RequestView:
+    """Read one request. This neither renews its lease nor collects its approval."""
+    return view_request(call, await _visible(call, id))
+
+
+@endpoints.add("POST /v1/requests/{id}/decision", roles=["relay"], body=Relayed, replies={200: Decided})
+async def decide(call: Call, id: str, body: Relayed) -> Decided:
+    """Relay a person's answer. `by` is checked like anyone who answers in Slack."""
+    gate = call.service.gate
+    by = await gate.directory.resolve(body.by) if "@" in body.by else body.by
+    return Decided(await gate.decide(id, body.verdict or "yes", by=by, reason=body.reason, answer=body.answer))
+
+
+async def _visible(call: Call, id: str) -> Request:
+    request = await call.service.gate.get(id)
+    if request.client != call.caller.name and "read" not in call.caller.roles:
+        raise UnknownRequest(id)  # not 403, which would say that it exists
+    return request
+
+
+async def _own(call: Call, id: str) -> None:
+    if (await _visible(call, id)).client != call.caller.name:
+        raise Rejected(403, "Only the token that asked can collect an approval or report its result.")

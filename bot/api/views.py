@@ -1,0 +1,87 @@
+"""What a caller is shown. Fields are listed one by one, so that a new internal one never leaks."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from sayso.bot.api.endpoints import Call
+from sayso.gate.deadlines import now
+from sayso.gate.events import Event
+from sayso.gate.masking import mask, mask_args
+from sayso.gate.request import Cause, Request
+from sayso.wire import RequestView, VoteView
+
+
+class EventView(Struct, frozen=True, kw_only=True):
+    """One entry of the event log, with its secrets masked."""
+
+    seq: int
+    at: datetime
+    kind: str
+    request: str | None
+    tool: str | None
+    channel: str | None
+    thread: str | None
+    by: str | None
+    via: str | None
+    message: str | None
+    cause: Cause | None
+    detail: str | None
+
+
+def view_event(event: Event) -> EventView:
+    return EventView(
+        seq=event.seq,
+        at=event.at,
+        kind=event.kind,
+        request=event.request,
+        tool=_masked(event.tool),
+        channel=event.channel,
+        thread=event.thread,
+        by=event.by,
+        via=event.via,
+        message=event.message,
+        cause=event.cause,
+        detail=_masked(event.detail),
+    )
+
+
+def view_request(call: Call, request: Request) -> RequestView:
+    channel, thread, card = request.channel, request.thread, request.card
+    deadline = request.expires_at if request.status == "pending" else None
+    return RequestView(
+        id=request.id,
+        code=request.code,
+        tool=mask(request.tool),
+        args=mask_args(request.args),
+        summary=mask(request.summary),
+        question=_masked(request.question),
+        choices=tuple(map(mask, request.choices)),
+        channel=channel,
+        thread=thread,
+        meeting=_masked(request.meeting),
+        link=call.service.web.link(channel, thread, card) if channel and thread and card else None,
+        requester=request.requester,
+        client=request.client,
+        key=_masked(request.key) if request.client == call.caller.name else None,
+        lease_s=request.lease_s,
+        approvers=request.terms.approvers,
+        exclude=request.terms.exclude,
+        quorum=request.terms.quorum,
+        status=request.status,
+        cause=request.cause,
+        by=request.by,
+        reason=_masked(request.reason),
+        answer=_masked(request.answer),
+        votes=tuple(VoteView(vote.by, vote.verdict, vote.at, vote.via, vote.message) for vote in request.votes),
+        run=request.run,
+        detail=_masked(request.detail),
+        created_at=request.created_at,
+        expires_at=request.expires_at,
+        closed_at=request.closed_at,
+        seconds_left=round(max(0.0, (deadline - now()).total_seconds()), 3) if deadline else None,
+    )
+
+
+def _masked(text: str | None) -> str | None:
+    return text and mask(text)

@@ -1,0 +1,124 @@
+"""`Client`: asks a running Sayso server, from any other process."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, Self, TypeVar, Unpack, overload
+
+from sayso.blocking import own_loop
+from sayso.errand import LEAVING_S, Errand
+from sayso.gate.asking import MAX_TEXT, Ask, Asker, Options, make_ask
+from sayso.gate.errors import Refused, SaysoError, UnknownRequest
+from sayso.gate.request import Decision, Status
+from sayso.guarding import GuardOptions, guarded
+from sayso.settings import Settings
+from sayso.transport import Transport, persist
+from sayso.wire import Filter, Page, Report, RequestView
+
+log = logging.getLogger("sayso")
+T = TypeVar("T")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Client(Asker):
+    """`url` and `token` default to SAYSO_URL and SAYSO_TOKEN. Any failure while asking is a denial that says why.
+
+    The server withdraws a request `lease` seconds after its asker dies. `patience` is how long to try to store a
+    request, to report or to read. `on_submit` is called with each request once it is stored.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        lease: float = 30.0,
+        patience: float = 30.0,
+        on_submit: Callable[[RequestView], object] | None = None,
+    ) -> None:
+        make_ask({}, tool="-", lease_s=lease)  # checks the lease against the server's own bounds
+        if not patience >= 0:
+            raise Refused(f"`patience` is a number of seconds, not {patience!r}.")
+        if url is None or token is None:
+            settings = Settings.load()
+            url, token = settings.url if url is None else url, settings.token if token is None else token
+        self._transport = Transport(url, token)
+        self._lease_s, self._patience_s, self._on_submit = lease, patience, on_submit
+        self._last_words: set[asyncio.Task[None]] = set()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        """Wait for withdrawals and reports whose callers were cancelled before they were through."""
+        loop = asyncio.get_running_loop()
+        if unsaid := [task for task in tuple(self._last_words) if task.get_loop() is loop]:
+            await asyncio.wait(unsaid, timeout=LEAVING_S)
+
+    async def _ask(self, ask: Ask, *, reports: bool = False) -> Decision:
+        errand = Errand(self._transport, ask, self._lease_s)
+        try:
+            return await errand.run(self._patience_s, self._on_submit)
+        except Exception as error:
+            await self._see_through(errand.withdraw())
+            reason = str(error) if isinstance(error, SaysoError) else f"Asking failed: {error!r}"
+            return Decision.failure(reason, id=errand.id)
+        except (asyncio.CancelledError, KeyboardInterrupt, SystemExit):
+            await self._see_through(errand.withdraw())
+            raise
+
+    async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
+        body = Report(ok=ok, detail=detail[:MAX_TEXT].encode(errors="replace").decode())
+        patience_s = min(self._patience_s, LEAVING_S) if ok is None else self._patience_s
+
+        async def send() -> None:
+            try:
+                await self._call(f"{_path(id)}/result", RequestView, patience_s, body=body)
+            except SaysoError as error:  # the action has run; failing its caller now would invite a second run
+                log.error("The result of request %s was not reported: %s", id, error)
+
+        await self._see_through(send())
+
+    def ask_sync(self, tool: str, args: Mapping[str, Any] | None = None, **options: Unpack[Options]) -> Decision:
+        """`ask`, for any thread that is not running an event loop."""
+        with own_loop() as loop:
+            return loop.run(self.ask(tool, args, **options))
+
+    @overload
+    def guard(self, function: Function, /, **options: Unpack[GuardOptions]) -> Function: ...
+    @overload
+    def guard(self, /, **options: Unpack[GuardOptions]) -> Callable[[Function], Function]: ...
+    def guard(self, function: Any = None, /, **options: Unpack[GuardOptions]) -> Any:
+        """Decorate a function so that each call asks first, raises `Denied` without a yes, and reports its result."""
+
+        def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+            return guarded(self, function, options)
+
+        return decorate if function is None else decorate(function)
+
+    async def get(self, id: str) -> RequestView:
+        """Raises `SaysoError` if it cannot be read."""
+        return await self._call(_path(id), RequestView, self._patience_s)
+
+    async def page(
+        self, *, status: Status | None = None, code: str | None = None, before: str | None = None, limit: int = 50
+    ) -> Page:
+        """The requests that this token may see, newest first. Raises `SaysoError` if they cannot be read."""
+        query = Filter(status=status, code=code, before=before, limit=limit)
+        return await self._call("v1/requests", Page, self._patience_s, query=query)
+
+    async def _call(self, path: str, reply: type[T], patience_s: float, **given: Any) -> T:
+        return await persist(lambda left_s: self._transport.call(path, reply, within_s=left_s, **given), patience_s)
+
+    async def _see_through(self, work: Coroutine[Any, Any, None]) -> None:
+        """A cancellation ends this wait, but not the work, which has a bound of its own."""
+        task = asyncio.create_task(work)
+        self._last_words.add(task)
+        task.add_done_callback(self._last_words.discard)
+        await asyncio.shield(task)
+
+
+def _path(id: str) -> str:
+    if not (id.isascii() and id.isalnum()):
+        raise UnknownRequest(id)
+    return f"v1/requests/{id}"

@@ -1,0 +1,93 @@
+"""One call of `ask` from another process: store the request, keep its lease, and withdraw it on the way out."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from sayso.gate.asking import Ask, freeze_args
+from sayso.gate.errors import SaysoError, Unavailable
+from sayso.gate.request import SPENT, Decision
+from sayso.transport import Busy, Transport, persist
+from sayso.wire import Cancel, RequestView, Wait, Waited
+
+log = logging.getLogger("sayso")
+
+# How long an outage is ridden out: until this long after the deadline, or this long if there is none.
+MARGIN_S = 30.0
+NO_DEADLINE_S = 3600.0
+LEAVING_S = 3.0  # for a last word to the server, from a caller who wants to be gone
+_POLL_S = 25.0  # under the idle limit of common proxies
+
+
+class Errand:
+    def __init__(self, transport: Transport, ask: Ask, lease_s: float) -> None:
+        self.id = ""  # once the server has said
+        self._transport, self._lease_s = transport, lease_s
+        # The key makes a repeated POST find its first copy.
+        self._ask = replace(ask, key=ask.key or secrets.token_hex(16), lease_s=lease_s)
+        self._holder = secrets.token_hex(16)
+        self._posting: asyncio.Task[RequestView] | None = None
+
+    async def run(self, patience_s: float, on_submit: Callable[[RequestView], object] | None) -> Decision:
+        freeze_args(self._ask.args)  # JSON would turn NaN into null, and the card would differ from what runs
+        view = await persist(self._post, patience_s)
+        if on_submit:
+            on_submit(view)
+        waited = await self._poll(view)
+        while waited.status == "pending":
+            waited = await self._poll(waited)
+        return self._decision(waited)
+
+    async def _post(self, within_s: float) -> RequestView:
+        async def post() -> RequestView:
+            view = await self._transport.call("v1/requests", RequestView, body=self._ask, within_s=within_s)
+            self.id = view.id
+            return view
+
+        # It outlives a cancellation, since only its reply says what to withdraw.
+        self._posting = asyncio.create_task(post())
+        return await asyncio.shield(self._posting)
+
+    async def _poll(self, last: RequestView) -> Waited:
+        # A third of the lease to wait and a third for a late reply leave a third to try again.
+        seconds = min(self._lease_s / 3, _POLL_S)
+        path, body = f"v1/requests/{self.id}/wait", Wait(holder=self._holder, seconds=seconds)
+        endless = last.status == "pending" and last.seconds_left is None
+        return await persist(
+            lambda left_s: self._transport.call(path, Waited, body=body, within_s=2 * seconds),
+            NO_DEADLINE_S if endless else (last.seconds_left or 0) + MARGIN_S,
+            pause_s=min(seconds, 1),
+            despite=(Unavailable, Busy),
+        )
+
+    def _decision(self, waited: Waited) -> Decision:
+        closes_as = "approved" if self._ask.question is None else "answered"
+        started = (waited.status, waited.run) == ("approved", "started")
+        if waited.id != self.id or waited.status not in (closes_as, "denied") or (waited.granted and not started):
+            raise SaysoError("The server's reply does not fit the request.")
+        return Decision(
+            id=waited.id,
+            status=waited.status,
+            cause=waited.cause,
+            by=waited.by,
+            reason=SPENT if waited.status == "approved" and not waited.granted else waited.reason,
+            answer=waited.answer,
+            granted=waited.granted,
+        )
+
+    async def withdraw(self) -> None:
+        """Also hands back an approval that was collected but never heard of. If this fails, the lease runs out."""
+        try:
+            async with asyncio.timeout(LEAVING_S):
+                if self._posting and not self._posting.cancelled():
+                    with suppress(SaysoError):
+                        await self._posting
+                if self.id:
+                    path, body = f"v1/requests/{self.id}/cancel", Cancel(holder=self._holder)
+                    await persist(lambda s: self._transport.call(path, RequestView, body=body, within_s=s), LEAVING_S)
+        except (SaysoError, TimeoutError):
+            log.warning("Sayso could not be told to withdraw the request. It closes when its lease runs out.")

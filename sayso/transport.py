@@ -1,0 +1,135 @@
+"""One HTTP call to the server, and trying it again."""
+
+import asyncio
+import ipaddress
+import urllib.request
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from sayso.gate.errors import SaysoError, SetupError, Unavailable
+from sayso.gate.tasks import backoff
+from sayso.wire import Problem
+
+T = TypeVar("T")
+
+_SHORTEST_ATTEMPT_S = 2.0
+_LARGEST_REPLY = 32 * 1024 * 1024
+
+
+class Transport:
+    """Each call has a connection of its own, so that one object serves any number of event loops and threads."""
+
+    def __init__(self, url: str, token: str) -> None:
+        self._url, self._token = url.strip(), token.strip()
+
+    async def call(
+        self,
+        path: str,
+        reply: type[T],
+        *,
+        within_s: float,
+        body: msgspec.Struct | None = None,
+        query: msgspec.Struct | None = None,
+    ) -> T:
+        """POST the `body`, or GET. Raises `Unavailable` if trying again may help, and another `SaysoError` if not."""
+        base = self._base()
+        url = (base / path).with_query(msgspec.to_builtins(query))
+        headers = {"Authorization": f"Bearer {self._checked_token()}", "Content-Type": "application/json"}
+        try:
+            async with (
+                asyncio.timeout(max(within_s, _SHORTEST_ATTEMPT_S)),
+                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(), proxy=proxy_for(url)) as session,
+                session.request(
+                    "GET" if body is None else "POST",
+                    url,
+                    data=None if body is None else msgspec.json.encode(body),
+                    headers=headers,
+                    allow_redirects=False,
+                ) as response,
+            ):
+                data = bytearray()
+                async for chunk in response.content.iter_any():
+                    data += chunk
+                    if len(data) > _LARGEST_REPLY:
+                        raise SaysoError(f"The reply from {base} is too large to be Sayso's. Check SAYSO_URL.")
+        except aiohttp.ClientSSLError as error:
+            raise SetupError(f"Cannot make a secure connection to {base}: {error}") from None
+        except (aiohttp.ClientError, OSError) as error:
+            cause = "no reply in time" if isinstance(error, TimeoutError) else _cause(error)
+            raise Unavailable(
+                f"Cannot reach Sayso at {base} ({cause}). Check that `sayso serve` is running, and SAYSO_URL."
+            ) from None
+        return _read(base, response.status, data, reply)
+
+    def _base(self) -> URL:
+        try:
+            url = URL(self._url)
+            if url.scheme in ("http", "https") and url.host and "@" not in url.authority and not url.query_string:
+                return url
+        except ValueError:
+            pass
+        raise SetupError("SAYSO_URL must be an http(s) address with no password or query, as in http://127.0.0.1:8470.")
+
+    def _checked_token(self) -> str:
+        if not self._token:
+            raise SetupError("There is no token. Set SAYSO_TOKEN, or run `sayso init`.")
+        if not (self._token.isascii() and self._token.isprintable()) or " " in self._token:
+            raise SetupError("SAYSO_TOKEN holds a space or a stray character. Give the secret alone.")
+        return self._token
+
+
+def proxy_for(url: URL) -> str | None:
+    """The environment's proxy, unless the server is on this machine. Not `trust_env`, which also reads ~/.netrc."""
+    host = (url.host or "").rstrip(".")
+    try:
+        address = ipaddress.ip_address(host)
+        address = getattr(address, "ipv4_mapped", None) or address
+        local = address.is_loopback or address.is_unspecified
+    except ValueError:
+        local = f".{host}".endswith(".localhost")
+    return None if local or urllib.request.proxy_bypass(host) else urllib.request.getproxies().get(url.scheme)
+
+
+def _cause(error: Exception) -> str:
+    refused = isinstance(error, aiohttp.ClientConnectorError) and isinstance(error.os_error, ConnectionRefusedError)
+    return "connection refused" if refused else getattr(error, "strerror", None) or type(error).__name__
+
+
+def _read(base: URL, status: int, data: bytearray, reply: type[T]) -> T:
+    if 300 <= status < 400:
+        raise SetupError(f"{base} redirects, and the token is never sent on. Set SAYSO_URL to the final address.")
+    try:
+        if status in (200, 201):
+            return msgspec.json.decode(data, type=reply)
+        detail = msgspec.json.decode(data, type=Problem).detail
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        detail = f"{base} gave a reply that is not Sayso's (HTTP {status}). Check SAYSO_URL."
+    raise (Unavailable if status >= 500 or status == 408 else Busy if status == 429 else SaysoError)(detail)
+
+
+class Busy(SaysoError):
+    """The token is at one of its limits."""
+
+
+async def persist(
+    attempt: Callable[[float], Awaitable[T]],
+    patience_s: float,
+    *,
+    pause_s: float = 1,
+    despite: tuple[type[SaysoError], ...] = (Unavailable,),
+) -> T:
+    """Call `attempt` with the seconds that are left, until it works or none are."""
+    clock = asyncio.get_running_loop().time
+    deadline = clock() + patience_s
+    pauses = backoff(patience_s, first_s=0.05, longest_s=pause_s)
+    while True:
+        try:
+            return await attempt(deadline - clock())
+        except despite:
+            if (pause := next(pauses, None)) is None:
+                raise
+        await asyncio.sleep(pause)

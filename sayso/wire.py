@@ -1,0 +1,134 @@
+"""What travels over HTTP. The server validates with these models, the client reads them, and OpenAPI lists them."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from sayso.gate.asking import MAX_TEXT, Name
+from sayso.gate.request import Cause, Result, Run, Status, Verdict, Via
+
+LONGEST_POLL_S = 60
+LARGEST_PAGE = 200
+
+Text = Annotated[str, Meta(max_length=MAX_TEXT)]
+
+
+class Input(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What a caller sends. A misspelt field must not pass for an absent one."""
+
+
+class Wait(Input, frozen=True, kw_only=True):
+    """`holder` is random for each asker, and the same each time that it polls."""
+
+    holder: Name
+    seconds: Annotated[float, Meta(ge=0, le=LONGEST_POLL_S)] = 25
+
+
+class Cancel(Input, frozen=True, kw_only=True):
+    """A `holder` hands back an approval that it collected and has not acted on."""
+
+    holder: Name | None = None
+
+
+class Report(Input, frozen=True, kw_only=True):
+    """`ok` is null when the action was interrupted."""
+
+    ok: bool | None
+    detail: Text = ""
+
+
+class Relayed(Input, frozen=True, kw_only=True):
+    """A person's `verdict`, or their `answer` to a question. `by` is an id or an email."""
+
+    by: Name
+    verdict: Verdict | None = None
+    reason: Text | None = None
+    answer: Text | None = None
+
+    def __post_init__(self) -> None:
+        if self.verdict is None and self.answer is None:
+            raise ValueError("Give a `verdict`, or an `answer` to a question.")
+        if self.verdict == "no" and self.answer is not None:
+            raise ValueError("A no cannot carry an `answer`; give a `reason`.")
+
+
+class Filter(Input, frozen=True, kw_only=True):
+    status: Status | None = None
+    code: Name | None = None
+    requester: Name | None = None
+    before: Name | None = None
+    limit: Annotated[int, Meta(ge=1, le=LARGEST_PAGE)] = 50
+
+
+class VoteView(Struct, frozen=True):
+    by: str
+    verdict: Verdict
+    at: datetime
+    via: Via
+    message: str | None
+
+
+class RequestView(Struct, frozen=True, kw_only=True):
+    """A request, with its secrets masked."""
+
+    id: str
+    code: str
+    tool: str
+    args: dict[str, Any]
+    summary: str
+    question: str | None
+    choices: tuple[str, ...]
+
+    channel: str | None
+    thread: str | None
+    meeting: str | None
+    link: Annotated[str | None, Meta(description="The card in Slack, once it is posted.")]
+
+    requester: str | None
+    client: Annotated[str | None, Meta(description="The name of the token that asked.")]
+    key: Annotated[str | None, Meta(description="Shown only to the token that asked.")]
+    lease_s: float | None
+    approvers: tuple[str, ...]
+    exclude: tuple[str, ...]
+    quorum: int
+
+    status: Status
+    cause: Cause | None
+    by: str | None
+    reason: str | None
+    answer: str | None
+    votes: tuple[VoteView, ...]
+    run: Run | None
+    detail: str | None
+
+    created_at: datetime
+    expires_at: datetime | None
+    closed_at: datetime | None
+    seconds_left: Annotated[float | None, Meta(description="Until a pending request expires, by the server's clock.")]
+
+
+class Waited(RequestView, frozen=True, kw_only=True):
+    """The request. Act only if `granted` is true."""
+
+    granted: bool
+
+
+class Page(Struct, frozen=True):
+    """Newest first. Pass `next` as `before` until it is null."""
+
+    requests: list[RequestView]
+    next: str | None
+
+
+class Decided(Struct, frozen=True):
+    result: Result
+
+
+class Problem(Struct, frozen=True, kw_only=True):
+    """An error, as in RFC 9457."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
