@@ -1,0 +1,39 @@
+"""The scratch database that the demo's agent really changes."""
+
+import sqlite3
+from pathlib import Path
+
+TABLES = {"customers": 120, "logs": 5000, "orders": 840, "sessions": 310}
+
+
+class Shop:
+    def __init__(self, path: Path) -> None:
+        self._db = sqlite3.connect(path)
+        self.reset()
+
+    def close(self) -> None:
+        self._db.close()
+
+    def reset(self) -> None:
+        """Only ever adds."""
+        with self._db:
+            for table, rows in TABLES.items():
+                self._db.execute(f"CREATE TABLE IF NOT EXISTS {table} (id INTEGER PRIMARY KEY)")
+                self._db.executemany(f"INSERT OR IGNORE INTO {table} VALUES (?)", ((id,) for id in range(rows)))
+
+    def tables(self) -> dict[str, int]:
+        """How many rows each has."""
+        names = self._db.execute("SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY name").fetchall()
+        return {name: self._db.execute(f"SELECT COUNT(*) FROM {name}").fetchone()[0] for (name,) in names}
+
+    def drop(self, table: str) -> None:
+        self._db.execute(f"DROP TABLE IF EXISTS {self._known(table)}")
+
+    def empty(self, table: str) -> int:
+        with self._db:
+            return self._db.execute(f"DELETE FROM {self._known(table)}").rowcount
+
+    def _known(self, table: str) -> str:
+        if table not in TABLES:
+            raise LookupError(table)
+        return table

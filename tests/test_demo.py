@@ -1,0 +1,104 @@
+"""The demo, as a newcomer meets it. Set SCREENSHOTS to a folder to keep pictures."""
+
+import asyncio
+import os
+import re
+import sys
+
+import pytest
+from playwright.async_api import async_playwright, expect
+
+from sayso.demo.stage import open_stage
+from tests.support import cards, kill, need, next_card, reply, said
+
+
+async def sayso(*arguments):
+    return await asyncio.create_subprocess_exec(
+        sys.executable, "-m", "sayso", *arguments, stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.PIPE
+    )
+
+
+@pytest.fixture
+async def stage():
+    async with open_stage(port=0) as stage:
+        yield stage
+
+
+async def test_the_tour_plays_a_yes_a_no_an_expiry_and_a_teardown(monkeypatch):
+    monkeypatch.setenv("SAYSO_DATABASE", "/no/such/folder/sayso.db")  # the demo reads no settings
+    process = await sayso("demo", "--tour")
+    out, errors = (stream.decode() for stream in await process.communicate())
+    assert (process.returncode, errors) == (0, "")
+    assert re.findall(r"In the database, (.*)\.", out) == [
+        "orders is gone",
+        "customers is still there",
+        "logs is still there",
+        "sessions is still there",
+    ]
+    assert re.findall(r"now reads: (\w+)", out) == ["Approved", "Denied", "Expired", "Cancelled"]
+
+
+async def test_on_the_page_a_typed_yes_drops_the_table():
+    chromium = need("chromium")
+    process = await sayso("demo", "--no-browser")
+    try:
+        url = (await process.stdout.readline()).decode().split()[-1]
+        async with async_playwright() as playwright:
+            browser = await playwright.chromium.launch(executable_path=chromium)
+            page = await browser.new_page(viewport={"width": 1280, "height": 760})
+            expect.set_options(timeout=20_000)
+            await page.goto(url)
+            await page.get_by_role("button", name="Ask for something risky").click()
+            await page.get_by_label("Message", exact=True).press("Enter")
+            await expect(page.get_by_role("button", name="Approve", exact=True)).to_be_visible()
+            await picture(page, "asked")
+            await page.get_by_label("Reply", exact=True).fill("yes")
+            await page.get_by_label("Reply", exact=True).press("Enter")
+            await expect(page.get_by_text("Dropped")).to_contain_text("Tables: customers (120), logs (5,000), sessions")
+            await expect(page.get_by_role("button", name="Approve", exact=True)).to_have_count(0)
+            await page.get_by_label("Reply", exact=True).fill("drop customers")
+            await page.get_by_label("Reply", exact=True).press("Enter")
+            await expect(page.get_by_role("button", name="Deny", exact=True)).to_be_visible()
+            await picture(page, "approved")
+            await browser.close()
+        process.terminate()
+        assert await process.wait() == 0
+    finally:
+        await kill(process)
+
+
+async def picture(page, name):
+    if folder := os.environ.get("SCREENSHOTS"):
+        await page.screenshot(path=f"{folder}/{name}.png")
+
+
+async def test_the_agent_asks_which_table(stage):
+    slack = stage.slack
+    await slack.say("UALICE", "COPS", "<@UBOT> drop a table")
+    await slack.click("UALICE", await next_card(slack), "logs")
+    await slack.click("UALICE", await next_card(slack, 1), "Approve")
+    await said(slack, "Dropped `logs`")
+    assert "logs" not in stage.shop.tables()
+
+
+async def test_the_agent_queues_two_actions(stage):
+    slack = stage.slack
+    await slack.say("UALICE", "COPS", "<@UBOT> clean up")
+    await next_card(slack, 1)
+    await reply(slack, "UALICE", cards(slack)[1], "yes all")
+    await said(slack, "Deleted 310 rows from sessions.")
+    assert stage.shop.tables() == {"customers": 120, "logs": 0, "orders": 840, "sessions": 0}
+
+
+async def test_the_agent_can_be_steered(stage, monkeypatch):
+    monkeypatch.setattr("sayso.demo.agent.PACE_S", 0.01)
+    slack = stage.slack
+    held = slack.hold("chat.postMessage")
+    root = await slack.say("UALICE", "COPS", "<@UBOT> count")
+    await held.reached()
+    await reply(slack, "UALICE", root, "pause")
+    await reply(slack, "UALICE", root, "skip logs")
+    held.release()
+    await said(slack, "Paused")
+    await reply(slack, "UALICE", root, "resume")
+    await said(slack, "That makes 1,270 rows.")
