@@ -1,0 +1,61 @@
+"""Questions from a turn."""
+
+import pytest
+
+from tests.support import closed, code, moving_clock, next_card, reply, said
+
+
+@pytest.fixture
+def ask(slack, bots, puppet, mention):
+    async def ask(*questions, **options):
+        await bots.start(puppet)
+        await mention()
+        turn, asked = await puppet.next(), []
+        for number, text in enumerate(questions):
+            asked += [bots.spawn(turn.question(text, **options)), await next_card(slack, number)]
+        return asked
+
+    return ask
+
+
+@pytest.mark.parametrize("text", ["the blue one", "no", "yes"])
+async def test_any_text_from_the_requester_answers(slack, ask, text):
+    waiting, card = await ask("Which one?")
+    assert card.notified == {"UBOB"}
+    await reply(slack, "UCAROL", card, "not my question")
+    await reply(slack, "UBOB", card, text)
+    decision = await waiting
+    assert (bool(decision), decision.status, decision.answer, decision.by) == (True, "answered", text, "UBOB")
+    await closed(slack, card, text)
+
+
+async def test_a_choice_is_pressed(slack, ask):
+    waiting, card = await ask("Where?", choices=["Staging", "Production"])
+    await slack.click("UCAROL", card, "Production")
+    await said(slack, "does not count")
+    await slack.click("UBOB", card, "Staging")
+    assert (await waiting).answer == "Staging"
+
+
+async def test_a_choice_is_typed_in_any_case_and_other_text_gets_the_list(slack, ask):
+    waiting, card = await ask("Where?", choices=["Staging", "Production"])
+    await reply(slack, "UBOB", card, "the moon")
+    assert "Production" in await said(slack, "one of these")
+    await reply(slack, "UBOB", card, "staging.")
+    assert (await waiting).answer == "Staging"
+
+
+async def test_among_several_questions_the_code_picks_one(slack, ask):
+    first, _, second, card = await ask("Colour?", "Size?")
+    await reply(slack, "UBOB", card, f"{code(card).lower()}: large")
+    assert (await second).answer == "large"
+    assert not first.done()
+
+
+async def test_an_expired_question_has_no_answer(slack, ask):
+    waiting, card = await ask("Which one?")
+    with moving_clock() as clock:
+        clock.tick(901)
+        decision = await waiting
+    assert (bool(decision), decision.cause, decision.answer) == (False, "expired", None)
+    await closed(slack, card, "Expired")
