@@ -70,7 +70,7 @@ def guarded(asker: Asker, function: Callable[..., Any], given: GuardOptions) -> 
 def _check(function: Callable[..., Any]) -> None:
     if not (inspect.isfunction(function) or inspect.ismethod(function) or inspect.isbuiltin(function)):
         raise Refused(
-            "`guard` takes a function or a method. Give options by name, and put it below @staticmethod or @classmethod."
+            "`guard` takes a function or method. Give options by name, and put it below @staticmethod or @classmethod."
         )
     for layer in (function, inspect.unwrap(function)):
         if inspect.isgeneratorfunction(layer) or inspect.isasyncgenfunction(layer):

@@ -5,6 +5,7 @@ from importlib import import_module
 
 import click
 
+from sayso.cli.terminal import harmless
 from sayso.gate.errors import SaysoError
 
 _MODULES = {
@@ -41,4 +42,4 @@ def main() -> None:
     try:
         sayso()
     except SaysoError as error:
-        sys.exit(f"sayso: {error}")
+        sys.exit(f"sayso: {harmless(str(error))}")

@@ -1,0 +1,74 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import click
+
+from sayso.gate.errors import Refused
+
+if TYPE_CHECKING:
+    from sayso.gate.asking import Options
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class Duration(click.ParamType[float]):
+    """Seconds, from text such as `30 min`."""
+
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        from sayso.gate.durations import parse_duration
+
+        try:
+            return parse_duration(value) if isinstance(value, str) else float(value)
+        except Refused as error:
+            self.fail(str(error), param, ctx)
+
+
+def _people(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
+    names = [name.strip() for each in given for name in each.split(",") if name.strip()]
+    if given and not names:  # an unset shell variable must not widen who may answer
+        raise click.BadParameter("it names nobody.")
+    return names or None
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+_PEOPLE: dict[str, Any] = {"metavar": "PEOPLE", "multiple": True, "callback": _people}
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+
+# Each arrives under its name in `gate.asking.Options`; `given_options` drops the unset ones.
+request_options = _together(
+    click.option("--channel", help="An id, a #name or a person. Default: the server's SAYSO_CHANNEL."),
+    click.option("--thread", help="A Slack ts, or any name that keeps your cards in one thread."),
+    click.option("--meeting", help="A huddle, its channel, or an outside meeting's key."),
+    click.option("--timeout", type=Duration(), help="As in 90s, 30 min or 2h. Default: the admins' rule."),
+    click.option("--requester", metavar="PERSON", help="Who this is for: an id or an email."),
+    click.option("--approvers", "--approver", "approvers", help="Who may answer, comma-separated.", **_PEOPLE),
+    click.option("--exclude", help="Who may not answer, comma-separated.", **_PEOPLE),
+    click.option("--quorum", type=click.IntRange(min=1), metavar="N", help="How many must say yes."),
+    click.option("--auto-approvable", is_flag=True, help="Let an admin's auto-approve rule apply."),
+    click.option("--key", help="An idempotency key: the same key and action find the same request."),
+)
+
+# These arrive as `lease` and `patience`, for `Client`.
+client_options = _together(
+    click.option(
+        "--lease", type=Duration(), default=30, help="How soon the card closes if this is killed. Default: 30s."
+    ),
+    click.option("--patience", type=Duration(), default=30, help="How long to try to reach the server. Default: 30s."),
+)
+
+
+def given_options(values: dict[str, Any]) -> "Options":
+    return cast("Options", {name: value for name, value in values.items() if value is not None})

@@ -1,0 +1,50 @@
+"""Runs an approved command as if the shell had started it."""
+
+import asyncio
+import os
+import signal
+import subprocess
+from collections.abc import Sequence
+
+from sayso.cli.terminal import note
+from sayso.cli.waiting import on_signals
+from sayso.client import Client
+
+CANNOT_START = 126
+_FORWARDED = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
+_FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
+
+
+async def run_and_report(client: Client, id: str, program: str, argv: Sequence[str]) -> int:
+    ok, detail, code = await _run(program, argv)
+    reporting = asyncio.create_task(client.report(id, ok, detail))
+    on_signals(_FORWARDED, lambda number: reporting.cancel())
+    await asyncio.wait([reporting])
+    return code
+
+
+async def _run(program: str, argv: Sequence[str]) -> tuple[bool | None, str, int]:
+    def forward(number: signal.Signals) -> None:
+        # The terminal has told the command already, and many programs take a second Ctrl-C as "quit by force".
+        if not (number.name in _FROM_THE_KEYBOARD and _in_foreground()):
+            child.send_signal(number)
+
+    on_signals(_FORWARDED, forward)
+    try:
+        # Started with no await, so that no signal finds it half started. Inherited descriptors stay open for it.
+        child = subprocess.Popen(argv, executable=program, close_fds=False)  # noqa: ASYNC220
+    except OSError as error:
+        note(f"Cannot start {program}: {error.strerror}.")
+        return False, f"could not start: {error.strerror}", CANNOT_START
+    status = await asyncio.to_thread(child.wait)
+    if status < 0:
+        return None, f"killed by signal {-status}", 128 - status
+    return status == 0, f"exit status {status}", status
+
+
+def _in_foreground() -> bool:
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False

@@ -1,0 +1,92 @@
+"""A command's wait for its decision: what it shows meanwhile, and how a signal ends it."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+
+import click
+
+from sayso.cli.terminal import clock, harmless, note
+from sayso.client import Client
+from sayso.gate.errors import SaysoError
+from sayso.gate.request import Decision
+from sayso.wire import RequestView
+
+_EXIT_CODES = {"person": 10, "expired": 11, "cancelled": 12, "undeliverable": 13}
+_REFRESH_S = 5
+_ERASE_LINE = "\r\x1b[K"
+
+
+def exit_code(decision: Decision) -> int:
+    if decision:
+        return 0
+    # An approval that another caller collected is nobody's no.
+    return _EXIT_CODES[decision.cause if decision.status == "denied" and decision.cause else "cancelled"]
+
+
+def on_signals(names: Iterable[str], handler: Callable[[signal.Signals], object]) -> None:
+    for name in names:
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            with suppress(NotImplementedError):  # Windows, where Ctrl-C cancels the task instead
+                asyncio.get_running_loop().add_signal_handler(number, handler, number)
+
+
+class Waiting:
+    def __init__(self, lease: float, patience: float) -> None:
+        self._stored: asyncio.Future[RequestView] = asyncio.get_running_loop().create_future()
+        self.client = Client(lease=lease, patience=patience, on_submit=self._submitted)
+        self._counting = False
+
+    async def decision(self, asking: Awaitable[Decision]) -> Decision:
+        ask, progress = asyncio.ensure_future(asking), asyncio.create_task(self._show_progress())
+        on_signals(("SIGINT", "SIGTERM", "SIGHUP"), lambda number: ask.cancel())
+        try:
+            decision = await ask
+        except asyncio.CancelledError:
+            id = self._stored.result().id if self._stored.done() else ""
+            decision = Decision.failure("The wait was interrupted.", id=id, cause="cancelled")
+        finally:
+            progress.cancel()
+            if self._counting:
+                click.echo(_ERASE_LINE, nl=False, err=True)
+        note(_outcome(decision))
+        return decision
+
+    def _submitted(self, view: RequestView) -> None:
+        self._stored.set_result(view)
+        if view.status == "pending":
+            left = "no deadline" if view.seconds_left is None else f"{clock(view.seconds_left)} left"
+            note(f"Waiting for {view.code} in Slack ({left}). Ctrl-C withdraws it.")
+
+    async def _show_progress(self) -> None:
+        view = await asyncio.shield(self._stored)
+        pause_s = 0.05
+        while view.status == "pending" and not view.link:  # the card is posted just after the request is stored
+            await asyncio.sleep(pause_s := min(pause_s * 2, _REFRESH_S))
+            view = await self._refreshed(view)
+        if view.link:
+            note(view.link)
+        while sys.stderr.isatty() and view.seconds_left:
+            self._counting = True
+            for passed_s in range(_REFRESH_S):
+                left = clock(max(0, view.seconds_left - passed_s))
+                click.echo(f"{_ERASE_LINE}{harmless(view.code)}: {left} left", nl=False, err=True)
+                await asyncio.sleep(1)
+            view = await self._refreshed(view)  # an approver may have extended it
+
+    async def _refreshed(self, view: RequestView) -> RequestView:
+        try:
+            return await self.client.get(view.id)
+        except SaysoError:  # the wait itself reports an outage
+            return view
+
+
+def _outcome(decision: Decision) -> str:
+    if decision:
+        return f"{decision.status.capitalize()} by {decision.by or 'a rule'}."
+    if decision.status == "denied" and decision.by:
+        return f"Denied by {decision.by}: {decision.reason}"
+    return decision.reason or "Denied."
