@@ -29,8 +29,10 @@ oauth_config:
     - groups:history
     - groups:read
     - im:history
+    - im:read
     - im:write
     - mpim:history
+    - mpim:read
     - reactions:read
     - reactions:write
     - usergroups:read
@@ -44,8 +46,10 @@ settings:
     bot_events:
     - app_mention
     - channel_archive
+    - channel_deleted
     - channel_left
     - group_archive
+    - group_deleted
     - group_left
     - message.channels
     - message.groups

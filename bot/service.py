@@ -51,7 +51,13 @@ class Service:
     def problems(self) -> list[str]:
         """Why an answer would not get through just now."""
         found = [str(self.store.writer.failure)] if self.store.writer.failure else []
-        return found + (["The Slack socket is not connected."] if self.socket and not self.socket.connected else [])
+        if self.socket and not self.socket.connected:
+            found.append("The Slack socket is not connected.")
+        if self.web.token_refused:
+            found.append(f"Slack refuses the bot token ({self.web.token_refused}). Renew SLACK_BOT_TOKEN.")
+        if len(self.inbox) >= self.web.limits.open_messages:
+            found.append("The inbox is full.")
+        return found
 
 
 @asynccontextmanager

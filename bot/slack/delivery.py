@@ -3,14 +3,15 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import partial
 
 from sayso.bot.slack import cards, lines
 from sayso.bot.slack.places import Places
-from sayso.bot.slack.posting import Posting
-from sayso.bot.slack.web import SlackError, Web
+from sayso.bot.slack.posting import Landed, Posting, persist
+from sayso.bot.slack.redraws import Redraws
+from sayso.bot.slack.web import Json, SlackError, Web
 from sayso.gate.deadlines import now
 from sayso.gate.errors import Conflict, StoreError
 from sayso.gate.events import Event
@@ -33,12 +34,13 @@ class Delivery:
         self._web, self._store, self._gate, self._places = web, store, gate, places
         self._limits = web.limits
         self._posts: dict[str, deque[Event]] = {}
-        self._edits: dict[str, dict[str, list[Event]]] = {}  # by channel, then request
-        self._reactions: deque[tuple[str, str, str]] = deque(maxlen=_MOST_REACTIONS)
         self._current: dict[str, Posting] = {}
-        self._awaited: dict[int, asyncio.Event] = {}
         self._inherited: set[int] = set()
-        self._lanes: Lanes[tuple[str, str]] = Lanes(self._work)
+        self._awaited: dict[int, asyncio.Event] = {}
+        self._posters: Lanes[str] = Lanes(self._post_all)
+        self._redraws = Redraws(web, store, gate)
+        self._reactions: deque[tuple[str, str, str]] = deque(maxlen=_MOST_REACTIONS)
+        self._reactor: Lanes[None] = Lanes(self._react_all)
 
     async def start(self) -> None:
         """Take up what the last process left. Call it before anything else writes to the log."""
@@ -48,21 +50,21 @@ class Delivery:
         self._inherited = {queue[0].seq for queue in self._posts.values()}
 
     async def close(self) -> None:
-        await self._lanes.close(self._limits.drain_s)
+        await self._reactor.close()
+        await asyncio.gather(self._posters.close(self._limits.drain_s), self._redraws.close())
 
     @property
     def backlog(self) -> int:
-        return sum(map(len, self._posts.values())) + sum(map(len, self._edits.values()))
+        return sum(map(len, self._posts.values())) + len(self._redraws)
 
     def hear(self, event: Event) -> None:
         if not (event.unsent and event.channel):
             return
         if event.kind in ("asked", "notice"):
             self._posts.setdefault(event.channel, deque()).append(event)
-            self._lanes.kick(("post", event.channel))
+            self._posters.kick(event.channel)
         elif event.request:
-            self._edits.setdefault(event.channel, {}).setdefault(event.request, []).append(event)
-            self._lanes.kick(("edit", event.channel))
+            self._redraws.add(event.channel, event.request, event)
 
     async def say(self, notices: list[Event]) -> None:
         """Store the notices, and wait a while for them to go out, so that a talkative agent cannot run ahead."""
@@ -80,132 +82,115 @@ class Delivery:
     def react(self, channel: str, ts: str, emoji: str) -> None:
         """A courtesy: not stored, and not tried for long."""
         self._reactions.append((channel, ts, emoji))
-        self._lanes.kick(("react", ""))
+        self._reactor.kick(None)
 
     def unsettled(self, channel: str) -> bool:
-        """Whether Slack may be showing a message in this channel that Sayso has yet to record."""
+        """Whether Slack may be showing something here that bears on answers, and that Sayso has yet to record."""
         posting = self._current.get(channel)
-        if posting is None and (queue := self._posts.get(channel)):
-            return queue[0].seq in self._inherited
-        return posting is not None and not posting.settled.is_set()
+        if posting is None or posting.settled.is_set():
+            return False
+        return posting.event.kind == "asked" or _mark(posting.event, now()) is not None
+
+    def arriving(self, channel: str) -> Request | None:
+        """The request whose card people may see here before Sayso knows where it landed."""
+        event = self._current[channel].event if self.unsettled(channel) else None
+        request = self._gate.peek(event.request) if event and event.kind == "asked" and event.request else None
+        return request if request and request.status == "pending" and request.card is None else None
 
     async def settled(self, channel: str, thread: str | None) -> None:
         """Hold a reply that may have overtaken the response to a post in its thread."""
-        if self.unsettled(channel) and (posting := self._current.get(channel)):
+        if self.unsettled(channel):
+            posting = self._current[channel]
             known = thread is not None and self._gate.has_pending(channel=channel, thread=thread)
-            if posting.thread == thread or not known:
+            if thread in (None, posting.thread) or (posting.event.kind == "asked" and not known):
                 await posting.settled.wait()
 
-    async def _work(self, lane: tuple[str, str]) -> None:
-        kind, channel = lane
-        if kind == "post":
-            while queue := self._posts.get(channel):
-                await self._persist(lambda: self._post(channel, queue))
-            self._posts.pop(channel, None)
-        elif kind == "edit":
-            while edits := self._edits.get(channel):
-                await self._persist(lambda: self._edit(edits))
-            self._edits.pop(channel, None)
-        else:
-            while self._reactions:
-                channel, ts, emoji = self._reactions.popleft()
-                with suppress(SlackError):
-                    await self._web.read("reactions.add", channel=channel, timestamp=ts, name=emoji)
+    async def _react_all(self, _: None) -> None:
+        while self._reactions:
+            channel, ts, emoji = self._reactions.popleft()
+            with suppress(SlackError):
+                await self._web.read("reactions.add", channel=channel, timestamp=ts, name=emoji)
 
-    async def _persist(self, step: Callable[[], Awaitable[None]]) -> None:
-        """The work stays in the log whatever happens here, so a database fault only delays it."""
-        try:
-            await step()
-        except StoreError as error:
-            log.error("Delivery is waiting for the database: %s", error)
-            await asyncio.sleep(self._limits.first_retry_s * 2)
+    async def _post_all(self, channel: str) -> None:
+        while queue := self._posts.get(channel):
+            posting = self._current[channel] = Posting(self._web, queue[0], unsure=queue[0].seq in self._inherited)
+            try:
+                covered, marks = await persist(partial(self._post, channel, posting), self._limits)
+                await persist(partial(self._store.log.sent, covered, marks), self._limits)
+            finally:
+                posting.settled.set()
+                del self._current[channel]
+            for event in covered:
+                queue.remove(event)
+                if said := self._awaited.get(event.seq):
+                    said.set()
+        self._posts.pop(channel, None)
 
-    async def _post(self, channel: str, queue: deque[Event]) -> None:
-        event = queue[0]
-        posting = self._current[channel] = Posting(self._web, event, unsure=event.seq in self._inherited)
-        self._inherited.add(event.seq)  # should this attempt be cut short
-        covered, marks = [event], []
+    async def _post(self, channel: str, posting: Posting) -> tuple[list[Event], list[Statement]]:
+        """Returns the events that are dealt with, posted or not, and what to record beside that."""
+        event = posting.event
+        card_of = event.request if event.kind == "asked" else None
         try:
-            if event.kind == "asked":
-                await self._post_card(event, posting)
-            else:
-                marks = await self._post_notice(covered, queue, posting)
+            if card_of is None:
+                return await self._post_notice(posting, self._posts[channel])
+            await self._post_card(card_of, channel, posting)
         except SlackError as error:
-            log.warning("A notice for channel %s was dropped: %s", channel, error)
+            log.warning("A message for channel %s could not be posted: %s", channel, error)
+            if card_of:
+                await self._gate.undeliverable(card_of, await self._places.cure(channel, error))
         except StoreError:
-            posting.settled.set()
             raise
         except Exception:
             log.exception("Event %s could not be shown", event.seq)
-        try:
-            await self._store.log.sent(covered, marks)
-        finally:
-            posting.settled.set()
-            del self._current[channel]
-        self._inherited.discard(event.seq)
-        for each in covered:
-            queue.remove(each)
-            if said := self._awaited.get(each.seq):
-                said.set()
+            if card_of:
+                await self._gate.undeliverable(card_of, "The card could not be drawn. The server's log says why.")
+        return [event], []
 
-    async def _post_card(self, event: Event, posting: Posting) -> None:
-        assert event.request
-        assert event.channel
-        id, channel = event.request, event.channel
+    async def _post_card(self, id: str, channel: str, posting: Posting) -> None:
         request = await self._gate.get(id)
         if request.card is not None:
             return
         if request.thread is None and request.thread_name:
             posting.thread = await self._store.named_thread(channel, request.thread_name, request.client)
-        drawn = None
 
-        async def draw() -> dict[str, object]:
-            nonlocal drawn
-            current = await self._gate.get(id)
-            drawn = current.version
-            return cards.card(current)
+        async def draw() -> Json:
+            nonlocal request
+            request = await self._gate.get(id)
+            return cards.card(request)
 
+        # Masking a quarter of a megabyte would hold up the event loop.
+        large = len(request.args_json) > 20_000
+        file = await asyncio.to_thread(cards.attachment, request) if large else cards.attachment(request)
+        landed = await posting.send(draw, self._limits.card_s, file)
+        await self._place(id, landed, None if landed.found else request.version)
+
+    async def _place(self, id: str, landed: Landed, drawn: int | None) -> None:
+        place = partial(self._gate.place, id, channel=landed.channel, thread=landed.thread, card=landed.ts, drawn=drawn)
         try:
-            file = (
-                await asyncio.to_thread(cards.attachment, request)
-                if len(request.args_json) > 20_000
-                else cards.attachment(request)
-            )
-            landed = await posting.send(draw, self._limits.card_s, file)
-            where = {"channel": landed.channel, "thread": landed.thread, "card": landed.ts}
-            await self._gate.place(id, **where, drawn=None if landed.found else drawn)
-        except SlackError as error:
-            await self._gate.undeliverable(id, await self._places.cure(channel, error))
+            await persist(place, self._limits)
         except Conflict:
             await self._gate.undeliverable(id, "Its code was already in use where the card landed. Ask again.")
+            await self._redraws.draw(await self._gate.get(id), landed.ts)
 
-    async def _post_notice(self, covered: list[Event], queue: deque[Event], posting: Posting) -> list[Statement]:
-        event, requests = covered[0], []
+    async def _post_notice(self, posting: Posting, queue: deque[Event]) -> tuple[list[Event], list[Statement]]:
+        event = posting.event
+        covered, requests = [event], []
         if event.request and event.topic != "line":
-            requests = [request := await self._gate.get(event.request)]
+            request = await self._gate.get(event.request)
             if request.card is None or (event.topic in ("reminder", "escalation") and request.status != "pending"):
-                return []
+                return covered, []
             posting.thread = request.thread
             if event.topic == "expiry":
                 await self._let_burst_end(request)
-                covered += [
-                    each
-                    for each in queue
-                    if each is not event and each.topic == "expiry" and each.thread == event.thread
-                ]
-                requests += [await self._gate.get(each.request) for each in covered[1:] if each.request]
+                covered = [each for each in queue if each.topic == "expiry" and each.thread == event.thread]
+            requests = [await self._gate.get(each.request) for each in covered if each.request]
 
-        async def draw() -> dict[str, object]:
+        async def draw() -> Json:
             return lines.notice(event, requests)
 
         landed = await posting.send(draw, self._limits.notice_s)
-        if event.topic == "agent":
-            return [threads.mark(landed.channel, landed.thread, Mark("agent", moment(landed.ts)))]
-        if event.topic == "line" and event.request and event.by:
-            return [
-                threads.mark(landed.channel, landed.thread, Mark("named", moment(landed.ts), event.by, event.request))
-            ]
-        return []
+        mark = _mark(event, moment(landed.ts))
+        return covered, [threads.mark(landed.channel, landed.thread, mark)] if mark else []
 
     async def _let_burst_end(self, expired: Request) -> None:
         """Wait a moment for others in the thread that are about to expire, so that one notice tells of all."""
@@ -217,24 +202,11 @@ class Delivery:
                 return
             await asyncio.sleep(pause)
 
-    async def _edit(self, edits: dict[str, list[Event]]) -> None:
-        id = next(iter(edits))
-        pauses = backoff(self._limits.edit_s, first_s=self._limits.first_retry_s, longest_s=60)
-        while True:
-            shows = list(edits[id])  # however many changes there were, one edit shows them all
-            request = await self._gate.get(id)
-            try:
-                if request.card is not None:  # otherwise posting it will draw it as it is by then
-                    content = cards.card(request)
-                    await self._web.call(
-                        "chat.update", channel=request.channel, ts=request.card, parse="none", **content
-                    )
-            except SlackError as error:
-                if not error.final and (pause := next(pauses, None)) is not None:
-                    await asyncio.sleep(error.retry_after_s or pause)
-                    continue
-                log.warning("The card of request %s could not be redrawn: %s", id, error)
-            break
-        await self._store.log.sent(shows)
-        if newer := edits.pop(id)[len(shows) :]:
-            edits[id] = newer
+
+def _mark(notice: Event, at: datetime) -> Mark | None:
+    """What a notice changes about the next bare yes in its thread."""
+    if notice.topic == "agent":
+        return Mark("agent", at)
+    if notice.topic == "line" and notice.request and notice.by:
+        return Mark("named", at, notice.by, notice.request)
+    return None

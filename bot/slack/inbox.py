@@ -5,17 +5,16 @@ import heapq
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 from sayso.bot.limits import Limits
 from sayso.bot.slack import lines
 from sayso.bot.slack.delivery import Delivery
 from sayso.bot.slack.places import is_direct
-from sayso.gate.deadlines import now
 from sayso.gate.errors import StoreError, Unavailable
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
-from sayso.gate.incoming import Incoming
+from sayso.gate.incoming import Incoming, Mark
 from sayso.gate.request import Request
 from sayso.gate.tasks import Lanes, Tasks, backoff
 from sayso.storage import threads
@@ -38,7 +37,6 @@ def conversation(channel: str, thread: str | None) -> Conversation:
 class _Lane:
     messages: list[tuple[datetime, str, Incoming]] = field(default_factory=list)
     looks: list[asyncio.Future[bool]] = field(default_factory=list)
-    read_at: datetime | None = None
     could_read: bool = True
 
 
@@ -78,7 +76,11 @@ class Inbox:
 
     def add(self, message: Incoming) -> None:
         self._open += 1
-        heapq.heappush(self._lane(message.channel, message.thread).messages, (message.at, message.key, message))
+        key = conversation(message.channel, message.thread)
+        heapq.heappush(self._lane(*key).messages, (message.at, message.key, message))
+        # A message from after a deadline brings on the expiry, and with it the last look.
+        if self._overdue(key, message) or (self._reads_first and message.kind == "typed"):
+            self._stale.setdefault(key, [])
 
     def busy(self, message: Incoming) -> bool:
         lane = self._lanes.get(conversation(message.channel, message.thread))
@@ -91,7 +93,7 @@ class Inbox:
 
     def catch_up(self, also: list[Request] | None = None) -> None:
         """Events may have been missed: read each waiting thread before anything newer acts in it."""
-        never = datetime.max.replace(tzinfo=now().tzinfo)
+        never = datetime.max.replace(tzinfo=UTC)
         for request in [
             *sorted(self._gate.pending(), key=lambda each: each.expires_at or never),
             *(also or ()),
@@ -119,19 +121,24 @@ class Inbox:
             self._hurried -= 1
 
     async def _sweep(self, waiting: list[Conversation]) -> None:
+        """One at a time, in the order given, and again for those that could not be read."""
         for pause in backoff(self._limits.answer_s, first_s=self._limits.first_retry_s * 4):
-            failed = []
-            for each in waiting:
-                for wait in backoff(self._limits.last_look_s, first_s=0.05, longest_s=0.5):
-                    if not self._hurried:  # a deadline has first call on Slack's rate limit
-                        break
-                    await asyncio.sleep(wait)
-                if each in self._stale and not await self._look(*each):
-                    failed.append(each)
-            if not (waiting := failed):
+            failed = {}
+            for key in waiting:
+                await self._yield_to_deadlines()
+                if (closed := self._stale.get(key)) is not None and not await self._look(*key):
+                    failed[key] = closed
+            if not (waiting := list(failed)):
                 return
             await asyncio.sleep(pause)
-            self._stale.update((each, self._stale.get(each, [])) for each in waiting)
+            self._stale = failed | self._stale
+
+    async def _yield_to_deadlines(self) -> None:
+        """An expiry's last look has first call on Slack's rate limit."""
+        for pause in backoff(self._limits.last_look_s, first_s=0.05, longest_s=0.5):
+            if not self._hurried:
+                return
+            await asyncio.sleep(pause)
 
     def _look(self, channel: str, thread: str | None) -> asyncio.Future[bool]:
         self._stale.setdefault(conversation(channel, thread), [])
@@ -149,12 +156,11 @@ class Inbox:
         channel, thread = key
         while lane.messages or key in self._stale:
             await self._delivery.settled(channel, thread)
-            if key in self._stale or self._must_read(key, lane):
-                requests = [*self._stale.pop(key, ()), *self._gate.pending(channel=channel, thread=thread)]
-                lane.read_at = now()
+            if key in self._stale:
+                requests = [*self._stale.pop(key), *self._gate.pending(channel=channel, thread=thread)]
                 lane.could_read = await self._read(key, requests)
-            if lane.messages and key not in self._stale and not self._must_read(key, lane):
-                entry = lane.messages[0]
+            else:
+                entry = lane.messages[0]  # it stays there meanwhile, so that the conversation counts as busy
                 await self._settle(key, entry[2], thread_read=lane.could_read)
                 lane.messages.remove(entry)
                 heapq.heapify(lane.messages)
@@ -164,21 +170,18 @@ class Inbox:
             if not look.done():
                 look.set_result(lane.could_read)
 
-    def _must_read(self, key: Conversation, lane: _Lane) -> bool:
-        """A message from after a deadline brings on the expiry, and with it the last look."""
-        if not lane.messages or lane.read_at:
-            return False
-        message = lane.messages[0][2]
-        here = self._gate.pending(channel=key[0], thread=key[1])
-        return any(each.overdue(message.at) for each in here) or (self._reads_first and message.kind == "typed")
+    def _overdue(self, key: Conversation, message: Incoming) -> list[Request]:
+        return [each for each in self._gate.pending(channel=key[0], thread=key[1]) if each.overdue(message.at)]
 
     async def _settle(self, key: Conversation, message: Incoming, *, thread_read: bool) -> None:
         pauses = backoff(self._limits.answer_s, first_s=self._limits.first_retry_s)
         while True:
             try:
-                for request in self._gate.pending(channel=key[0], thread=key[1]):
-                    if request.overdue(message.at):
-                        await self._gate.expire(request.id, thread_read=thread_read, at=message.at)
+                for request in self._overdue(key, message):
+                    await self._gate.expire(request.id, thread_read=thread_read, at=message.at)
+                if self._reads_first and not thread_read:  # the host may have spoken, so a bare yes is doubtful
+                    unseen = Mark("remark", message.at - timedelta(microseconds=1))
+                    await self._store.writer.write([threads.mark(message.channel, message.thread, unseen)])
                 return await self._act(message)
             except Unavailable as error:
                 if (pause := next(pauses, None)) is not None:

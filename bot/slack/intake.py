@@ -5,15 +5,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol
 
-from sayso.bot.slack import payloads
+from sayso.bot.slack import lines, payloads
 from sayso.bot.slack.delivery import Delivery
 from sayso.bot.slack.huddles import Huddles
-from sayso.bot.slack.posting import OURS
+from sayso.bot.slack.posting import is_ours
 from sayso.bot.slack.web import Json
+from sayso.gate.deadlines import now
 from sayso.gate.errors import Conflict, Unavailable, UnknownRequest
 from sayso.gate.gate import Gate
-from sayso.gate.incoming import Incoming, Mark
-from sayso.gate.replies import Reading, plain, read
+from sayso.gate.incoming import Incoming, Mark, moment
+from sayso.gate.replies import Reading, coded_answer, plain, read
+from sayso.gate.request import Request
 from sayso.storage import threads
 from sayso.storage.driver import Statement
 from sayso.storage.store import SqlStore
@@ -21,6 +23,8 @@ from sayso.storage.store import SqlStore
 CHANNEL_LOST = {
     "channel_archive": "The channel was archived: unarchive it, or ask in another.",
     "group_archive": "The channel was archived: unarchive it, or ask in another.",
+    "channel_deleted": "The channel was deleted: ask in another.",
+    "group_deleted": "The channel was deleted: ask in another.",
     "channel_left": "The bot was removed from the channel: invite it again.",
     "group_left": "The bot was removed from the channel: invite it again.",
 }
@@ -57,8 +61,7 @@ class Intake:
         if kind in ("reaction_added", "reaction_removed"):
             return await self._reaction(event)
         if kind in CHANNEL_LOST:
-            lost = self._gate.pending(channel=event["channel"])
-            await asyncio.gather(*(self._gate.undeliverable(each.id, CHANNEL_LOST[kind]) for each in lost))
+            await self._channel_lost(event)
         elif kind == "message" and subtype in ("message_changed", "message_deleted"):
             await self._change(event)
         elif kind == "message" and subtype == "huddle_thread":
@@ -68,42 +71,44 @@ class Intake:
         return False
 
     async def message(self, channel: str, payload: Json) -> bool:
+        """A message as an event gives it or, edits included, as a thread read does."""
         message = payloads.typed(channel, payload, self._bot)
         if message is None:
             return False
-        # A reply can overtake the response to the post of its card.
-        live = self._delivery.unsettled(channel) and (message.direct or not message.top_level)
-        live = live or self._gate.has_pending(channel=channel, thread=None if message.direct else message.thread)
+        live = self._live(message, under_bot=payload.get("parent_user_id", self._bot) == self._bot)
         if message.user == self._bot:
-            ours = any(block.get("block_id", "").startswith(OURS) for block in payload.get("blocks", ()))
-            if live and not (ours or payload.get("files") or payload.get("metadata", {}).get("event_type") == "sayso"):
-                await self._store.writer.write([threads.mark(channel, message.thread, Mark("agent", message.at))])
+            if live and not is_ours(payload):
+                await self._store.writer.write([_mark(message, Mark("agent", message.at))])
             return False
         if message.top_level and not (message.direct or message.mention or self._gate.has_pending(channel=channel)):
             return False
-        reading = read(message.text)
-        remark = live and (reading.kind in ("other", "unclear") or "edited" in payload)
-        marks = [threads.mark(channel, message.thread, Mark("remark", message.at, message.user))] if remark else []
-        if "edited" in payload:  # only a thread read gets here, and the original words are gone
-            marks.append(threads.mark(channel, message.thread, Mark("retracted", message.at, about=message.key)))
-        from_person = message.user and payload.get("subtype") != "bot_message"
-        if from_person and ("edited" not in payload or reading.verdict == "yes"):
-            if await (self._answers if self._answers_only else self._concerns_us)(message, reading, live):
-                return await self.keep(message, marks)
+        reading, edit, marks = read(message.text), payload.get("edited"), []
+        if live and (edit or reading.kind in ("other", "unclear")):
+            marks.append(_mark(message, Mark("remark", message.at, message.user)))
+        if not message.user or payload.get("subtype") == "bot_message":
+            wanted = False
+        elif edit:  # the first words are gone: a no still stops it, a yes is told why not, and no turn starts
+            marks.append(_mark(message, Mark("retracted", message.at, about=message.key)))
+            wanted = bool(reading.verdict) and any(not each.overdue(moment(edit["ts"])) for each in live)
+        else:
+            wanted = await (self._answers if self._answers_only else self._concerns_us)(message, reading, live)
+        if wanted:
+            return await self.keep(message, marks)
         if marks:
             await self._store.writer.write(marks)
-        # A mention's twin is ours too, even if the first has closed the request by now.
-        return (
-            self._answers_only
-            and (message.mention or bool(reading.verdict))
-            and bool(await self._store.threads.seen([message.key]))
-        )
+        return self._answers_only and await self._was_taken(message)
 
     async def click(self, body: Json) -> bool:
-        if not payloads.is_answer_button(body["actions"][0]):
+        action = body["actions"][0]
+        if not payloads.is_answer_button(action):
             return False
-        with suppress(UnknownRequest):
-            await self.keep(payloads.click(body, await self._gate.get(body["actions"][0].get("value", ""))))
+        try:
+            await self.keep(payloads.click(body, await self._gate.get(action.get("value", ""))))
+        except UnknownRequest:  # pruned, or posted from another database
+            if card := body.get("message"):
+                text = "I have no record of that request, so the button did nothing. Ask again."
+                where = body["container"]["channel_id"], card.get("thread_ts") or card["ts"]
+                await self._store.log.append([lines.line(*where, text, to=body["user"]["id"])])
         return True
 
     async def root(self, channel: str, message: Json, *, deleted: bool = False) -> None:
@@ -116,13 +121,19 @@ class Intake:
         statements = [threads.receive(message), *(beside or ())]
         if message.retracts:
             # Marked now, since what it takes back may be waiting ahead of it, or yet to arrive.
-            mark = Mark("retracted", message.at, about=message.retracts)
-            statements.append(threads.mark(message.channel, message.thread, mark))
+            statements.append(_mark(message, Mark("retracted", message.at, about=message.retracts)))
         with suppress(Conflict):  # seen before
             await self._store.writer.write(statements, lambda stored: self._inbox.add(message) if stored else None)
         return True
 
-    async def _concerns_us(self, message: Incoming, reading: Reading, live: bool) -> bool:
+    def _live(self, message: Incoming, *, under_bot: bool) -> list[Request]:
+        """The requests that this message might answer."""
+        live = self._gate.pending(channel=message.channel, thread=None if message.direct else message.thread)
+        # A reply can overtake the response to the post of the card that starts its thread.
+        arriving = self._delivery.arriving(message.channel) if under_bot and not message.top_level else None
+        return [*live, arriving] if arriving and arriving not in live else live
+
+    async def _concerns_us(self, message: Incoming, reading: Reading, live: list[Request]) -> bool:
         """Errs towards keeping: the router has the last word."""
         channel, thread = message.channel, message.thread
         if message.direct or message.mention:
@@ -131,10 +142,9 @@ class Intake:
             return bool(reading.verdict and reading.codes)
         if live and reading.kind != "other":
             return True
-        huddle = self._huddles.at(channel, thread)
-        if huddle and reading.kind == "other":
+        if self._huddles.at(channel, thread) and reading.kind == "other":
             return False
-        if live and (self._delivery.unsettled(channel) or self._live_question(message)):
+        if any(each.question is not None for each in live):
             return True
         if message.to_other:
             return False
@@ -143,36 +153,43 @@ class Intake:
         had_turn, had_card = await self._store.threads.past(channel, thread)
         return had_turn or (had_card and reading.verdict is not None)
 
-    async def _answers(self, message: Incoming, reading: Reading, live: bool) -> bool:
-        if not live:
+    async def _answers(self, message: Incoming, reading: Reading, live: list[Request]) -> bool:
+        """In a host's app: whether this answers a request whose card was up when it was typed."""
+        if not (reading.verdict or any(each.question is not None for each in live)):
             return False
-        if reading.verdict:
-            return True
-        with suppress(Unavailable, TimeoutError):  # better that the host loses a message than an asker an answer
+        try:
             async with asyncio.timeout(_BEFORE_ACK_S):
-                await self._delivery.settled(message.channel, message.thread)
-                here = self._gate.pending(channel=message.channel, thread=None if message.direct else message.thread)
-                for each in here:
-                    if each.question is not None and (len(here) == 1 or each.code in message.text[:8].upper()):
-                        standing = await self._gate.directory.standing(message.user, each)
-                        return standing.against_vote(each, "yes") is None
-                return False
-        return self._live_question(message)
+                if any(each.card is None for each in live):
+                    await self._delivery.settled(message.channel, message.thread)
+                here = self._live(message, under_bot=False)
+                shown = [each for each in here if each.card and moment(each.card) < message.at]
+                return bool(shown and reading.verdict) or await self._answers_question(message, shown)
+        except (Unavailable, TimeoutError):  # better that the host loses a message than an asker an answer
+            return True
 
-    def _live_question(self, message: Incoming) -> bool:
-        here = self._gate.pending(channel=message.channel, thread=None if message.direct else message.thread)
-        return any(each.question is not None for each in here)
+    async def _answers_question(self, message: Incoming, shown: list[Request]) -> bool:
+        code, _ = coded_answer(message.text) or (None, None)
+        for each in shown:
+            if each.question is not None and (len(shown) == 1 or each.code == code):
+                standing = await self._gate.directory.standing(message.user, each)
+                return standing.against_vote(each, "yes") is None
+        return False
+
+    async def _was_taken(self, message: Incoming) -> bool:
+        """A retry or a mention's twin is ours too, even if the first copy has closed the request by now."""
+        with suppress(Unavailable):  # a fault in Sayso's database must not cost the host its messages
+            return bool(await self._store.threads.seen([message.key]))
+        return False
 
     async def _reaction(self, event: Json) -> bool:
         item = event["item"]
         ours = event.get("item_user", self._bot) == self._bot and event["user"] != self._bot
         if not (ours and item.get("type") == "message" and payloads.reaction_verdict(event["reaction"])):
             return False
-        unsettled = self._delivery.unsettled(item["channel"])
+        arriving = self._delivery.arriving(item["channel"])  # first: it may land during the look-up
         request = await self._store.request_with_card(item["channel"], item["ts"])
-        if request is None and not unsettled:
-            return False
-        await self.keep(payloads.reaction(event, request.thread if request and request.thread else item["ts"]))
+        if about := request or arriving:
+            await self.keep(payloads.reaction(event, about.thread or item["ts"]))
         return request is not None and request.status == "pending"
 
     async def _change(self, event: Json) -> None:
@@ -184,6 +201,17 @@ class Intake:
             return
         # Slack also reports unfurls and new replies as changes.
         changed = deleted or after.get("text") != before.get("text")
-        is_yes = changed and read(plain(before.get("text", ""), self._bot)).verdict == "yes"
+        is_yes = changed and read(plain(before.get("text") or "", self._bot)).verdict == "yes"
         if is_yes or (deleted and await self._store.request_with_card(channel, before["ts"])):
             await self.keep(payloads.retraction(channel, before, event["event_ts"]))
+
+    async def _channel_lost(self, event: Json) -> None:
+        # Not what was asked since: this may be a retry, from before the bot was invited back.
+        at = moment(event["event_ts"]) if "event_ts" in event else now()
+        here = self._gate.pending(channel=event["channel"])
+        lost = [each for each in here if each.card and moment(each.card) < at]
+        await asyncio.gather(*(self._gate.undeliverable(each.id, CHANNEL_LOST[event["type"]]) for each in lost))
+
+
+def _mark(message: Incoming, mark: Mark) -> Statement:
+    return threads.mark(message.channel, message.thread, mark)

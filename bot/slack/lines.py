@@ -37,6 +37,14 @@ def speech(channel: str, thread: str, markdown: str) -> list[Event]:
     ]
 
 
+def frozen(request: Request) -> Event:
+    """In place of the edit that would have closed a card."""
+    assert request.channel
+    assert request.thread
+    text = f"{standing(request)} Slack would not let me update its card, whose buttons no longer do anything."
+    return line(request.channel, request.thread, text)
+
+
 def listed(lines: Sequence[str]) -> str:
     more = [f"and {len(lines) - _LISTED} more"] if len(lines) > _LISTED else []
     return "".join(f"\n• {each}" for each in (*lines[:_LISTED], *more))

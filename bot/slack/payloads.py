@@ -19,7 +19,7 @@ def typed(channel: str, message: Json, bot: str) -> Incoming | None:
     """A message as an event or a thread read gives it. None if it is nobody's remark."""
     if message.get("subtype") not in _REPLIES or message.get("hidden"):
         return None
-    text, footers = _FOOTER.subn("", message.get("text", "").encode(errors="replace").decode())
+    text, footers = _FOOTER.subn("", (message.get("text") or "").encode(errors="replace").decode())
     opening = _OPENING_MENTION.match(text)
     ts = message["ts"]
     return Incoming(

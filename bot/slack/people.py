@@ -132,7 +132,7 @@ def _barred(user: Json, team: str) -> str | None:
         return "this account is deactivated"
     if user.get("is_restricted") or user.get("is_ultra_restricted"):
         return "guests cannot do that"
-    teams = [user.get("team_id"), *user.get("enterprise_user", {}).get("teams", ())]
+    teams = [user.get("team_id"), *(user.get("enterprise_user") or {}).get("teams", ())]
     if user.get("is_stranger") or team not in teams:
         return "people from other organisations cannot do that"
     return None

@@ -1,15 +1,39 @@
 """Posts one message once. Slack has no idempotency key, so after an uncertain send it looks before it repeats."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+from sayso.bot.limits import Limits
 from sayso.bot.slack.web import Json, SlackError, Web
+from sayso.gate.errors import Conflict, StoreError
 from sayso.gate.events import Event
 from sayso.gate.tasks import backoff
 
+log = logging.getLogger("sayso")
+T = TypeVar("T")
+
 OURS = "sayso:"  # starts the first `block_id` of every card and notice
 _CLOCKS_DIFFER_S = 300
+
+
+async def persist(step: Callable[[], Awaitable[T]], limits: Limits) -> T:
+    """Wait out a database fault. Shutdown ends the wait, and the work stays in the log for the next start."""
+    while True:
+        try:
+            return await step()
+        except Conflict:
+            raise
+        except StoreError as error:
+            log.error("Delivery is waiting for the database: %s", error)
+            await asyncio.sleep(limits.first_retry_s * 2)
+
+
+def is_ours(message: Json) -> bool:
+    """Whether a message of the bot's user came from Sayso, and not from an app that it is attached to."""
+    marked = any(block.get("block_id", "").startswith(OURS) for block in message.get("blocks", ()))
+    return marked or bool(message.get("files")) or message.get("metadata", {}).get("event_type") == "sayso"
 
 
 class Landed(NamedTuple):
@@ -22,13 +46,12 @@ class Landed(NamedTuple):
 class Posting:
     def __init__(self, web: Web, event: Event, *, unsure: bool) -> None:
         assert event.channel
-        self.thread = event.thread
+        self.event, self.thread = event, event.thread
         # Clear from the first send until the message is recorded, or is known not to be there.
         self.settled = asyncio.Event()
         if not unsure:
             self.settled.set()
         self._web, self._channel, self._unsure = web, event.channel, unsure
-        self._is_card = event.kind == "asked"
         self._marker = f"{event.seq}-{event.at:%y%m%d%H%M%S%f}"
         self._oldest = f"{event.at.timestamp() - _CLOCKS_DIFFER_S:.6f}"
 
@@ -78,7 +101,7 @@ class Posting:
         try:
             messages = await self._recent()
         except SlackError as error:
-            if self._is_card or not error.final:
+            if self.event.kind == "asked" or not error.final:
                 raise
             messages = []  # a notice said twice is better than none; a twin card is not
         for message in messages:

@@ -57,12 +57,9 @@ class Socket:
                 # A URL works once.
                 url = url or (await self._web.call("apps.connections.open", token=self._token))["url"]
                 await self._listen(str(url))
-            except (SlackError, aiohttp.ClientError, OSError, ValueError, TypeError) as error:
+            except Exception as error:  # whatever it is, giving up would leave the bot deaf
                 # Not the error's text: it may hold the URL, which is a ticket.
-                log.warning(
-                    "The socket is down (%s)",
-                    error if isinstance(error, SlackError) else type(error).__name__,
-                )
+                log.warning("The socket is down (%s)", error if isinstance(error, SlackError) else type(error).__name__)
             finally:
                 self._up.clear()
             url = None
@@ -84,6 +81,7 @@ class Socket:
                     return
                 if "envelope_id" in envelope and len(self._handlers) < _MOST_IN_HAND:
                     self._handlers.spawn(self._handle(socket, envelope))
+            raise ConnectionError  # cut, or deaf to a ping
 
     def _greeted(self, hello: Json) -> None:
         self.reconnects += bool(self.connections)

@@ -23,6 +23,7 @@ _UNCERTAIN = {"internal_error", "fatal_error"}
 BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
 BAD_TOKEN |= {"not_allowed_token_type"}
 _JSON_BODIES = ("chat.postMessage", "chat.update", "views.")
+_OPEN_SOCKET = "apps.connections.open"  # the one method that takes the app token
 _MOST_PAGES = 100
 
 
@@ -53,6 +54,7 @@ class Web:
         self.bot_user = self.team = self.workspace_url = ""
         self.handle = "sayso"
         self.scopes: set[str] | None = None
+        self.token_refused: str | None = None  # Slack's word for it, until a call succeeds again
         self._blocked_until: dict[tuple[str, str], float] = {}
 
     @classmethod
@@ -142,14 +144,19 @@ class Web:
             response = await send()
         except SlackApiError as error:
             failure = _sort(method, error.response)
+            if failure.code in BAD_TOKEN and method != _OPEN_SOCKET:
+                self.token_refused = failure.code
             if failure.retry_after_s:
                 self._blocked_until[limit] = clock() + failure.retry_after_s
             raise failure from None
-        except (aiohttp.ClientError, TimeoutError, SlackClientError) as error:
+        except (aiohttp.ClientError, TimeoutError, SlackClientError, AttributeError, ValueError) as error:
+            # The last two are the SDK's way of meeting a 200 that is not a JSON object, as from a proxy.
             never_sent = isinstance(error, aiohttp.ClientConnectorError)
             raise SlackError(method, type(error).__name__, uncertain=not never_sent) from None
         if not isinstance(response.data, dict):
             raise SlackError(method, "an unreadable reply", uncertain=True)
+        if method != _OPEN_SOCKET:
+            self.token_refused = None
         if method == "auth.test" and (scopes := _header(response, "x-oauth-scopes")):
             self.scopes = set(scopes.replace(",", " ").split())
         return response.data
