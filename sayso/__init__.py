@@ -11,7 +11,21 @@ if TYPE_CHECKING:
     from sayso.gate.request import Decision, Denied, Request
     from sayso.local import open_gate
 
-__all__ = ["Bot", "Client", "Decision", "Denied", "Refused", "Request", "SaysoError", "Stopped", "Turn", "open_gate"]
+    guard = Client().guard
+
+__all__ = [
+    "Bot",
+    "Client",
+    "Decision",
+    "Denied",
+    "Refused",
+    "Request",
+    "SaysoError",
+    "Stopped",
+    "Turn",
+    "guard",
+    "open_gate",
+]
 
 # Loaded on first use, so that a client or a command never pays for Bolt.
 _HOMES = {
@@ -29,6 +43,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
+    if name == "guard":  # with the settings as they are where it is used
+        return import_module("sayso.client").Client().guard
     if name not in _HOMES:
         raise AttributeError(f"module 'sayso' has no attribute {name!r}")
     return getattr(import_module(f"sayso.{_HOMES[name]}"), name)

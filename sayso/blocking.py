@@ -23,7 +23,7 @@ def own_loop() -> asyncio.Runner:
 
 
 @contextmanager
-def blocking(manager: AbstractAsyncContextManager[T, None]) -> Iterator[T]:
+def blocking(manager: AbstractAsyncContextManager[T]) -> Iterator[T]:
     """No loop is running inside the block, so it may start its own."""
     with own_loop() as loop:
         entered = loop.run(manager.__aenter__())

@@ -32,7 +32,7 @@ def guarded(asker: Asker, function: Callable[..., Any], given: GuardOptions) -> 
 
     def prepare(
         args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> tuple[AbstractAsyncContextManager[Decision, None], Callable[[Decision], None]]:
+    ) -> tuple[AbstractAsyncContextManager[Decision], Callable[[Decision], None]]:
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
         arguments = {name: value for name, value in bound.arguments.items() if name not in omitted}

@@ -19,6 +19,8 @@ from sayso.gate.errors import Refused
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 
+NOT_STORED = {"Cache-Control": "no-store"}
+
 
 @dataclass(frozen=True, slots=True)
 class Api:
@@ -68,6 +70,8 @@ class Endpoint:
             result = await self.handler(call, **given)
             return result if isinstance(result, web.StreamResponse) else reply(result)
 
+        if self.method == "GET":  # HEAD is for health checks; on a stream it would never end
+            return web.get(self.path, handle, allow_head=not self.roles)
         return web.route(self.method, self.path, handle)
 
     def _admit(self, tokens: Tokens, http: web.Request) -> Caller:
@@ -107,9 +111,6 @@ class Endpoints(list[Endpoint]):
 def reply(model: object, status: int = 200) -> web.Response:
     body = msgspec.json.encode(model)
     return web.Response(status=status, body=body, content_type="application/json", headers=NOT_STORED)
-
-
-NOT_STORED = {"Cache-Control": "no-store"}
 
 
 def _read_query(http: web.Request, model: type[msgspec.Struct]) -> msgspec.Struct:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-class Duration(click.ParamType[float]):
+class Duration(click.ParamType):  # type: ignore[type-arg]  # older versions of click take no argument here
     """Seconds, from text such as `30 min`."""
 
     name = "duration"
@@ -64,9 +64,11 @@ request_options = _together(
 # These arrive as `lease` and `patience`, for `Client`.
 client_options = _together(
     click.option(
-        "--lease", type=Duration(), default=30, help="How soon the card closes if this is killed. Default: 30s."
+        "--lease", type=Duration(), default="30s", help="How soon the card closes if this is killed. Default: 30s."
     ),
-    click.option("--patience", type=Duration(), default=30, help="How long to try to reach the server. Default: 30s."),
+    click.option(
+        "--patience", type=Duration(), default="30s", help="How long to try to reach the server. Default: 30s."
+    ),
 )
 
 

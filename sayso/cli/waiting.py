@@ -42,7 +42,12 @@ class Waiting:
 
     async def decision(self, asking: Awaitable[Decision]) -> Decision:
         ask, progress = asyncio.ensure_future(asking), asyncio.create_task(self._show_progress())
-        on_signals(("SIGINT", "SIGTERM", "SIGHUP"), lambda number: ask.cancel())
+
+        def interrupt(number: signal.Signals) -> None:
+            if not ask.cancel():  # it came just after the decision, so it is for whatever follows the wait
+                signal.raise_signal(number)
+
+        on_signals(("SIGINT", "SIGTERM", "SIGHUP"), interrupt)
         try:
             decision = await ask
         except asyncio.CancelledError:

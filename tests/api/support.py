@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import aiohttp
+import pytest
 
 ROLES = {"ci": "ask", "other": "ask", "auditor": "read", "bridge": "relay", "root": "admin"}
 
@@ -60,3 +61,13 @@ class Http:
     async def decide(self, path, verdict="yes", by="UALICE", **fields):
         reply = await self.post(f"{path}/decision", {"by": by, "verdict": verdict, **fields}, who="bridge")
         return reply.json["result"]
+
+
+@pytest.fixture
+async def bot(bots):
+    return await bots.start(env=ENV)
+
+
+@pytest.fixture
+def http(bot):
+    return Http(bot.url)

@@ -1,0 +1,1 @@
+from tests.api.support import bot, http  # noqa: F401
