@@ -1,0 +1,131 @@
+"""`sayso hook claude | codex | gemini | install`. Imports come late, where their failure can become a block."""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from sayso.cli.hook_hosts import HOSTS, PERMISSION, Host
+from sayso.gate.errors import Refused, SetupError
+
+if TYPE_CHECKING:
+    from sayso.gate.asking import Options
+
+_LONGEST_S = 7 * 24 * 3600  # well short of where a host's timer overflows and fires at once
+_SHORTEST_LIMIT_S = 5
+
+
+def _request_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option("--approvers", "--approver", metavar="PEOPLE", multiple=True, help="Who may answer."),
+        click.option("--requester", metavar="PERSON", help="Whose agent this is."),
+        click.option("--channel", metavar="CHANNEL", help="Where to ask. Default: the server's channel."),
+    ):
+        command = option(command)
+    return command
+
+
+def _named(channel: str | None, requester: str | None, approvers: tuple[str, ...]) -> "Options":
+    """Blank names stay, to be refused: an unset shell variable must not widen who may answer."""
+    people = [name.strip() for each in approvers for name in each.split(",")]
+    return {"channel": channel, "requester": requester, "approvers": people or None}
+
+
+class _Hooks(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.UsageError, Refused, ImportError) as error:
+            if ctx.invoked_subcommand == "install" or (sys.stdin and sys.stdin.isatty()):
+                raise
+            from sayso.cli.hook_guard import Guard
+
+            problem = error.format_message() if isinstance(error, click.UsageError) else str(error)
+
+            def refuse() -> NoReturn:
+                raise Refused(f"The hook's command cannot run. {problem}")
+
+            Guard(HOSTS.get(ctx.invoked_subcommand or "", HOSTS["claude"]), limit_s=_SHORTEST_LIMIT_S).answer(refuse)
+
+
+@click.group(cls=_Hooks)
+def hook() -> None:
+    """Make a coding agent ask in Slack before it uses a tool."""
+
+
+def _add_host(host: Host) -> None:
+    @hook.command(host.name, help=f"Answer one {host.title} hook call, read from standard input. Any error blocks.")
+    @click.option("--event", type=click.Choice(host.events), help="The form of a block if the input names no event.")
+    @click.option("--timeout", metavar="TIME", help="How long people have. Default: as long as the host allows.")
+    @click.option("--host-timeout", metavar="TIME", help=f"The hook's `timeout` in the host. Default: {host.limit_s}s.")
+    @_request_options
+    def answer(
+        event: str | None,
+        timeout: str | None,
+        host_timeout: str | None,
+        channel: str | None,
+        requester: str | None,
+        approvers: tuple[str, ...],
+    ) -> None:
+        from sayso.cli.hook_guard import Guard
+        from sayso.gate.durations import parse_duration
+
+        limit_s = parse_duration(host_timeout) if host_timeout else host.limit_s
+        if limit_s < _SHORTEST_LIMIT_S:
+            raise Refused(f"--host-timeout must be at least {_SHORTEST_LIMIT_S}s.")
+        guard = Guard(host, event, limit_s)
+
+        def options() -> "Options":
+            timeout_s = min(parse_duration(timeout) if timeout else limit_s, guard.longest_request_s)
+            return _named(channel, requester, approvers) | {"timeout": timeout_s}
+
+        guard.answer(options)
+
+
+for _host in HOSTS.values():
+    _add_host(_host)
+
+
+@hook.command()
+@click.argument("name", metavar="claude|codex|gemini", type=click.Choice(list(HOSTS), case_sensitive=False))
+@click.option("--event", help=f"Default: before each tool call. {PERMISSION}: only where the agent would prompt.")
+@click.option("--matcher", metavar="REGEX", help="Which tools. Default: the shell, file edits and MCP tools.")
+@click.option("--timeout", metavar="TIME", default="15m", show_default=True, help="How long people have.")
+@_request_options
+@click.option("--file", type=click.Path(dir_okay=False, path_type=Path), help="Default: your user settings.")
+@click.option("--print", "only_print", is_flag=True, help="Show the settings, and change nothing.")
+def install(
+    name: str,
+    event: str | None,
+    matcher: str | None,
+    timeout: str,
+    channel: str | None,
+    requester: str | None,
+    approvers: tuple[str, ...],
+    file: Path | None,
+    only_print: bool,
+) -> None:
+    """Add the hook to an agent's settings, in place of an earlier one for the same event."""
+    from sayso.cli.hook_install import hook_entry, install_hook, settings_file, switched_off
+    from sayso.gate.asking import make_ask
+    from sayso.gate.durations import parse_duration
+
+    host = HOSTS[name]
+    event = str(click.Choice(host.events, case_sensitive=False)(event or host.events[0]))
+    matcher = matcher or (".*" if event == PERMISSION else host.changing_tools)
+    make_ask(_named(channel, requester, approvers), tool="-")  # a bad name would block every call
+    given = [("channel", channel), ("requester", requester), *(("approver", each) for each in approvers)]
+    flags = [f"--{flag}={value}" for flag, value in given if value]
+    entry = hook_entry(host, event, parse_duration(timeout, longest_s=_LONGEST_S), flags)
+    if only_print:
+        click.echo(json.dumps({"hooks": {event: [{"matcher": matcher, "hooks": [entry]}]}}, indent=2))
+        return
+    path = file or settings_file(host)
+    changed = install_hook(host, path, event, matcher, entry)
+    click.echo(f"{'Installed' if changed else 'Already installed'} in {path}: {event} for {matcher}")
+    if setting := switched_off(path):
+        raise SetupError(f"`{setting}` in that file turns hooks off, so nothing is asked until you remove it.")
+    click.echo(host.then)
