@@ -1,9 +1,11 @@
 """The HTTP server: the API, and Slack's signed events."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
 
 from sayso.bot.api.app import api_application
@@ -11,6 +13,15 @@ from sayso.bot.api.tokens import Tokens
 from sayso.bot.service import Service
 from sayso.gate.errors import SetupError
 from sayso.settings import Settings
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp logs a malformed call with the line that it could not read, which may hold a token."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError))
+
+
+log = logging.getLogger("sayso.http")
+log.addFilter(_is_our_fault)
 
 
 def application(service: Service, settings: Settings, *, slack_events: bool) -> web.Application:
@@ -30,7 +41,7 @@ def application(service: Service, settings: Settings, *, slack_events: bool) -> 
 @asynccontextmanager
 async def listening(app: web.Application, host: str, port: int) -> AsyncIterator[str]:
     """Serve the app, and give its URL."""
-    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
+    runner = web.AppRunner(app, logger=log, access_log=None, handler_cancellation=True, shutdown_timeout=1)
     await runner.setup()
     try:
         try:

@@ -47,6 +47,6 @@ async def as_problems(request: web.Request, handler: Handler) -> web.StreamRespo
 
 
 def _problem(status: int, detail: str) -> web.Response:
-    detail = mask(detail)[:_LONGEST_DETAIL].encode(errors="replace").decode()
+    detail = mask(detail[: 4 * _LONGEST_DETAIL])[:_LONGEST_DETAIL].encode(errors="replace").decode()
     body = msgspec.json.encode(Problem(title=HTTPStatus(status).phrase, status=status, detail=detail))
     return web.Response(status=status, body=body, content_type=CONTENT_TYPE, headers=_HEADERS.get(status))

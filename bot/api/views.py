@@ -1,7 +1,10 @@
 """What a caller is shown. Fields are listed one by one, so that a new internal one never leaks."""
 
+import json
 from datetime import datetime
+from typing import Any
 
+from cachetools import LRUCache, cached
 from msgspec import Struct
 
 from sayso.bot.api.endpoints import Call
@@ -53,7 +56,7 @@ def view_request(call: Call, request: Request) -> RequestView:
         id=request.id,
         code=request.code,
         tool=mask(request.tool),
-        args=mask_args(request.args),
+        args=_masked_args(request),
         summary=mask(request.summary),
         question=_masked(request.question),
         choices=tuple(map(mask, request.choices)),
@@ -81,6 +84,17 @@ def view_request(call: Call, request: Request) -> RequestView:
         closed_at=request.closed_at,
         seconds_left=round(max(0.0, (deadline - now()).total_seconds()), 3) if deadline else None,
     )
+
+
+def _masked_args(request: Request) -> dict[str, Any]:
+    masked: dict[str, Any] = json.loads(_masked_json(request))
+    return masked
+
+
+# Arguments never change, and masking large ones is too slow to repeat for every poll.
+@cached(LRUCache[str, str](16 * 1024 * 1024, getsizeof=lambda text: len(text) + 200), key=lambda request: request.id)
+def _masked_json(request: Request) -> str:
+    return json.dumps(mask_args(request.args))
 
 
 def _masked(text: str | None) -> str | None:

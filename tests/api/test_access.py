@@ -1,6 +1,9 @@
 """Tokens, roles, and what a reply may hold."""
 
+import asyncio
+
 import pytest
+from yarl import URL
 
 from sayso.bot.api.app import endpoints
 from sayso.bot.api.tokens import Tokens
@@ -76,6 +79,15 @@ async def test_no_reply_holds_a_secret_a_holder_or_anothers_key(http):
     assert own[0].json["key"] == "my-key"
     assert not [each.text for each in own + others if "hunter2" in each.text or "my-holder" in each.text]
     assert not [each.text for each in others if "my-key" in each.text]
+
+
+async def test_a_token_with_a_stray_carriage_return_stays_out_of_the_log(http, caplog):
+    url = URL(http.url)
+    reader, writer = await asyncio.open_connection(url.host, url.port)
+    writer.write(f"GET /v1/requests HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {secret('ci')}\r\r\n\r\n".encode())
+    assert b" 400 " in await reader.readline()
+    writer.close()
+    assert secret("ci") not in caplog.text
 
 
 async def test_only_the_askers_wait_gets_an_answer_as_typed(http):
