@@ -79,7 +79,7 @@ async def _admit(
     able = named & await directory.everyone(terms.within) if terms.within else named
     if terms.approvers == (ADMINS,):
         # The card needs people to mention; being an admin is still checked when they answer.
-        terms = replace(terms, approvers=tuple(sorted(able)), within=(ADMINS,))
+        terms = replace(terms, approvers=tuple(sorted(able)), within=terms.within or (ADMINS,))
     elif able != named and len(able) <= _MOST_NAMED:
         terms = replace(terms, approvers=tuple(sorted(able)))
 

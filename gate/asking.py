@@ -18,6 +18,7 @@ from sayso.gate.request import Decision, Denied
 MAX_ARGS_BYTES = 256 * 1024
 MAX_ARGS_DEPTH = 32
 MAX_TEXT = 4000
+MAX_REPLY = 40_000  # the longest message that Slack carries
 
 Name = Annotated[str, Meta(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$(?!\n)")]
 Names = Annotated[tuple[Name, ...], Meta(max_length=50)]
@@ -80,7 +81,7 @@ def make_ask(options: Options, **action: Any) -> Ask:
             fields["timeout_s"] = parse_duration(text)
         case timedelta() as length:
             fields["timeout_s"] = length.total_seconds()
-        case seconds:
+        case seconds if seconds is not None:
             fields["timeout_s"] = seconds
     try:
         plain = msgspec.to_builtins(fields, str_keys=True, enc_hook=_plain)
@@ -88,7 +89,7 @@ def make_ask(options: Options, **action: Any) -> Ask:
         return msgspec.convert(plain, Ask)
     except RecursionError:
         raise _too_deep() from None
-    except (msgspec.ValidationError, TypeError, UnicodeError) as error:
+    except (msgspec.ValidationError, TypeError, ValueError) as error:
         raise Refused(f"Cannot ask this: {error}".replace("`$.", "`")) from None
 
 

@@ -28,6 +28,7 @@ _SWITCH = {"on": True, "yes": True, "true": True, "off": False, "no": False, "fa
 _ID = re.compile(r"[UWS][A-Z0-9]{2,}")
 _SLACK_MARKUP = re.compile(r"<(?:(#)|@|!subteam\^|mailto:)([^<>|]+)(?:\|[^<>]*)?>")
 _LINKED = re.compile(r"<https?://[^<>|]*\|([^<>]*)>")  # Slack takes `db.drop` for a web address
+_QUOTES = re.compile(r"[`\"“”]|(?<!\w)['‘’]|['‘’](?!\w)")  # but not the one in o'brien@example.com
 _TEN_YEARS_S = 3650 * 24 * 3600
 
 
@@ -43,7 +44,7 @@ def parse(text: str) -> Command:
     if len(text) > MAX_LENGTH:
         raise Refused(f"That command is over {MAX_LENGTH:,} characters long.")
     text = _LINKED.sub(r"\1", _SLACK_MARKUP.sub(lambda match: f" {match[1] or ''}{match[2]} ", text))
-    text = re.sub(r"(?i)\btool: ", "tool:", re.sub("[`\"'“”‘’]", "", unescape(text)))
+    text = re.sub(r"(?i)\btool: ", "tool:", _QUOTES.sub("", unescape(text)))
     words = text.replace(",", " ").split()
     if not all(word.isprintable() for word in words):
         raise Refused("That command holds an invisible character. Type it again.")
@@ -96,7 +97,7 @@ def _nearest(typed: str, known: list[str]) -> str:
 
 def _with_value(rule: Rule, words: list[str]) -> Rule:
     try:
-        return _read_value(rule, [word for word in words if word.lower() not in ("to", "after", "and")])
+        return _read_value(rule, [word for word in words if word.lower() not in ("to", "after", "and", "in", "for")])
     except Refused as error:
         raise Refused(f"{error} Example: `set {rule.name} {EXAMPLES[rule.name]}`.") from None
 

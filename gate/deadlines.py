@@ -53,6 +53,11 @@ class Deadlines:
         """The time as this request has lived it: a clock that is set back gives it no more."""
         return self._read_clock() + timedelta(seconds=self._lost_s.get(id, 0))
 
+    def forget_jumps(self, id: str) -> timedelta:
+        """Put the request back on the wall clock. Gives how far ahead of it it was."""
+        self._read_clock()
+        return timedelta(seconds=self._lost_s.pop(id, 0))
+
     def set(self, id: str, when: datetime | None) -> None:
         if when is None:
             self._times.pop(id, None)
@@ -60,6 +65,8 @@ class Deadlines:
             if len(self._heap) > 2 * len(self._times) + 64:
                 self._rebuild()
             return
+        if id not in self._times:
+            self._read_clock()  # a jump from before this request is not charged to it
         at = when.timestamp() - self._lost_s.get(id, 0)
         if self._times.get(id) != at:
             self._times[id] = at

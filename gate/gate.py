@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 import secrets
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Coroutine, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Unpack
@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from sayso.gate import schedule, votes
 from sayso.gate.admission import Admission
 from sayso.gate.asking import MAX_TEXT, Ask, Asker, Options, make_ask
-from sayso.gate.durations import LONGEST_S, describe_duration
+from sayso.gate.durations import LONGEST_S, SHORTEST_S, describe_duration
 from sayso.gate.errors import Conflict, KeyInUse, Refused, StoreError, Unavailable, UnknownRequest
 from sayso.gate.ledger import Ledger
 from sayso.gate.people import Directory
@@ -22,6 +22,7 @@ from sayso.gate.request import Decision, OwnerKind, Request, Result, Verdict, Vi
 from sayso.gate.routes import Routes
 from sayso.gate.rulebook import Rulebook
 from sayso.gate.store import Store
+from sayso.gate.tasks import Tasks
 from sayso.gate.teardown import Holder, Teardown, abandon
 from sayso.gate.timekeeper import LastLook, Timekeeper
 from sayso.gate.transitions import Draft
@@ -49,11 +50,16 @@ class Gate(Asker):
         self._routes = Routes()
         self._waiters = Waiters()
         self._teardown: Teardown = Teardown(
-            self._ledger, self._routes, self._waiters, lambda id: self._time.retry_later(id)
+            self._ledger,
+            self._routes,
+            self._waiters,
+            retry_later=lambda id: self._time.retry_later(id),
+            recorded=lambda id: self._time.reschedule(id),
         )
         self._abandoned = self._teardown.unrecorded
         self._time = Timekeeper(self._ledger, self._waiters, self._teardown)
         self._admission = Admission(self.directory, self.rules, self._ledger)
+        self._reports = Tasks()
         self._closing = False
 
     # Starting and stopping
@@ -79,8 +85,7 @@ class Gate(Asker):
 
     def start(self, last_look: LastLook | None = None) -> None:
         """Let deadlines pass."""
-        self._time.last_look = last_look
-        self._time.deadlines.start()
+        self._time.start(last_look)
 
     async def pause_deadlines(self) -> None:
         await self._time.deadlines.close()
@@ -95,6 +100,7 @@ class Gate(Asker):
             else:
                 wake(self._waiters.take(id), None)
         await self._teardown.close()
+        await self._reports.close(grace_s=10)
 
     # Looking
 
@@ -146,48 +152,65 @@ class Gate(Asker):
         """Wait for the decision and collect it. Leaving this wait, in any way, withdraws the request."""
         return await self._guarded(id, Owner())
 
-    async def _ask(self, ask: Ask, *, reports: bool = False) -> Decision:
-        return await self.park(ask, reports=reports)
+    async def rejoin(self, id: str, owner: Owner) -> Decision:
+        """`wait`, as one of this owner's waits."""
+        return await self._guarded(id, owner)
 
-    async def park(self, ask: Ask, *, turn: Owner | None = None, reports: bool = False) -> Decision:
-        """Submit and wait under one guard."""
+    def _ask(self, ask: Ask, *, reports: bool = False) -> Coroutine[Any, Any, Decision]:
+        return self.park(ask, reports=reports)
+
+    async def park(self, ask: Ask, *, turn: Owner | None = None, reports: bool = False, kept: bool = False) -> Decision:
+        """Submit and wait under one guard. A `kept` request outlives `suspend` and a crash, for `rejoin`."""
         try:
-            request, problem = await self._admission.prepare(ask, "wait", from_turn=turn is not None, reports=reports)
+            request, problem = await self._admission.prepare(
+                ask, "kept" if kept else "wait", from_turn=turn is not None, reports=reports
+            )
         except Unavailable as error:
             return Decision.failure(str(error))
-        return await self._guarded(request.id, turn or Owner(), lambda: self._insert(request, problem))
+        del ask  # or a second copy of the arguments is held for the whole wait
+        return await self._guarded(request.id, turn or Owner(), request, problem)
 
-    async def _guarded(self, id: str, owner: Owner, insert: Callable[[], Awaitable[Request]] | None = None) -> Decision:
+    async def _guarded(self, id: str, owner: Owner, new: Request | None = None, problem: str | None = None) -> Decision:
         if owner.gone or self._closing:
             return Decision.failure(owner.gone or "Sayso is shutting down.", cause="cancelled")
-        holder = secrets.token_hex(8)
-        owner.requests.add(id)
+        waiter = self._waiters.add(id, secrets.token_hex(8), guarded=True)
+        owner.requests.append(id)
         try:
-            with self._waiters.waiting(id, holder, guarded=True) as waiter:
-                stored = await (insert() if insert else self._ledger.get(id))
-                request = await self._collect(stored, waiter) if stored.id == id else None
-            if stored.id != id:  # its key already stood for a request
-                return await self._guarded(stored.id, owner)
+            request: Request | None = await (self._insert(new, problem) if new else self._ledger.get(id))
+            if request and request.id != id:  # its key already stood for a request
+                self._waiters.remove(id, waiter)
+                return await self._guarded(request.id, owner)
+            if request and request.status == "pending":
+                request = await waiter.woken
+            request = await self._collect(request, waiter)
         except BaseException as error:
-            # A second cancellation ends this wait, but not the teardown.
-            await self._teardown(id, "The asker stopped waiting.", holder)
+            self._waiters.remove(id, waiter)
+            if not waiter.suspended:
+                # A second cancellation ends this wait, but not the teardown.
+                await self._teardown(id, "The asker stopped waiting.", waiter.holder)
             if isinstance(error, Unavailable):
-                return Decision.failure(str(error), id=id)
+                return Decision.failure(str(error), id=id, cause="cancelled" if waiter.dismissed else "undeliverable")
             raise
         finally:
-            owner.requests.discard(id)
+            self._waiters.remove(id, waiter)
+            owner.requests.remove(id)
         if request is None:
             return Decision.failure(owner.gone or "The request was withdrawn.", id=id, cause="cancelled")
-        return Decision.of(request, granted=request.granted_to(holder))
+        return Decision.of(request, granted=request.granted_to(waiter.holder))
 
     async def _insert(self, request: Request, problem: str | None) -> Request:
         for attempt in range(12):
             if request.key and (same := await self._store.request_with_key(request.client, request.key)):
+                same = await self._ledger.get(same.id)
+                if same.id in self._abandoned:  # its asker has gone, which is about to free the key
+                    same = await self.cancel(same.id)
+                if not same.holds_key:
+                    continue
                 if _action(same) != _action(request):
                     raise KeyInUse(f"The key {request.key!r} already stands for another action.")
-                return self._ledger.unfinished.get(same.id, same)
+                return same
             if attempt or request.key:  # an await has passed, during which its owner may have gone
-                if request.owner == "wait" and self._waiters.at_hand(request.id) is None:
+                if request.owner in ("wait", "kept") and self._waiters.at_hand(request.id) is None:
                     raise Unavailable("The request was withdrawn before it was stored.")
             draft = Draft(request, request.created_at, new=True)
             asked = draft.log("asked")
@@ -229,6 +252,7 @@ class Gate(Asker):
         """
         if verdict not in ("yes", "no"):
             raise Refused(f"A verdict is 'yes' or 'no', not {verdict!r}.")
+        votes.check(at, by=by, via=via, reason=reason, answer=answer, message=message)
         try:
             request = await self._ledger.get(id)
         except UnknownRequest:
@@ -263,7 +287,13 @@ class Gate(Asker):
         self, id: str, seconds: float, *, by: str, at: datetime | None = None, message: str | None = None
     ) -> Result:
         """Move the deadline later, to at most 30 days from now."""
-        standing = await self.directory.standing(by, await self._ledger.get(id))
+        if not SHORTEST_S <= seconds <= LONGEST_S:
+            raise Refused(f"An extension is from 1 second to {describe_duration(LONGEST_S)}.")
+        votes.check(at, by=by, message=message)
+        try:
+            standing = await self.directory.standing(by, await self._ledger.get(id))
+        except UnknownRequest:
+            return "unknown"
 
         def step(draft: Draft) -> Result:
             request = draft.request
@@ -275,7 +305,7 @@ class Gate(Asker):
                 return "forbidden"
             if message is None or message != request.extended_by:
                 later = request.expires_at + timedelta(seconds=seconds)
-                later = min(later, draft.now + timedelta(seconds=LONGEST_S))
+                later = min(later, self._time.now_for(id) + timedelta(seconds=LONGEST_S))
                 event = draft.move("extended", expires_at=later, extended_by=message)
                 event.by, event.message = by, message
                 event.detail = describe_duration((later - request.expires_at).total_seconds())
@@ -321,22 +351,23 @@ class Gate(Asker):
         if request.lease_s and request.unfinished:
             self._time.renew(request)
             seconds = min(seconds, request.lease_s / 2)  # so that a live asker is back in time
-        with self._waiters.waiting(id, holder, guarded=False) as waiter:
-            alarm = asyncio.get_running_loop().call_later(0 if self._closing else seconds, wake, [waiter], None)
-            try:
-                return await self._collect(request, waiter) or await self._ledger.get(id)
-            finally:
-                alarm.cancel()
+        waiter = self._waiters.add(id, holder, guarded=False)
+        alarm = asyncio.get_running_loop().call_later(0 if self._closing else seconds, wake, [waiter], None)
+        try:
+            closed = await waiter.woken if request.status == "pending" else request
+            return await self._collect(closed, waiter) or await self._ledger.get(id)
+        finally:
+            alarm.cancel()
+            self._waiters.remove(id, waiter)
 
-    async def _collect(self, request: Request, waiter: Waiter) -> Request | None:
+    async def _collect(self, closed: Request | None, waiter: Waiter) -> Request | None:
         def step(draft: Draft) -> Request:
-            schedule.advance(draft, self._time.now_for(request.id))
-            self._hand_over(draft, waiter.holder)
+            schedule.advance(draft, self._time.now_for(draft.request.id))
+            self._hand_over(draft, None if waiter.dismissed else waiter.holder)
             return draft.request
 
-        closed = await waiter.woken if request.status == "pending" else request
         if closed and closed.state == "approved":
-            closed = await self._ledger.change(request.id, step)
+            closed = await self._ledger.change(closed.id, step)
         return await waiter.woken if waiter.dismissed else closed
 
     def _hand_over(self, draft: Draft, holder: str | None) -> None:
@@ -358,10 +389,14 @@ class Gate(Asker):
         return await self._ledger.change(id, step)
 
     async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
-        try:
-            await self.finish(id, ok, detail)
-        except StoreError as error:  # the action has run; failing its caller now would invite a second run
-            log.error("The result of request %s was not stored: %s", id, error)
+        async def record() -> None:
+            try:
+                await self.finish(id, ok, detail)
+            except StoreError as error:  # the action has run; failing its caller now would invite a second run
+                log.error("The result of request %s was not stored: %s", id, error)
+
+        # A caller that is cancelled here must not leave the request running for ever.
+        await asyncio.shield(self._reports.spawn(record()))
 
     # Where the card is
 
@@ -422,6 +457,15 @@ class Gate(Asker):
         for id in owner.requests:
             self._teardown(id, reason)
 
+    def suspend(self, owner: Owner, reason: str) -> None:
+        """As `leave`, but its kept requests stay as they are, for the next start."""
+        owner.gone = owner.gone or reason
+        for id in owner.requests:
+            if (request := self.peek(id)) and request.owner == "kept":
+                self._teardown.suspend(id, reason)
+            else:
+                self._teardown(id, reason)
+
     async def expire(self, id: str, *, thread_read: bool, at: datetime) -> None:
         """Close the request now, since something has come from `at` or after its deadline."""
         await self._time.expire(id, thread_read=thread_read, at=at)
@@ -437,7 +481,9 @@ class Gate(Asker):
         elif request.id not in self._abandoned:
             self._routes.add(request)
         if not request.unfinished:
-            self._abandoned.pop(request.id, None)
+            self._teardown.forget(request.id)
+        if before and before.status != request.status:
+            self._time.closed(request.id)
         self._time.reschedule(request.id)
 
 

@@ -1,76 +1,144 @@
-"""Hides secret values from cards, logs, the audit trail and API replies, and never hides code."""
+"""Hides secret values from cards, logs, the audit trail and API replies, and never hides code.
+
+A value is hidden only if it is inert. Where it could be either a secret or code, the approver sees it.
+"""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 MASK = "[masked]"
 
 _SECRET_WORD = (
-    r"(?:passw(?:or)?d|passphrase|secret|token|credentials?|authorization|cookie"
-    r"|(?:api|access|private|secret|signing)[_-]?key)"
+    r"(?:passw(?:or)?d|passphrase|(?<![a-z])(?:pass|pwd)|secret|token|credentials?|authorization|cookie"
+    r"|(?:api|access|account|private|secret|signing|encryption)[_-]?key)"
 )
 _SECRET_NAME = re.compile(rf"{_SECRET_WORD}$", re.IGNORECASE)
 _SECRET_FLAG = re.compile(rf"--?[\w-]{{0,40}}{_SECRET_WORD}", re.IGNORECASE)
-# A value that runs something, or says what will be run, has to stay readable.
-_CODE = re.compile(r"\$[({]|[`;|\n<>]|&&|^\$\w+$|^(?:~|\.\.?)?/[\w.-]+/|^\.\.?/|^\w+://")
-_BARE = r"""[^\s'"`$;|&<>(){}\[\]\\,]++(?![(`$\[{\\])"""
+
+# Nothing in these starts a command, a call, a redirection or another argument.
+_INERT = r"[\w!#%*+./:=?@^~-]"
+_INERT_QUOTED = rf"(?:{_INERT}|(?<![\"'])\$(?![({{]))++"
+_PASSPHRASE = r"\w[\w!]*+(?: \w[\w!]*+)++"
+# These say what will be used, and are no secret themselves.
+_POINTER = r"(?-i:~?\.{0,2}/(?:[a-z_.-]++|Users|)(?![\w+])|\w{1,20}://|\$\w+$)|(?:true|false|null|none)(?![\w!#%*+@-])"
+
 _ASSIGNED = re.compile(
-    rf"""(?<![\w-])(?P<name>(?=[\w-]{{1,80}}+["' =:])[\w-]*?{_SECRET_WORD})"""
-    rf"""(?P<gap>["']?[ ]?[=:][ ]?|[ ])(?P<scheme>(?:Bearer|Basic|Token)[ ])?"""
-    rf"""(?:"(?P<double>[^"\n]{{1,500}}+)"|'(?P<single>[^'\n]{{1,500}}+)'|(?P<bare>{_BARE}))""",
-    re.IGNORECASE,
+    rf"""(?<![\w-])(?P<name>[\w-]{{0,60}}?{_SECRET_WORD}|identified[ ]by)
+    (?P<gap>(?:\\?["']\]?)?(?:[ ]{{0,20}}(?::=|=>|:|=(?![ ]))[ ]{{0,20}}|[ ]{{1,20}}=[ ]{{1,20}})|[ ](?![\w-]++=))
+    (?P<quote>\\?["'])?(?P<scheme>(?:bearer|basic|token)[ ])?+(?!{_POINTER})
+    (?P<value>(?(quote)(?:{_PASSPHRASE}|{_INERT_QUOTED})(?=(?P=quote))|(?![-=]){_INERT}++))""",
+    re.IGNORECASE | re.VERBOSE,
 )
-_EXECUTED = re.compile(r"""(?:^|[;&|(`\n]|\b(?:eval|exec|source|sudo|env|\w{0,2}sh)\b|-c)[ "']{0,8}\$\{?(\w+)""")
-_KNOWN_SHAPES = re.compile(
-    r"(?<![\w-])(?:xox[a-z]-[\w-]{10,}+|xapp-[\w-]{10,}+|gh[pousr]_\w{30,}+|github_pat_\w{30,}+|glpat-[\w-]{20,}+"
-    r"|sk-[\w-]{20,}+|[sr]k_(?:live|test)_\w{16,}+|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}|sayso_[\w-]{30,}+"
-    r"|eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,}+)"
-    r"|(?<=Bearer )[\w.~+/=-]{16,}+|(?<=hooks\.slack\.com/services/)[\w/]{20,}+"
+_CONTINUES = re.compile(r"[(\[{`]|\$[({]")
+_ENDS_LINE = re.compile(r"""[ ]{0,20}(?:$|[\r\n,}"']|\\n)""")
+_IDENTIFIER = re.compile(r"[A-Za-z_.]+")
+_RANDOM = re.compile(r"(?=\D*+\d)(?=[^A-Za-z]*+[A-Za-z])[^\s/.]{12,}")
+# These split a quoted value into words again, and run them.
+_REREADS = re.compile(r"\b(?:eval|exec|su|xargs|watch|\w{0,2}sh)\b")
+_EXPANDED = re.compile(rf"""(?P<as_secret>(?:{_SECRET_WORD}|bearer)["' =:]{{1,4}}|:|-p)?\$\{{?(?P<name>\w+)""", re.I)
+
+# Group 1 stays, and the rest of the match is hidden.
+_SHAPES = [
+    re.compile(pattern)
+    for pattern in (
+        r"(PRIVATE KEY-----)(?:(?:\r?\n|\\n)(?=[a-z/]*+[A-Z0-9=])[A-Za-z0-9+/=]{1,76}+)++(?=(?:\r?\n|\\n)-----END)",
+        r"(://[\w.%+-]{0,80}+:)[\w!#%*+.:=?^~@-]{1,200}(?=@)",
+        rf"((?<!\S)(?:-u ?|--user[ =])[\"']?[\w.@+-]{{1,80}}+:)(?!\d+\b|/){_INERT}++",
+        rf"(\bmysql(?:dump|admin)?(?: [\w.=-]{{1,80}}+){{0,12}}? -p[\"']?){_INERT}++",
+        rf"((?i:[\"']cookie: ))[\w-]++={_INERT}++(?:; [\w-]{{1,80}}+={_INERT}++){{0,50}}+(?=[\"'])",
+        r"(Bearer |hooks\.slack\.com/services/)\w[\w.~+/=-]{15,}+",
+        r"()(?<![\w-])(?:xox[a-z]-[\w-]{10,}+|xapp-[\w-]{10,}+|gh[pousr]_\w{30,}+|github_pat_\w{30,}+"
+        r"|glpat-[\w-]{20,}+|sk-[\w-]{20,}+|[sr]k_(?:live|test)_\w{16,}+|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}"
+        r"|sayso_(?=[a-z_]*+[A-Z0-9-])[\w-]{30,}+|eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,}+)",
+    )
+]
+# A whole field may hold a generated password's punctuation, but not a substitution, a flag, a path or a command.
+_CODE_IN_FIELD = re.compile(
+    r"""\$[({]|[`\n]|\s[-/~.*$;|&<>]|\w\(["')]|[;|&<>](?!\s[\w-]{1,80}+=\S)(?:[\s/.~$'"\\{(]|[a-z]{2,}+\d?(?!\w))"""
+    rf"|^(?i:{_POINTER})"
 )
-_URL_PASSWORD = re.compile(r"""(://[\w.%+-]{0,80}+:)[^\s@/'"`$;|&<>()]{1,200}+(?=@)""")
-_PRIVATE_KEY = re.compile(r"(PRIVATE KEY-----)(?:(?:\r?\n|\\n)[A-Za-z0-9+/=]{1,76}+)++(?=(?:\r?\n|\\n)-----END)")
 
 
 def mask(text: str) -> str:
-    executed = set(_EXECUTED.findall(text)) if "$" in text else set()
-
-    def assigned(match: re.Match[str]) -> str:
-        group = "double" if match["double"] else "single" if match["single"] else "bare"
-        name, gap = match["name"], match["gap"]
-        # `token rm -rf x` and `TOKEN= rm -rf x` assign nothing; `secret: the plan` is a sentence.
-        prose = gap == " " and not name.startswith("-")
-        spaced = group == "bare" and gap.endswith(" ") and gap != " " and not match["scheme"]
-        if prose or (spaced and (gap == "= " or match[group].isalpha())) or name in executed:
-            return match[0][: match.start(group) - match.start()] + _inside(match, group)
-        if _CODE.search(match[group]) or (group != "bare" and " " in match[group] and executed):
-            return match[0]
-        return match.string[match.start() : match.start(group)] + MASK + match.string[match.end(group) : match.end()]
-
-    text = _PRIVATE_KEY.sub(rf"\1 {MASK}", text)
-    text = _URL_PASSWORD.sub(rf"\1{MASK}", text)
-    return _KNOWN_SHAPES.sub(MASK, _ASSIGNED.sub(assigned, text))
-
-
-def _inside(match: re.Match[str], group: str) -> str:
-    """What was taken for a value may itself be an assignment, as in `the token PASSWORD=x`."""
-    value = match[group]
-    masked = value if len(value) > 600 or value.count("=") + value.count(":") > 8 else mask(value)
-    return masked + match.string[match.end(group) : match.end()]
+    return _mask(text, _variables_in_use(text))
 
 
 def mask_args(value: Any, *, secret: bool = False) -> Any:
     """The same JSON value with its secrets masked. Keys are names, and stay."""
-    if isinstance(value, dict):
-        return {key: mask_args(item, secret=bool(_SECRET_NAME.search(key[-20:]))) for key, item in value.items()}
-    if isinstance(value, list):
-        after_flag = [
-            False,
-            *(isinstance(item, str) and bool(_SECRET_FLAG.fullmatch(item)) for item in value),
-        ]
-        return [
-            mask_args(item, secret=secret or (flagged and not str(item).startswith("-")))
-            for item, flagged in zip(value, after_flag, strict=False)
-        ]
+    in_use = _variables_in_use("\n".join(_strings(value)))
+
+    def walk(item: Any, name: str | None) -> Any:
+        """`name` is set if it makes this a secret."""
+        if isinstance(item, dict):
+            # As in {"name": "DB_PASSWORD", "value": …} and {"credentials": {"key": …}}.
+            label = name or _secret_name(item.get("name"))
+            return {
+                key: walk(each, _secret_name(key) or (label if key in ("key", "value") else None))
+                for key, each in item.items()
+            }
+        if isinstance(item, list):
+            return [walk(each, name or _flag(last, each)) for last, each in zip([None, *item], item, strict=False)]
+        if isinstance(item, str):
+            hidden = name and item and not _CODE_IN_FIELD.search(item) and not _steers(name, item, in_use)
+            return MASK if hidden else _mask(item, in_use)
+        return MASK if name and isinstance(item, int) and not isinstance(item, bool) else item
+
+    return walk(value, "secret" if secret else None)
+
+
+def _mask(text: str, in_use: set[str]) -> str:
+    rereads = bool(_REREADS.search(text))
+
+    def assigned(match: re.Match[str]) -> str:
+        value = match["value"]
+        if _steers(match["name"], value, in_use) or (rereads and " " in value) or not _is_value(match):
+            return match[0]
+        return text[match.start() : match.start("value")] + MASK
+
+    for shape in _SHAPES:
+        text = shape.sub(rf"\1{MASK}", text)
+    return _ASSIGNED.sub(assigned, text)
+
+
+def _is_value(match: re.Match[str]) -> bool:
+    """Whether it is a literal, rather than a word of a sentence, a variable or the start of an expression."""
+    text, name, gap = match.string, match["name"].lower(), match["gap"]
+    if gap == " " and not name.startswith("-"):
+        return bool(match["quote"]) and name in ("password", "identified by")  # SQL
+    if match["quote"]:
+        return True
+    if _CONTINUES.match(text, match.end()):
+        return False
+    if match["scheme"] or not gap.endswith(" ") or gap == " " or not _IDENTIFIER.fullmatch(match["value"]):
+        return True
+    opens_line = match.start() == 0 or text[match.start() - 1] == "\n"
+    return (":" in gap or opens_line) and bool(_ENDS_LINE.match(text, match.end()))
+
+
+def _variables_in_use(text: str) -> set[str]:
+    """Those expanded anywhere other than where a secret belongs."""
+    return {match["name"] for match in _EXPANDED.finditer(text) if not match["as_secret"]} if "$" in text else set()
+
+
+def _steers(name: str, value: str, in_use: set[str]) -> bool:
+    """Whether the value may be a command or its target, as in `TOKEN=reboot; $TOKEN`."""
+    return name in in_use and not _RANDOM.fullmatch(value)
+
+
+def _secret_name(name: object) -> str | None:
+    return name if isinstance(name, str) and _SECRET_NAME.search(name[-20:]) else None
+
+
+def _flag(last: object, item: object) -> str | None:
+    """The `--password` that this item of a command line follows."""
+    is_value = isinstance(item, str) and not item.startswith("-")
+    return last if is_value and isinstance(last, str) and _SECRET_FLAG.fullmatch(last) else None
+
+
+def _strings(value: Any) -> Iterator[str]:
     if isinstance(value, str):
-        return MASK if secret and value and not _CODE.search(value) else mask(value)
-    return MASK if secret and isinstance(value, int) and not isinstance(value, bool) else value
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Literal, NamedTuple
 from xml.sax.saxutils import unescape
 
@@ -35,6 +35,7 @@ class _Part(NamedTuple):
 
 
 _MOST_TOKENS = 400
+_LONGEST_TOKEN = 64  # longer than any word that we know; normalising a run of accents takes quadratic time
 _TOKEN = regex.compile(
     r"(?P<ignored>:skin-tone-\d:|[*_`\p{Emoji_Modifier}\ufe0f])"
     r"|:[\w+-]{1,40}:|\+1\b|[\p{L}\p{N}][\p{L}\p{N}\p{M}]*+(?:['’-][\p{L}\p{N}]++)*+|[.．]{2,}+|\S|\n"
@@ -58,7 +59,7 @@ _PHRASES = {
         "no": vocabulary.NO,
         "ack": vocabulary.ACKNOWLEDGEMENTS,
         "polite": vocabulary.POLITE,
-        "all": "all",
+        "all": "all, to all",
         "and": "and, &",
     }.items()
     for phrase in _fold(phrases).split(",")
@@ -100,7 +101,7 @@ def addressed(spoken: str) -> str | None:
 
 def _parts(typed: str) -> tuple[list[_Part], bool]:
     matches = list(islice(_TOKEN.finditer(typed), _MOST_TOKENS + 1))
-    tokens = [(_fold(match[0]), match.start()) for match in matches if not match["ignored"]]
+    tokens = [(_fold(match[0][:_LONGEST_TOKEN]), match.start()) for match in matches if not match["ignored"]]
     words = [word for word, _ in tokens]
     parts, at = [], 0
     while at < len(tokens):
@@ -130,6 +131,9 @@ def _whole_answer(parts: list[_Part]) -> Reading | None:
     rest = kinds - {"polite", "pause", "code" if codes else "all"} - ({"and"} if len(codes) > 1 else set())
     if rest == {"no"}:
         return Reading("no", codes, "all" in kinds)
+    words = [part.kind for part in parts if part.kind != "pause"]
+    if "all" in kinds and ("yes", "all") not in pairwise(words):
+        return None  # `all approved` may be a report
     # Only plain stops may stand beside a yes: `yes:` and `yes -` promise more, and `- yes` is a list.
     if rest == {"yes"} and parts[0].kind != "pause" and (parts[-1].kind != "pause" or parts[-1].text in ".!。"):
         return Reading("yes", codes, "all" in kinds)

@@ -13,7 +13,7 @@ Cause = Literal["person", "rule", "expired", "cancelled", "undeliverable"]
 Run = Literal["started", "succeeded", "failed", "interrupted", "unused"]
 Verdict = Literal["yes", "no"]
 Via = Literal["typed", "button", "reaction", "relay", "speech"]
-OwnerKind = Literal["wait", "lease", "queue", "nobody"]
+OwnerKind = Literal["wait", "kept", "lease", "queue", "nobody"]  # kept: a wait that can be rejoined after a restart
 Result = Literal["ok", "counted", "duplicate", "unknown", "forbidden"]
 
 
@@ -103,6 +103,10 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     def unanswered(self) -> bool:
         """Whether it closed with nobody having decided."""
         return self.cause in ("expired", "cancelled", "undeliverable")
+
+    @property
+    def holds_key(self) -> bool:
+        return self.key is not None and not self.unanswered and self.run != "unused"
 
     def overdue(self, at: datetime) -> bool:
         return self.expires_at is not None and at >= self.expires_at

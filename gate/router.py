@@ -80,6 +80,12 @@ def route(message: Incoming, reading: Reading, scene: Scene) -> list[Action]:
         named, problems = _named(reading.codes, shown, live) if reading.codes else (live, [])
         return [*problems] or [Control(reading.control, named, reading.length)]
 
+    if (coded := coded_answer(message.text)) and not acted and len(reading.codes) < 2:
+        for each in live:
+            # `K7Q2: no, use staging` is a whole answer, unless it has to be one of some choices.
+            if each.question is not None and each.code == coded[0] and not (each.choices and reading.verdict):
+                return [_answer_question(each, coded[1], objection)]
+
     if reading.verdict and (reading.codes or (reading.all and live)):
         everything = tuple(each for each in live if each.question is None or reading.verdict == "no")
         fresh = [code for code in reading.codes if not any(r.code == code and r.id in acted for r in shown)]
@@ -88,11 +94,6 @@ def route(message: Incoming, reading: Reading, scene: Scene) -> list[Action]:
         return [*decisions, *problems] or ([] if acted else [Tell("which", live)])
     if acted:
         return []
-
-    if coded := coded_answer(message.text):
-        for each in live:
-            if each.question is not None and each.code == coded[0]:
-                return [_answer_question(each, coded[1], objection)]
 
     if len(live) == len(was_live) == 1:
         only = live[0]

@@ -22,13 +22,29 @@ class Holder(Enum):
 
 
 class Teardown:
-    def __init__(self, ledger: Ledger, routes: Routes, waiters: Waiters, retry_later: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        ledger: Ledger,
+        routes: Routes,
+        waiters: Waiters,
+        *,
+        retry_later: Callable[[str], None],
+        recorded: Callable[[str], None],
+    ) -> None:
         self.unrecorded: dict[str, str] = {}  # id -> why: its owner has gone, but the row has yet to say so
-        self._ledger, self._routes, self._waiters, self._retry_later = ledger, routes, waiters, retry_later
+        self._ledger, self._routes, self._waiters = ledger, routes, waiters
+        self._retry_later, self._recorded = retry_later, recorded
+        self._unheard: dict[str, set[str | Holder | None]] = {}  # kept, like the reason, for a retry
+        self._to_announce: set[str] = set()
         self._tasks = Tasks()
 
     async def close(self) -> None:
         await self._tasks.close(grace_s=10)
+
+    def forget(self, id: str) -> None:
+        self.unrecorded.pop(id, None)
+        self._unheard.pop(id, None)
+        self._to_announce.discard(id)
 
     def __call__(
         self, id: str, reason: str, holder: str | Holder | None = None, *, announce: bool = False
@@ -43,10 +59,13 @@ class Teardown:
             self._routes.remove(request)
         for waiter in waiters:
             waiter.dismissed = waiter.guarded
-        unheard = {holder, *(waiter.holder for waiter in waiters if waiter.dismissed)}
+        unheard = self._unheard.setdefault(id, set())
+        unheard.update([holder], (waiter.holder for waiter in waiters if waiter.dismissed))
+        if announce := announce or id in self._to_announce:
+            self._to_announce.add(id)
 
         def step(draft: Draft) -> Request:
-            if draft.request.run != "started" or draft.request.holder in unheard or holder is Holder.WHOEVER:
+            if draft.request.run != "started" or unheard & {draft.request.holder, Holder.WHOEVER}:
                 abandon(draft, reason, announce=announce)
             return draft.request
 
@@ -55,7 +74,8 @@ class Teardown:
             try:
                 with suppress(UnknownRequest):  # its insert never happened
                     closed = await self._ledger.change(id, step)
-                self.unrecorded.pop(id, None)
+                self.forget(id)
+                self._recorded(id)
             except StoreError as error:
                 log.error("Request %s is withdrawn, but that was not stored: %s", id, error)
                 self._retry_later(id)
@@ -64,6 +84,19 @@ class Teardown:
             return closed
 
         return asyncio.shield(self._tasks.spawn(record()))
+
+    def suspend(self, id: str, reason: str) -> None:
+        """End the waits and leave the row, unless a write in flight is handing one of them the approval."""
+        waiters = self._waiters.take(id)
+        for waiter in waiters:
+            waiter.dismissed = waiter.suspended = waiter.guarded
+        wake(waiters, None)
+
+        def step(draft: Draft) -> None:
+            if any(waiter.suspended and draft.request.granted_to(waiter.holder) for waiter in waiters):
+                abandon(draft, reason)
+
+        self._tasks.spawn(self._ledger.change(id, step))
 
 
 def abandon(draft: Draft, reason: str, *, announce: bool = False) -> None:

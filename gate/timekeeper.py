@@ -29,6 +29,18 @@ class Timekeeper:
         self._ledger, self._waiters, self._teardown = ledger, waiters, teardown
         self._leases: dict[str, datetime] = {}
 
+    def start(self, last_look: LastLook | None) -> None:
+        self.last_look = last_look
+        for id in self._leases:  # nobody could renew while Sayso was starting
+            self.renew(self._ledger.unfinished[id])
+        self.deadlines.start()
+
+    def closed(self, id: str) -> None:
+        """Its remaining deadline counts from `closed_at`, which was read from the clock as it is now."""
+        lost = self.deadlines.forget_jumps(id)
+        if id in self._leases:
+            self._leases[id] -= lost
+
     def renew(self, request: Request) -> None:
         if request.lease_s and request.id in self._leases:
             self._leases[request.id] = self.now_for(request.id) + timedelta(seconds=request.lease_s)

@@ -15,9 +15,12 @@ NO = """
 # These often mean only "understood".
 ACKNOWLEDGEMENTS = """
     ok, okay, k, kk, sure, fine, alright, sounds good, looks good, do it, go for it, ship it, si, 好, 好的,
-    please approve, please allow, please confirm, :+1:, :thumbsup:, :ok:, :ok_hand:, 👍, 👌, +1
+    please approve, please allow, please confirm, pls approve, pls allow, pls confirm,
+    :+1:, :thumbsup:, :ok:, :ok_hand:, 👍, 👌, +1
 """
-POLITE = "please, pls, thanks, thank you, thx, gracias, por favor, merci, danke, bitte"
+POLITE = """
+    please, pls, thanks, thank you, thx, thanks all, thank you all, thx all, gracias, por favor, merci, danke, bitte
+"""
 
 CONTROLS = ("stop", "pause", "resume", "status")
 

@@ -1,8 +1,37 @@
 """What one person's answer does to a pending request."""
 
+from datetime import datetime
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from sayso.gate.asking import MAX_REPLY, Name
+from sayso.gate.errors import Refused
 from sayso.gate.people import Standing
-from sayso.gate.request import Request, Result, Vote
+from sayso.gate.request import Request, Result, Verdict, Via, Vote
 from sayso.gate.transitions import Draft
+
+_Reply = Annotated[str, Meta(max_length=MAX_REPLY)]
+
+
+class _Said(Struct):
+    by: Name
+    verdict: Verdict = "yes"
+    via: Via = "relay"
+    reason: _Reply | None = None
+    answer: _Reply | None = None
+    message: _Reply | None = None
+
+
+def check(at: datetime | None, **said: object) -> None:
+    """Refuse what could not be stored, or read back at the next start."""
+    if at is not None and at.tzinfo is None:
+        raise Refused("`at` needs a time zone.")
+    try:
+        msgspec.json.encode(msgspec.convert(said, _Said))
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise Refused(f"Cannot count this answer: {error}".replace("`$.", "`")) from None
 
 
 def count(draft: Draft, vote: Vote, standing: Standing, *, reason: str | None, answer: str | None) -> Result:

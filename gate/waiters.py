@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from sayso.gate.request import Request
@@ -12,7 +11,7 @@ from sayso.gate.request import Request
 class Owner:
     """Several in-process waits that end together, such as a turn's."""
 
-    requests: set[str] = field(default_factory=set)
+    requests: list[str] = field(default_factory=list)
     gone: str | None = None  # why, once it has gone
 
 
@@ -23,6 +22,7 @@ class Waiter:
     # The closed row, or None when the wait is over with no row to show.
     woken: asyncio.Future[Request | None]
     dismissed: bool = False  # a teardown has taken it, and has the last word
+    suspended: bool = False  # its request stays, however it leaves
 
 
 class Waiters:
@@ -35,18 +35,17 @@ class Waiters:
     def __iter__(self) -> Iterator[tuple[str, list[Waiter]]]:
         return iter(list(self._by_request.items()))
 
-    @contextmanager
-    def waiting(self, id: str, holder: str, *, guarded: bool) -> Iterator[Waiter]:
+    def add(self, id: str, holder: str, *, guarded: bool) -> Waiter:
         waiter = Waiter(holder, guarded, asyncio.get_running_loop().create_future())
         self._by_request.setdefault(id, []).append(waiter)
-        try:
-            yield waiter
-        finally:
-            waiters = self._by_request.get(id, [])
-            if waiter in waiters:
-                waiters.remove(waiter)
-                if not waiters:
-                    del self._by_request[id]
+        return waiter
+
+    def remove(self, id: str, waiter: Waiter) -> None:
+        waiters = self._by_request.get(id, [])
+        if waiter in waiters:
+            waiters.remove(waiter)
+            if not waiters:
+                del self._by_request[id]
 
     def at_hand(self, id: str) -> str | None:
         """The holder that has waited longest and is still there."""

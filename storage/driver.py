@@ -14,6 +14,8 @@ _MICROSECOND = timedelta(microseconds=1)
 class Sql(NamedTuple):
     text: str
     guarded: bool = False  # each run must change one row, or the transaction is a `Conflict`
+    # For statements that undo each other: their table, and how many leading parameters name the row.
+    in_order: tuple[str, int] | None = None
 
 
 Statement = tuple[Sql, Row]

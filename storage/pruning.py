@@ -30,7 +30,7 @@ async def apply_retention(driver: Driver, writer: Writer, before: datetime) -> i
         driver, writer, "requests", "id", f"unfinished = 0 AND id NOT IN ({unsent}) AND closed_at < ?", before
     )
     old = f"unsent = 0 AND (request IS NULL OR request NOT IN ({in_use})) AND at < ?"
-    newest = "SELECT MAX(seq) FROM events"  # stays, so that no number is given twice
+    newest = "SELECT seq FROM events WHERE kind <> 'notice' ORDER BY seq DESC LIMIT 1"  # stays: no number is reused
     return await _delete(driver, writer, "events", "seq", f"seq < ({newest}) AND {old}", before)
 
 

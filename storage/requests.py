@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from sayso.gate.errors import StoreError
 from sayso.gate.request import Request, Status
 from sayso.gate.transitions import Draft
 from sayso.storage.driver import Driver, Row, Sql, Statement, to_json, to_us
@@ -25,10 +26,9 @@ _decode = msgspec.json.Decoder(Request).decode
 
 def saving(draft: Draft) -> Statement:
     row, before = draft.request, draft.before
-    freed = row.key is None or row.unanswered or row.run == "unused"
     changing = (
         *(row.version, row.status, row.run, int(row.unfinished), row.channel, row.thread, row.card),
-        None if freed else _claim(row.client, row.key),
+        _claim(row.client, row.key) if row.holds_key else None,
         row.expires_at and to_us(row.expires_at),
         row.closed_at and to_us(row.closed_at),
         to_json(row),
@@ -49,7 +49,10 @@ class Requests:
 
     async def _where(self, clause: str, parameters: Row = ()) -> list[Request]:
         rows = await self._driver.fetch(f"SELECT body FROM requests WHERE {clause}", parameters)
-        return [_decode(body) for (body,) in rows]
+        try:
+            return [_decode(body) for (body,) in rows]
+        except msgspec.DecodeError as error:
+            raise StoreError(f"A stored request is damaged: {error}. Restore the database from a backup.") from error
 
     async def _one(self, clause: str, parameters: Row) -> Request | None:
         return next(iter(await self._where(f"{clause} LIMIT 1", parameters)), None)

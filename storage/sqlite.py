@@ -40,9 +40,7 @@ class Sqlite:
                     )
                     for _ in range(2)
                 ]
-                await connections[0].executescript(
-                    "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA cache_size=-16000;"
-                )
+                await connections[0].executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL;")
             except Timeout:
                 raise SetupError(
                     f"Another Sayso process is using {path}. Stop it, or set SAYSO_DATABASE to another file."
@@ -58,7 +56,7 @@ class Sqlite:
     async def fetch(self, query: str, parameters: Row = ()) -> Sequence[Row]:
         try:
             return list(await self._reader.execute_fetchall(query, parameters))
-        except sqlite3.Error as error:
+        except (sqlite3.Error, ValueError) as error:  # aiosqlite's word for a closed connection
             raise _explain(self._path, error) from error
 
     async def transact(self, batch: Mapping[Sql, list[Row]]) -> None:
@@ -87,6 +85,8 @@ def _claim(path: Path, stack: AsyncExitStack) -> Path:
     if path.name == ":memory:":
         raise SetupError("Decisions must survive a restart, so the database has to be a file, not :memory:.")
     path = path.expanduser().resolve()
+    if path.is_dir():
+        raise SetupError(f"{path} is a folder. Set SAYSO_DATABASE to a file, such as {path / 'sayso.db'}.")
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     stack.enter_context(FileLock(f"{path}.lock", timeout=0, mode=0o600, thread_local=False))
     if not path.exists():

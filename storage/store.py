@@ -23,9 +23,10 @@ from sayso.storage.writer import Writer
 
 _SET_RULE = Sql(
     "INSERT INTO rules (name, channel, tool, body) VALUES (?, ?, ?, ?)"
-    " ON CONFLICT (name, channel, tool) DO UPDATE SET body = excluded.body"
+    " ON CONFLICT (name, channel, tool) DO UPDATE SET body = excluded.body",
+    in_order=("rules", 3),
 )
-_UNSET_RULE = Sql("DELETE FROM rules WHERE name = ? AND channel = ? AND tool = ?")
+_UNSET_RULE = Sql("DELETE FROM rules WHERE name = ? AND channel = ? AND tool = ?", in_order=("rules", 3))
 
 
 class SqlStore(Requests):

@@ -18,9 +18,10 @@ _MARK = Sql(
 )
 _BEGIN_TURN = Sql(
     "INSERT INTO turns (channel, thread, person) VALUES (?, ?, ?)"
-    " ON CONFLICT (channel, thread) DO UPDATE SET person = excluded.person"
+    " ON CONFLICT (channel, thread) DO UPDATE SET person = excluded.person",
+    in_order=("turns", 2),
 )
-_END_TURN = Sql("DELETE FROM turns WHERE channel = ? AND thread = ?")
+_END_TURN = Sql("DELETE FROM turns WHERE channel = ? AND thread = ?", in_order=("turns", 2))
 _REMEMBER = Sql(
     "INSERT INTO memories (channel, thread, at, body) VALUES (?, ?, ?, ?)"
     " ON CONFLICT (channel, thread) DO UPDATE SET at = excluded.at, body = excluded.body"

@@ -24,7 +24,7 @@ class _Write(NamedTuple):
 
 
 class Writer:
-    """Writes commit in order. Those in flight together must not depend on each other."""
+    """Writes commit in order, but a transaction runs like statements together. See `Sql.in_order`."""
 
     def __init__(self, driver: Driver) -> None:
         self.failure: StoreError | None = None  # of the latest transaction
@@ -52,9 +52,21 @@ class Writer:
     async def _drain(self) -> None:
         try:
             while self._waiting:
-                await self._commit([self._waiting.popleft() for _ in range(min(len(self._waiting), _BATCH))])
+                await self._commit(self._next_batch())
         finally:
             self._draining = False
+
+    def _next_batch(self) -> list[_Write]:
+        writes: list[_Write] = []
+        touched: set[tuple[object, ...]] = set()
+        while self._waiting and len(writes) < _BATCH:
+            statements = self._waiting[0].statements
+            rows = {(sql.in_order, *row[: sql.in_order[1]]) for sql, row in statements if sql.in_order}
+            if not touched.isdisjoint(rows):
+                break
+            touched |= rows
+            writes.append(self._waiting.popleft())
+        return writes
 
     async def _commit(self, writes: list[_Write]) -> None:
         batch: dict[Sql, list[Row]] = {}
