@@ -13,6 +13,7 @@ from sayso.bot.slack.markup import (
     mentions,
     reveal,
     section,
+    sections,
     shown,
     when,
 )
@@ -44,7 +45,7 @@ def card(request: Request) -> Json:
     """The `text` and `blocks` of the message."""
     blocks = [section(f"{heading(request)}  ·  `{request.code}`{_asker(request)}"), *action_blocks(request)]
     if request.status == "pending":
-        blocks += [section(_terms(request)), buttons(request), context(_how(request))]
+        blocks += [*_terms(request), buttons(request), context(_how(request))]
     else:
         blocks += _outcome(request)
     # Beside rich text, only the mentions in `text` notify anyone.
@@ -99,6 +100,18 @@ def buttons(request: Request) -> Json:
     return {"type": "actions", "elements": elements}
 
 
+def request_of(message: Json) -> str | None:
+    """The id of the request, if this message is a card with its buttons."""
+    rows = (block["elements"] for block in message.get("blocks", ()) if block.get("type") == "actions")
+    return next((each.get("value") for row in rows for each in row if each.get("action_id") == NO), None)
+
+
+def twin(request: Request) -> Json:
+    """What replaces a second copy of a card."""
+    text = f"Slack posted the card for {title(request)} twice. This copy is void: use the other."
+    return {"text": text, "blocks": [section(text)]}
+
+
 def _label(choice: str) -> str:
     return next(label for limit in (75, 40, 15) if len(label := escape(shown(choice, limit))) <= 75)
 
@@ -147,26 +160,24 @@ def _asker(request: Request) -> str:
     return f"  ·  asked{who}{through}" if who or through else ""
 
 
-def _terms(request: Request) -> str:
+def _terms(request: Request) -> list[Json]:
     terms = request.terms
-    lines = [f"*Who may answer:* {mentions(answerers(request))}"]
-    if barred := (
-        *terms.exclude,
-        *([request.requester] if request.requester and not terms.self_approval else ()),
-    ):
-        lines[0] += f" (not {mentions(barred)})" if request.question is None else ""
+    who = f"*Who may answer:* {mentions(answerers(request))}"
+    barred = [*terms.exclude, *([request.requester] if request.requester and not terms.self_approval else ())]
+    if barred and request.question is None:
+        who += f" (not {mentions(barred)})"
+    lines = [f"*Expires:* {when(request.expires_at) if request.expires_at else 'never'}"]
     if terms.quorum > 1:
         voters = f": {mentions(vote.by for vote in request.votes)}" if request.votes else ""
-        lines.append(f"*Approvals:* {len(request.votes)} of {terms.quorum}{voters}")
-    lines.append(f"*Expires:* {when(request.expires_at) if request.expires_at else 'never'}")
-    return "\n".join(lines)
+        lines.insert(0, f"*Approvals:* {len(request.votes)} of {terms.quorum}{voters}")
+    return sections("\n".join([who, *lines]))
 
 
 def _how(request: Request) -> str:
     code = request.code
     if request.question is not None:
-        return f"Reply in this thread. If several requests are open, start with the code: `{code}: your answer`."
-    return f"Reply `yes` or `no` in this thread (`yes {code}` if several are open), or react :white_check_mark: or :x:"
+        return f"Reply in this thread: your answer, or `{code}: your answer`"
+    return f"Reply in this thread: `yes`, `no` or `yes {code}`"
 
 
 def outcome(request: Request) -> str:

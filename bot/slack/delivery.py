@@ -13,7 +13,7 @@ from sayso.bot.slack.posting import Landed, Posting, persist
 from sayso.bot.slack.redraws import Redraws
 from sayso.bot.slack.web import Json, SlackError, Web
 from sayso.gate.deadlines import now
-from sayso.gate.errors import Conflict, StoreError
+from sayso.gate.errors import Conflict, StoreError, Unavailable, UnknownRequest
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.incoming import Mark, moment
@@ -27,6 +27,7 @@ log = logging.getLogger("sayso")
 
 _BURST = timedelta(seconds=1)
 _MOST_REACTIONS = 200
+_MOST_SIGHTED = 10_000
 
 
 class Delivery:
@@ -37,6 +38,7 @@ class Delivery:
         self._current: dict[str, Posting] = {}
         self._inherited: set[int] = set()
         self._awaited: dict[int, asyncio.Event] = {}
+        self._sighted: dict[str, deque[tuple[str, Landed]]] = {}
         self._posters: Lanes[str] = Lanes(self._post_all)
         self._redraws = Redraws(web, store, gate)
         self._reactions: deque[tuple[str, str, str]] = deque(maxlen=_MOST_REACTIONS)
@@ -51,7 +53,8 @@ class Delivery:
 
     async def close(self) -> None:
         await self._reactor.close()
-        await asyncio.gather(self._posters.close(self._limits.drain_s), self._redraws.close())
+        await self._posters.close(self._limits.drain_s)
+        await self._redraws.close()  # last: a card that was in flight may need an edit
 
     @property
     def backlog(self) -> int:
@@ -83,6 +86,14 @@ class Delivery:
         """A courtesy: not stored, and not tried for long."""
         self._reactions.append((channel, ts, emoji))
         self._reactor.kick(None)
+
+    def sighted(self, channel: str, message: Json) -> None:
+        """Slack shows one of Sayso's own messages: proof of where an uncertain send landed, however late."""
+        if posting := self._current.get(channel):
+            posting.recognise(message)
+        if id := cards.request_of(message):
+            self._sighted.setdefault(channel, deque(maxlen=_MOST_SIGHTED)).append((id, Landed.seen(channel, message)))
+            self._posters.kick(channel)
 
     def unsettled(self, channel: str) -> bool:
         """Whether Slack may be showing something here that bears on answers, and that Sayso has yet to record."""
@@ -125,6 +136,17 @@ class Delivery:
                 if said := self._awaited.get(event.seq):
                     said.set()
         self._posts.pop(channel, None)
+        for id, landed in self._sighted.pop(channel, ()):  # only now is every card that was sent here recorded
+            with suppress(Unavailable, UnknownRequest):
+                await self._retire_if_stray(id, landed)
+
+    async def _retire_if_stray(self, id: str, landed: Landed) -> None:
+        """A send that was given up for lost may land after all, and must not keep its buttons."""
+        request = await self._gate.get(id)
+        if request.card is None:
+            await self._place(id, landed, None)
+        elif request.card != landed.ts:
+            await self._web.read("chat.update", channel=landed.channel, ts=landed.ts, **cards.twin(request))
 
     async def _post(self, channel: str, posting: Posting) -> tuple[list[Event], list[Statement]]:
         """Returns the events that are dealt with, posted or not, and what to record beside that."""

@@ -28,7 +28,7 @@ CHANNEL_LOST = {
     "channel_left": "The bot was removed from the channel: invite it again.",
     "group_left": "The bot was removed from the channel: invite it again.",
 }
-_BEFORE_ACK_S = 1.5
+_BEFORE_ACK_S = 1.2  # twice over, within Slack's three seconds
 
 
 class Worklist(Protocol):
@@ -77,7 +77,9 @@ class Intake:
             return False
         live = self._live(message, under_bot=payload.get("parent_user_id", self._bot) == self._bot)
         if message.user == self._bot:
-            if live and not is_ours(payload):
+            if is_ours(payload):
+                self._delivery.sighted(channel, payload)
+            elif live:
                 await self._store.writer.write([_mark(message, Mark("agent", message.at))])
             return False
         if message.top_level and not (message.direct or message.mention or self._gate.has_pending(channel=channel)):
@@ -157,23 +159,24 @@ class Intake:
         """In a host's app: whether this answers a request whose card was up when it was typed."""
         if not (reading.verdict or any(each.question is not None for each in live)):
             return False
-        try:
-            async with asyncio.timeout(_BEFORE_ACK_S):
-                if any(each.card is None for each in live):
-                    await self._delivery.settled(message.channel, message.thread)
-                here = self._live(message, under_bot=False)
-                shown = [each for each in here if each.card and moment(each.card) < message.at]
-                return bool(shown and reading.verdict) or await self._answers_question(message, shown)
-        except (Unavailable, TimeoutError):  # better that the host loses a message than an asker an answer
-            return True
+        if any(each.card is None for each in live):
+            try:
+                await asyncio.wait_for(self._delivery.settled(message.channel, message.thread), _BEFORE_ACK_S)
+            except TimeoutError:
+                raise Unavailable("Whose message this is depends on a card that Slack has yet to confirm.") from None
+        shown = [each for each in self._live(message, under_bot=False) if each.card and moment(each.card) < message.at]
+        return bool(shown and reading.verdict) or await self._answers_question(message, shown)
 
     async def _answers_question(self, message: Incoming, shown: list[Request]) -> bool:
         code, _ = coded_answer(message.text) or (None, None)
-        for each in shown:
-            if each.question is not None and (len(shown) == 1 or each.code == code):
-                standing = await self._gate.directory.standing(message.user, each)
-                return standing.against_vote(each, "yes") is None
-        return False
+        asked = next((each for each in shown if len(shown) == 1 or each.code == code), None)
+        if asked is None or asked.question is None:
+            return False
+        try:
+            standing = await asyncio.wait_for(self._gate.directory.standing(message.user, asked), _BEFORE_ACK_S)
+        except (Unavailable, TimeoutError):  # better that the host loses a message than an asker an answer
+            return True
+        return standing.against_vote(asked, "yes") is None
 
     async def _was_taken(self, message: Incoming) -> bool:
         """A retry or a mention's twin is ours too, even if the first copy has closed the request by now."""

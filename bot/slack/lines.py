@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from xml.sax.saxutils import escape
 
 from sayso.bot.slack.cards import RESULTS, answerers, outcome, title
-from sayso.bot.slack.markup import inline, literal, markdown_parts, mention, mentions, section, shown, when
+from sayso.bot.slack.markup import inline, literal, markdown_parts, mention, mentions, sections, shown, when
 from sayso.bot.slack.web import Json
 from sayso.gate.deadlines import now
 from sayso.gate.events import Event
@@ -97,7 +97,7 @@ def notice(event: Event, requests: Sequence[Request]) -> Json:
         markdown = event.detail or ""
         return {"text": escape(markdown), "blocks": [{"type": "markdown", "text": markdown}]}
     text = (event.detail or "") if event.topic == "line" else _announcement(event.topic, requests)
-    blocks = [section(part) for part in _within_limit(text)]
+    blocks = sections(text)
     if event.topic == "result" and (detail := shown(requests[0].detail or "", 1500).strip()):
         return {"text": result(requests[0]), "blocks": [*blocks, literal(detail, "preformatted")]}
     return {"text": text, "blocks": blocks}
@@ -105,10 +105,6 @@ def notice(event: Event, requests: Sequence[Request]) -> Json:
 
 def result(request: Request) -> str:
     return _announcement("result", [request]) + (f" {inline(request.detail, 1500)}" if request.detail else "")
-
-
-def _within_limit(text: str) -> list[str]:
-    return [text] if len(text) <= 3000 else [each[:3000] for each in text.split("\n") if each.strip()][:50]
 
 
 def _announcement(topic: str | None, requests: Sequence[Request]) -> str:

@@ -16,6 +16,7 @@ _HIDDEN = regex.compile(
     r"(?V1)(?!(?<=\p{Extended_Pictographic})\ufe0f)[[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800⟨]--[ \n\t]]"
 )
 _MOST_MENTIONS = 50
+_SECTION = 3000
 _PART = 3500
 _FENCE = re.compile(r" {0,3}(`{3,20}|~{3,20})(\w{0,20})")
 
@@ -58,6 +59,12 @@ def mrkdwn(text: str) -> Json:
 
 def section(text: str) -> Json:
     return {"type": "section", "text": mrkdwn(text)}
+
+
+def sections(text: str) -> list[Json]:
+    """One section or, if that is too long for Slack, one for each line."""
+    lines = [text] if len(text) <= _SECTION else [line[:_SECTION] for line in text.split("\n") if line.strip()]
+    return [section(line) for line in lines[:40]]
 
 
 def context(text: str) -> Json:

@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 from sayso.bot.limits import Limits
 from sayso.bot.slack.web import Json, SlackError, Web
+from sayso.gate.codes import CODE_PATTERN
 from sayso.gate.errors import Conflict, StoreError
 from sayso.gate.events import Event
 from sayso.gate.tasks import backoff
@@ -15,6 +17,7 @@ log = logging.getLogger("sayso")
 T = TypeVar("T")
 
 OURS = "sayso:"  # starts the first `block_id` of every card and notice
+_OUR_FILE = re.compile(rf"{CODE_PATTERN}\.txt", re.IGNORECASE)
 _CLOCKS_DIFFER_S = 300
 
 
@@ -33,7 +36,8 @@ async def persist(step: Callable[[], Awaitable[T]], limits: Limits) -> T:
 def is_ours(message: Json) -> bool:
     """Whether a message of the bot's user came from Sayso, and not from an app that it is attached to."""
     marked = any(block.get("block_id", "").startswith(OURS) for block in message.get("blocks", ()))
-    return marked or bool(message.get("files")) or message.get("metadata", {}).get("event_type") == "sayso"
+    marked |= any(_OUR_FILE.fullmatch(file.get("name") or "") for file in message.get("files", ()))
+    return marked or message.get("metadata", {}).get("event_type") == "sayso"
 
 
 class Landed(NamedTuple):
@@ -41,6 +45,10 @@ class Landed(NamedTuple):
     thread: str
     ts: str
     found: bool  # it was there already, from an earlier attempt
+
+    @classmethod
+    def seen(cls, channel: str, message: Json) -> Self:
+        return cls(channel, message.get("thread_ts") or message["ts"], message["ts"], found=True)
 
 
 class Posting:
@@ -52,6 +60,7 @@ class Posting:
         if not unsure:
             self.settled.set()
         self._web, self._channel, self._unsure = web, event.channel, unsure
+        self._seen: Landed | None = None
         self._marker = f"{event.seq}-{event.at:%y%m%d%H%M%S%f}"
         self._oldest = f"{event.at.timestamp() - _CLOCKS_DIFFER_S:.6f}"
 
@@ -78,6 +87,13 @@ class Posting:
                     raise
                 await asyncio.sleep(error.retry_after_s or pause)
 
+    def recognise(self, message: Json) -> None:
+        """Take note if this is the message, as an event or a read shows it."""
+        marked = message.get("metadata", {}).get("event_payload", {}).get("marker") == self._marker
+        marked |= any(block.get("block_id") == OURS + self._marker for block in message.get("blocks", ()))
+        if marked and message.get("user") == self._web.bot_user:
+            self._seen = self._seen or Landed.seen(self._channel, message)
+
     async def _post(self, content: Json) -> Landed:
         content["blocks"][0]["block_id"] = OURS + self._marker
         self.settled.clear()
@@ -99,18 +115,14 @@ class Posting:
 
     async def _look(self) -> Landed | None:
         try:
-            messages = await self._recent()
+            for message in () if self._seen else await self._recent():
+                self.recognise(message)
         except SlackError as error:
-            if self.event.kind == "asked" or not error.final:
+            # A notice said twice is better than none; a twin card is not.
+            if not self._seen and (self.event.kind == "asked" or not error.final):
                 raise
-            messages = []  # a notice said twice is better than none; a twin card is not
-        for message in messages:
-            marked = message.get("metadata", {}).get("event_payload", {}).get("marker") == self._marker
-            marked |= any(block.get("block_id") == OURS + self._marker for block in message.get("blocks", ()))
-            if marked and message.get("user") == self._web.bot_user:
-                return Landed(self._channel, message.get("thread_ts") or message["ts"], message["ts"], found=True)
         self._unsure = False
-        return None
+        return self._seen
 
     async def _recent(self) -> list[Json]:
         where = {"channel": self._channel, "oldest": self._oldest, "include_all_metadata": True}

@@ -61,11 +61,10 @@ class Web:
     @asynccontextmanager
     async def open(cls, token: str, base_url: str, limits: Limits) -> AsyncIterator[Self]:
         """Also checks the token, and learns who the bot is."""
-        address = urlsplit(base_url)
-        if address.scheme not in ("http", "https") or not address.hostname:
+        if not (host := _host(base_url)):
             raise SetupError(f"SLACK_API_URL is {base_url!r}; unset it, or give a full http(s) address.")
         require_token("SLACK_BOT_TOKEN", token, "Copy the Bot User OAuth Token (xoxb-…) from the app's Install page.")
-        remote = address.hostname not in ("127.0.0.1", "localhost", "::1")
+        remote = host not in ("127.0.0.1", "localhost", "::1")
         async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(limits.call_s), trust_env=remote) as session:
             web = cls(session, token, base_url, limits)
             await web._identify()
@@ -167,6 +166,14 @@ def require_token(variable: str, token: str, cure: str) -> None:
         raise SetupError(f"{variable} is not set. {cure}")
     if not (token.isascii() and token.isprintable()) or " " in token or token[0] in "'\"":
         raise SetupError(f"{variable} holds a space, a quote or a stray character. {cure}")
+
+
+def _host(url: str) -> str | None:
+    try:
+        address = urlsplit(url)
+    except ValueError:
+        return None
+    return address.hostname if address.scheme in ("http", "https") else None
 
 
 def _sort(method: str, response: Any) -> SlackError:

@@ -11,6 +11,7 @@ const EMOJI = {
   speech_balloon: "💬", heavy_check_mark: "✔️", information_source: "ℹ️", headphones: "🎧", gear: "⚙️",
   rotating_light: "🚨", double_vertical_bar: "⏸️", arrow_forward: "▶️", mailbox: "📫", zap: "⚡",
   leftwards_arrow_with_hook: "↩️", heavy_multiplication_x: "✖️", ballot_box_with_check: "☑️",
+  raising_hand: "🙋", paperclip: "📎", inbox_tray: "📥",
 };
 
 export const emoji = (name) => (Object.hasOwn(EMOJI, name) ? EMOJI[name] : `:${name}:`);

@@ -1,0 +1,228 @@
+"""An answer typed in time counts, even if its event never came."""
+
+import pytest
+
+from tests.slack.scenes import calls, outcome, row, state, submit, ts
+from tests.support import both_transports, closed, moving_clock, quiet, remarks, reply, said
+
+TWO = {"approvers": ["UALICE", "UCAROL"], "quorum": 2}
+
+
+@pytest.fixture
+def down(slack, bots):
+    """Asks, and stops the bot. Slack gives up on each event at once."""
+
+    async def down(**options):
+        slack.retry_delays = ()
+        bot = await bots.start()
+        card = await submit(slack, bot, **options)
+        await bots.stop(bot)
+        return card
+
+    return down
+
+
+async def restart(slack, bots, **limits):
+    bot = await bots.start(**limits)
+    await quiet(slack, bot)
+    return bot
+
+
+@both_transports
+async def test_a_yes_typed_while_sayso_was_down_counts_even_past_the_deadline(slack, bots, down):
+    card = await down(timeout=60)
+    await reply(slack, "UALICE", card, "yes")
+    with moving_clock() as clock:
+        clock.tick(600)
+        await restart(slack, bots)
+        await closed(slack, card, "approved by <@UALICE>")
+    assert remarks(slack) == []
+
+
+async def test_a_yes_typed_after_the_deadline_does_not(slack, bots, down):
+    card = await down(timeout=60)
+    with moving_clock() as clock:
+        clock.tick(61)
+        await reply(slack, "UALICE", card, "yes")
+        bot = await restart(slack, bots)
+        await said(slack, "That came too late")
+        assert (await row(bot, card)).cause == "expired"
+
+
+async def test_an_unseen_no_goes_ahead_of_a_newer_yes(slack, bots, down):
+    card = await down(approvers=["UALICE", "UCAROL"])
+    await reply(slack, "UCAROL", card, "no")
+    hold = slack.hold("conversations.replies")
+    bot = await bots.start()
+    await hold.reached()
+    await slack.click("UALICE", card, "Approve")
+    hold.release()
+    await quiet(slack, bot)
+    request = await row(bot, card)
+    assert (request.status, request.by) == ("denied", "UCAROL")
+
+
+async def test_an_answer_on_a_later_page_is_found_through_a_rate_limit(slack, bots, down):
+    card = await down()
+    for number in range(7):
+        await reply(slack, "UALICE", card, f"checking step {number}")
+    await reply(slack, "UALICE", card, "yes")
+    slack.page_size = 2
+    slack.fail("conversations.replies", retry_after=1)
+    bot = await restart(slack, bots, lookup_s=0.1)
+    assert await state(bot, card) == "approved"
+    assert [call.ok for call in calls(slack, "conversations.replies")].count(False) == 1
+
+
+async def test_an_unseen_remark_makes_an_unseen_yes_doubtful(slack, bots, down):
+    card = await down()
+    await reply(slack, "UBOB", card, "lunch?")
+    await reply(slack, "UALICE", card, "yes")
+    bot = await restart(slack, bots)
+    await said(slack, "Do you mean")
+    assert await state(bot, card) == "pending"
+
+
+async def test_a_dm_is_read_outside_the_cards_thread_too(slack, bots, down):
+    card = await down(channel="UALICE")
+    await slack.say("UALICE", card.channel, "yes")
+    assert await state(await restart(slack, bots), card) == "approved"
+
+
+@pytest.mark.parametrize(
+    ("emojis", "ends"), [(["white_check_mark"], "approved"), (["white_check_mark", "x"], "denied"), (["+1"], "pending")]
+)
+async def test_reactions_are_caught_up(slack, bots, down, emojis, ends):
+    card = await down()
+    for emoji in emojis:
+        await slack.react("UALICE", card, emoji)
+    assert await state(await restart(slack, bots), card) == ends
+
+
+async def test_a_tick_found_after_the_deadline_does_not_approve(slack, bots, down):
+    card = await down(timeout=60)
+    await slack.react("UALICE", card, "white_check_mark")
+    with moving_clock() as clock:
+        clock.tick(61)
+        await restart(slack, bots)
+        await closed(slack, card, "Expired")
+
+
+@pytest.mark.parametrize(("text", "ends"), [("yes", "pending"), ("no, use staging", "denied")])
+async def test_an_edited_message_can_deny_but_never_approves(slack, bots, down, text, ends):
+    card = await down()
+    await slack.edit(await reply(slack, "UALICE", card, "hmm"), text)
+    assert await state(await restart(slack, bots), card) == ends
+
+
+async def test_an_edited_message_found_by_reading_starts_no_turn(slack, bots, down, agent):
+    card = await down(timeout=60)
+    with moving_clock() as clock:
+        clock.tick(61)
+        await slack.edit(await reply(slack, "UALICE", card, "hmm"), "<@UBOT> yes")
+        bot = await bots.start(agent)
+        await closed(slack, card, "Expired")
+        await quiet(slack, bot)
+    assert agent.heard == []
+
+
+@pytest.mark.parametrize("how", ["edit", "delete", "unreact"])
+async def test_a_vote_taken_back_while_down_does_not_make_the_quorum(slack, bots, how):
+    slack.retry_delays = ()
+    bot = await bots.start()
+    card = await submit(slack, bot, **TWO)
+    if how == "unreact":
+        await slack.react("UALICE", card, "white_check_mark")
+    else:
+        yes = await reply(slack, "UALICE", card, "yes")
+    await slack.until(lambda: "1 of 2" in card.text_content)
+    await bots.stop(bot)
+    if how == "unreact":
+        await slack.unreact("UALICE", card, "white_check_mark")
+    else:
+        await (slack.edit(yes, "wait") if how == "edit" else slack.delete(yes))
+    await slack.react("UCAROL", card, "white_check_mark")
+    request = await row(await restart(slack, bots), card)
+    assert (request.status, [vote.by for vote in request.votes]) == ("pending", ["UCAROL"])
+
+
+async def test_a_card_deleted_while_down_closes_its_request(slack, bots, down):
+    card = await down()
+    await slack.delete(card)
+    assert (await row(await restart(slack, bots), card)).cause == "undeliverable"
+
+
+async def test_reading_again_repeats_nothing(slack, bots, down):
+    card = await down()
+    await reply(slack, "UBOB", card, "yes")
+    await slack.react("UGUEST", card, "x")
+    await bots.stop(await restart(slack, bots))
+    before = remarks(slack)
+    await restart(slack, bots)
+    assert (len(before), remarks(slack)) == (2, before)
+
+
+async def test_threads_are_read_nearest_deadline_first(slack, bots):
+    bot = await bots.start()
+    far, near, middle = [await submit(slack, bot, timeout=seconds) for seconds in (900, 100, 500)]
+    await bots.stop(bot)
+    await restart(slack, bots)
+    read = dict.fromkeys(call.params["ts"] for call in calls(slack, "conversations.replies"))
+    assert list(read) == [near.ts, middle.ts, far.ts]
+
+
+async def test_a_thread_that_could_not_be_read_is_read_later(slack, bots, down):
+    card = await down()
+    await reply(slack, "UALICE", card, "yes")
+    slack.fail("conversations.replies", "missing_scope", times=4)
+    await bots.start()
+    await closed(slack, card, "Approved")
+
+
+async def test_a_reconnect_brings_a_catch_up(slack, bot, bots):
+    task, card = await bots.park(bot)
+    await reply(slack, "UALICE", card, "yes", deliver=False)
+    await slack.drop_sockets()
+    assert await outcome(task)
+
+
+async def test_a_lost_yes_is_found_by_the_last_look_before_expiry(slack, bot, bots):
+    task, card = await bots.park(bot, timeout=60)
+    await reply(slack, "UALICE", card, "yes", deliver=False)
+    with moving_clock() as clock:
+        clock.tick(61)
+        assert await outcome(task)
+
+
+async def test_a_late_message_brings_the_last_look_even_if_the_thread_was_read_just_before(slack, bot, bots):
+    task, card = await bots.park(bot, timeout=60)
+    hold = slack.hold("conversations.replies")
+    bot.service.inbox.catch_up()
+    await hold.reached()
+    await reply(slack, "UALICE", card, "yes", deliver=False)
+    await reply(slack, "UBOB", card, "status", ts=ts(65))
+    hold.release()
+    assert await outcome(task)
+
+
+@pytest.mark.parametrize("fault", [{"error": "missing_scope"}, {"status": 503, "body": "down"}, {"retry_after": 600}])
+async def test_when_slack_cannot_be_read_a_request_expires_and_says_so(slack, bots, fault):
+    bot = await bots.start(lookup_s=0.1)
+    task, _ = await bots.park(bot, timeout=60)
+    slack.fail("conversations.replies", times=None, **fault)
+    with moving_clock() as clock:
+        clock.tick(61)
+        decision = await outcome(task)
+        await said(slack, "I may have missed an answer")
+    assert decision.cause == "expired"
+    assert "could not be read" in decision.reason
+
+
+async def test_a_read_that_hangs_holds_an_expiry_only_so_long(slack, bots):
+    bot = await bots.start(last_look_s=0.2)
+    task, _ = await bots.park(bot, timeout=60)
+    hold = slack.hold("conversations.replies")
+    with moving_clock() as clock:
+        clock.tick(61)
+        assert "could not be read" in (await outcome(task)).reason
+    hold.release()
