@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import timedelta
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -42,7 +43,7 @@ class Admission:
             summary=ask.summary,
             question=ask.question,
             choices=ask.choices,
-            terms=terms,
+            terms=_shared(terms),
             channel=place.channel,
             thread=place.thread,
             thread_name=place.thread_name,
@@ -58,6 +59,12 @@ class Admission:
             expires_at=None if terms.timeout_s is None else created_at + timedelta(seconds=terms.timeout_s),
         )
         return request, place.problem
+
+
+@lru_cache(maxsize=256)
+def _shared(terms: Terms) -> Terms:
+    """Most requests have the same terms, and parked ones need not each hold a copy."""
+    return terms
 
 
 async def _admit(

@@ -480,7 +480,7 @@ class Gate(Asker):
             wake(self._waiters.take(request.id), request)
         elif request.id not in self._abandoned:
             self._routes.add(request)
-        if not request.unfinished:
+        if not request.unfinished and request.run != "started":  # a teardown may yet hand that back
             self._teardown.forget(request.id)
         if before and before.status != request.status:
             self._time.closed(request.id)

@@ -19,13 +19,14 @@ _SECRET_FLAG = re.compile(rf"--?[\w-]{{0,40}}{_SECRET_WORD}", re.IGNORECASE)
 # Nothing in these starts a command, a call, a redirection or another argument.
 _INERT = r"[\w!#%*+./:=?@^~-]"
 _INERT_QUOTED = rf"(?:{_INERT}|(?<![\"'])\$(?![({{]))++"
-_PASSPHRASE = r"\w[\w!]*+(?: \w[\w!]*+)++"
+_PASSPHRASE = r"\w[\w!]*+(?:[ ]\w[\w!]*+)++"
 # These say what will be used, and are no secret themselves.
 _POINTER = r"(?-i:~?\.{0,2}/(?:[a-z_.-]++|Users|)(?![\w+])|\w{1,20}://|\$\w+$)|(?:true|false|null|none)(?![\w!#%*+@-])"
 
 _ASSIGNED = re.compile(
     rf"""(?<![\w-])(?P<name>[\w-]{{0,60}}?{_SECRET_WORD}|identified[ ]by)
-    (?P<gap>(?:\\?["']\]?)?(?:[ ]{{0,20}}(?::=|=>|:|=(?![ ]))[ ]{{0,20}}|[ ]{{1,20}}=[ ]{{1,20}})|[ ](?![\w-]++=))
+    (?P<gap>(?:\\?["']\]?)?(?:[ ]{{0,20}}(?::=|=>|:|=(?![ ]))[ ]{{0,20}}|[ ]{{1,20}}=[ ]{{1,20}})
+        |[ ](?![\w-]{{0,60}}?{_SECRET_WORD}=))
     (?P<quote>\\?["'])?(?P<scheme>(?:bearer|basic|token)[ ])?+(?!{_POINTER})
     (?P<value>(?(quote)(?:{_PASSPHRASE}|{_INERT_QUOTED})(?=(?P=quote))|(?![-=]){_INERT}++))""",
     re.IGNORECASE | re.VERBOSE,
@@ -88,6 +89,8 @@ def mask_args(value: Any, *, secret: bool = False) -> Any:
 
 
 def _mask(text: str, in_use: set[str]) -> str:
+    if len(text) < len("pwd=x"):
+        return text
     rereads = bool(_REREADS.search(text))
 
     def assigned(match: re.Match[str]) -> str:
@@ -97,7 +100,7 @@ def _mask(text: str, in_use: set[str]) -> str:
         return text[match.start() : match.start("value")] + MASK
 
     for shape in _SHAPES:
-        text = shape.sub(rf"\1{MASK}", text)
+        text = shape.sub(lambda match: match[1] + MASK, text)
     return _ASSIGNED.sub(assigned, text)
 
 

