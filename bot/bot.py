@@ -7,12 +7,14 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
-from typing import Any, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast, overload
 
 from slack_bolt import BoltResponse
 from slack_bolt.async_app import AsyncApp
 
+from sayso.bot.api.tokens import Tokens
 from sayso.bot.limits import Limits
+from sayso.bot.logs import set_up_logging
 from sayso.bot.server import application, listening
 from sayso.bot.service import Service, open_service
 from sayso.bot.slack.web import Json, Web
@@ -25,6 +27,9 @@ from sayso.gate.request import Decision
 from sayso.settings import Settings
 from sayso.storage.store import open_store
 
+if TYPE_CHECKING:
+    from pydantic_ai.agent import AbstractAgent
+
 log = logging.getLogger("sayso")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,7 +38,11 @@ class Bot(Asker):
     """`run()` it, or use it with `async with`. Settings not given are read from the environment at start."""
 
     def __init__(
-        self, agent: Agent | None = None, *, settings: Settings | None = None, limits: Limits | None = None
+        self,
+        agent: "Agent | AbstractAgent[Any, Any] | None" = None,
+        *,
+        settings: Settings | None = None,
+        limits: Limits | None = None,
     ) -> None:
         self.agent, self.settings, self.limits = agent, settings, limits or Limits()
         self.url = ""  # of the HTTP server, once it listens
@@ -111,9 +120,10 @@ class Bot(Asker):
                 Web.open(token, host.client.base_url if host else settings.slack_api_url, self.limits)
             )
             store = await stack.enter_async_context(open_store(settings.database))
+            agent = await self._start_agent(stack)
             stack.callback(setattr, self, "_service", None)
             self._service = await stack.enter_async_context(
-                open_service(settings, store, web, self.agent, self._registry, attached=attached)
+                open_service(settings, store, web, agent, self._registry, attached=attached)
             )
             if not attached:
                 app = application(self._service, settings, slack_events=bool(settings.slack_signing_secret))
@@ -124,12 +134,21 @@ class Bot(Asker):
     async def __aexit__(self, *exception: object) -> None:
         await self._stack.aclose()
 
+    async def _start_agent(self, stack: AsyncExitStack) -> Agent | None:
+        agent: Any = self.agent
+        library = sys.modules.get("pydantic_ai.agent")  # whoever has such an agent has imported it
+        if library and isinstance(agent, library.AbstractAgent):
+            from sayso.bot.turns.model_agent import ModelAgent
+
+            return await stack.enter_async_context(ModelAgent(agent, self.limits))
+        # An object's own `__call__` may be async.
+        if agent is None or inspect.iscoroutinefunction(agent) or inspect.iscoroutinefunction(type(agent).__call__):
+            return cast(Agent | None, agent)
+        raise SetupError("The agent must be an `async def` function that takes a turn, or a pydantic-ai Agent.")
+
     def _check(self, settings: Settings) -> None:
-        call = getattr(self.agent, "__call__", None)  # noqa: B004 (an object's own `__call__` may be async)
-        if self.agent and not (inspect.iscoroutinefunction(self.agent) or inspect.iscoroutinefunction(call)):
-            raise SetupError("The agent must be an `async def` function that takes a turn.")
         if self._host is None:
-            _ = settings.address
+            _ = settings.address, Tokens(settings.tokens)
             if settings.slack_bot_token and not (settings.slack_app_token or settings.slack_signing_secret):
                 raise SetupError(
                     "Slack has no way to reach Sayso. Set SLACK_APP_TOKEN (Socket Mode) or SLACK_SIGNING_SECRET (HTTP)."
@@ -148,9 +167,8 @@ class Bot(Asker):
 
     def run(self) -> None:
         """`serve()` as a program: a problem with the set-up ends it with one line."""
-        logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-        log.setLevel(log.level or logging.INFO)
         try:
+            set_up_logging(self.settings or Settings.load())
             with suppress(KeyboardInterrupt):
                 asyncio.run(self.serve())
         except SaysoError as error:

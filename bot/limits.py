@@ -27,6 +27,14 @@ class Limits:
     grace_s: float = 30  # after `stop`
     drain_s: float = 10  # at shutdown
 
+    # An agent with a model
+    model_s: float = 300  # one request to the model, retries included
+    tool_s: float = 900
+    mcp_start_s: float = 60
+    calls_at_once: int = 20
+    result_chars: int = 50_000
+    history_bytes: int = 256 * 1024
+
     # The queue
     running_actions: int = 32
     action_s: float = 3600

@@ -1,11 +1,13 @@
 """Runs approved actions once, in the order in which each thread submitted them."""
 
 import asyncio
+import contextvars
 import inspect
 import logging
 import secrets
 from collections import deque
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +25,10 @@ Listener = Callable[[Request], object]
 RESULTS = ("succeeded", "failed", "interrupted", "unused")
 HAPPENINGS = ("submitted", "approved", "denied", "finished", *RESULTS)
 _Thread = tuple[str | None, str | None]
+
+
+class GaveUp(Exception):
+    """An action or a listener exited, or awaited something cancelled. That must not end its thread's queue."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +54,8 @@ class Queue:
         self._places = asyncio.Semaphore(limits.running_actions)
         self._telling: Lanes[_Thread] = Lanes(self._tell)
         self._running: Lanes[_Thread] = Lanes(self._advance)
+        # Not the loop's own few workers, which every look-up of Slack's address needs.
+        self._workers = ThreadPoolExecutor(limits.running_actions * 2, "sayso-action")
         self._closing = False
 
     def start(self, just_ended: list[Request]) -> None:
@@ -65,6 +73,7 @@ class Queue:
         self._closing = True
         await self._running.close(self._limits.drain_s)
         await self._telling.close(grace_s=1)
+        self._workers.shutdown(wait=False, cancel_futures=True)
 
     def prepare(self, action: Callable[..., Any] | str, args: Mapping[str, Any] | None, options: Options) -> Ask:
         actions = self._registry.actions
@@ -128,7 +137,7 @@ class Queue:
             for name in (happening, "finished") if happening in RESULTS else (happening,):
                 for listener in self._registry.listeners.get(name, ()):
                     try:
-                        await asyncio.wait_for(_call(listener, request), self._limits.listener_s)
+                        await asyncio.wait_for(self._call(listener, request), self._limits.listener_s)
                     except Exception:
                         log.exception("A %r listener failed", name)
             if happening == "submitted":
@@ -162,9 +171,9 @@ class Queue:
         limit = asyncio.timeout(self._limits.action_s)
         try:
             async with limit:
-                result = await _call(action.run, **request.args)
+                result = await self._call(action.run, **request.args)
             ok, detail = True, "" if result is None else str(result)
-        except (Exception, SystemExit) as error:
+        except Exception as error:
             log.exception("The action of request %s failed", request.id)
             ok, detail = (None, "It ran past the time limit.") if limit.expired() else (False, type(error).__name__)
         finally:
@@ -179,10 +188,15 @@ class Queue:
                 log.error("The result of request %s is waiting for the database: %s", id, error)
                 await asyncio.sleep(pause)
 
-
-async def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """A plain function runs in a worker thread, where it cannot hold up anyone's answer."""
-    if inspect.iscoroutinefunction(function):
-        return await function(*args, **kwargs)
-    result = await asyncio.to_thread(function, *args, **kwargs)
-    return await result if inspect.isawaitable(result) else result
+    async def _call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """A plain function runs in a worker thread, where it cannot hold up anyone's answer."""
+        try:
+            if inspect.iscoroutinefunction(function):
+                return await function(*args, **kwargs)
+            work = self._workers.submit(contextvars.copy_context().run, function, *args, **kwargs)
+            result = await asyncio.wrap_future(work)
+            return await result if inspect.isawaitable(result) else result
+        except (SystemExit, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise GaveUp from error

@@ -1,10 +1,11 @@
 """Gives each thread one turn at a time, and bounds how many work at once."""
 
+import asyncio
 from collections import deque
 
 from sayso.bot.slack import lines
 from sayso.bot.turns.seat import UNWIND_S, Agent, Seat, Workshop
-from sayso.bot.turns.turn import Turn
+from sayso.bot.turns.turn import Resumable, Turn
 from sayso.gate.incoming import Incoming
 from sayso.gate.request import Request
 from sayso.gate.tasks import Tasks
@@ -23,11 +24,26 @@ class Runner:
         self._tasks = Tasks()
 
     async def recover(self) -> None:
-        """Tell each thread whose turn died with the last process. It is never replayed."""
+        """Resume each turn that was parked on kept requests. Any other that died is never replayed."""
+        gate = self._shop.gate
+        kept: dict[tuple[str | None, str | None], list[Request]] = {}
+        for request in gate.unfinished():
+            if request.owner == "kept":
+                kept.setdefault((request.channel, request.thread), []).append(request)
+        revived = []
         text = "Sayso restarted during this turn, and has not repeated it. Check what was done, then ask again."
         for channel, thread, person in await self._shop.store.threads.running_turns():
-            notice = lines.line(channel, thread, text, to=person)
-            await self._shop.store.log.append([notice], [threads.end_turn(channel, thread)])
+            seat, requests = Seat(channel, thread, self._shop, self._stirred), kept.get((channel, thread))
+            if requests and isinstance(self._agent, Resumable) and await seat.revive(self._agent, person, requests):
+                revived.append(seat)
+                del kept[channel, thread]
+            else:
+                notice = lines.line(channel, thread, text, to=person)
+                await self._shop.store.log.append([notice], [threads.end_turn(channel, thread)])
+        why = "Sayso restarted, and the turn that asked cannot go on."
+        await asyncio.gather(*(gate.cancel(each.id, why, announce=True) for left in kept.values() for each in left))
+        for seat in revived:
+            self._open(seat)
 
     async def close(self) -> None:
         self.closing = True
@@ -55,13 +71,16 @@ class Runner:
             if self._seated >= self._shop.limits.turns:
                 return "Too many turns are open, so I did not start one for that. Please try again later."
             seat = Seat(message.channel, message.thread, self._shop, self._stirred)
-            self._seats.setdefault(message.channel, {})[message.thread] = seat
-            self._seated += 1
-            self._tasks.spawn(self._serve(seat))
+            self._open(seat)
             seat.mailbox.append((message, late_for))
             seat.next_turn()
             return None
         return seat.put(message, late_for)
+
+    def _open(self, seat: Seat) -> None:
+        self._seats.setdefault(seat.channel, {})[seat.thread] = seat
+        self._seated += 1
+        self._tasks.spawn(self._serve(seat))
 
     async def _serve(self, seat: Seat) -> None:
         assert self._agent
@@ -81,7 +100,8 @@ class Runner:
             self._stirred(seat)
 
     async def _admit(self, seat: Seat) -> None:
-        if len(self._working) < self._shop.limits.working_turns and not self._line:
+        resumed = seat.turn and seat.turn.resumed  # it had a place, and is about to park again
+        if resumed or (len(self._working) < self._shop.limits.working_turns and not self._line):
             self._working.add(seat)
             return
         seat.called.clear()

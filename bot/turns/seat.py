@@ -13,7 +13,7 @@ from sayso.bot.slack import lines
 from sayso.bot.slack.delivery import Delivery
 from sayso.bot.turns.message import Message
 from sayso.bot.turns.queue import Queue
-from sayso.bot.turns.turn import Stopped, Turn
+from sayso.bot.turns.turn import Resumable, Stopped, Turn
 from sayso.gate.deadlines import now
 from sayso.gate.durations import describe_duration
 from sayso.gate.errors import StoreError
@@ -80,6 +80,24 @@ class Seat:
             self._absorbed, self._explained, self._grace_s, self._epitaph = 0, False, None, None
         return self.turn
 
+    async def revive(self, agent: Resumable, person: str, kept: list[Request]) -> bool:
+        """Take up the turn that was parked on these requests before a restart, if its agent can."""
+        first = kept[0]
+        self._trigger = Incoming(
+            key="",
+            kind="typed",
+            at=first.created_at,
+            user=person,
+            channel=self.channel,
+            thread=self.thread,
+            ts=self.thread,
+            meeting=None if first.meeting_ended_at else first.meeting,
+        )
+        self.turn = Turn(self._trigger, None, self._shop.gate, self._shop.queue, self)
+        self.turn.resumable = True
+        self.turn.inherit(kept)
+        return await agent.can_resume(self.turn)
+
     def take(self) -> list[Message]:
         count = min(len(self.mailbox), self._shop.limits.absorbed - self._absorbed)
         taken = [self.mailbox.popleft() for _ in range(count)]
@@ -100,22 +118,25 @@ class Seat:
     async def remember(self, memory: object) -> None:
         await self._shop.store.writer.write([threads.remember(self.channel, self.thread, now(), memory)])
 
+    def remember_soon(self, memory: object) -> None:
+        self._write_soon([threads.remember(self.channel, self.thread, now(), memory)])
+
     async def recall(self) -> object:
         return await self._shop.store.threads.recall(self.channel, self.thread)
 
     def end(self, why: str, grace_s: float) -> None:
-        """Stop the turn for a reason of Sayso's own, which the thread is then told."""
+        """Stop the turn at shutdown. The thread is told why, unless the turn finishes or can be resumed."""
         if self.turn:
-            self._epitaph, self._grace_s = why, None
+            self._epitaph, self._grace_s = None if self.turn.stopped else why, None
             self._set_alarm(grace_s, final=True)
-            self.turn.stop(why)
+            self.turn.suspend(why)
 
     def stirred(self) -> None:
         turn, limits = self.turn, self._shop.limits
         if turn and turn.stopped:
             self._set_alarm(limits.grace_s, final=True)
         elif turn:
-            self._set_alarm(None if turn.resting else limits.silence_s)
+            self._set_alarm(limits.silence_s if turn.watched else None)
         self._on_stir(self)
 
     def _set_alarm(self, seconds: float | None, *, final: bool = False) -> None:
@@ -141,10 +162,13 @@ class Seat:
             threads.begin_turn(self.channel, self.thread, turn.user),
             threads.mark(self.channel, self.thread, Mark("turn", trigger.at)),
         ]
-        if await self._write(begun):
+        turn.resumable = isinstance(agent, Resumable)
+        if turn.resumed or await self._write(begun):
             last_word = None if turn.stopped else await self._supervise(turn, agent, trigger)
             turn.stop("The turn ended without waiting for the answer.")
-            await self._write([threads.end_turn(self.channel, self.thread)], last_word, turn.user)
+            await turn.drop_inherited()
+            if not turn.suspended:
+                await self._write([threads.end_turn(self.channel, self.thread)], last_word, turn.user)
         self.turn = None
 
     async def _supervise(self, turn: Turn, agent: Agent, trigger: Incoming) -> str | None:
@@ -153,18 +177,13 @@ class Seat:
         async def work() -> str | None:
             try:
                 turn.history[:0] = await self._shop.history(trigger)
-                await turn.checkpoint()
-                if reply := await agent(turn):
-                    await turn.say(str(reply))
-            except Stopped:
-                pass
-            except Denied as denial:
-                await turn.say(f"Not done: {denial}")
-            except (Exception, SystemExit, BaseExceptionGroup) as error:
-                if not (isinstance(error, BaseExceptionGroup) and error.split(Stopped)[1] is None):
-                    log.exception("The agent failed in thread %s:%s", self.channel, self.thread)
-                    return "The agent hit an error and stopped. The server's log has the details."
-            return None
+                if reply := await _answer(agent, turn):
+                    await turn.say(reply)
+                    return None  # it finished, and "ask again" would invite a second run
+            except (Exception, SystemExit, BaseExceptionGroup):
+                log.exception("The agent failed in thread %s:%s", self.channel, self.thread)
+                return "The agent hit an error and stopped. The server's log has the details."
+            return self._epitaph
 
         self._rung = asyncio.get_running_loop().create_future()
         turn.started = True
@@ -179,7 +198,7 @@ class Seat:
             self._rung = None
             cut_off = task.cancel()
         if not cut_off:
-            return self._epitaph or ("The turn was cancelled." if task.cancelled() else task.result())
+            return (self._epitaph or "The turn was cancelled.") if task.cancelled() else task.result()
         silent = f"The turn showed no sign of life for {describe_duration(self._shop.limits.silence_s)}, so I ended it."
         why = self._epitaph or ("The turn did not stop in time, so I cut it off." if turn.stopped else silent)
         turn.stop(why)
@@ -208,3 +227,19 @@ class Seat:
     def _react(self, message: Incoming, emoji: str) -> None:
         if message.kind == "typed":
             self._shop.delivery.react(self.channel, message.ts, emoji)
+
+
+async def _answer(agent: Agent, turn: Turn) -> str | None:
+    """A stop or a denial ends a turn politely, even from inside a task group."""
+    reply: object = None
+    try:
+        await turn.checkpoint()
+        reply = await agent(turn)
+    except* Stopped:
+        pass
+    except* Denied as denials:
+        first: BaseException = denials
+        while isinstance(first, BaseExceptionGroup):
+            first = first.exceptions[0]
+        reply = f"Not done: {first}"
+    return str(reply) if reply else None

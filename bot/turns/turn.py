@@ -2,8 +2,9 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, Protocol, Unpack
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from sayso.bot.turns.message import Message
 from sayso.bot.turns.queue import Queue
 from sayso.gate.asking import Ask, Asker, Options
-from sayso.gate.errors import Refused
+from sayso.gate.errors import Refused, StoreError, Unavailable
 from sayso.gate.gate import Gate
 from sayso.gate.incoming import Incoming
 from sayso.gate.request import Decision, Request
@@ -22,6 +23,17 @@ class Stopped(BaseException):
     """The turn has been stopped. Not an `Exception`, so that an agent's catch-all lets it through."""
 
 
+class Resumable(ABC):
+    """An agent that can go on after a restart. What it asks with a `key` is kept, and found again by that key."""
+
+    @abstractmethod
+    async def __call__(self, turn: "Turn") -> str | None: ...
+
+    @abstractmethod
+    async def can_resume(self, turn: "Turn") -> bool:
+        """Whether it stored enough to go on with this turn."""
+
+
 class Seat(Protocol):
     """What a turn needs from the thread that it runs in."""
 
@@ -29,6 +41,7 @@ class Seat(Protocol):
     def stirred(self) -> None: ...
     async def say(self, markdown: str) -> None: ...
     async def remember(self, memory: object) -> None: ...
+    def remember_soon(self, memory: object) -> None: ...
     async def recall(self) -> object: ...
 
 
@@ -40,10 +53,16 @@ class Turn(Asker):
         self.history: list[Message] = []
         self.since = trigger.at
         self.started = False
+        self.resumable = False
+        self.resumed = False  # it began before a restart
+        self.on_pause: Callable[[bool], None] = lambda paused: None
         self._meeting = trigger.meeting
         self._gate, self._queue, self._seat = gate, queue, seat
         self._owner = Owner()
         self._parked = 0
+        self._busy: dict[asyncio.Timeout, bool] = {}  # and whether `stop` may cut it short
+        self._inherited: dict[str | None, Request] = {}  # by key: kept over a restart, and not yet taken up
+        self._suspended: set[str] = set()
         self._unpaused = asyncio.Event()
         self._unpaused.set()
         self._denied: dict[str, Decision] = {}
@@ -91,8 +110,31 @@ class Turn(Asker):
         """Keep a JSON value for this thread's later turns, in place of the last one."""
         await self._seat.remember(memory)
 
+    def remember_soon(self, memory: object) -> None:
+        """`remember`, for a caller that cannot wait."""
+        self._seat.remember_soon(memory)
+
     async def recall(self) -> Any:
         return await self._seat.recall()
+
+    async def name_of(self, user: str) -> str:
+        """Their name or, if Slack will not say, their id."""
+        try:
+            return (await self._gate.directory.person(user)).name
+        except Unavailable:
+            return user
+
+    @asynccontextmanager
+    async def busy(self, seconds: float, *, harmless: bool = False) -> AsyncIterator[None]:
+        """Slow work that is not silence. Raises `TimeoutError` after `seconds` or, if it is harmless, at `stop`."""
+        async with asyncio.timeout(0 if harmless and self.stopped else seconds) as limit:
+            self._busy[limit] = harmless
+            self._seat.stirred()
+            try:
+                yield
+            finally:
+                del self._busy[limit]
+                self._seat.stirred()
 
     async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
         await self._gate.report(id, ok, detail)
@@ -104,7 +146,7 @@ class Turn(Asker):
         if fingerprint in self._denied:
             return self._denied[fingerprint]
         with self.parked():
-            decision = await self._gate.park(ask, turn=self._owner, reports=reports)
+            decision = await self._park(ask, reports)
         if decision.cause == "person" and decision.status == "denied":
             self._denied[fingerprint] = decision
         try:
@@ -114,6 +156,16 @@ class Turn(Asker):
                 await self._gate.hand_back(decision.id, self._owner.gone or "The asker stopped waiting.")
             raise
         return decision
+
+    async def _park(self, ask: Ask, reports: bool) -> Decision:
+        earlier = self._inherited.get(ask.key)
+        if earlier and _key(earlier.tool, earlier.args, earlier.question) == _fingerprint(ask):
+            del self._inherited[ask.key]
+            return await self._gate.rejoin(earlier.id, self._owner)
+        if earlier:
+            await self._drop(earlier, "Its arguments came out differently after a restart, so it is asked again.")
+        kept = self.resumable and ask.key is not None
+        return await self._gate.park(ask, turn=self._owner, reports=reports, kept=kept)
 
     def _here(self, ask: Ask) -> Ask:
         if ask.requester not in (None, self.user):
@@ -131,7 +183,18 @@ class Turn(Asker):
 
     @property
     def resting(self) -> bool:
-        return self._parked > 0
+        return self._parked > 0 and not self._busy
+
+    @property
+    def watched(self) -> bool:
+        """Whether silence now would mean that it is stuck."""
+        return not (self._parked or self._busy)
+
+    @property
+    def suspended(self) -> bool:
+        """Whether it leaves a request for the next start to take up."""
+        left = filter(None, map(self._gate.peek, self._suspended))
+        return any(each.owner == "kept" and each.run is None for each in left)
 
     @property
     def state(self) -> str:
@@ -157,6 +220,20 @@ class Turn(Asker):
     def owns(self, request: Request) -> bool:
         return request.id in self._owner.requests
 
+    def inherit(self, requests: Sequence[Request]) -> None:
+        self.resumed = True
+        self._inherited = {each.key: each for each in requests}
+
+    async def drop_inherited(self) -> None:
+        """Cancel what was kept over a restart and has not been taken up."""
+        for request in list(self._inherited.values()):
+            await self._drop(request, self._owner.gone or "Its tool was gone after a restart.")
+
+    async def _drop(self, request: Request, reason: str) -> None:
+        self._inherited.pop(request.key, None)
+        with suppress(StoreError):  # the gate goes on trying
+            await self._gate.cancel(request.id, reason, announce=True)
+
     def heard(self, request: Request, line: str | None) -> None:
         """A queued action in this thread has ended."""
         if line:
@@ -169,11 +246,27 @@ class Turn(Asker):
         changed = paused == self._unpaused.is_set() and not self.stopped
         if changed:
             self._unpaused.clear() if paused else self._unpaused.set()
+            self.on_pause(paused)
         return changed
 
     def stop(self, reason: str) -> None:
         """Deny its requests now. It ends at its next boundary."""
         self._gate.leave(self._owner, reason)
+        self._halt()
+
+    def suspend(self, reason: str) -> None:
+        """`stop`, except that its kept requests stay open."""
+        if not self.resumable or self.stopped:
+            return self.stop(reason)
+        self._suspended = {*self._owner.requests, *(each.id for each in self._inherited.values())}
+        self._inherited = {}
+        self._gate.suspend(self._owner, reason)
+        return self._halt()
+
+    def _halt(self) -> None:
+        for limit, harmless in self._busy.items():
+            if harmless and not limit.expired():
+                limit.reschedule(0)
         self._unpaused.set()
         self._seat.stirred()
 
