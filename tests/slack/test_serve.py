@@ -12,7 +12,7 @@ import pytest
 from sayso import Bot
 from sayso.gate.errors import SetupError
 from sayso.settings import Settings
-from tests.docs import ROOT
+from tests.docs import ROOT, examples
 from tests.slack.scenes import Agent, parked_turn
 from tests.support import QUICK, both_transports, cards, closed, free_port, kill, reply, said
 
@@ -104,3 +104,14 @@ async def test_a_missing_or_wrong_setting_stops_the_server_with_one_line_naming_
         await asyncio.wait_for(bot.serve(), 20)
     [line] = str(stopped.value).splitlines()
     assert cure in line
+
+
+async def test_the_manuals_env_file_is_enough_once_it_holds_real_tokens(slack, bots, tmp_path, monkeypatch):
+    [example] = examples("docs/slack-setup.md", "dotenv")
+    (tmp_path / ".env").write_text(example.replace("xoxb-…", slack.bot_token).replace("xapp-…", slack.app_token))
+    monkeypatch.chdir(tmp_path)
+    for name, value in bots.env().items():
+        if not name.endswith("_TOKEN"):
+            monkeypatch.setenv(name, value)
+    async with Bot(settings=Settings.load(dotenv=True)) as bot:
+        assert (await bot.gate.submit("deploy")).channel == "COPS"
