@@ -20,7 +20,9 @@ def builtin_agent(model: str, servers: Path | None, instructions: str | None, li
     try:
         found = infer_model(f"{provider.lower()}:{name}")
     except Exception as error:  # each provider's library has errors of its own, which name the key or package
-        raise SetupError(f"Cannot use the model {model!r}: {one_line(error)}.") from None
+        cause = one_line(error).partition(". To try")[0]  # what follows is advice for programmers
+        cure = " Name a provider such as openai, openai-chat or anthropic." if cause.startswith("Unknown") else ""
+        raise SetupError(f"Cannot use the model {model!r}: {cause}.{cure}") from None
     if instructions and instructions.startswith("@"):
         instructions = read_text(Path(instructions[1:]))
     return Agent(found, instructions=instructions, toolsets=load_servers(servers, limits) if servers else [])

@@ -37,7 +37,7 @@ def refusal(model, tmp_path, monkeypatch):
     [
         (["--model", "gpt-5"], "PROVIDER:NAME"),
         (["--model", "openai:"], "PROVIDER:NAME"),
-        (["--model", "opnai:gpt-5"], "Unknown"),
+        (["--model", "opnai:gpt-5"], "Name a provider such as openai"),
         (["--model", "anthropic:claude"], "ANTHROPIC_API_KEY"),
         (["--mcp", "servers.json"], "Add --model"),
         (["--model", MODEL, "--agent", "a:b"], "not both"),
