@@ -1,13 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint tree
+.PHONY: demo test soak lint tree
 
 demo: .venv/.installed
 	$(BIN)/sayso demo
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n 2 $(ARGS)
+
+SEED ?= 0
+STEPS ?= 1000000
+KILLS ?= 200
+
+soak: .venv/.installed-dev
+	$(BIN)/python -m tests.simulation --seed $(SEED) --steps $(STEPS)
+	SEED=$(SEED) KILLS=$(KILLS) $(BIN)/pytest --quiet --capture=no tests/crashes
 
 lint: .venv/.installed-dev tree
 	$(BIN)/ruff check .

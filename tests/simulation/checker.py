@@ -1,0 +1,396 @@
+"""The six promises, judged from the record and the raw rows. Nothing here comes from Sayso.
+
+Each place where a promise gives way is marked "Limit".
+"""
+
+import json
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import pairwise
+
+from tests.simulation.record import ADMIN, BOT, GUEST, NEVER, Ask, Message
+
+HEADINGS = {"person": "Denied", "expired": "Expired", "cancelled": "Cancelled", "undeliverable": "Not delivered"}
+RESULTS = {"succeeded": "succeeded", "interrupted": "was interrupted", "unused": "went unused"}
+DOUBT_S = 10
+PROMPTLY_S, LONGEST_PAUSE_S = 15, 30
+_COPY_ROWS = """
+    CREATE TEMP TABLE written (body);
+    CREATE TEMP TRIGGER inserted AFTER INSERT ON requests BEGIN INSERT INTO written VALUES (new.body); END;
+    CREATE TEMP TRIGGER updated AFTER UPDATE ON requests BEGIN INSERT INTO written VALUES (new.body); END;
+"""
+
+
+class Broken(AssertionError):
+    def __init__(self, promise, detail):
+        super().__init__(f"{promise}: {detail}")
+        self.promise = promise
+
+
+@dataclass(eq=False)
+class Case:
+    """One request: what was asked, its latest row, and what became of it."""
+
+    ask: Ask
+    row: dict
+    stored: float
+    card: Message | None = None
+    placed: float = NEVER
+    closed: float = NEVER
+    looks_closed: bool = False
+    runs: int = 0
+    told: list = field(default_factory=list)
+
+    @property
+    def status(self):
+        return self.row.get("status", "pending")
+
+    @property
+    def deadline(self):
+        """As its card shows it."""
+        return _seconds(self.row["created_at"]) + self.ask.timeout
+
+    def __str__(self):
+        return f"job {self.ask.number} ({self.ask.owner}, {self.row['code']})"
+
+
+def require(holds, promise, case, complaint):
+    if not holds:
+        raise Broken(f"promise {promise}", f"{case} {complaint}")
+
+
+class Checker:
+    def __init__(self, record, database):
+        self._record, self._database = record, database
+        self._cases, self._of_job, self._in_channel = {}, defaultdict(list), defaultdict(list)
+        self._votes, self._heard = set(), {}
+        self._watching, self._changes, self._last_row = False, 0, 0
+
+    def step(self):
+        if self._database.total_changes != self._changes:
+            self._changes = self._database.total_changes
+            self._read_rows()
+        for kind, *facts in self._record.news:
+            getattr(self, f"_on_{kind}")(*facts)
+        self._record.news.clear()
+
+    def _read_rows(self):
+        if not self._watching:  # the first change is the migration that makes the table
+            self._watching = self._database.executescript(_COPY_ROWS)
+        rows = self._database.execute("SELECT rowid, body FROM written WHERE rowid > ?", (self._last_row,))
+        for self._last_row, body in rows.fetchall():
+            self._on_row(json.loads(body))
+
+    def _limit(self, name, applies):
+        self._record.counts[f"limit: {name}"] += bool(applies)
+        return applies
+
+    # After each step
+
+    def _on_row(self, row):
+        now, args = self._record.now, json.loads(row["args_json"])
+        if not (case := self._cases.get(row["id"])):
+            case = self._cases[row["id"]] = Case(self._record.asks[args["job"]], {}, now)
+            self._of_job[args["job"]].append(case)
+            self._in_channel[row["channel"]].append(case)
+        before, case.row = case.row, row
+        self._record.remark(
+            f"    row: {case} {[row.get(each) for each in ('status', 'cause', 'run', 'card', 'reason')]}"
+        )
+        require(args == case.ask.args, 2, case, f"is stored with the arguments {args}")
+        self._votes.update((vote["by"], round(_seconds(vote["at"]), 6)) for vote in row.get("votes", ()))
+        if row.get("card"):
+            case.placed = min(case.placed, now)
+        if case.closed != NEVER:
+            ending = ("status", "cause", "by", "reason", "closed_at")
+            require(all(before.get(each) == row.get(each) for each in ending), 3, case, "was closed twice")
+        elif case.status != "pending":
+            case.closed = now
+            self._record.counts[f"closed: {case.status} ({row['cause']})"] += 1
+            self._on_close(case)
+        if before.get("holder"):
+            require(row.get("holder") == before["holder"], 2, case, "was collected twice")
+        if row.get("run") == "unused" != before.get("run"):
+            failed = self._limit("the database failed at collection", self._record.troubled(case.closed, now))
+            require(self._withdrawn(case) or failed, 5, case, "went unused while its asker waited")
+
+    def _on_close(self, case):
+        row, cause, record = case.row, case.row["cause"], self._record
+        require(bool(row.get("by")) == (cause == "person"), 3, case, f"is {cause}, by {row.get('by')}")
+        if case.status == "approved":
+            self._on_approval(case)
+            return
+        require(row.get("reason"), 3, case, "was denied with no reason")
+        if cause == "person":
+            said_no = any(act.user == row["by"] for act in self._possible(case, "no"))
+            require(said_no, 3, case, f"is reported as a no from {row['by']}, who gave none that counts")
+            return
+        answers = self._decisive(case, self._certain(case))
+        if cause == "cancelled":
+            require(self._withdrawn(case), 5, case, "was cancelled while its asker waited")
+        elif cause == "expired":
+            require(record.now >= self._earliest_deadline(case), 3, case, "expired early")
+            # Limit: the last look is bounded. It must have been hindered, and the asker must be told so.
+            unread = "could not be read" in row["reason"] and record.troubled(self._earliest_deadline(case), record.now)
+            require(not answers or self._limit("last look failed", unread), 5, case, f"expired despite {answers}")
+        else:
+            # Limit: a card whose post Slack never confirmed cannot be answered.
+            cut_short = self._worst_skew() and record.now >= self._earliest_deadline(case)
+            hindered = cut_short or self._hindered(case.stored - LONGEST_PAUSE_S, record.now)
+            require(case.placed == NEVER and hindered, 3, case, "is undeliverable, though nothing was wrong")
+            self._limit("answered card never confirmed", answers)
+        # What Sayso acknowledged in calm weather, it must have acted on at once.
+        old = [act for act in self._certain(case) if act.acked + PROMPTLY_S < record.now]
+        calm = [act for act in old if not self._hindered(act.acked - LONGEST_PAUSE_S, act.acked + PROMPTLY_S)]
+        calm = [act for act in calm if act.acked + PROMPTLY_S < case.ask.gone and not self._stopped(case)]
+        require(not self._decisive(case, calm), 5, case, f"is {cause}, long after {calm}")
+
+    def _on_approval(self, case):
+        yeses, row, record = self._possible(case, "yes"), case.row, self._record
+        voters = {vote["by"] for vote in row.get("votes", ())}
+        require(len(voters) >= case.ask.quorum, 1, case, "was approved short of its quorum")
+        require(voters <= {act.user for act in yeses}, 1, case, f"was approved with no valid yes from all of {voters}")
+        decided = min(act.at for act in yeses if act.user == row["by"])
+        # Limit: a retraction counts from when Sayso hears of it.
+        standing = {act.user for act in yeses if act.retraction_acked > decided}
+        require(voters <= standing, 1, case, "was approved by a yes that had been taken back")
+        started = record.starts[-1]
+        for act in self._certain(case):
+            if act.meaning == "no" and act.at < decided:
+                # Limit: a no whose event is late can be overtaken, unless a start-up could read the thread.
+                known = act.acked < decided or (act.at < started and not record.troubled(started, record.now))
+                require(self._limit("a late no was overtaken", not known), 5, case, f"was approved after {act}")
+
+    def _on_card(self, card):
+        shown = str(card.blocks)
+        jobs = self._of_job[int(re.search(r"job: (\d+)", shown)[1])]
+        [case] = [each for each in jobs if each.row["code"] == card.code]
+        require(case.card in (None, card), 4, case, "has two cards")
+        case.card = card
+        require(f'target: "{case.ask.args["target"]}"' in shown, 2, case, "has a card with other arguments")
+        require(not (card.buttons and case.looks_closed), 4, case, "got its buttons back")
+        case.looks_closed = not card.buttons
+        if case.looks_closed:
+            require(f"*{_heading(case)}*" in card.heading, 3, case, f"is {case.status}, but shows {card.heading}")
+
+    def _on_ran(self, id, args):
+        case = self._cases[id] if id else self._of_job[args["job"]][0]
+        case.runs += 1
+        require(case.status == "approved", 1, case, f"ran while {case.status}")
+        require(case.runs == 1, 2, case, "ran twice")
+        require(case.row.get("run") == "started", 2, case, f"ran, and its row says {case.row.get('run')}")
+        require(args == case.ask.args, 2, case, f"ran with {args}")
+
+    def _on_told(self, number, id, status, cause, by, reason):
+        case = self._cases.get(id)
+        require(status == "approved" or reason, 3, f"job {number}", "was denied with no reason")
+        if case and (status, cause, by) == (case.status, case.row.get("cause"), case.row.get("by")):
+            return
+        # An asker can be refused with no row to say so, but only when it is going, or something has failed.
+        ask = self._record.asks[number]
+        excused = ask.gone != NEVER or self._record.troubled(ask.since, NEVER) or (case and self._stopped(case))
+        refusal = status == "denied" and cause in ("cancelled", "undeliverable") and by is None
+        require(refusal and (excused or not case), 3, case or f"job {number}", f"was told {status} ({cause})")
+
+    def _on_heard(self, channel, thread, typed_at):
+        self._heard[round(typed_at, 6)] = channel, thread, self._record.now
+
+    def _on_acked(self, act):
+        if act.via == "typed" and act.mention:
+            key = f"{act.message.channel}:{act.message.ts}"
+            stored = self._database.execute("SELECT 1 FROM inbox WHERE key = ?", (key,)).fetchone()
+            require(stored, 6, act, "was acknowledged before it was stored")
+
+    # Which acts bear on a request
+
+    def _addressed(self, case):
+        """Acts that came after the card, and that name it or stand bare where it can hear them."""
+        card = case.card
+        for act in self._record.acts[card.channel] if card else ():
+            if act.at > card.at and act.meaning in ("yes", "no") and _permitted(case.ask, act):
+                if act.via != "typed":
+                    if act.message is card:
+                        yield act
+                elif act.names in (None, "all", card.code) and _within_earshot(act.message, card):
+                    yield act
+
+    def _possible(self, case, verdict):
+        """The answers that Sayso may count."""
+        found = []
+        for act in self._addressed(case):
+            if act.meaning != verdict or (act.via == "typed" and not act.names and self._has_rival(case, act)):
+                continue
+            # Limit: Slack gives no time for a reaction whose event was missed. A cross is then taken to be in
+            # time, and a tick is timed by the server's clock.
+            slack_s = (NEVER if verdict == "no" else self._worst_skew()) if act.via == "reaction" else 0
+            if act.at < case.deadline + slack_s:
+                found.append(act)
+        return found
+
+    def _has_rival(self, case, act):
+        """Whether another request was surely live too when this bare answer was typed."""
+        for other in self._in_channel[case.card.channel]:
+            if other is not case and other.status == "pending" and other.card and other.card.at < act.at:
+                here = other.card.thread == act.message.thread or act.message.thread != case.card.thread
+                if here and act.at < self._earliest_deadline(other) and not self._withdrawn(other):
+                    return True
+        return False
+
+    def _certain(self, case):
+        """The answers that Sayso must count."""
+        acts, deadline = list(self._addressed(case)), self._earliest_deadline(case)
+        wavering = {act.user for act in acts if act.retracted != NEVER}
+
+        def is_certain(act):
+            if act.at >= deadline or (act.meaning == "yes" and act.user in wavering):
+                return False
+            if act.via == "typed":
+                in_place = act.message.thread in (case.card.thread, act.message.ts)
+                return in_place and bool(act.names or self._is_plain(case, act))
+            # Limit: Slack never repeats a click, and keeps no time for a tick. They count if they arrive in time.
+            return act.acked < deadline or (act.via, act.meaning) == ("reaction", "no")
+
+        return list(filter(is_certain, acts))
+
+    def _is_plain(self, case, act):
+        """Whether a bare answer can have meant nothing else."""
+        card, long_ago = case.card, act.at - DOUBT_S - self._worst_skew()
+        for other in self._in_channel[card.channel]:
+            if other is not case and other.card and _within_earshot(other.card, card):
+                if other.card.at < act.at and other.closed > long_ago:
+                    return False
+        if act.meaning == "no":
+            return True
+        between = [each for each in self._record.messages[card.channel] if card.at < each.at < act.at]
+        return not any(each.user != act.user and _within_earshot(each, card) for each in between)
+
+    def _decisive(self, case, acts):
+        enough = len({act.user for act in acts}) >= case.ask.quorum
+        return [
+            f"{act.user}'s {act.via} {act.meaning} at {act.at:.6f}" for act in acts if enough or act.meaning == "no"
+        ]
+
+    def _earliest_deadline(self, case):
+        """Limit: a server clock that is ahead, or jumps ahead, ends a request that much sooner."""
+        record = self._record
+        ahead_s = record.skew(case.ask.since) + record.jumped_ahead(case.ask.since, min(case.closed, record.now))
+        return case.deadline - max(0, ahead_s) - 1e-5
+
+    def _worst_skew(self):
+        return max((abs(self._record.skew(when)) for when, _ in self._record.jumps), default=0)
+
+    def _hindered(self, since, until):
+        record = self._record
+        down = any(since <= at <= until for at in (*record.starts, *record.stops))
+        return down or record.troubled(since, until)
+
+    def _withdrawn(self, case):
+        """Whether its asker has left, died, been stopped, or let its lease run out."""
+        ask, record = case.ask, self._record
+        if ask.gone <= record.now or self._stopped(case):
+            return True
+        times = sorted(at for at in (case.stored, *ask.renewals, *record.starts, record.now) if at >= case.stored)
+        # Limit: a jump ahead between two polls counts against the lease.
+        silences = [(since, until) for since, until in pairwise(times) if until not in record.starts]
+        return any(until - since + record.jumped_ahead(since - 2, until) > ask.lease - 3 for since, until in silences)
+
+    def _stopped(self, case):
+        channel, thread = case.row["channel"], case.row.get("thread") or (case.card and case.card.thread)
+        # Whoever may deny one of a turn's requests may stop the turn, and so its other requests.
+        siblings = [each.ask for each in self._in_channel[channel] if each.ask.since == case.ask.since]
+        may = {ADMIN}.union(*({each.requester, *each.approvers} for each in siblings))
+        return any(
+            act.meaning == "stop" and act.user in may and act.at > case.ask.since
+            for act in self._record.acts[channel]
+            if act.message.thread == thread or channel.startswith("D")
+        )
+
+    # Once the faults are healed
+
+    def settled(self, leftovers):
+        self.step()
+        for ask in self._record.asks:
+            require(not ask.waiting, 3, f"job {ask.number}", "is still waiting")
+        for case in self._cases.values():
+            self._ended_right(case)
+        self._nothing_vanished()
+        for table, rows in ("turns", "turns"), ("inbox", "inbox WHERE body NOTNULL"), ("posts", "events WHERE unsent"):
+            [(leftovers[table],)] = self._database.execute(f"SELECT COUNT(*) FROM {rows}")
+        left = {name: count for name, count in leftovers.items() if count}
+        require(not left, 4, "the server", f"is left with {left}")
+
+    def _ended_right(self, case):
+        run, card = case.row.get("run"), case.card
+        require(case.status != "pending", 3, case, "never ended")
+        if case.status == "approved":
+            self._record.counts[f"approval: {run}"] += 1
+            # Limit: a client that dies holding an approval never reports, and is not taken to have run it.
+            require(run in RESULTS or (run and case.ask.gone != NEVER), 3, case, f"is approved, and still {run}")
+            require(run != "succeeded" or case.runs, 3, case, "is said to have run, and did not")
+            require(run != "unused" or not case.runs, 3, case, "is said to be unused, and ran")
+        if card:
+            require(not card.buttons, 4, case, f"is {case.row['cause']}, and its card still has buttons")
+            require(RESULTS.get(run, "") in str(card.blocks), 3, case, f"is {run}, and its card does not say so")
+        else:
+            require(case.row["cause"] != "expired", 3, case, "expired with no card")
+        if case.row["cause"] == "expired":
+            later = [each for each in self._record.messages[card.channel] if each.thread == card.thread]
+            notices = [each.text for each in later if each.at > case.closed and each.text.startswith(":hourglass:")]
+            require(any(card.code in text or " more" in text for text in notices), 3, case, "expired in silence")
+
+    def _nothing_vanished(self):
+        for channel, acts in self._record.acts.items():
+            reasons = [each for each in self._record.messages[channel] if each.user == BOT and each.text[:2] == "<@"]
+            reasons = [each for each in reasons if "pass that on" not in each.text]  # a promise, not an outcome
+            for act in reversed(acts):  # so that no message is credited with a later one's reason
+                if act.via != "typed" or act.retracted != NEVER or not self._is_for_the_bot(act):
+                    continue
+                if (act.user, round(act.at, 6)) in self._votes or round(act.at, 6) in self._heard:
+                    self._record.counts["message: decided, steered or started a turn"] += 1
+                    continue
+                # Limit: an event that never arrives is found only by the look at a request that waits there.
+                if self._limit("event lost with nothing waiting", act.acked == NEVER and not self._was_read(act)):
+                    continue
+                to_them = (each for each in reasons if each.text.startswith(f"<@{act.user}>") and each.at > act.at)
+                reason = next((each for each in to_them if each.thread == act.message.thread), None)
+                require(reason, 6, f"{act.user}'s {act.message.text!r} at {act.at:.6f}", "vanished")
+                reasons.remove(reason)
+                self._record.counts["message: got a reason"] += 1
+
+    def _is_for_the_bot(self, act):
+        message = act.message
+        if act.mention or message.channel.startswith("D"):
+            return True
+        cards = [each for each in self._in_channel[message.channel] if each.card and each.placed != NEVER]
+        if act.meaning in ("yes", "no"):
+            if any(each.card.thread == message.thread and each.card.at < act.at for each in cards):
+                return True
+        here = message.channel, message.thread
+        return any((channel, thread) == here and at < act.at for channel, thread, at in self._heard.values())
+
+    def _was_read(self, act):
+        return any(
+            case.row["cause"] == "expired"
+            and "could not be read" not in case.row["reason"]
+            and case.card.thread == act.message.thread
+            and case.card.at < act.at < self._earliest_deadline(case)
+            for case in self._in_channel[act.message.channel]
+        )
+
+
+def _permitted(ask, act):
+    return act.user != GUEST and (act.user in ask.approvers or (act.meaning == "no" and act.user == ask.requester))
+
+
+def _within_earshot(message, card):
+    return message.thread == card.thread or card.channel.startswith("D")
+
+
+def _heading(case):
+    return "Approved" if case.status == "approved" else HEADINGS.get(case.row.get("cause"))
+
+
+def _seconds(iso):
+    return datetime.fromisoformat(iso).timestamp()

@@ -1,0 +1,66 @@
+"""Sayso with one safeguard taken out, to show that the checker would notice."""
+
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from unittest.mock import patch
+
+from sayso.gate import deadlines, router, routes
+from sayso.gate.ledger import Ledger
+from sayso.gate.people import Standing
+from sayso.gate.request import Request
+from sayso.gate.transitions import Draft
+from sayso.storage import requests
+
+
+def route_removal():
+    """A request that ends takes its whole thread's route with it."""
+
+    def remove(self, request):
+        if request.status == "pending" and request.card:
+            self._ids.pop(("thread", request.channel, request.thread), None)
+        honest(self, request)
+
+    honest = routes.Routes.remove
+    return patch.object(routes.Routes, "remove", remove)
+
+
+@contextmanager
+def guarded_close():
+    """A close neither waits for a write in flight nor checks that the row is as it was read."""
+
+    async def change(self, id, step):
+        draft = Draft(await self.get(id), deadlines.now())
+        result = step(draft)
+        if draft.events:
+            await self._store.save(draft, lambda committed: committed and self._remember(draft.request))
+        return result
+
+    async def change_or_close(self, id, step):
+        request = await self.get(id)
+        return await (change if request.status == "pending" and request.card else honest)(self, id, step)
+
+    honest, guard = Ledger.change, "AND version = ? AND status = ?"
+    assert guard in requests._UPDATE.text
+    unguarded = requests._UPDATE._replace(text=requests._UPDATE.text.replace(guard, "AND ? NOTNULL AND ? NOTNULL"))
+    with patch.object(Ledger, "change", change_or_close), patch.object(requests, "_UPDATE", unguarded):
+        yield
+
+
+def collect_once():
+    """Whoever comes for an approval gets it."""
+    return patch.object(Request, "granted_to", lambda self, holder: self.run == "started")
+
+
+def timestamp_check():
+    """A message acts on whatever card is up when it arrives, even one posted after it was typed."""
+    return patch.object(router, "moment", lambda card: datetime.fromtimestamp(0, UTC))
+
+
+def approver_check():
+    """Any full member may approve."""
+    return patch.object(Standing, "against_approver", lambda self, request: self.person.barred)
+
+
+MUTANTS = {
+    each.__name__: each for each in (route_removal, guarded_close, collect_once, timestamp_check, approver_check)
+}

@@ -1,0 +1,155 @@
+"""Approvers, bystanders and a guest. They go by what Slack shows them, and are often late or careless."""
+
+import re
+from functools import partial
+
+from tests.simulation.record import ADMIN, BOT, GUEST, MEMBERS, NEVER, Act
+
+CHANNELS = ("COPS", "CDEPLOYS")
+DMS = {"DALICE": ADMIN, "DBOB": "UBOB"}
+WORDS = {"yes": ("yes", "Yes!", "approve", "*lgtm*", "go ahead"), "no": ("no", "Nope.", "deny", "no, not today")}
+NEAR_MISSES = ("ok", "sure", ":+1:", "yes?", "yes but wait", "yesterday", "not yes", "yes if Bob agrees", "lunch?")
+EMOJI = {"yes": "white_check_mark", "no": "x"}
+
+
+class People:
+    def __init__(self, world):
+        self._world, self._record, self._random, self._slack = world, world.record, world.random, world.slack
+        self._threads = []
+
+    def begin(self):
+        """Something new: a job for the agent, a script's request, or words out of the blue."""
+        random = self._random
+        channel, thread = random.choice((*CHANNELS, *CHANNELS, *DMS)), None
+        if self._threads and random.random() < 0.55:
+            channel, thread = random.choice(self._threads[-4:])
+        user, what = self._anyone(channel), random.random()
+        if what < 0.4:
+            self._world.askers.start(channel, thread)
+        elif what < 0.8:
+            self._type(user, channel, thread, f"deploy {random.randrange(1000)}", "remark", mention=True)
+        elif what < 0.9:
+            self._type(user, channel, thread, random.choice(NEAR_MISSES), "remark")
+        else:
+            self._type(user, channel, thread, "yes", "yes")
+
+    def see(self, card):
+        self._threads.append((card.channel, card.thread))
+        if not card.buttons:
+            return
+        ask = self._record.asks[int(re.search(r"job: (\d+)", str(card.blocks))[1])]
+        for _ in range(self._random.choice((0, 1, 1, 2, 2, 3, 4))):
+            user = self._random.choice(sorted(ask.approvers)) if self._random.random() < 0.7 else None
+            near_deadline = max(0, ask.timeout + self._random.uniform(-2, 1))
+            delay = self._random.choice((*(self._random.uniform(0, most) for most in (0.2, 8, 8, 60)), near_deadline))
+            user = DMS.get(card.channel) or user or self._anyone(card.channel)
+            self._later(delay, self._answer, user, card, card.buttons, ask)
+
+    def read(self, notice):
+        """Someone who is asked which request they meant often says so."""
+        if (asked := re.match(r"<@(\w+)> Nothing is decided yet", notice.text)) and self._random.random() < 0.6:
+            self._later(self._random.uniform(0, 5), self._type, asked[1], notice.channel, notice.thread, "yes", "yes")
+
+    def _later(self, seconds, act, *arguments):
+        self._world.clock.after(seconds, lambda: self._world.healed or act(*arguments))
+
+    def _anyone(self, channel):
+        return DMS.get(channel) or self._random.choice((*MEMBERS, GUEST))
+
+    def _answer(self, user, card, buttons, ask):
+        random = self._random
+        if not card.buttons and random.random() < 0.5:
+            return
+        verdict = random.choice(("yes", "yes", "yes", "no"))
+        thread = None if card.channel in DMS and random.random() < 0.4 else card.thread
+        say = partial(self._type, user, card.channel, thread)
+        match random.choices(("bare", "coded", "all", "click", "react", "miss", "control"), (6, 4, 1, 3, 3, 2, 1))[0]:
+            case "bare":
+                say(random.choice(WORDS[verdict]), verdict, mention=random.random() < 0.1)
+            case "coded":
+                say(f"{verdict} {random.choice((card.code, card.code.lower()))}", verdict, card.code)
+            case "all":
+                say(f"{verdict} all", verdict, "all")
+            case "click":
+                self._click(user, card, buttons[verdict == "no"], verdict)
+            case "react":
+                self._react(user, card, verdict)
+            case "miss":
+                say(random.choice(NEAR_MISSES), "remark")
+            case "control":
+                say(word := random.choice(("stop", "stop", "pause", "status")), word)
+                if word == "pause":
+                    self._later(random.uniform(0, 30), say, "resume", "resume")
+        if random.random() < 0.12:  # the asker leaves just as the answer comes in
+            self._world.clock.after(random.uniform(0, 0.4), self._world.askers.leave, ask)
+
+    def resume_all(self):
+        """A paused turn waits for ever, as it should."""
+        paused = [each.message for acts in self._record.acts.values() for each in acts if each.meaning == "pause"]
+        for each in paused:
+            self._type(ADMIN, each.channel, None if each.thread == each.ts else each.thread, "resume", "resume")
+
+    def _did(self, act, detail):
+        kind = "all" if act.names == "all" else "coded" if act.names else ""
+        self._record.step(f"person: {act.via} {act.meaning} {kind}".strip(), f"{act.user} {act.at:.6f} {detail}")
+        self._record.acts[act.message.channel].append(act)
+
+        def acked():
+            if act.acked == NEVER:
+                act.acked = self._record.now
+                self._record.news.append(("acked", act))
+
+        return acked
+
+    def _type(self, user, channel, thread, text, meaning, names=None, *, mention=False):
+        message = self._slack.post(user, channel, thread, f"<@{BOT}> {text}" if mention else text)
+        act = Act("typed", user, message.at, message, meaning, names, mention)
+        acked = self._did(act, f"{channel} {message.thread} {message.text!r}")
+        for kind in ("message", "app_mention") if mention and channel not in DMS else ("message",):
+            event = {**self._slack.wire(message), "type": kind, "channel": channel, "event_ts": message.ts}
+            self._slack.emit(event, acked)
+        if meaning in ("yes", "remark") and not mention and self._random.random() < 0.12:
+            self._later(self._random.choice((0.2, 10)) * self._random.random(), self._change, act)
+
+    def _change(self, act):
+        message, event_ts = act.message, self._slack.ts()
+        event = {"type": "message", "channel": message.channel, "event_ts": event_ts}
+        event["previous_message"] = self._slack.wire(message)
+        if message.thread != message.ts and self._random.random() < 0.5:
+            message.deleted = True
+            event |= {"subtype": "message_deleted", "deleted_ts": message.ts}
+        else:
+            message.text, message.edited = "hmm, wait" if act.meaning == "yes" else "yes", event_ts
+            event |= {"subtype": "message_changed", "message": self._slack.wire(message)}
+        self._retract(act, event, event["subtype"])
+
+    def _retract(self, act, event, kind):
+        def acked():
+            act.retraction_acked = min(act.retraction_acked, self._record.now)
+
+        self._record.step(f"person: {kind.replace('_', ' ')}", f"{act.at:.6f}")
+        act.retracted = self._record.now
+        self._slack.emit(event, acked)
+
+    def _click(self, user, card, button, verdict):
+        ts = self._slack.ts()
+        body = {"type": "block_actions", "user": {"id": user}, "actions": [{**button, "action_ts": ts}]}
+        body |= {"container": {"channel_id": card.channel, "message_ts": card.ts}, "message": self._slack.wire(card)}
+        acked = self._did(Act("button", user, float(ts), card, verdict), card.code)
+        self._world.clock.after(self._random.uniform(0.01, 0.3), self._slack.send, body, acked)
+
+    def _react(self, user, card, verdict):
+        if user in (users := card.reactions.setdefault(EMOJI[verdict], [])):
+            return
+        users.append(user)
+        event = {"type": "reaction_added", "user": user, "reaction": EMOJI[verdict], "event_ts": self._slack.ts()}
+        event |= {"item": {"type": "message", "channel": card.channel, "ts": card.ts}, "item_user": BOT}
+        act = Act("reaction", user, float(event["event_ts"]), card, verdict)
+        self._slack.emit(event, self._did(act, card.code))
+
+        def remove():
+            users.remove(user)
+            self._retract(act, event | {"type": "reaction_removed", "event_ts": self._slack.ts()}, "reaction_removed")
+
+        if verdict == "yes" and self._random.random() < 0.2:
+            self._later(self._random.uniform(0, 10), remove)

@@ -1,0 +1,116 @@
+"""What happened, as people, Slack and askers saw it. Times are true times."""
+
+import hashlib
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+NEVER = float("inf")
+BOT, ADMIN, GUEST = "UBOT", "UALICE", "UGUEST"
+MEMBERS = (ADMIN, "UBOB", "UCAROL", "UDAVE")
+GROUP, IN_GROUP = "SSRE", ("UBOB", "UCAROL")
+
+
+@dataclass(eq=False)
+class Message:
+    channel: str
+    thread: str
+    ts: str
+    user: str
+    text: str
+    blocks: list = field(default_factory=list)
+    metadata: dict | None = None
+    edited: str | None = None
+    deleted: bool = False
+    reactions: dict = field(default_factory=dict)
+
+    @property
+    def at(self):
+        return float(self.ts)
+
+    @property
+    def buttons(self):
+        return [each for block in self.blocks if block["type"] == "actions" for each in block["elements"]]
+
+    @property
+    def heading(self):
+        """A card's first line, or nothing."""
+        first = self.blocks[0].get("text") if self.blocks else None
+        return first["text"] if isinstance(first, dict) and "  ·  `" in first["text"] else ""
+
+    @property
+    def code(self):
+        return self.heading.split("`")[1]
+
+
+@dataclass(eq=False)
+class Act:
+    """Something that a person did, and what they meant by it."""
+
+    via: str  # typed, button or reaction
+    user: str
+    at: float
+    message: Message  # what they typed, or the card that they pressed
+    meaning: str  # yes, no, stop, pause, resume, status, or remark
+    names: str | None = None  # a code, or "all"
+    mention: bool = False
+    acked: float = NEVER
+    retracted: float = NEVER
+    retraction_acked: float = NEVER
+
+
+@dataclass(eq=False)
+class Ask:
+    number: int
+    owner: str  # turn, wait, queue or lease
+    args: dict
+    requester: str | None
+    approvers: set  # the people who may approve
+    quorum: int
+    timeout: float
+    since: float  # when its turn was called for, or else when it was asked
+    lease: float = NEVER
+    renewals: list = field(default_factory=list)
+    gone: float = NEVER  # when its asker stopped waiting, without an answer
+    waiting: bool = False  # its call has yet to return
+
+
+class Record:
+    def __init__(self, clock, verbose):
+        self.counts, self.steps = Counter(), 0
+        self.asks = []
+        self.messages, self.acts = defaultdict(list), defaultdict(list)  # by channel
+        self.heard = []  # by the agent: (channel, thread, when typed, when heard)
+        self.news = []  # for the checker: (kind, ...)
+        self.starts, self.stops = [], []  # of the server
+        self.jumps = []  # of the server's clock: (when, seconds)
+        self.troubles = []  # (from, until): a call to Slack or the database failed or stalled
+        self.digest = hashlib.sha256()
+        self._clock, self._verbose = clock, verbose
+
+    @property
+    def now(self):
+        return self._clock.now
+
+    def step(self, kind, detail=""):
+        self.steps += 1
+        self.counts[kind] += 1
+        line = f"{self.now:.6f} {kind} {detail}"
+        self.digest.update(line.encode())
+        self.remark(line)
+
+    def remark(self, line):
+        if self._verbose:
+            print(line)
+
+    def trouble(self, seconds=0):
+        self.troubles.append((self.now, self.now + seconds))
+
+    def troubled(self, since, until):
+        return any(start <= until and since <= end for start, end in self.troubles)
+
+    def skew(self, at):
+        """How far ahead the server's clock was."""
+        return sum(seconds for when, seconds in self.jumps if when <= at)
+
+    def jumped_ahead(self, since, until):
+        return sum(seconds for when, seconds in self.jumps if since <= when <= until and seconds > 0)

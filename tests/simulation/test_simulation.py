@@ -1,0 +1,81 @@
+import ast
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tests.simulation.checker import Broken
+from tests.simulation.mutants import MUTANTS
+from tests.simulation.slack import FAILURES
+from tests.simulation.world import FAULTS, World
+
+QUICK_SEEDS = range(20)
+HERE = Path(__file__).parent
+
+
+def simulate(*arguments, hash_seed):
+    command = [sys.executable, "-m", "tests.simulation", *arguments]
+    env = os.environ | {"PYTHONHASHSEED": hash_seed}
+    return subprocess.run(command, cwd=HERE.parents[1], env=env, capture_output=True, text=True).stdout
+
+
+def test_the_six_promises_hold_under_every_kind_of_fault():
+    counts = sum((World(seed).run().counts for seed in QUICK_SEEDS), Counter())
+    exercised = [
+        *(f"fault: {each}" for each in FAULTS),
+        *(f"Slack fault: {each}" for each in FAILURES),
+        *(f"event {each}" for each in ("dropped", "delayed", "doubled")),
+        *(f"asked: {each}" for each in ("turn", "queue", "lease", "wait")),
+        *(f"closed: denied ({each})" for each in ("person", "expired", "cancelled", "undeliverable")),
+        *(f"approval: {each}" for each in ("succeeded", "interrupted", "unused")),
+        *("database write failed", "person: message changed", "person: message deleted", "message: got a reason"),
+    ]
+    assert [each for each in exercised if not counts[each]] == []
+
+
+def first_failure(mutant, complaint):
+    with MUTANTS[mutant]():
+        for seed in QUICK_SEEDS:
+            try:
+                World(seed).run()
+            except Broken as broken:
+                if complaint in str(broken):
+                    return broken
+    pytest.fail("The checker saw nothing wrong.")
+
+
+@pytest.mark.parametrize(
+    ("mutant", "promise", "complaint"),
+    [
+        ("route_removal", "promise 5", "despite"),
+        ("guarded_close", "promise 3", "closed twice"),
+        ("collect_once", "promise 2", "ran twice"),
+        ("timestamp_check", "promise 1", "no valid yes"),
+        ("approver_check", "promise 1", "no valid yes"),
+    ],
+)
+def test_the_checker_catches_a_missing_safeguard(mutant, promise, complaint):
+    assert first_failure(mutant, complaint).promise == promise
+
+
+def test_a_seed_replays_step_for_step_in_another_process():
+    first, second = (simulate("--seed", "3", "--trace", hash_seed=each) for each in "12")
+    assert first.count("\n") > 1000
+    assert first.splitlines() == second.splitlines()
+    assert World(3).run().digest.hexdigest() in first
+
+
+def test_a_failure_prints_a_command_that_replays_it():
+    failure, replay = str(first_failure("collect_once", "ran twice")).splitlines()
+    arguments = replay.partition("tests.simulation")[2].split()
+    assert failure in simulate(*arguments, "--mutant", "collect_once", hash_seed="3")
+
+
+def test_the_checker_shares_no_code_with_sayso():
+    nodes = [node for name in ("checker.py", "record.py") for node in ast.walk(ast.parse((HERE / name).read_text()))]
+    imported = {each.name for node in nodes if isinstance(node, ast.Import) for each in node.names}
+    imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    assert imported - sys.stdlib_module_names == {"tests.simulation.record"}

@@ -1,0 +1,172 @@
+"""One seed's run: ten minutes of work under faults, then calm until everything has had time to settle."""
+
+import logging
+import random
+import traceback
+from contextlib import ExitStack
+from datetime import datetime
+from types import SimpleNamespace
+from unittest.mock import patch
+
+from sayso.gate.errors import Unavailable
+from tests.simulation.askers import Askers
+from tests.simulation.checker import Broken, Checker
+from tests.simulation.clock import Clock
+from tests.simulation.database import Disk
+from tests.simulation.people import People
+from tests.simulation.record import Record
+from tests.simulation.server import Server
+from tests.simulation.slack import Slack
+
+STORM_S, LONGEST_CALM_S = 600, 7200
+QUIET_S = 400  # longer than Slack's last retry
+MOST_SKEW_S = 120
+FAULTS = ("kill", "kill soon", "restart", "Slack outage", "socket cut", "database outage", "clock jump")
+
+
+class World(logging.Handler):
+    def __init__(self, seed, *, verbose=False):
+        super().__init__(logging.WARNING)
+        self._seed = seed
+        self.random = pick = random.Random(seed)
+        self.clock, self.disk = Clock(), Disk()
+        self.record = Record(self.clock, verbose)
+        self.checker = Checker(self.record, self.disk.connection)
+        self.slack, self.server, self.askers = Slack(self), Server(self), Askers(self)
+        self.people = People(self)
+        self.healed = False
+        # Each seed has only some of the faults: all of them at once would hide what one alone does.
+        self._faults = [fault for fault in FAULTS if pick.random() < 0.5]
+        self.slack.failing, self.slack.astray = pick.choice((0, 0.03, 0.2)), pick.choice((0, 0.1, 0.4))
+        self.disk.failing, self.disk_s = pick.choice((0, 0, 0.01, 0.1)), pick.choice((0.002, 0.02, 0.1))
+        self._secrets = random.Random(f"secrets {seed}")
+        self._skew_s = 0.0
+        self._fuse = None  # callbacks that the server has left to live
+        self._error = None
+
+    def run(self):
+        """Raises `Broken`, which says how to replay the run."""
+        try:
+            return self._run()
+        except Broken as broken:
+            replay = f"Replay: .venv/bin/python -m tests.simulation --trace --seed {self._seed}"
+            broken.args = (f"Seed {self._seed}, step {self.record.steps}: {broken}\n  {replay}",)
+            raise
+
+    def _run(self):
+        with ExitStack() as stack:
+            self._take_over(stack)
+            stack.callback(self._end)
+            self.server.start()
+            self._every(8, self.people.begin)
+            self._every(45, self._fault)
+            self._pass(STORM_S)
+            self._heal()
+            for _ in range(LONGEST_CALM_S // QUIET_S):
+                before = self.record.steps
+                self._pass(QUIET_S)
+                if self.record.steps == before:
+                    break
+                if self._stuck():
+                    self.people.resume_all()
+            self.checker.settled(self._leftovers())
+        return self.record
+
+    def downtime(self):
+        return self.random.uniform(0.5, self.random.choice((2, 2, 20, 120)))
+
+    def crashed(self, error):
+        self._error = self._error or error
+
+    def emit(self, entry):
+        """The server's log. It gives a traceback only for what it did not expect."""
+        if self.server.loop and not self.server.loop.dead:
+            self.record.remark(f"    log: {entry.getMessage()}")
+            if entry.exc_info and not isinstance(entry.exc_info[1], Unavailable):
+                self.crashed(entry.exc_info[1])
+
+    def _take_over(self, stack):
+        def now(zone):
+            return datetime.fromtimestamp(self.clock.now + self._skew_s, zone)
+
+        secrets, log = self._secrets, logging.getLogger("sayso")
+        stack.enter_context(patch("sayso.gate.deadlines.datetime", SimpleNamespace(now=now)))
+        stack.enter_context(patch("secrets.token_hex", lambda length: secrets.randbytes(length).hex()))
+        stack.enter_context(patch.multiple("secrets", randbelow=secrets.randrange, choice=secrets.choice))
+        stack.enter_context(patch.multiple(log, handlers=[self], propagate=False))
+
+    def _pass(self, seconds):
+        over, checked = [], self.record.steps
+        self.clock.after(seconds, over.append, True)
+        while not over:
+            loop = self.clock.tick()
+            if self._error:
+                raise Broken("an unexpected error", "".join(traceback.format_exception(self._error)))
+            if self._fuse is not None and loop and loop is self.server.loop:
+                self._fuse -= 1
+                if self._fuse < 0:
+                    self._fuse = None
+                    self.server.kill()
+            if self.record.steps != checked:
+                checked = self.record.steps
+                self.checker.step()
+
+    def _every(self, mean_s, happening):
+        def happen():
+            if not self.healed:
+                happening()
+                self._every(mean_s, happening)
+
+        self.clock.after(self.random.expovariate(1 / mean_s), happen)
+
+    def _fault(self):
+        if not self._faults:
+            return
+        fault, pick = self.random.choice(self._faults), self.random
+        seconds = pick.uniform(0, pick.choice((5, 30, 30, 200, 400)))
+        self.record.step(f"fault: {fault}", f"{seconds:.1f}")
+        match fault:
+            case "kill":  # between any two callbacks
+                self._fuse = pick.randrange(150)
+            case "kill soon":  # and again, while it recovers
+                if self.server.loop:
+                    self.server.kill()
+                self._fuse = pick.randrange(200)
+            case "restart":
+                self.server.stop()
+            case "Slack outage":
+                self.slack.down_until = self.clock.now + seconds
+            case "socket cut":
+                self.server.disconnect(seconds)
+            case "database outage":
+                self.disk.down_until = self.clock.now + seconds / 4
+            case "clock jump":
+                self._set_skew(pick.choice((0, pick.uniform(-MOST_SKEW_S, MOST_SKEW_S))))
+
+    def _set_skew(self, seconds):
+        self.record.remark(f"    the server's clock is {seconds:+.1f} s")
+        self.record.jumps.append((self.clock.now, seconds - self._skew_s))
+        self._skew_s = seconds
+
+    def _heal(self):
+        self.record.step("healed")
+        self.healed, self._fuse = True, None
+        self.slack.failing = self.slack.astray = self.disk.failing = self.slack.down_until = self.disk.down_until = 0
+        self._set_skew(0)
+
+    def _stuck(self):
+        return self.disk.connection.execute("SELECT 1 FROM turns").fetchone()
+
+    def _leftovers(self):
+        service = self.server.service
+        if service is None:
+            return {"a server that has not come up": 1}
+        held = service.gate.statistics()
+        # Two tasks are the server's own: the one that serves, and the one that prunes.
+        tasks = len(self.server.loop.tasks) - 2
+        return {"waiters": held.waiters, "routes": held.routes, "timers": held.timers, "tasks": tasks}
+
+    def _end(self):
+        for loop in list(self.clock.loops):
+            loop.kill()
+        self.disk.connection.close()
