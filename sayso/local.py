@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from sayso.gate.gate import Gate
+from sayso.gate.tasks import Tasks
 from sayso.storage.store import open_store
 
 
@@ -12,11 +13,18 @@ from sayso.storage.store import open_store
 async def open_gate(database: str | os.PathLike[str]) -> AsyncIterator[Gate]:
     """No Slack: you carry the questions and the answers, and the `by` that you pass is trusted."""
     async with open_store(database) as store:
-        gate = Gate(store)
+        gate, watch = Gate(store), Tasks()
+
+        async def close_once_lost() -> None:
+            await store.hold.lost.wait()
+            await gate.close()  # or its waits would never end
+
         try:
             await gate.load()
             await gate.recover()
             gate.start()
+            watch.spawn(close_once_lost())
             yield gate
         finally:
+            await watch.close()
             await gate.close()

@@ -1,12 +1,16 @@
 """What differs between database engines. Queries are written once, with `?` for parameters."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import msgspec
 
+from sayso.gate.errors import StoreError
+
 Row = Sequence[Any]
+UNSTORABLE = "The database cannot hold that value: it is too long, too large or not valid text."
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -19,6 +23,25 @@ class Sql(NamedTuple):
 
 
 Statement = tuple[Sql, Row]
+
+
+class Disconnected(StoreError):
+    """The database is out of reach for now."""
+
+
+class Unstorable(StoreError):
+    """One value is at fault, and not the database."""
+
+
+class Hold:
+    """A process's ownership of its database. A file's lasts as long as the process, so there is nothing to check."""
+
+    def __init__(self) -> None:
+        self.trouble: StoreError | None = None  # why it is in doubt, or lost
+        self.lost = asyncio.Event()  # for good: memory no longer matches the database
+
+    async def confirm(self) -> None:
+        """Return only while no other process can be acting as the owner."""
 
 
 class Driver(Protocol):
@@ -34,6 +57,17 @@ class Driver(Protocol):
         """Run several statements in one transaction."""
 
     async def close(self) -> None: ...
+
+
+@runtime_checkable
+class Engine(Driver, Protocol):
+    """A driver for a database that other processes can reach, and that people back up."""
+
+    @property
+    def hold(self) -> Hold: ...
+
+    async def fingerprint(self) -> str:
+        """Something that a backup and restore changes, and ordinary use does not."""
 
 
 # The hook is for subclasses of datetime, which tools that fake the clock hand out.

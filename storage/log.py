@@ -87,13 +87,16 @@ class EventLog:
         request: str | None = None,
     ) -> list[Event]:
         """The audit trail, oldest first, from the event after `after`. Values are not masked."""
+        # The narrowest filter picks the index; `|| ''` keeps the planner off the others'.
+        after_request, after_person = " || ''" if request else "", " || ''" if request or person else ""
         filters = {
             "seq > ?": after or (await self._last_before(since) if since else 0),
+            "seq <= ?": until and await self._last_until(until),
             "at + 0 >= ?": since and to_us(since),  # `+ 0`: walk by `seq`, which needs no sort
             "at + 0 < ?": until and to_us(until),
-            "person = ?": person,
-            "tool = ?": tool,
-            "channel = ?": channel,
+            f"person{after_request} = ?": person,
+            f"tool{after_person} = ?": tool,
+            f"channel{after_person} = ?": channel,
             "request = ?": request,
         }
         used = {clause: value for clause, value in filters.items() if value is not None}
@@ -105,3 +108,8 @@ class EventLog:
         query = "SELECT MIN(seq) FROM (SELECT seq FROM events WHERE at >= ? ORDER BY at LIMIT 2000) AS earliest"
         [(first,)] = await self._driver.fetch(query, (to_us(since),))
         return self.committed if first is None else int(first) - 1
+
+    async def _last_until(self, until: datetime) -> int:
+        query = "SELECT MAX(seq) FROM (SELECT seq FROM events WHERE at < ? ORDER BY at DESC LIMIT 2000) AS latest"
+        [(last,)] = await self._driver.fetch(query, (to_us(until),))
+        return int(last or 0)

@@ -60,6 +60,10 @@ class Requests:
     async def request(self, id: str) -> Request | None:
         return await self._one("id = ?", (id,)) if id.isascii() and id.isalnum() else None
 
+    async def with_ids(self, ids: Sequence[str]) -> list[Request]:
+        """Up to 500."""
+        return await self._where(f"id IN ({', '.join('?' * len(ids))})", ids) if ids else []
+
     async def request_with_key(self, client: str | None, key: str) -> Request | None:
         return await self._one("claim = ?", (_claim(client, key),))
 

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, closing, suppress
 from pathlib import Path
 from typing import Self
 
@@ -10,7 +10,7 @@ import aiosqlite
 from filelock import FileLock, Timeout
 
 from sayso.gate.errors import Conflict, SetupError, StoreError
-from sayso.storage.driver import Row, Sql
+from sayso.storage.driver import UNSTORABLE, Hold, Row, Sql, Unstorable
 
 BUSY_TIMEOUT_S = 2.0
 _CURES = {
@@ -28,6 +28,7 @@ class Sqlite:
         self, path: Path, writer: aiosqlite.Connection, reader: aiosqlite.Connection, stack: AsyncExitStack
     ) -> None:
         self._path, self._writer, self._reader, self._stack = path, writer, reader, stack
+        self.hold = Hold()
 
     @classmethod
     async def open(cls, path: Path) -> Self:
@@ -56,15 +57,20 @@ class Sqlite:
     async def fetch(self, query: str, parameters: Row = ()) -> Sequence[Row]:
         try:
             return list(await self._reader.execute_fetchall(query, parameters))
-        except (sqlite3.Error, ValueError) as error:  # aiosqlite's word for a closed connection
+        except (
+            sqlite3.Error,
+            OverflowError,
+            ValueError,
+        ) as error:  # the last is aiosqlite's word for a closed connection
             raise _explain(self._path, error) from error
 
     async def transact(self, batch: Mapping[Sql, list[Row]]) -> None:
         try:
             for sql, rows in batch.items():
-                cursor = await self._writer.executemany(sql.text, rows)
-                if sql.guarded and cursor.rowcount != len(rows):
-                    raise Conflict("Another write came first.")
+                # Closed on the connection's thread: freed on this one, it would reset a statement in use there.
+                async with self._writer.executemany(sql.text, rows) as cursor:
+                    if sql.guarded and cursor.rowcount != len(rows):
+                        raise Conflict("Another write came first.")
             await self._writer.commit()
         except Exception as error:
             with suppress(sqlite3.Error):
@@ -77,8 +83,30 @@ class Sqlite:
         except sqlite3.Error as error:
             raise _explain(self._path, error) from error
 
+    async def fingerprint(self) -> str:
+        # `.backup`, `.restore` and VACUUM INTO each give the copy another number.
+        return str(await self.fetch("PRAGMA schema_version"))
+
     async def close(self) -> None:
         await self._stack.aclose()
+
+
+def stored_format(path: Path, query: str) -> int:
+    cure = _CURES["SQLITE_NOTADB"]
+    path = path.expanduser().resolve()
+    if not path.exists():
+        return 0
+    # Even a reader makes side files, unless it is told that nobody writes.
+    mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, timeout=BUSY_TIMEOUT_S)) as connection:
+            if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                raise SetupError(f"{path} is damaged. {cure}")
+            if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+                return 0
+            return int(connection.execute(query).fetchone()[0])
+    except sqlite3.Error as error:
+        raise SetupError(f"Cannot read {path} ({error}). {cure}") from None
 
 
 def _claim(path: Path, stack: AsyncExitStack) -> Path:
@@ -98,5 +126,7 @@ def _explain(path: Path, error: Exception) -> StoreError:
     name = getattr(error, "sqlite_errorname", "")
     if name in ("SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_PRIMARYKEY"):
         return Conflict("Another write came first.")
+    if isinstance(error, OverflowError | UnicodeError):
+        return Unstorable(UNSTORABLE)
     cure = next((cure for prefix, cure in _CURES.items() if name.startswith(prefix)), "")
     return StoreError(f"The database {path.name} failed: {error}. {cure}".strip())

@@ -3,8 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from pathlib import Path
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import msgspec
 
@@ -13,11 +12,12 @@ from sayso.gate.events import Event
 from sayso.gate.policy import Rule
 from sayso.gate.store import Settled
 from sayso.gate.transitions import Draft
-from sayso.storage.driver import Driver, Sql, to_json
+from sayso.storage import restores
+from sayso.storage.driver import Driver, Engine, Hold, Sql, to_json
+from sayso.storage.engines import Database, open_engine
 from sayso.storage.log import EventLog
 from sayso.storage.requests import Requests, saving
-from sayso.storage.schema import migrate
-from sayso.storage.sqlite import Sqlite
+from sayso.storage.schema import applied, migrate
 from sayso.storage.threads import Threads
 from sayso.storage.writer import Writer
 
@@ -30,12 +30,15 @@ _UNSET_RULE = Sql("DELETE FROM rules WHERE name = ? AND channel = ? AND tool = ?
 
 
 class SqlStore(Requests):
-    def __init__(self, driver: Driver, last_seq: int) -> None:
+    def __init__(self, driver: Driver, hold: Hold, last_seq: int) -> None:
         super().__init__(driver)
-        self.driver = driver
-        self.writer = Writer(driver)
+        self.driver, self.hold = driver, hold
+        self.writer = Writer(driver, hold)
         self.log = EventLog(driver, self.writer, last_seq)
         self.threads = Threads(driver)
+
+    async def confirm(self) -> None:
+        await self.hold.confirm()
 
     def save(self, draft: Draft, settled: Settled) -> asyncio.Future[None]:
         return self.log.append(draft.events, [saving(draft)], settled)
@@ -51,19 +54,31 @@ class SqlStore(Requests):
 
 
 @asynccontextmanager
-async def open_store(database: str | os.PathLike[str] | Driver) -> AsyncIterator[SqlStore]:
+async def open_store(database: Database | Driver) -> AsyncIterator[SqlStore]:
     """Own the database, and bring it up to date."""
-    driver = await Sqlite.open(Path(database)) if isinstance(database, str | os.PathLike) else database
-    try:
+    driver = await open_engine(database) if isinstance(database, str | os.PathLike) else database
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(driver.close)
         try:
+            engine = driver if isinstance(driver, Engine) else None
+            # Before migrating, which changes it.
+            found = await engine.fingerprint() if engine and await applied(engine) else ""
             await migrate(driver)
             [(last_seq,)] = await driver.fetch("SELECT COALESCE(MAX(seq), 0) FROM events")
+            store = SqlStore(driver, engine.hold if engine else Hold(), last_seq)
+            stack.push_async_callback(store.writer.close)
+            if engine:
+                await _check_origin(store, found, await engine.fingerprint())
         except StoreError as error:
             raise SetupError(str(error)) from error
-        store = SqlStore(driver, last_seq)
-        try:
-            yield store
-        finally:
-            await store.writer.close()
-    finally:
-        await driver.close()
+        yield store
+
+
+async def _check_origin(store: SqlStore, found: str, migrated: str) -> None:
+    stamped = await restores.stamped(store.driver)
+    if stamped == restores.HALF_COPIED:
+        raise SetupError("This database is a copy that did not finish. Run `sayso copy-database` again.")
+    if stamped not in ("", found):
+        await restores.close_what_was_open(store)
+    if stamped != migrated:
+        await restores.stamp(store.driver, migrated)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sayso.gate.errors import Conflict, StoreError
 from sayso.gate.store import Settled
 from sayso.gate.tasks import Tasks
-from sayso.storage.driver import Driver, Row, Sql, Statement
+from sayso.storage.driver import Disconnected, Driver, Hold, Row, Sql, Statement, Unstorable
 
 log = logging.getLogger("sayso")
 
@@ -26,13 +26,18 @@ class _Write(NamedTuple):
 class Writer:
     """Writes commit in order, but a transaction runs like statements together. See `Sql.in_order`."""
 
-    def __init__(self, driver: Driver) -> None:
-        self.failure: StoreError | None = None  # of the latest transaction
-        self._driver = driver
+    def __init__(self, driver: Driver, hold: Hold) -> None:
+        self._driver, self._hold = driver, hold
+        self._failure: StoreError | None = None
         self._waiting: deque[_Write] = deque()
         self._tasks = Tasks()
         self._draining = False
         self._closed = False
+
+    @property
+    def failure(self) -> StoreError | None:
+        """Why a write would fail now, as far as the connection and the latest transaction tell."""
+        return self._hold.trouble or self._failure
 
     def write(self, statements: list[Statement], settled: Settled | None = None) -> asyncio.Future[None]:
         """All or nothing. Cancelling the future does not stop the write, or its call to `settled`."""
@@ -78,8 +83,8 @@ class Writer:
             await self._driver.transact(batch)
         except StoreError as error:
             failure = error
-        if not isinstance(failure, Conflict):
-            self.failure = failure
+        if not isinstance(failure, Conflict | Unstorable):
+            self._failure = None if isinstance(failure, Disconnected) else failure  # the hold knows when that is over
         elif len(writes) > 1:  # find the loser, and let the rest through
             await self._commit(writes[: len(writes) // 2])
             await self._commit(writes[len(writes) // 2 :])

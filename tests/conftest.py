@@ -1,5 +1,6 @@
 import os
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack
+from itertools import count
 
 import pytest
 from hypothesis import settings
@@ -7,27 +8,66 @@ from hypothesis import settings
 from sayso import open_gate
 from sayso.bot.slack.manifest import manifest
 from sayso.sandbox import Sandbox
-from tests.support import Bots
+from tests.postgres import Cluster
+from tests.support import ENGINES, Bots
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--engine", action="append", choices=ENGINES, help="Repeat it for both. Default: sqlite.")
+
+
+def pytest_generate_tests(metafunc):
+    """A test that needs a database runs on each `--engine`, unless it or its module names one."""
+    named = hasattr(metafunc.module, "engine") or any(
+        "engine" in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize")
+    )
+    if "engine" in metafunc.fixturenames and not named and (engines := metafunc.config.getoption("engine")):
+        metafunc.parametrize("engine", engines)
 
 
 @pytest.fixture(autouse=True)
 def own_environment(monkeypatch, tmp_path):
     """No test reads the developer's settings, or writes to their folders."""
     for name in list(os.environ):
-        if name.startswith(("SLACK_", "SAYSO_")) or name.lower().endswith("_proxy"):
+        if name.startswith(("SLACK_", "SAYSO_", "PG")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "home" / "config"))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "home" / "data"))
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    with Cluster() as cluster:
+        yield cluster
+
+
 @pytest.fixture
-def database(tmp_path):
+def engine():
+    return "sqlite"
+
+
+@pytest.fixture
+def new_database(request, tmp_path):
+    """Makes empty databases on a given engine."""
+    with ExitStack() as stack:
+        names = (f"sayso{number or ''}.db" for number in count())
+
+        def make(engine):
+            if engine == "sqlite":
+                return str(tmp_path / next(names))
+            return stack.enter_context(request.getfixturevalue("postgres").database())
+
+        yield make
+
+
+@pytest.fixture
+def database(new_database, engine):
     """A value for SAYSO_DATABASE."""
-    return str(tmp_path / "sayso.db")
+    return new_database(engine)
 
 
 @pytest.fixture

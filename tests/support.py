@@ -17,6 +17,8 @@ from sayso.bot.limits import Limits
 from sayso.settings import Settings
 
 QUICK = Limits(first_retry_s=0.02, lookup_s=1, drain_s=0.5)
+ENGINES = ["sqlite", "postgres"]
+both_engines = pytest.mark.parametrize("engine", ENGINES)
 both_transports = pytest.mark.parametrize("transport", ["socket", "http"])
 
 

@@ -1,10 +1,8 @@
 """What `doctor` looks at on this machine. A check raises a `SaysoError` that names the cure, and changes nothing."""
 
-import asyncio
 import os
 import shlex
-import sqlite3
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import aiohttp
@@ -16,8 +14,8 @@ from sayso.bot.api.tokens import Tokens
 from sayso.bot.server import listening
 from sayso.gate.errors import SetupError
 from sayso.settings import Settings, config_file
+from sayso.storage.engines import postgres_url, stored_format
 from sayso.storage.schema import scripts
-from sayso.storage.store import open_store
 
 _WAIT_S = 5
 
@@ -67,18 +65,20 @@ async def _running_server(settings: Settings) -> Readiness | None:
 
 
 async def database(settings: Settings) -> str:
-    if "://" not in settings.database:
-        return _file(Path(settings.database))
-    if await _running_server(settings):
-        return "in use by the running server"
-    try:
-        async with asyncio.timeout(3 * _WAIT_S), open_store(settings.database):
-            return "reachable, and its tables are up to date"
-    except TimeoutError:
-        raise SetupError("The database does not answer. Check SAYSO_DATABASE and the network.") from None
+    if postgres_url(settings.database):
+        name = "the PostgreSQL database"
+    else:
+        path = _writable(Path(settings.database))
+        if not path.exists():
+            return f"{path} will be made at the first start"
+        name = str(path)
+    version, newest = await stored_format(settings.database), len(scripts())
+    if version > newest:
+        raise SetupError(f"Format {version} of {name} is from a newer Sayso. Upgrade Sayso.")
+    return name + (" (it will be upgraded at the next start)" if version < newest else "")
 
 
-def _file(path: Path) -> str:
+def _writable(path: Path) -> Path:
     cure = "Set SAYSO_DATABASE to a file that this user may write."
     if path.name == ":memory:":
         raise SetupError(f"Decisions must survive a restart. {cure}")
@@ -86,27 +86,6 @@ def _file(path: Path) -> str:
     folder = next(each for each in path.parents if os.path.exists(each))
     if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
         raise SetupError(f"Cannot write in {folder}. {cure}")
-    if not path.exists():
-        return f"{path} will be made at the first start"
-    if not (path.is_file() and os.access(path, os.R_OK | os.W_OK)):
+    if path.exists() and not (path.is_file() and os.access(path, os.R_OK | os.W_OK)):
         raise SetupError(f"Cannot write {path}. {cure}")
-    version, newest = _format(path), len(scripts())
-    if version > newest:
-        raise SetupError(f"{path} has format {version}, from a newer Sayso. Upgrade Sayso.")
-    return str(path) + (" (it will be upgraded at the next start)" if version < newest else "")
-
-
-def _format(path: Path) -> int:
-    """Not through `open_store`, which would take the server's lock and migrate."""
-    cure = "Point SAYSO_DATABASE at a Sayso database, or restore it from a backup."
-    # Even a reader makes side files, unless it is told that nobody writes.
-    mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
-    try:
-        with closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, timeout=_WAIT_S)) as connection:
-            if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-                raise SetupError(f"{path} is damaged. {cure}")
-            if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
-                return 0
-            return int(connection.execute("SELECT COALESCE(MAX(version), 0) FROM migrations").fetchone()[0])
-    except sqlite3.Error as error:
-        raise SetupError(f"Cannot read {path} ({error}). {cure}") from None
+    return path

@@ -50,9 +50,16 @@ CREATE TABLE events (
 CREATE INDEX events_unsent ON events (seq) WHERE unsent = 1;
 CREATE INDEX events_at ON events (at, seq);
 CREATE INDEX events_request ON events (request, seq) WHERE request IS NOT NULL;
-CREATE INDEX events_person ON events (person, seq) WHERE person IS NOT NULL;
+CREATE INDEX events_person ON events (person, seq, tool, channel) WHERE person IS NOT NULL;
 CREATE INDEX events_tool ON events (tool, seq) WHERE tool IS NOT NULL;
+CREATE INDEX events_tool_channel ON events (tool, channel, seq) WHERE tool IS NOT NULL;
 CREATE INDEX events_channel ON events (channel, seq) WHERE channel IS NOT NULL;
+
+-- One row, by which a restored backup is told from the database that it was taken of.
+CREATE TABLE origin (
+    fingerprint TEXT NOT NULL
+);
+INSERT INTO origin (fingerprint) VALUES ('');
 
 CREATE TABLE rules (
     name    TEXT NOT NULL,

@@ -165,7 +165,8 @@ async def test_look_ups_use_an_index_and_never_sort_a_table(path):
             *(store.lately_closed("C", thread) for thread in ("1", None)),
             *(store.page(**{name: "pending"}) for name in ("status", "client", "requester", "code", "before")),
             *(store.log.page(**{name: "x"}) for name in ("person", "tool", "channel", "request")),
-            store.log.page(since=now()),
+            store.log.page(since=now(), until=now()),
+            store.with_ids(["a", "b"]),
             store.log.unsent(),
             store.threads.open_messages(),
             store.threads.seen(["a"]),
@@ -175,7 +176,7 @@ async def test_look_ups_use_an_index_and_never_sort_a_table(path):
             store.threads.recall("C", "1"),
         )
     assert len(plans) > 25
-    small = ("requests_unfinished", "events_unsent", "inbox_open", "CONSTANT ROW", "earliest")
+    small = ("requests_unfinished", "events_unsent", "inbox_open", "CONSTANT ROW", "earliest", "latest")
     scans = [(query, step) for query, steps in plans for step in steps if step.startswith("SCAN")]
     assert [scan for scan in scans if not scan[1].endswith(small)] == []
     assert [query for query, steps in plans if "USE TEMP B-TREE FOR ORDER BY" in steps] == []

@@ -1,0 +1,82 @@
+"""Connections to PostgreSQL, and what its failures mean. No message repeats the URL, which may hold a password."""
+
+import os
+from typing import TYPE_CHECKING, Any, TypeAlias
+from urllib.parse import urlsplit
+
+import asyncpg
+from asyncpg import exceptions
+
+from sayso.gate.errors import Conflict, SetupError, StoreError
+from sayso.storage.driver import UNSTORABLE, Disconnected, Unstorable
+
+if TYPE_CHECKING:
+    Connection: TypeAlias = asyncpg.Connection[asyncpg.Record]
+else:
+    Connection = asyncpg.Connection
+
+FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
+CONNECT_S = 5.0
+_OLDEST = 14  # for idle_session_timeout
+
+_BAD_URL = (
+    "Write the database's URL as postgresql://USER:PASSWORD@HOST:PORT/NAME?sslmode=verify-full,"
+    " and percent-encode any @ / ? # or % in the password."
+)
+_CURES: dict[type[Exception], str] = {
+    exceptions.InvalidAuthorizationSpecificationError: "Check the user and password in the URL, and pg_hba.conf.",
+    exceptions.InvalidCatalogNameError: "Make it with `createdb`, or correct its name in the URL.",
+    exceptions.InsufficientPrivilegeError: "Make Sayso's user the owner of the database.",
+    exceptions.InvalidSchemaNameError: "Make Sayso's user the owner of the database.",
+    exceptions.DuplicateTableError: "Give Sayso a database of its own.",
+    exceptions.DiskFullError: "Free some disk space.",
+    exceptions.TooManyConnectionsError: "Raise max_connections.",
+    exceptions.DataCorruptedError: "Restore it from a backup.",
+    exceptions.TargetServerAttributeNotMatched: "Name the primary server in the URL.",
+}
+_CUT = (
+    OSError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+    exceptions.PostgresConnectionError,
+    exceptions.OperatorInterventionError,
+    exceptions.IdleInTransactionSessionTimeoutError,
+)
+
+
+async def connect(url: str, **options: Any) -> Connection:
+    try:
+        parts = urlsplit(url)
+        if url.count("@") != min(parts.netloc.count("@"), 1) or "#" in url:  # part of a password would pass for a host
+            raise ValueError
+        # A replica grants advisory locks too, so it has to be turned down here.
+        connection: Connection = await asyncpg.connect(
+            url, **options | {"timeout": CONNECT_S, "target_session_attrs": "read-write"}
+        )
+    except (ValueError, IndexError, OverflowError):  # their text quotes the URL
+        raise SetupError(_BAD_URL) from None
+    except FAILURES as error:
+        raise Disconnected(f"Cannot connect to PostgreSQL: {_with_cure(error)}") from None
+    if connection.get_server_version().major < _OLDEST or connection.get_settings().server_encoding != "UTF8":
+        connection.terminate()
+        raise SetupError(f"Sayso needs PostgreSQL {_OLDEST} or later, and a database made with `createdb -E UTF8`.")
+    return connection
+
+
+def explain(error: Exception) -> StoreError:
+    if isinstance(error, exceptions.UniqueViolationError):
+        return Conflict("Another write came first.")
+    if isinstance(error, exceptions.DataError | exceptions.ProgramLimitExceededError):
+        return Unstorable(UNSTORABLE)
+    if isinstance(error, _CUT):
+        return Disconnected(f"The connection to PostgreSQL is lost: {_with_cure(error)}")
+    return StoreError(f"The database failed: {_with_cure(error)}")
+
+
+def _with_cure(error: Exception) -> str:
+    if isinstance(error, OSError):
+        cause = os.strerror(error.errno) if isinstance(error, ConnectionError) and error.errno else error.strerror
+        return f"{cause or 'no answer'}. Check that it is running, and the host and port in the URL."
+    cure = next((cure for kind, cure in _CURES.items() if isinstance(error, kind)), "")
+    first_line = str(error).partition("\n")[0]  # the details may quote a row
+    return f"{first_line.rstrip('.')}. {cure}".strip()

@@ -1,0 +1,147 @@
+"""The PostgreSQL driver: the lock's connection writes, and a few others read."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import lru_cache, partial
+from itertools import count
+from typing import Any, Self, TypeVar
+
+import asyncpg
+
+from sayso.gate.errors import Conflict, SetupError, StoreError
+from sayso.storage import tenure
+from sayso.storage.connecting import FAILURES, Connection, connect, explain
+from sayso.storage.driver import Disconnected, Row, Sql
+from sayso.storage.tenure import Session, Tenure
+
+T = TypeVar("T")
+
+_READERS = 3
+_READ_S = 30.0
+_ATTEMPTS = 3
+# A restore rewrites every row, so a row that never changes gets another transaction's number.
+_FINGERPRINT = """
+SELECT concat_ws(' ', (SELECT system_identifier FROM pg_control_system()), tableoid, xmin)
+FROM migrations WHERE version = 1
+"""
+
+
+class Postgres:
+    def __init__(self, hold: Tenure) -> None:
+        self.hold = hold
+        self._readers: list[Connection] = []
+        self._reading = asyncio.Semaphore(_READERS)
+
+    @classmethod
+    async def open(cls, url: str) -> Self:
+        """Own the database, or refuse."""
+        session = Session(url)
+        try:
+            await session.open()
+            for _ in range(_ATTEMPTS):  # the lock of a process that has just died takes a moment to go
+                if await session.lock():
+                    return await cls.lead(session, "")
+                await asyncio.sleep(tenure.POLL_S)
+            raise SetupError(
+                "Another Sayso process is using this PostgreSQL database. Stop it, ask through it with `Client`,"
+                " or use another database."
+            )
+        except BaseException:
+            session.cut()
+            raise
+
+    @classmethod
+    async def lead(cls, session: Session, address: str) -> Self:
+        """On a session that has just taken the lock. Standbys will forward to `address`."""
+        hold = Tenure(session)
+        await hold.begin(address)
+        return cls(hold)
+
+    async def fetch(self, query: str, parameters: Row = ()) -> Sequence[Row]:
+        rows = await self._again(partial(self._read, _numbered(query), _escaped(parameters)))
+        return [tuple(map(_unescape, row)) for row in rows]
+
+    async def _read(self, query: str, parameters: Row) -> list[asyncpg.Record]:
+        await self.hold.connected()
+        async with self._reading:
+            self._readers = [each for each in self._readers if not each.is_closed()]
+            connection = self._readers.pop() if self._readers else await connect(self.hold.session.url)
+            try:
+                async with asyncio.timeout(_READ_S):
+                    rows = await connection.fetch(query, *parameters)
+                await self.hold.connected()
+            except BaseException as error:
+                connection.terminate()
+                if isinstance(error, FAILURES):
+                    raise explain(error) from None
+                raise
+            self._readers.append(connection)
+            return rows
+
+    async def transact(self, batch: Mapping[Sql, list[Row]]) -> None:
+        async def run(connection: Connection) -> None:
+            for sql, rows in batch.items():
+                text, values = _numbered(sql.text), [*map(_escaped, rows)]
+                if not sql.guarded:
+                    await connection.executemany(text, values)
+                elif len(await connection.fetchmany(f"{text} RETURNING 1", values)) != len(rows):
+                    raise Conflict("Another write came first.")
+
+        await self._again(partial(self.hold.commit, run))
+
+    async def migrate(self, script: str) -> None:
+        # Byte order, as in SQLite: ids and key ranges depend on it.
+        script = re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', script)
+        await self.hold.connected()
+        async with self.hold.session.using(bounded=False) as connection:
+            if self.hold.trouble:
+                raise StoreError(str(self.hold.trouble))
+            await connection.execute(f"BEGIN;\n{script}\nCOMMIT;")
+
+    async def fingerprint(self) -> str:
+        return str(await self.fetch(_FINGERPRINT))
+
+    async def close(self) -> None:
+        while self._readers:
+            self._readers.pop().terminate()
+        await self.hold.end()
+
+    async def _again(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """A connection is often found dead only by using it."""
+        for _ in range(_ATTEMPTS - 1):
+            try:
+                return await attempt()
+            except Disconnected:
+                await asyncio.sleep(tenure.POLL_S / 4)
+        return await attempt()
+
+
+async def peek(url: str, query: str) -> Sequence[Row]:
+    """Read without owning the database. A table that is missing has no rows."""
+    connection = await connect(url, command_timeout=_READ_S)
+    try:
+        return [tuple(row) for row in await connection.fetch(query)]
+    except asyncpg.UndefinedTableError:
+        return []
+    except FAILURES as error:
+        raise explain(error) from None
+    finally:
+        connection.terminate()
+
+
+@lru_cache(maxsize=256)
+def _numbered(query: str) -> str:
+    numbers = count(1)
+    return re.sub(r"\?", lambda _: f"${next(numbers)}", query)
+
+
+# PostgreSQL's text cannot hold NUL. This code for it is reversible, and keeps the order.
+
+
+def _escaped(row: Row) -> Row:
+    return [each.replace("\1", "\1\2").replace("\0", "\1\1") if isinstance(each, str) else each for each in row]
+
+
+def _unescape(value: Any) -> Any:
+    return value.replace("\1\1", "\0").replace("\1\2", "\1") if isinstance(value, str) else value

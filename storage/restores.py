@@ -1,0 +1,46 @@
+"""Notices that the database is a restored backup, and closes what was open in it.
+
+Whatever was open then may have been decided, and run, since. So none of it may be approved or collected again.
+"""
+
+import asyncio
+import logging
+from typing import TYPE_CHECKING
+
+from sayso.gate.deadlines import now
+from sayso.gate.events import Event
+from sayso.gate.teardown import abandon
+from sayso.gate.transitions import Draft
+from sayso.storage import threads
+from sayso.storage.driver import Driver, Sql
+
+if TYPE_CHECKING:
+    from sayso.storage.store import SqlStore
+
+log = logging.getLogger("sayso")
+
+REASON = "Sayso was restored from a backup. This may have been decided and run since then: check before asking again."
+RESTORED, HALF_COPIED = "restored", "half-copied"  # no engine's fingerprint
+MARK_RESTORED = f"UPDATE origin SET fingerprint = '{RESTORED}'"
+_STAMP = Sql("UPDATE origin SET fingerprint = ?")
+
+
+async def stamped(driver: Driver) -> str:
+    """The engine's fingerprint at the last start. Empty before the first."""
+    [(fingerprint,)] = await driver.fetch("SELECT fingerprint FROM origin")
+    return str(fingerprint)
+
+
+async def stamp(driver: Driver, fingerprint: str) -> None:
+    await driver.transact({_STAMP: [(fingerprint,)]})
+
+
+async def close_what_was_open(store: "SqlStore") -> None:
+    drafts = [Draft(request, now()) for request in await store.unfinished() if request.run != "started"]
+    for draft in drafts:
+        abandon(draft, REASON, announce=True)
+    await asyncio.gather(*(store.save(draft, lambda committed: None) for draft in drafts))
+    messages = await store.threads.open_messages()  # acted on again, one could start its turn a second time
+    detail = f"Closed {len(drafts)} open requests and {len(messages)} unread messages."
+    await store.log.append([Event(at=now(), kind="restored", detail=detail)], map(threads.close, messages))
+    log.warning("This database is a restored backup. %s", detail)

@@ -1,0 +1,288 @@
+"""Who owns a PostgreSQL database: whoever holds its advisory lock.
+
+The connection that holds the lock is the only one that writes, so a process that has lost it can commit nothing.
+The `leader` row says whose term it is, where that server listens, and how many commits the term has made.
+"""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import NamedTuple
+
+import asyncpg
+
+from sayso.gate.errors import SetupError, StoreError
+from sayso.gate.tasks import Tasks
+from sayso.storage.connecting import FAILURES, Connection, connect, explain
+from sayso.storage.driver import Disconnected, Hold
+from sayso.storage.restores import MARK_RESTORED
+
+log = logging.getLogger("sayso")
+
+POLL_S = 0.2  # between tries for the lock
+HEARTBEAT_S = 1.0
+SILENCE_S = 10.0  # PostgreSQL ends a session that is silent for this long, which frees its lock
+LEASE_S = 1.0  # a leader trusts a round trip for this long, and a successor waits this long before it acts
+HEAD_START_S = 2.0  # after an outage, standbys let the last leader come back first
+BLIP_S = 5.0  # work waits this long into an outage, and then fails at once
+DOUBT_S = 300.0  # for learning whether a commit went through
+
+_LOCK = int.from_bytes(b"SAYS")
+_PREPARE = """
+SELECT set_config('application_name', 'sayso', false),
+    set_config('idle_session_timeout', $1, false), set_config('idle_in_transaction_session_timeout', $1, false),
+    CASE WHEN current_setting('synchronous_commit') IN ('off', 'local')
+        THEN set_config('synchronous_commit', 'on', false) END
+"""
+_HOLDER = f"""
+SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND (classid, objid, objsubid) = (0, {_LOCK}, 1)
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+"""
+# The timeouts miss a client that stops in the middle of sending or reading a statement.
+_EVICT = f"""
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid IN ({_HOLDER}) AND usename = current_user
+    AND wait_event_type = 'Client' AND state_change < clock_timestamp() - make_interval(secs => $1)
+"""
+_TABLE = "CREATE TABLE IF NOT EXISTS leader (term TEXT NOT NULL, address TEXT NOT NULL, commits BIGINT NOT NULL)"
+_REPLACED = "Another Sayso server has taken over the database."
+
+
+class Leader(NamedTuple):
+    term: str
+    address: str  # empty for a holder that serves nobody, such as `open_gate`
+
+
+class Session:
+    """A connection on which the lock may be taken, and which PostgreSQL ends if it falls silent."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self.on_cut: Callable[[], None] = lambda: None
+        self._connection: Connection | None = None
+        self._turn = asyncio.Lock()
+        self._evict_at = 0.0
+
+    @property
+    def is_open(self) -> bool:
+        return self._connection is not None and not self._connection.is_closed()
+
+    async def open(self) -> None:
+        self._connection = await connect(self.url)
+        self._connection.add_termination_listener(lambda _: self.on_cut())
+        try:
+            async with self.using() as connection:
+                await connection.execute(_PREPARE, str(int(SILENCE_S * 1000)))
+        except StoreError:
+            self.cut()
+            raise
+
+    def cut(self) -> None:
+        if self._connection:
+            self._connection.terminate()
+
+    @asynccontextmanager
+    async def using(self, *, bounded: bool = True) -> AsyncIterator[Connection]:
+        """One user at a time. A connection that is left in an unknown state is cut."""
+        async with self._turn:
+            if not (self._connection and self.is_open):
+                raise Disconnected("The connection to PostgreSQL is lost.")
+            connection = self._connection
+            try:
+                async with asyncio.timeout(SILENCE_S if bounded else None):
+                    yield connection
+            except BaseException as error:
+                failure = explain(error) if isinstance(error, FAILURES) else error
+                if isinstance(failure, Disconnected) or not isinstance(failure, StoreError):
+                    connection.terminate()
+                elif not connection.is_closed() and connection.is_in_transaction():
+                    await _roll_back(connection)
+                if failure is error:
+                    raise
+                raise (explain(OSError()) if _died(connection, failure) else failure) from None
+
+    async def lock(self) -> bool:
+        """One try. It also evicts a holder that has hung."""
+        now = asyncio.get_running_loop().time()
+        async with self.using() as connection:
+            if await connection.fetchval(f"SELECT pg_try_advisory_lock({_LOCK})"):
+                return True
+            if now >= self._evict_at:
+                self._evict_at = now + HEARTBEAT_S
+                await connection.execute(_EVICT, 1.5 * SILENCE_S)
+        return False
+
+    async def leader(self) -> Leader | None:
+        """Who began the latest term, unless it has resigned."""
+        async with self.using() as connection:
+            row = await _leader_row(connection)
+        return Leader(row["term"], row["address"]) if row else None
+
+
+def _died(connection: Connection, failure: BaseException) -> bool:
+    """Whatever the server said, a commit is in doubt if the connection ended with it."""
+    return connection.is_closed() and not isinstance(failure, Disconnected)
+
+
+async def _roll_back(connection: Connection) -> None:
+    try:
+        await connection.execute("ROLLBACK", timeout=SILENCE_S)
+    except FAILURES:
+        connection.terminate()
+
+
+async def _leader_row(connection: Connection) -> asyncpg.Record | None:
+    if await connection.fetchval("SELECT to_regclass('leader') IS NULL"):
+        return None
+    return await connection.fetchrow("SELECT term, address, commits FROM leader")
+
+
+class Tenure(Hold):
+    """One term as the owner. It survives a lost connection, if nobody else has led in the meantime."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.session = session
+        self._clock = asyncio.get_running_loop().time
+        self._term = secrets.token_hex(16)
+        self._commits = 0
+        self._in_doubt = False
+        self._trusted_until = self._down_since = 0.0
+        self._nudge, self._news = asyncio.Event(), asyncio.Event()
+        self._keeper = Tasks()
+
+    async def begin(self, address: str) -> None:
+        """The session has just taken the lock."""
+        async with self.session.using() as connection:
+            await connection.execute(f"BEGIN; {_TABLE}")
+            unresigned = await connection.fetch("DELETE FROM leader RETURNING term")
+            await connection.execute("INSERT INTO leader VALUES ($1, $2, 0)", self._term, address)
+            await connection.execute("COMMIT")
+        if unresigned:  # it may not know yet that its connection has gone
+            await asyncio.sleep(LEASE_S)
+        self.session.on_cut = self._cut
+        self._keeper.spawn(self._keep())
+
+    async def end(self) -> None:
+        leading = self.trouble is None
+        self._lose("The database is closed.", resigning=True)
+        try:
+            await self._keeper.close(grace_s=1 if leading else 0)
+            with suppress(StoreError):
+                async with self.session.using() as connection:
+                    await connection.execute("DELETE FROM leader WHERE term = $1", self._term)
+                    await connection.execute("SELECT pg_advisory_unlock_all()")  # so that it is free on return
+        finally:
+            self.session.cut()
+
+    async def confirm(self) -> None:
+        await self._until(lambda: self._clock() < self._trusted_until, self._clock() + DOUBT_S)
+
+    async def connected(self) -> None:
+        """Waits out a blip."""
+        if not self.session.is_open:
+            self._cut()
+        await self._until(lambda: True, self._down_since + BLIP_S)
+
+    async def commit(self, work: Callable[[Connection], Awaitable[None]]) -> None:
+        """Run `work` in a transaction. `Disconnected` means that it certainly did not commit."""
+        await self.connected()
+        number, started, sent = self._commits + 1, self._clock(), False
+        try:
+            async with self.session.using() as connection:
+                if self.trouble:  # a new connection came while this waited its turn, and may not have the lock
+                    raise Disconnected(str(self.trouble))
+                count = f"UPDATE leader SET commits = {number} WHERE term = '{self._term}' AND commits = {number - 1}"
+                if await connection.execute(f"BEGIN; {count}") != "UPDATE 1":
+                    raise Disconnected("The database has changed under this server.")
+                await work(connection)
+                sent = self._in_doubt = True
+                await connection.execute("COMMIT")
+                self._commits, self._in_doubt = number, False
+            self._trusted_until = started + LEASE_S
+        except Disconnected:
+            self._cut()
+            if not (sent and await self._went_through(number)):
+                raise
+        try:
+            await self.confirm()  # this process may have been frozen since
+        except Disconnected as error:  # stored, but not to be acted on: only recovery can square the two
+            raise self._lose(str(error)) from None
+
+    async def _went_through(self, number: int) -> bool:
+        try:
+            await self.confirm()
+        except Disconnected:
+            raise self._lose("PostgreSQL stayed away too long to say whether a write went through.") from None
+        return self._commits == number
+
+    async def _until(self, condition: Callable[[], bool], deadline: float) -> None:
+        while self.trouble or not condition():
+            if self.trouble and (self.lost.is_set() or self._clock() >= deadline):
+                raise type(self.trouble)(*self.trouble.args)
+            if not self.trouble:
+                self._nudge.set()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(HEARTBEAT_S):
+                    await self._news.wait()
+
+    async def _keep(self) -> None:
+        while not self.lost.is_set():
+            self._nudge.clear()
+            try:
+                await (self._resume() if self.trouble else self._beat())
+            except (StoreError, SetupError) as error:
+                self.session.cut()
+                self._cut(str(error))
+            self._announce()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(POLL_S if self.trouble else HEARTBEAT_S):
+                    await self._nudge.wait()
+
+    async def _beat(self) -> None:
+        async with self.session.using() as connection:
+            started = self._clock()
+            if await connection.fetchval("SELECT term FROM leader") != self._term:
+                raise Disconnected("The database has changed under this server.")
+        self._trusted_until = started + LEASE_S
+
+    async def _resume(self) -> None:
+        if not self.session.is_open:
+            await self.session.open()
+        locked = await self.session.lock()  # once it has, the old session has ended, and its last commit is settled
+        async with self.session.using() as connection:
+            row = await _leader_row(connection)
+            if not row or row["term"] != self._term:
+                self._lose(_REPLACED)
+            elif locked and not 0 <= row["commits"] - self._commits <= self._in_doubt:
+                await connection.execute(MARK_RESTORED)
+                self._lose("The database has lost writes that it had confirmed.")
+            elif locked and not self.lost.is_set():
+                self._commits, self._in_doubt, self.trouble = row["commits"], False, None
+                self._nudge.set()
+                log.info("PostgreSQL is back, and nobody else has led meanwhile")
+
+    def _cut(self, why: str | None = None) -> None:
+        if self.lost.is_set() or (self.session.is_open and not why):
+            return
+        if self.trouble is None:
+            self._down_since = self._clock()
+            self._nudge.set()
+            log.warning("The connection to PostgreSQL is lost; nothing is approved until it is back")
+        self._trusted_until = 0
+        self.trouble = Disconnected(why) if why else self.trouble or Disconnected("PostgreSQL has hung up.")
+
+    def _lose(self, why: str, *, resigning: bool = False) -> StoreError:
+        if not self.lost.is_set():
+            self.trouble = StoreError(why)
+            self.lost.set()
+            self._nudge.set()
+            self._announce()
+            if not resigning:
+                self.session.cut()
+        return StoreError(why)
+
+    def _announce(self) -> None:
+        self._news.set()
+        self._news = asyncio.Event()
