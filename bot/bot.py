@@ -5,8 +5,9 @@ import inspect
 import logging
 import signal
 import sys
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast, overload
 
 from slack_bolt import BoltResponse
@@ -15,23 +16,26 @@ from slack_bolt.async_app import AsyncApp
 from sayso.bot.api.tokens import Tokens
 from sayso.bot.limits import Limits
 from sayso.bot.logs import set_up_logging
-from sayso.bot.server import application, listening
+from sayso.bot.server import Door, advertised, application, open_door
 from sayso.bot.service import Service, open_service
 from sayso.bot.slack.web import Json, Web
 from sayso.bot.turns.queue import HAPPENINGS, Action, Listener, Registry
 from sayso.bot.turns.seat import Agent
 from sayso.gate.asking import Ask, Asker
-from sayso.gate.errors import Refused, SaysoError, SetupError
+from sayso.gate.errors import Refused, SaysoError, SetupError, Unavailable
 from sayso.gate.gate import Gate
 from sayso.gate.request import Decision
 from sayso.settings import Settings
-from sayso.storage.store import open_store
+from sayso.storage.engines import postgres_url
+from sayso.storage.store import SqlStore, open_store
 
 if TYPE_CHECKING:
     from pydantic_ai.agent import AbstractAgent
 
 log = logging.getLogger("sayso")
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_STANDING_BY = "This server is standing by for another. Ask with `Client`, which reaches whichever leads."
 
 
 class Bot(Asker):
@@ -49,10 +53,18 @@ class Bot(Asker):
         self._registry = Registry()
         self._host: AsyncApp | None = None
         self._service: Service | None = None
+        self._handle: str | None = None  # in Slack, while it runs
         self._stack = AsyncExitStack()
 
     @property
+    def leading(self) -> bool:
+        """False for a standby, which only forwards HTTP calls."""
+        return self._service is not None and not self._service.store.hold.lost.is_set()
+
+    @property
     def service(self) -> Service:
+        if self._service is None and self._handle:
+            raise Unavailable(_STANDING_BY)
         if self._service is None:
             raise SetupError("The bot is not running. Use it inside `async with bot:`.")
         return self._service
@@ -62,9 +74,14 @@ class Bot(Asker):
         return self.service.gate
 
     async def _ask(self, ask: Ask, *, reports: bool = False) -> Decision:
+        if self._handle and not self.leading:
+            return Decision.failure(_STANDING_BY)
         return await self.gate.park(ask, reports=reports)
 
     async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
+        if self._handle and not self.leading:  # the action has run; failing its caller would invite a second run
+            log.error("The result of request %s was not stored: another server has taken over.", id)
+            return
         await self.gate.report(id, ok, detail)
 
     @overload
@@ -112,24 +129,51 @@ class Bot(Asker):
 
     async def __aenter__(self) -> Self:
         settings = self.settings or Settings.load()
-        host, attached = self._host, self._host is not None
+        host = self._host
         self._check(settings)
         token = (host and host.client.token) or settings.slack_bot_token
         async with AsyncExitStack() as stack:
             web = await stack.enter_async_context(
                 Web.open(token, host.client.base_url if host else settings.slack_api_url, self.limits)
             )
-            store = await stack.enter_async_context(open_store(settings.database))
             agent = await self._start_agent(stack)
-            stack.callback(setattr, self, "_service", None)
-            self._service = await stack.enter_async_context(
-                open_service(settings, store, web, agent, self._registry, attached=attached)
-            )
-            if not attached:
-                app = application(self._service, settings, slack_events=bool(settings.slack_signing_secret))
-                self.url = await stack.enter_async_context(listening(app, *settings.address))
+            if url := postgres_url(settings.database):
+                from sayso.bot.leadership import Leadership
+
+                door = await self._open_door(stack, settings)
+                address = await advertised("", door.url) if door else ""
+                lead = partial(self._leading, settings, web, agent, door)
+                await stack.enter_async_context(Leadership(url, web, lead, door, address).running())
+            else:
+                store = await stack.enter_async_context(open_store(settings.database))
+                door = await self._open_door(stack, settings)
+                await stack.enter_async_context(self._leading(settings, web, agent, door, store))
+                if door:
+                    stack.push_async_callback(door.close)  # first hear no more
+            self._handle = web.handle
+            stack.callback(setattr, self, "_handle", None)
             self._stack = stack.pop_all()
         return self
+
+    async def _open_door(self, stack: AsyncExitStack, settings: Settings) -> Door | None:
+        if self._host is not None:
+            return None
+        door = await stack.enter_async_context(open_door(*settings.address))
+        self.url = door.url
+        return door
+
+    @asynccontextmanager
+    async def _leading(
+        self, settings: Settings, web: Web, agent: Agent | None, door: Door | None, store: SqlStore
+    ) -> AsyncIterator[None]:
+        try:
+            async with open_service(settings, store, web, agent, self._registry, attached=not door) as service:
+                self._service = service
+                if door:
+                    await door.serve(application(service, settings, slack_events=bool(settings.slack_signing_secret)))
+                yield
+        finally:
+            self._service = None
 
     async def __aexit__(self, *exception: object) -> None:
         await self._stack.aclose()
@@ -161,7 +205,7 @@ class Bot(Asker):
             for number in (signal.SIGINT, signal.SIGTERM):
                 with suppress(NotImplementedError):  # Windows, where Ctrl-C cancels the task instead
                     asyncio.get_running_loop().add_signal_handler(number, stop.set)
-            log.info("Sayso is ready as @%s, and listens on %s", self.service.web.handle, self.url)
+            log.info("Sayso is ready as @%s, and listens on %s", self._handle, self.url)
             await stop.wait()
             log.info("Sayso is shutting down")
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class Limits:
     # Slack
     call_s: float = 10  # one Web API call
@@ -17,6 +17,10 @@ class Limits:
     last_look_s: float = 120  # holding back an expiry to read its thread, rate limits included
     answer_s: float = 900  # holding an answer while Slack cannot say who gave it
     open_messages: int = 50_000
+
+    # A standby
+    reach_leader_s: float = 2
+    retry_lead_s: float = 5  # after a take-over has failed
 
     # Turns
     working_turns: int = 64  # parked and paused turns do not count

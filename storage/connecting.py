@@ -1,11 +1,12 @@
 """Connections to PostgreSQL, and what its failures mean. No message repeats the URL, which may hold a password."""
 
 import os
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 from urllib.parse import urlsplit
 
 import asyncpg
 from asyncpg import exceptions
+from asyncpg.connect_utils import SessionAttribute
 
 from sayso.gate.errors import Conflict, SetupError, StoreError
 from sayso.storage.driver import UNSTORABLE, Disconnected, Unstorable
@@ -44,15 +45,13 @@ _CUT = (
 )
 
 
-async def connect(url: str, **options: Any) -> Connection:
+async def connect(url: str) -> Connection:
     try:
         parts = urlsplit(url)
         if url.count("@") != min(parts.netloc.count("@"), 1) or "#" in url:  # part of a password would pass for a host
             raise ValueError
         # A replica grants advisory locks too, so it has to be turned down here.
-        connection: Connection = await asyncpg.connect(
-            url, **options | {"timeout": CONNECT_S, "target_session_attrs": "read-write"}
-        )
+        connection = await asyncpg.connect(url, timeout=CONNECT_S, target_session_attrs=SessionAttribute.read_write)
     except (ValueError, IndexError, OverflowError):  # their text quotes the URL
         raise SetupError(_BAD_URL) from None
     except FAILURES as error:

@@ -119,9 +119,9 @@ class Postgres:
 
 async def peek(url: str, query: str) -> Sequence[Row]:
     """Read without owning the database. A table that is missing has no rows."""
-    connection = await connect(url, command_timeout=_READ_S)
+    connection = await connect(url)
     try:
-        return [tuple(row) for row in await connection.fetch(query)]
+        return [tuple(row) for row in await connection.fetch(query, timeout=_READ_S)]
     except asyncpg.UndefinedTableError:
         return []
     except FAILURES as error:

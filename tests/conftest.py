@@ -98,3 +98,9 @@ async def bots(slack, database, transport):
 async def bot(bots):
     """A running bot with no agent."""
     return await bots.start()
+
+
+@pytest.fixture
+async def stack():
+    async with AsyncExitStack() as stack:
+        yield stack

@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import timedelta
+from random import Random
 
 import pytest
 
@@ -11,6 +12,7 @@ from sayso.gate.events import Event
 from sayso.gate.incoming import Incoming, Mark
 from sayso.gate.policy import Rule
 from sayso.storage import pruning, threads
+from sayso.storage.driver import Unstorable
 from sayso.storage.store import open_store
 from tests.gate.support import kinds, submit
 
@@ -120,3 +122,28 @@ async def test_no_audit_number_is_given_twice_after_retention(database):
     async with open_store(database) as store:
         await store.log.append([later := Event(at=now(), kind="rule")])
         assert later.seq > audited.seq
+
+
+async def test_any_text_is_stored_as_it_is_and_ordered_by_its_bytes(store):
+    keys = ["a\0b", "a\1\1b", "a\1\2", "a\0\2", "a", "B", "a-1", "a:1", "é", "?", "$1"]
+    await store.writer.write([threads.receive(message(key)) for key in keys])
+    assert await store.threads.seen([*keys, "ab"]) == set(keys)
+    assert [key for (key,) in await store.driver.fetch("SELECT key FROM inbox ORDER BY key")] == sorted(keys)
+
+
+async def test_a_value_that_cannot_be_stored_fails_only_its_own_write(store):
+    steps = [threads.begin_turn("C", thread, "U1") for thread in ("1", "\ud800", "3")]
+    results = await asyncio.gather(*(store.writer.write([step]) for step in steps), return_exceptions=True)
+    assert [type(each) for each in results] == [type(None), Unstorable, type(None)]
+    assert (len(await store.threads.running_turns()), store.writer.failure) == (2, None)
+    with pytest.raises(Unstorable):
+        await store.log.page(after=2**70)
+
+
+async def test_the_longest_names_fit_every_index(gate):
+    def name():
+        return "".join(chr(random.randrange(0x20000, 0x2A000)) for _ in range(200))
+
+    random = Random(1)
+    request = await submit(gate, name(), channel=name(), thread=name(), meeting=name(), requester=name(), key=name())
+    assert await gate._store.with_ids([request.id, "other"]) == [request]

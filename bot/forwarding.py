@@ -1,0 +1,111 @@
+"""What a standby serves: its own health, and everything else from the leader, byte for byte."""
+
+import asyncio
+from collections.abc import Mapping
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from sayso.bot.api import limits as api_limits
+from sayso.bot.api.endpoints import reply
+from sayso.bot.api.health import Health, Readiness
+from sayso.bot.api.problems import as_problems
+from sayso.bot.limits import Limits
+from sayso.gate.errors import Unavailable
+
+FORWARDED = "Sayso-Forwarded"
+NO_LEADER = "No Sayso server is leading just now. One takes over within seconds; call again."
+_HOP_BY_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "expect"}
+_NOT_ADDED = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
+
+
+class Forwarder:
+    def __init__(self, limits: Limits) -> None:
+        self.trouble: str | None = None  # with the database, or with taking over
+        self._limits = limits
+        self._leader = ""
+        self._session: aiohttp.ClientSession | None = None
+
+    def application(self) -> web.Application:
+        app = web.Application(middlewares=[as_problems], client_max_size=api_limits.BODY_BYTES)
+        app.router.add_get("/healthz", self._healthz)
+        app.router.add_get("/readyz", self._readyz)
+        app.router.add_route("*", "/{path:.*}", self._forward)
+        return app
+
+    async def follow(self, leader: str) -> None:
+        """Forward to this address, or to nobody. Calls to the last leader end, since a frozen one never answers."""
+        last, self._leader, self._session = self._session, leader, None
+        if leader:
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0),  # long polls; the leader has the quotas
+                timeout=aiohttp.ClientTimeout(connect=self._limits.reach_leader_s),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                skip_auto_headers=_NOT_ADDED,
+                auto_decompress=False,
+            )
+        if last:
+            await last.close()
+
+    async def _healthz(self, request: web.Request) -> web.Response:
+        _refuse_a_second_hop(request)
+        return reply(Health(ok=True))
+
+    async def _readyz(self, request: web.Request) -> web.Response:
+        problem = self.trouble or await self._probe()
+        return reply(Readiness(False, [problem]), 503) if problem else reply(Readiness(True, []))
+
+    async def _probe(self) -> str | None:
+        try:
+            async with asyncio.timeout(self._limits.reach_leader_s), await self._send("GET", "/healthz", []) as answer:
+                return None if answer.status == 200 else self._unreachable()
+        except TimeoutError:
+            return self._unreachable()
+        except Unavailable as error:
+            return str(error)
+
+    async def _forward(self, request: web.Request) -> web.StreamResponse:
+        _refuse_a_second_hop(request)
+        try:
+            async with asyncio.timeout(api_limits.BODY_S):
+                body = await request.read()
+        except (TimeoutError, web.RequestPayloadError, ConnectionError):
+            raise web.HTTPRequestTimeout(text="The body did not arrive whole.") from None
+        path = request.rel_url.raw_path_qs
+        async with await self._send(request.method, path, _end_to_end(request.headers), body) as answer:
+            response = web.StreamResponse(status=answer.status, headers=_end_to_end(answer.headers))
+            try:
+                await response.prepare(request)
+                async for chunk in answer.content.iter_any():
+                    async with asyncio.timeout(api_limits.SLOW_READER_S):
+                        await response.write(chunk)
+            except (aiohttp.ClientError, OSError, RuntimeError):
+                if request.transport:
+                    request.transport.abort()  # a reply that was cut short must not look whole
+            return response
+
+    async def _send(
+        self, method: str, path: str, headers: list[tuple[str, str]], body: bytes = b""
+    ) -> aiohttp.ClientResponse:
+        if not self._session:
+            raise Unavailable(NO_LEADER)
+        url, headers = URL(self._leader + path, encoded=True), [*headers, (FORWARDED, "1")]
+        try:
+            return await self._session.request(method, url, headers=headers, data=body or None, allow_redirects=False)
+        except (aiohttp.ClientError, OSError, RuntimeError):  # the last is for a session that `follow` has closed
+            raise Unavailable(self._unreachable()) from None
+
+    def _unreachable(self) -> str:
+        if not self._leader:
+            return NO_LEADER
+        return f"The leader at {self._leader} does not answer. If this lasts, check its SAYSO_ADVERTISE."
+
+
+def _refuse_a_second_hop(request: web.Request) -> None:
+    if FORWARDED in request.headers:
+        raise Unavailable(f"{NO_LEADER} If this lasts, check the leader's SAYSO_ADVERTISE: it names a standby.")
+
+
+def _end_to_end(headers: Mapping[str, str]) -> list[tuple[str, str]]:
+    return [(name, value) for name, value in headers.items() if name.lower() not in _HOP_BY_HOP]
