@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test soak lint tree
+.PHONY: demo test soak lint tree bench
 
 demo: .venv/.installed
 	$(BIN)/sayso demo
@@ -22,6 +22,15 @@ lint: .venv/.installed-dev tree
 	$(BIN)/ruff format --check .
 	cd build/tree && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p sayso
 	cd build/tree && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+
+# In a venv of its own, so that the peers stay out of .venv.
+bench: build/bench-venv/.installed
+	build/bench-venv/bin/python -m bench $(ARGS)
+
+build/bench-venv/.installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -e '.[bench]'
+	@touch $@
 
 # The package as it installs, made of links. Without it mypy checks sayso/ alone and reports success.
 tree:

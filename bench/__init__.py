@@ -1,0 +1,1 @@
+"""Measures Sayso beside its peers. Run `make bench`, or `make bench ARGS=--help`."""

@@ -1,0 +1,1 @@
+"""Each row takes a `Rig`, and yields its figures."""

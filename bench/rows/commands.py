@@ -1,0 +1,81 @@
+"""Each command as a shell runs it."""
+
+import asyncio
+import json
+import shlex
+import sys
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from subprocess import PIPE, STDOUT
+from time import perf_counter
+
+from bench.cycles import require
+from bench.figures import Figure, median_ms
+from bench.rig import PATIENCE_S, SAYSO, Rig, Server
+from sayso.cli.hook_hosts import HOSTS
+from sayso.cli.hook_install import hook_entry
+
+_SAYSO = shlex.join(SAYSO)
+_TOOL_CALL = {"hook_event_name": "PreToolUse", "cwd": "/srv/shop", "tool_name": "Bash", "tool_input": {"command": "ls"}}
+_ASKING = {
+    "the installed hook": hook_entry(HOSTS["claude"], "PreToolUse", 900, [])["command"],
+    "sayso ask": f"{_SAYSO} ask Deploy?",
+    "sayso run": f"{_SAYSO} run -- true",
+}
+_OTHERS = (
+    "--help",
+    "list",
+    "show {id}",
+    "audit --request {id}",
+    "admin rules",
+    "doctor",
+    "init --admin UALICE",
+    "hook install claude --print",
+)
+
+
+async def _run(server: Server, command: str, given: str = "") -> float:
+    """Gives when it ended."""
+    process = await asyncio.create_subprocess_shell(
+        command, env=server.env, cwd=server.env["HOME"], stdin=PIPE, stdout=PIPE, stderr=STDOUT
+    )
+    output, _ = await asyncio.wait_for(process.communicate(given.encode()), PATIENCE_S)
+    require(process.returncode == 0, f"`{command}` to succeed; it said {output.decode()!r}")
+    return perf_counter()
+
+
+async def commands(rig: Rig) -> AsyncIterator[Figure]:
+    """Commands take turns with a Python that only imports aiohttp. Those that ask get a typed yes."""
+    times: dict[str, list[float]] = defaultdict(list)
+    python = "Python with aiohttp"
+    async with rig.serving() as server:
+        for number in range(rig.sizes.rounds):
+            for name, command in _ASKING.items():
+                arriving, began = server.next_card(), perf_counter()
+                async with asyncio.TaskGroup() as tasks:
+                    running = tasks.create_task(
+                        _run(server, command, json.dumps(_TOOL_CALL | {"session_id": f"{number}"}))
+                    )
+                    card = await arriving
+                    times[f"{name}: start to card"].append(perf_counter() - began)
+                    await server.rest()
+                    typed = await server.say_yes(card)
+                times[f"{name}: typed yes to exit"].append(running.result() - typed)
+            [newest] = (await server.call("GET", "/v1/requests?limit=1"))["requests"]
+            others = {f"sayso {words.format(id='ID')}": f"{_SAYSO} {words.format(**newest)}" for words in _OTHERS}
+            for name, command in {python: shlex.join([sys.executable, "-c", "import aiohttp"]), **others}.items():
+                began = perf_counter()
+                times[name].append(await _run(server, command) - began)
+    times["sayso serve: start to ready (once)"].append(server.ready_s)
+    yield (reference := Figure(python, median_ms(times.pop(python)), "ms"))
+    for name, each in times.items():
+        yield Figure(name, median_ms(each), "ms", reference=None if name.endswith("exit") else reference)
+
+
+async def demo(rig: Rig) -> AsyncIterator[Figure]:
+    """`sayso demo --tour`, once. It includes the wait for an expiry."""
+    began = perf_counter()
+    process = await asyncio.create_subprocess_exec(*SAYSO, "demo", "--tour", env=rig.env(), stdout=PIPE)
+    await asyncio.wait_for(process.communicate(), PATIENCE_S)
+    require(process.returncode == 0, "the tour to succeed")
+    yield Figure("sayso demo --tour", perf_counter() - began, "s")
