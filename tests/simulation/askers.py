@@ -6,11 +6,12 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from sayso.bot.turns.turn import Resumable
 from sayso.gate.asking import make_ask
 from sayso.gate.errors import Unavailable
 from sayso.gate.request import Denied
 from tests.simulation.clock import Loop
-from tests.simulation.record import ADMIN, GROUP, GUEST, IN_GROUP, MEMBERS, Ask
+from tests.simulation.record import ADMIN, GROUP, GUEST, IN_GROUP, MEMBERS, NEVER, Ask
 
 # What a caller passes as `approvers`, and who may then approve.
 APPROVERS = (
@@ -23,15 +24,18 @@ APPROVERS = (
 LEASE_S = 30
 
 
-class Askers:
+class Askers(Resumable):
+    """Also the agent."""
+
     def __init__(self, world):
         self.outside = Loop(world.clock, world.crashed)
         self._world, self._record, self._random = world, world.record, world.random
         self._leaving = {}  # for each ask that waits, how to make its asker leave
+        self._kept = {}  # by thread: what the agent has stored, to go on with after a restart
 
     def die(self):
         for ask in self._record.asks:
-            if ask.owner != "lease" and ask.waiting:
+            if ask.owner not in ("lease", "kept") and ask.waiting:
                 ask.gone = min(ask.gone, self._record.now)
 
     def leave(self, ask):
@@ -82,15 +86,27 @@ class Askers:
     async def deploy(self, **args):
         await self._run(None, args)
 
-    async def agent(self, turn):
+    async def can_resume(self, turn):
+        ask, _ = self._kept.get((turn.channel, turn.thread), (None, None))
+        return ask is not None and ask.gone == NEVER
+
+    async def __call__(self, turn):
         def hear(typed_at):
             self._witness("heard", turn.channel, turn.thread, typed_at)
 
+        if turn.resumed:
+            self._record.step("turn resumed")
+            return await self._wait(turn, *self._kept[turn.channel, turn.thread])
         hear(since := turn.since.timestamp())
         for _ in range(self._random.choice((1, 1, 2)) if turn.text.startswith("deploy") else 0):
-            plan = self._random.choice(("ask", "ask", "ask two", "queue", "queue", "say"))
+            plan = self._random.choice(("ask", "ask two", "keep", "queue", "queue", "say"))
             if plan == "say":
                 await turn.say("Looking into it.")
+            elif plan == "keep":
+                ask, options = self._kept[turn.channel, turn.thread] = self._new("kept", turn.user, since)
+                options["key"] = f"job-{ask.number}"
+                async with asyncio.TaskGroup() as group:
+                    group.create_task(self._wait(turn, ask, options))
             elif plan == "queue":
                 await self._queue(turn, *self._new("queue", turn.user, since))
             else:

@@ -291,6 +291,10 @@ class Checker:
         ask, record = case.ask, self._record
         if ask.gone <= record.now or self._stopped(case):
             return True
+        if ask.owner == "kept":  # it outlasts the server, unless that stops as it is stored or collected
+            return any(
+                abs(at - case.stored) < 5 or (at > case.closed - 5 and case.row.get("run")) for at in record.stops
+            )
         times = sorted(at for at in (case.stored, *ask.renewals, *record.starts, record.now) if at >= case.stored)
         # Limit: a jump ahead between two polls counts against the lease.
         silences = [(since, until) for since, until in pairwise(times) if until not in record.starts]
@@ -316,8 +320,12 @@ class Checker:
         for case in self._cases.values():
             self._ended_right(case)
         self._nothing_vanished()
-        for table, rows in ("turns", "turns"), ("inbox", "inbox WHERE body NOTNULL"), ("posts", "events WHERE unsent"):
-            [(leftovers[table],)] = self._database.execute(f"SELECT COUNT(*) FROM {rows}")
+        for name, rows in ("turns", "turns"), ("posts", "events WHERE unsent"):
+            [(leftovers[name],)] = self._database.execute(f"SELECT COUNT(*) FROM {rows}")
+        for key, at in self._database.execute("SELECT key, at / 1e6 FROM inbox WHERE body NOTNULL"):
+            # Limit: if the database fails just as a turn takes a message, the next start hands it over again.
+            heard = self._heard.get(round(at, 6), (NEVER,))[-1]
+            leftovers[key] = not self._limit("a message will be heard twice", self._record.troubled(heard, heard + 5))
         left = {name: count for name, count in leftovers.items() if count}
         require(not left, 4, "the server", f"is left with {left}")
 
@@ -350,6 +358,8 @@ class Checker:
                 if (act.user, round(act.at, 6)) in self._votes or round(act.at, 6) in self._heard:
                     self._record.counts["message: decided, steered or started a turn"] += 1
                     continue
+                if self._turn_was_stopped(act):
+                    continue
                 # Limit: an event that never arrives is found only by the look at a request that waits there.
                 if self._limit("event lost with nothing waiting", act.acked == NEVER and not self._was_read(act)):
                     continue
@@ -369,6 +379,13 @@ class Checker:
                 return True
         here = message.channel, message.thread
         return any((channel, thread) == here and at < act.at for channel, thread, at in self._heard.values())
+
+    def _turn_was_stopped(self, act):
+        """Whether it started a turn, which someone may have stopped before the agent was called."""
+        query = "SELECT 1 FROM marks WHERE kind = 'turn' AND at = ?"
+        started = self._database.execute(query, (int(act.message.ts.replace(".", "")),)).fetchone()
+        stops = (each for each in self._record.acts[act.message.channel] if each.meaning == "stop")
+        return started and any(each.at > act.at and _within_earshot(each.message, act.message) for each in stops)
 
     def _was_read(self, act):
         return any(

@@ -61,7 +61,7 @@ class Act:
 @dataclass(eq=False)
 class Ask:
     number: int
-    owner: str  # turn, wait, queue or lease
+    owner: str  # turn, kept (a turn's that outlasts a restart), wait, queue or lease
     args: dict
     requester: str | None
     approvers: set  # the people who may approve

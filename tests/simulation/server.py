@@ -98,7 +98,7 @@ class Server:
         registry = Registry({"deploy": Action(askers.deploy)})
         async with (
             open_store(Driver(self._world, loop)) as store,
-            open_service(SETTINGS, store, web, askers.agent, registry, attached=False) as self.service,
+            open_service(SETTINGS, store, web, askers, registry, attached=False) as self.service,
         ):
             if self._connected:
                 self._connect()

@@ -28,9 +28,10 @@ def test_the_six_promises_hold_under_every_kind_of_fault():
         *(f"fault: {each}" for each in FAULTS),
         *(f"Slack fault: {each}" for each in FAILURES),
         *(f"event {each}" for each in ("dropped", "delayed", "doubled")),
-        *(f"asked: {each}" for each in ("turn", "queue", "lease", "wait")),
+        *(f"asked: {each}" for each in ("turn", "kept", "queue", "lease", "wait")),
         *(f"closed: denied ({each})" for each in ("person", "expired", "cancelled", "undeliverable")),
         *(f"approval: {each}" for each in ("succeeded", "interrupted", "unused")),
+        "turn resumed",
         *("database write failed", "person: message changed", "person: message deleted", "message: got a reason"),
     ]
     assert [each for each in exercised if not counts[each]] == []
