@@ -9,7 +9,7 @@ features:
     display_name: sayso
     always_online: true
   app_home:
-    home_tab_enabled: false
+    home_tab_enabled: true
     messages_tab_enabled: true
     messages_tab_read_only_enabled: false
   slash_commands:
@@ -44,6 +44,7 @@ settings:
     is_enabled: true
   event_subscriptions:
     bot_events:
+    - app_home_opened
     - app_mention
     - channel_archive
     - channel_deleted

@@ -1,12 +1,14 @@
 """Carries out `/sayso` commands, wherever they were typed."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from xml.sax.saxutils import escape
 
 from msgspec.structs import replace
 
 from sayso.bot.slack.markup import mention
 from sayso.bot.slack.places import Places
-from sayso.gate.commands import EXAMPLES, parse
+from sayso.gate.commands import EXAMPLES, Command, parse
 from sayso.gate.durations import describe_duration
 from sayso.gate.errors import Refused, SaysoError
 from sayso.gate.gate import Gate
@@ -14,6 +16,7 @@ from sayso.gate.people import ADMINS
 from sayso.gate.policy import DEFAULTS, Rule, applying
 
 MAX_RULES = 1000
+_MOST_IN_SLACK = 25
 HELP = "\n".join(
     [
         "Answer a card in its thread with `yes`, or `no` and a reason.",
@@ -26,6 +29,45 @@ HELP = "\n".join(
 )
 
 
+@dataclass(frozen=True, slots=True)
+class Wording:
+    """Rules in Slack's markup, or in plain text with whatever `names` are known."""
+
+    markup: bool = False
+    names: Mapping[str, str] = field(default_factory=dict)
+
+    def value(self, rule: Rule) -> str:
+        people = ", ".join(map(self._person, rule.people))
+        match rule.name:
+            case "approvers":
+                return people
+            case "quorum":
+                return str(rule.count)
+            case "self-approval" | "auto-approve":
+                return "on" if rule.on else "off"
+            case _ if rule.seconds is None:
+                return "never" if rule.name.endswith("timeout") else "off"
+            case "escalate":
+                return f"after {describe_duration(rule.seconds)} to {people}"
+            case _:
+                return describe_duration(rule.seconds)
+
+    def scope(self, rule: Rule) -> str:
+        tool = rule.tool and f"for `tool:{escape(rule.tool) if self.markup else rule.tool}`"
+        channel = rule.channel and (
+            f"in <#{rule.channel}>" if self.markup else f"in #{self.names.get(rule.channel, rule.channel)}"
+        )
+        return " ".join(filter(None, (tool, channel))) or "for the workspace"
+
+    def _person(self, id: str) -> str:
+        if self.markup or id == ADMINS:
+            return mention(id)
+        return f"@{self.names[id]}" if id in self.names else id
+
+
+IDS, MARKUP = Wording(), Wording(markup=True)
+
+
 class Admin:
     def __init__(self, gate: Gate, places: Places) -> None:
         self._gate, self._places = gate, places
@@ -33,91 +75,78 @@ class Admin:
     async def in_slack(self, text: str, user: str, channel: str | None) -> str:
         """The reply, in mrkdwn, whatever happens."""
         try:
-            person = await self._gate.directory.person(user)
-            if person.barred:
-                raise Refused(f"I can't act on that: {person.barred}.")
-            if parse(text).verb in ("set", "unset") and not person.admin:
-                raise Refused("Only an admin can change the rules. `/sayso rules` shows them.")
-            return await self.run(text, by=user, via="slack", here=channel, markup=True)
+            await self.admit(user, changing=parse(text).verb in ("set", "unset"))
+            return await self.carry_out(await self.check(text), MARKUP, by=user, via="slack", here=channel)
         except SaysoError as error:
             return f"{escape(str(error))} Nothing was changed."
 
-    async def run(
-        self, text: str, *, via: str, by: str | None = None, here: str | None = None, markup: bool = False
+    async def admit(self, user: str, *, changing: bool) -> None:
+        person = await self._gate.directory.person(user)
+        if person.barred:
+            raise Refused(f"I can't act on that: {person.barred}.")
+        if changing and not person.admin:
+            raise Refused("Only an admin can change the rules. `/sayso rules` shows them.")
+
+    async def check(self, text: str) -> Command:
+        """The command with its names looked up. Changes nothing. Raises `Refused` or `Unavailable`."""
+        command, rules = parse(text), self._gate.rules
+        rule = await self._looked_up(command.rule, removing=command.verb == "unset")
+        if command.verb == "unset" and rule not in rules:
+            raise Refused(f"No `{rule.name}` rule is set for exactly that. `rules` lists those that are.")
+        if command.verb == "set" and rule not in rules and len(rules) >= MAX_RULES:
+            raise Refused(f"There are already {MAX_RULES:,} rules, which is the limit.")
+        return Command(command.verb, rule)
+
+    async def carry_out(
+        self, command: Command, wording: Wording, *, via: str, by: str | None = None, here: str | None = None
     ) -> str:
-        """For a caller who is known to be an admin. Raises `Refused` or `Unavailable`."""
-        command = parse(text)
+        """A checked command, from a caller who is known to be allowed it."""
+        rule, removing = command.rule, command.verb == "unset"
         if command.verb == "help":
             return HELP
-        rule = await self._looked_up(command.rule)
         if command.verb == "rules":
-            return self.overview(rule.channel or here, rule.tool, markup=markup)
-        rules, removing = self._gate.rules, command.verb == "unset"
-        if removing and rule not in rules:
-            raise Refused(f"No `{rule.name}` rule is set for exactly that. `rules` lists those that are.")
-        if rule not in rules and len(rules) >= MAX_RULES:
-            raise Refused(f"There are already {MAX_RULES:,} rules, which is the limit.")
-        value = "" if removing else f" {describe(rule, markup=False)}"
-        await rules.change(
-            rule,
-            by=by,
-            via=via,
-            words=f"{command.verb} {rule.name}{value} {_scope(rule, markup=False)}",
-            remove=removing,
-        )
-        now_is = "is unset" if removing else f"is now {describe(rule, markup=markup)}"
-        return f"`{rule.name}` {now_is} {_scope(rule, markup=markup)}. This applies to new requests."
+            return self.overview(rule.channel or here, rule.tool, wording)
+        words = f"{command.verb} {rule.name}{'' if removing else ' ' + IDS.value(rule)} {IDS.scope(rule)}"
+        await self._gate.rules.change(rule, by=by, via=via, words=words, remove=removing)
+        now_is = "is unset" if removing else f"is now {wording.value(rule)}"
+        reply = f"`{rule.name}` {now_is} {wording.scope(rule)}."
+        if rule.name == "retention":
+            return reply if removing or not rule.seconds else f"{reply} Older history is deleted within the hour."
+        return f"{reply} This applies to new requests.{'' if removing else self._overruled(rule, wording)}"
 
-    def overview(self, channel: str | None, tool: str | None = None, *, markup: bool) -> str:
+    def overview(self, channel: str | None, tool: str | None, wording: Wording) -> str:
         """What applies in a channel and from which rule, then the rules that are narrower than that."""
         in_force = applying(self._gate.rules, channel, tool)
-        lines = [f"Rules {_scope(Rule('timeout', channel, tool), markup=markup)}:"]
+        lines = [f"Rules {wording.scope(Rule('timeout', channel, tool))}:"]
         for name, rule in (DEFAULTS | in_force).items():
-            source = f"set {_scope(rule, markup=markup)}" if name in in_force else "default"
-            lines.append(f"• `{name}`: {describe(rule, markup=markup)} ({source})")
-        others = sorted(
-            (
-                rule
-                for rule in self._gate.rules
-                if not rule.matches(channel, tool) and channel in (None, rule.channel or channel)
-            ),
-            key=lambda rule: rule.scope,
-        )
-        if others:
-            lines.append("Narrower rules:")
-            lines += [
-                f"• `{rule.name}`: {describe(rule, markup=markup)} {_scope(rule, markup=markup)}" for rule in others
-            ]
-        return "\n".join(lines)
+            source = f"set {wording.scope(rule)}" if name in in_force else "default"
+            lines.append(f"• `{name}`: {wording.value(rule)} ({source})")
+        others = [
+            f"• `{rule.name}`: {wording.value(rule)} {wording.scope(rule)}"
+            for rule in sorted(self._gate.rules, key=lambda rule: rule.scope)
+            if not rule.matches(channel, tool) and channel in (None, rule.channel or channel)
+        ]
+        if wording.markup and len(others) > _MOST_IN_SLACK:
+            others[_MOST_IN_SLACK:] = [f"and {len(others) - _MOST_IN_SLACK} more, which `sayso admin rules` lists"]
+        return "\n".join([*lines, "Narrower rules:", *others] if others else lines)
 
-    async def _looked_up(self, rule: Rule) -> Rule:
+    def _overruled(self, rule: Rule, wording: Wording) -> str:
+        """An admin must not come away thinking that a rule holds when it does not."""
+        in_force = DEFAULTS | applying(self._gate.rules, rule.channel, rule.tool)
+        winner = in_force["quorum" if rule.name == "auto-approve" else rule.name]
+        if rule.name == "auto-approve":
+            beaten = rule.on and winner.count > 1
+        else:
+            beaten = rule.name in ("quorum", "self-approval") and (winner.count, winner.on) != (rule.count, rule.on)
+        return f" But `{winner.name}` {wording.value(winner)} {wording.scope(winner)} still holds." if beaten else ""
+
+    async def _looked_up(self, rule: Rule, *, removing: bool) -> Rule:
         people = self._gate.directory
         ids = tuple(dict.fromkeys([await people.resolve(name) for name in rule.people]))
         for id in ids:
             if await people.members(id) == {id} and (barred := (await people.person(id)).barred):
                 raise Refused(f"{(await people.person(id)).name} cannot approve: {barred}.")
-        channel = rule.channel and await self._places.existing(rule.channel, people)
-        return replace(rule, people=ids, channel=channel)
-
-
-def describe(rule: Rule, *, markup: bool) -> str:
-    people = ", ".join(mention(id) if markup or id == ADMINS else id for id in rule.people)
-    match rule.name:
-        case "approvers":
-            return people
-        case "quorum":
-            return str(rule.count)
-        case "self-approval" | "auto-approve":
-            return "on" if rule.on else "off"
-        case _ if rule.seconds is None:
-            return "never" if rule.name.endswith("timeout") else "off"
-        case "escalate":
-            return f"after {describe_duration(rule.seconds)} to {people}"
-        case _:
-            return describe_duration(rule.seconds)
-
-
-def _scope(rule: Rule, *, markup: bool) -> str:
-    tool = rule.tool and f"for `tool:{escape(rule.tool) if markup else rule.tool}`"
-    channel = rule.channel and (f"in <#{rule.channel}>" if markup else f"in #{rule.channel}")
-    return " ".join(filter(None, (tool, channel))) or "for the workspace"
+        as_id = replace(rule, channel=rule.channel and rule.channel.removeprefix("#"))
+        if removing and as_id in self._gate.rules:  # its channel may be gone
+            return as_id
+        return replace(rule, people=ids, channel=rule.channel and await self._places.existing(rule.channel, people))

@@ -9,18 +9,23 @@ from slack_bolt.async_app import AsyncApp
 
 from sayso.bot.admin import Admin
 from sayso.bot.housekeeping import keep_house
+from sayso.bot.logs import log_event
+from sayso.bot.metrics import Metrics
 from sayso.bot.slack import lines
 from sayso.bot.slack.catchup import CatchUp
 from sayso.bot.slack.controls import Controls
 from sayso.bot.slack.delivery import Delivery
 from sayso.bot.slack.dispatch import Dispatch
 from sayso.bot.slack.history import history
+from sayso.bot.slack.home import Home
 from sayso.bot.slack.inbox import Inbox
 from sayso.bot.slack.intake import Intake
 from sayso.bot.slack.listener import Listener, bolt_app
+from sayso.bot.slack.names import Names
 from sayso.bot.slack.people import People
 from sayso.bot.slack.places import Places
 from sayso.bot.slack.socket import Socket
+from sayso.bot.slack.timeouts_form import TimeoutsForm
 from sayso.bot.slack.web import Web
 from sayso.bot.turns.queue import Queue, Registry
 from sayso.bot.turns.runner import Runner
@@ -47,6 +52,9 @@ class Service:
     listener: Listener
     bolt: AsyncApp
     socket: Socket | None
+    home: Home | None
+    names: Names
+    metrics: Metrics
 
     def problems(self) -> list[str]:
         """Why an answer would not get through just now."""
@@ -76,7 +84,9 @@ async def open_service(
     intake = Intake(web.bot_user, store, gate, delivery, places.huddles, inbox, runner.has_turn, answers_only=attached)
     dispatch = Dispatch(store, gate, places.huddles, runner, Controls(gate, runner, queue))
     admin, tasks = Admin(gate, places), Tasks()
-    listener = Listener(web, intake, admin, tasks, takes_all=not attached)
+    home = None if attached else Home(web, store, gate, admin)
+    names = Names(tasks, people.handles, places.names, people.group_handles)
+    listener = Listener(web, store, intake, admin, tasks, home, TimeoutsForm(web, gate, admin))
     bolt = bolt_app(web, listener, settings.slack_signing_secret)
     socket = (
         Socket(web, bolt, settings.slack_app_token, inbox.catch_up)
@@ -95,11 +105,19 @@ async def open_service(
         stack.push_async_callback(people.close)
         await people.appoint(settings.admin_names)
         await gate.load()
+        metrics = Metrics(gate.pending())
+        stack.enter_context(store.log.listening(metrics.hear))
+        stack.enter_context(store.log.listening(log_event))
         await delivery.start()
         stack.enter_context(store.log.listening(delivery.hear))
         stack.push_async_callback(delivery.close)
+        if home:
+            stack.push_async_callback(home.close)
+            stack.enter_context(store.log.listening(home.hear))
         stack.push_async_callback(gate.close)
         ended = await gate.recover()
+        if home:
+            await home.start(ended)
         await runner.recover()
         stack.enter_context(store.log.listening(queue.hear))
         stack.push_async_callback(queue.close)
@@ -115,4 +133,16 @@ async def open_service(
         if socket:
             stack.push_async_callback(socket.close)
             await socket.start()
-        yield Service(store, gate, web, places, delivery, intake, inbox, runner, admin, listener, bolt, socket)
+        parts = store, gate, web, places, delivery, intake, inbox, runner, admin, listener, bolt, socket
+        service = Service(*parts, home, names, metrics)
+        _watch_health(service)
+        yield service
+
+
+def _watch_health(service: Service) -> None:
+    watch = service.metrics.watch
+    watch("sayso_delivery_backlog", "Posts and edits that Slack has yet to take.", lambda: service.delivery.backlog)
+    watch("sayso_inbox_backlog", "Messages that are stored and yet to be acted on.", lambda: len(service.inbox))
+    watch("sayso_ready", "1 if an answer would get through.", lambda: not service.problems())
+    if socket := service.socket:
+        watch("sayso_socket_connected", "1 while the Slack socket works.", lambda: socket.connected)

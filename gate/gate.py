@@ -368,6 +368,8 @@ class Gate(Asker):
 
         if closed and closed.state == "approved":
             closed = await self._ledger.change(closed.id, step)
+        if closed and closed.granted_to(waiter.holder):
+            await self._store.confirm()  # a process that was frozen since the commit may have been replaced
         return await waiter.woken if waiter.dismissed else closed
 
     def _hand_over(self, draft: Draft, holder: str | None) -> None:

@@ -54,6 +54,7 @@ class Mark(Struct, frozen=True):
         "named",  # the bot named the request `about` to `person`
         "turn",  # a turn started
         "retracted",  # the message `about` was taken back
+        "home",  # `person` opened App Home
     ]
     at: datetime
     person: str = ""

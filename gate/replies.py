@@ -45,7 +45,7 @@ _QUOTING = {*"~>\"'“”‘’«»(「"}
 _CODE = re.compile(CODE_PATTERN)
 _EXTEND = re.compile(rf"extend(?: ({CODE_PATTERN}))?(?: by)?(?: (\d.{{0,40}}?))??(?: ({CODE_PATTERN}))?")
 _LEADING_CODE = re.compile(rf"[*_`]?({CODE_PATTERN})[*_`]?(?:\s*[:,-]\s*|\s+)(?=\S)", re.IGNORECASE)
-_ADDRESS = re.compile(r"\W{0,5}(?:(?:hey|hi|ok|okay)\W{1,3})?say[ -]?so\b[\s,:.!-]*", re.IGNORECASE)
+_ADDRESS = re.compile(r"\W{0,5}(?:(?:hey|hi|ok|okay)\W{1,3})?say[ -]?so(?![\w'’?])\s*([,:.!–—-][\s,:.!–—-]*)?", re.I)
 
 
 def _fold(token: str) -> str:
@@ -96,7 +96,11 @@ def coded_answer(typed: str) -> tuple[str, str] | None:
 def addressed(spoken: str) -> str | None:
     """What follows "Sayso," in speech, or None if it was said to someone else."""
     match = _ADDRESS.match(spoken)
-    return spoken[match.end() :] if match else None
+    if match is None:
+        return None
+    rest = spoken[match.end() :]
+    # With no pause after the name it may be a sentence: "Say so if you disagree", "Sayso posted a card".
+    return rest if match[1] or read(rest).kind != "other" else None
 
 
 def _parts(typed: str) -> tuple[list[_Part], bool]:

@@ -20,6 +20,9 @@ class Store(Protocol):
 
     def save_rule(self, rule: Rule, event: Event, settled: Settled, *, remove: bool) -> Awaitable[None]: ...
 
+    async def confirm(self) -> None:
+        """Return only while this process still owns the database."""
+
     async def request(self, id: str) -> Request | None: ...
 
     async def request_with_key(self, client: str | None, key: str) -> Request | None: ...

@@ -10,8 +10,10 @@ from sayso.gate.request import Cause, Result, Run, Status, Verdict, Via
 
 LONGEST_POLL_S = 60
 LARGEST_PAGE = 200
+LARGEST_AUDIT_PAGE = 500
 
 Text = Annotated[str, Meta(max_length=MAX_TEXT)]
+Time = Annotated[datetime, Meta(tz=True)]
 
 
 class Input(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -59,6 +61,25 @@ class Filter(Input, frozen=True, kw_only=True):
     requester: Name | None = None
     before: Name | None = None
     limit: Annotated[int, Meta(ge=1, le=LARGEST_PAGE)] = 50
+
+
+class AuditFilter(Input, frozen=True, kw_only=True):
+    """`person` is who acted: an id, a handle or an email. `request` is an id or a code."""
+
+    since: Time | None = None
+    until: Time | None = None
+    person: Name | None = None
+    tool: Name | None = None
+    channel: Name | None = None
+    request: Name | None = None
+    after: Annotated[int, Meta(ge=0, le=2**53)] = 0
+    limit: Annotated[int, Meta(ge=1, le=LARGEST_AUDIT_PAGE)] = 100
+
+
+class Words(Input, frozen=True, kw_only=True):
+    """What would follow `/sayso`."""
+
+    text: str
 
 
 class VoteView(Struct, frozen=True):
@@ -121,8 +142,53 @@ class Page(Struct, frozen=True):
     next: str | None
 
 
+class EventView(Struct, frozen=True, kw_only=True):
+    """One entry of the event log, with its secrets masked."""
+
+    seq: int
+    at: datetime
+    kind: str
+    request: str | None
+    tool: str | None
+    channel: str | None
+    thread: str | None
+    by: str | None
+    via: str | None
+    message: str | None
+    cause: Cause | None
+    detail: str | None
+
+
+class AuditEntry(EventView, frozen=True, kw_only=True):
+    """An event, and its request as that stands now. Names are Slack's of today, and null if it cannot say."""
+
+    by_name: str | None = None
+    channel_name: str | None = None
+    link: Annotated[str | None, Meta(description="The typed message in Slack, or else the card.")] = None
+    code: str | None = None
+    summary: str | None = None
+    args: dict[str, Any] | None = None
+    requester: str | None = None
+    requester_name: str | None = None
+    client: str | None = None
+    outcome: str | None = None
+    decided_by: tuple[str, ...] = ()
+    decided_by_names: tuple[str, ...] = ()
+
+
+class AuditPage(Struct, frozen=True):
+    """Oldest first. Pass `next` as `after` until it is null."""
+
+    events: list[AuditEntry]
+    next: int | None
+
+
 class Decided(Struct, frozen=True):
     result: Result
+
+
+class Said(Struct, frozen=True):
+    text: str
 
 
 class Problem(Struct, frozen=True, kw_only=True):

@@ -5,7 +5,7 @@ from typing import Any
 
 from aiohttp import web
 
-from sayso.bot.api import events, health, limits, requests
+from sayso.bot.api import audit, events, health, limits, meetings, requests, rules
 from sayso.bot.api.endpoints import Api, Call, Endpoints
 from sayso.bot.api.openapi import document
 from sayso.bot.api.problems import as_problems
@@ -13,7 +13,7 @@ from sayso.bot.api.quotas import OpenCalls, Pending
 from sayso.bot.api.tokens import Tokens
 from sayso.bot.service import Service
 
-endpoints = Endpoints([*requests.endpoints, *events.endpoints, *health.endpoints])
+endpoints = Endpoints(each for part in (requests, meetings, rules, audit, events, health) for each in part.endpoints)
 
 
 @endpoints.add("GET /openapi.json", roles=[], replies={200: dict[str, Any]})

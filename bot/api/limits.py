@@ -3,6 +3,7 @@
 BODY_BYTES = 1024 * 1024
 BODY_S = 30.0  # for a body to arrive
 PAGE_CHARACTERS = 1024 * 1024  # of arguments; a page ends early once it holds this much
+AUDIT_BATCH = 100  # events whose requests are read together
 
 # For each token, so that one cannot shut out the others.
 PENDING = 10_000

@@ -88,8 +88,14 @@ async def get_request(call: Call, id: str) -> RequestView:
 async def decide(call: Call, id: str, body: Relayed) -> Decided:
     """Relay a person's answer. `by` is checked like anyone who answers in Slack."""
     gate = call.service.gate
-    by = await gate.directory.resolve(body.by) if "@" in body.by else body.by
-    return Decided(await gate.decide(id, body.verdict or "yes", by=by, reason=body.reason, answer=body.answer))
+    by = await person_id(call, body.by)
+    verdict, relay = body.verdict or "yes", f"api:{call.caller.name}"
+    return Decided(await gate.decide(id, verdict, by=by, reason=body.reason, answer=body.answer, message=relay))
+
+
+async def person_id(call: Call, name: str) -> str:
+    """A bare word is never taken for a handle: it may be a display name, which anyone can choose."""
+    return await call.service.gate.directory.resolve(name) if "@" in name else name
 
 
 async def _visible(call: Call, id: str) -> Request:

@@ -1,35 +1,16 @@
 """What a caller is shown. Fields are listed one by one, so that a new internal one never leaks."""
 
 import json
-from datetime import datetime
 from typing import Any
 
 from cachetools import LRUCache, cached
-from msgspec import Struct
 
 from sayso.bot.api.endpoints import Call
 from sayso.gate.deadlines import now
 from sayso.gate.events import Event
 from sayso.gate.masking import mask, mask_args
-from sayso.gate.request import Cause, Request
-from sayso.wire import RequestView, VoteView
-
-
-class EventView(Struct, frozen=True, kw_only=True):
-    """One entry of the event log, with its secrets masked."""
-
-    seq: int
-    at: datetime
-    kind: str
-    request: str | None
-    tool: str | None
-    channel: str | None
-    thread: str | None
-    by: str | None
-    via: str | None
-    message: str | None
-    cause: Cause | None
-    detail: str | None
+from sayso.gate.request import Request
+from sayso.wire import EventView, RequestView, VoteView
 
 
 def view_event(event: Event) -> EventView:
@@ -41,9 +22,9 @@ def view_event(event: Event) -> EventView:
         tool=_masked(event.tool),
         channel=event.channel,
         thread=event.thread,
-        by=event.by,
+        by=_masked(event.by),  # a refused relay may have named anything
         via=event.via,
-        message=event.message,
+        message=_masked(event.message),
         cause=event.cause,
         detail=_masked(event.detail),
     )
@@ -56,7 +37,7 @@ def view_request(call: Call, request: Request) -> RequestView:
         id=request.id,
         code=request.code,
         tool=mask(request.tool),
-        args=_masked_args(request),
+        args=masked_args(request),
         summary=mask(request.summary),
         question=_masked(request.question),
         choices=tuple(map(mask, request.choices)),
@@ -76,7 +57,9 @@ def view_request(call: Call, request: Request) -> RequestView:
         by=request.by,
         reason=_masked(request.reason),
         answer=_masked(request.answer),
-        votes=tuple(VoteView(vote.by, vote.verdict, vote.at, vote.via, vote.message) for vote in request.votes),
+        votes=tuple(
+            VoteView(vote.by, vote.verdict, vote.at, vote.via, _masked(vote.message)) for vote in request.votes
+        ),
         run=request.run,
         detail=_masked(request.detail),
         created_at=request.created_at,
@@ -86,7 +69,7 @@ def view_request(call: Call, request: Request) -> RequestView:
     )
 
 
-def _masked_args(request: Request) -> dict[str, Any]:
+def masked_args(request: Request) -> dict[str, Any]:
     masked: dict[str, Any] = json.loads(_masked_json(request))
     return masked
 

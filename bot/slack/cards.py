@@ -20,6 +20,7 @@ from sayso.bot.slack.markup import (
 from sayso.bot.slack.web import Json
 from sayso.gate.masking import mask, mask_args
 from sayso.gate.request import Request
+from sayso.storage import restores
 
 YES, NO, CHOICE = "sayso:yes", "sayso:no", "sayso:choice:"
 # As JSON. Slack refuses a message somewhere above 11,000 characters, and the rest of the card needs room.
@@ -43,14 +44,18 @@ RESULTS = {
 
 def card(request: Request) -> Json:
     """The `text` and `blocks` of the message."""
-    blocks = [section(f"{heading(request)}  ·  `{request.code}`{_asker(request)}"), *action_blocks(request)]
+    blocks = [headline(request), *action_blocks(request)]
     if request.status == "pending":
-        blocks += [*_terms(request), buttons(request), context(_how(request))]
+        blocks += [*terms_blocks(request), buttons(request), context(_how(request))]
     else:
         blocks += _outcome(request)
     # Beside rich text, only the mentions in `text` notify anyone.
     notify = f" {mentions(answerers(request))}" if request.status == "pending" else ""
     return {"text": f"{heading(request)} {title(request)}{notify}", "blocks": blocks}
+
+
+def headline(request: Request) -> Json:
+    return section(f"{heading(request)}  ·  `{request.code}`{_asker(request)}")
 
 
 def heading(request: Request) -> str:
@@ -81,12 +86,15 @@ def attachment(request: Request) -> tuple[str, str] | None:
     return _file_name(request), "\n\n".join(filter(None, (_prose(request), _call(request)))) + "\n"
 
 
-def action_blocks(request: Request) -> list[Json]:
+def action_blocks(request: Request, *, link: str | None = None) -> list[Json]:
+    """Pass the card's `link` to show them elsewhere."""
     if fitting := _fitting(request):
         prose, call = fitting
         return ([literal(prose)] if prose.strip() else []) + ([literal(call, "preformatted")] if call else [])
     opening = shown(request.question or request.summary.strip() or request.tool, 300)
     notice = f":paperclip: Too long for a card. *Read all of it in the file {_file_name(request)}*, posted just before."
+    if link:
+        notice = f":paperclip: Too long to show here. *Read all of it in {_file_name(request)}*, by <{link}|its card>."
     return [literal(opening if opening.strip() else "…"), section(notice)]
 
 
@@ -160,7 +168,7 @@ def _asker(request: Request) -> str:
     return f"  ·  asked{who}{through}" if who or through else ""
 
 
-def _terms(request: Request) -> list[Json]:
+def terms_blocks(request: Request) -> list[Json]:
     terms = request.terms
     who = f"*Who may answer:* {mentions(answerers(request))}"
     barred = [*terms.exclude, *([request.requester] if request.requester and not terms.self_approval else ())]
@@ -194,16 +202,25 @@ def outcome(request: Request) -> str:
     }.get(request.cause or "", "could not be delivered")
 
 
+def restored(request: Request) -> bool:
+    """Whether it was open in a restored backup, so that nobody can say that it did not run."""
+    return restores.REASON in (request.reason, request.detail)
+
+
+def what_ran(request: Request) -> str:
+    return restores.REASON if restored(request) else RESULTS[request.run or "unused"]
+
+
 def _outcome(request: Request) -> list[Json]:
     assert request.closed_at
     line = f"This request {outcome(request)}  ·  {when(request.closed_at)}"
-    if request.status == "denied" and request.question is None:
+    if request.status == "denied" and request.question is None and not restored(request):
         line += "\nNothing ran."
     blocks = [section(line)]
     if said := shown(request.answer or (request.reason if request.status == "denied" else "") or "", 500).strip():
         blocks.append(literal(said, "quote"))
     if request.run in RESULTS:
-        blocks.append(section(RESULTS[request.run]))
-        if detail := shown(request.detail or "", 500).strip():
+        blocks.append(section(what_ran(request)))
+        if not restored(request) and (detail := shown(request.detail or "", 500).strip()):
             blocks.append(literal(detail, "quote"))
     return blocks

@@ -1,11 +1,14 @@
 """Follows huddles. Slack has no API for them: a huddle is a message, and its chat is that message's thread."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from cachetools import LRUCache
 
 from sayso.bot.slack.web import Json, SlackError, Web
+
+ROOM = re.compile(r"R[A-Z0-9]{2,}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,19 +51,36 @@ class Huddles:
     async def confirm(self, channel: str, thread: str) -> Huddle | None:
         """Read the root of a thread that may be a huddle's, once."""
         if (channel, thread) not in self._by_thread:
-            try:
-                page = await self._web.read("conversations.replies", channel=channel, ts=thread, limit=1)
-                self.observe(channel, page["messages"][0])
-            except SlackError as error:
-                if not error.final:
-                    raise
+            await self._read_root(channel, thread)
             self._by_thread.setdefault((channel, thread), None)
         return self.at(channel, thread)
+
+    async def rechecked(self, room: str) -> Huddle | None:
+        """A known huddle as it is now: its end may have been missed."""
+        if (huddle := self.in_room(room)) and huddle.live:
+            await self._read_root(huddle.channel, huddle.thread)
+        return self.in_room(room)
 
     async def live_in(self, channel: str) -> Huddle | None:
         """Asks Slack, since a huddle may have begun or ended while nobody was listening."""
         page = await self._web.read("conversations.history", channel=channel, limit=200)
         for message in page["messages"]:
             self.observe(channel, message)
-        live = [each for each in self._by_room.values() if each.channel == channel and each.live]
-        return max(live, key=lambda huddle: huddle.thread, default=None)
+        listed = {message["ts"] for message in page["messages"]}
+        for huddle in self._live(channel):
+            if huddle.thread not in listed:  # deleted, or further back
+                await self.rechecked(huddle.room)
+        return max(self._live(channel), key=lambda huddle: huddle.thread, default=None)
+
+    def _live(self, channel: str) -> list[Huddle]:
+        return [each for each in self._by_room.values() if each.channel == channel and each.live]
+
+    async def _read_root(self, channel: str, thread: str) -> None:
+        try:
+            page = await self._web.read("conversations.replies", channel=channel, ts=thread, limit=1)
+            self.observe(channel, page["messages"][0])
+        except SlackError as error:
+            if not error.final:
+                raise
+            if error.code == "thread_not_found":
+                self.observe(channel, {"ts": thread}, deleted=True)

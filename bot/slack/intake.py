@@ -7,7 +7,7 @@ from typing import Protocol
 
 from sayso.bot.slack import lines, payloads
 from sayso.bot.slack.delivery import Delivery
-from sayso.bot.slack.huddles import Huddles
+from sayso.bot.slack.huddles import ROOM, Huddles
 from sayso.bot.slack.posting import is_ours
 from sayso.bot.slack.web import Json
 from sayso.gate.deadlines import now
@@ -117,6 +117,10 @@ class Intake:
         huddle = self._huddles.observe(channel, message, deleted=deleted)
         if huddle and not huddle.live:
             await self._gate.end_meeting(huddle.room, huddle.ended_at)
+        elif message.get("subtype") == "tombstone":  # if it was a huddle's, only its requests remember the room
+            for request in self._gate.pending(channel=channel, thread=message["ts"]):
+                if request.meeting and ROOM.fullmatch(request.meeting):
+                    await self._gate.end_meeting(request.meeting)
 
     async def keep(self, message: Incoming, beside: list[Statement] | None = None) -> bool:
         self._inbox.check_room()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from xml.sax.saxutils import escape
 
-from sayso.bot.slack.cards import RESULTS, answerers, outcome, title
+from sayso.bot.slack.cards import answerers, outcome, restored, title, what_ran
 from sayso.bot.slack.markup import inline, literal, markdown_parts, mention, mentions, sections, shown, when
 from sayso.bot.slack.web import Json
 from sayso.gate.deadlines import now
@@ -68,6 +68,8 @@ def telling(tell: Tell) -> str:
             return f"That changed nothing: {standing(requests[0])}"
         case "status":
             return "That changed nothing:" + listed([standing(each) for each in requests])
+        case "late" if restored(requests[0]):
+            return f"That came too late: {title(requests[0])} was cancelled. {what_ran(requests[0])}"
         case "late":
             return f"That came too late: {title(requests[0])} {outcome(requests[0])}, and nothing ran."
         case "unknown":
@@ -118,6 +120,8 @@ def _announcement(topic: str | None, requests: Sequence[Request]) -> str:
                 return f":hourglass: {title(first)} expired, so nothing ran.{caveat} {askers}".strip()
             summary = f":hourglass: {len(requests)} requests expired, so none ran.{caveat} {askers}".strip()
             return summary + listed([title(each) for each in requests])
+        case "cancellation" if restored(first):
+            return f"{title(first)} was cancelled. {what_ran(first)} {askers}".strip()
         case "cancellation":
             why = escape(shown(first.reason or "", 300))
             return f"{title(first)} was cancelled, and nothing ran. {why} {askers}".strip()
@@ -127,4 +131,4 @@ def _announcement(topic: str | None, requests: Sequence[Request]) -> str:
         case "escalation":
             return f":rotating_light: {mentions(first.terms.escalate_to)} may now answer too: {standing(first)}"
         case _:
-            return f"{title(first)}: {RESULTS.get(first.run or 'unused')}"
+            return f"{title(first)}: {what_ran(first)}"

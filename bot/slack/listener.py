@@ -10,10 +10,14 @@ from slack_bolt import BoltResponse
 from slack_bolt.async_app import AsyncApp
 
 from sayso.bot.admin import Admin
+from sayso.bot.slack.home import Home
+from sayso.bot.slack.home_view import CHANGE_TIMEOUTS
 from sayso.bot.slack.intake import Intake
+from sayso.bot.slack.timeouts_form import CALLBACK, TimeoutsForm
 from sayso.bot.slack.web import Json, Web
 from sayso.gate.errors import Unavailable
 from sayso.gate.tasks import Tasks
+from sayso.storage.store import SqlStore
 
 log = logging.getLogger("sayso")
 
@@ -22,23 +26,52 @@ _ACK_WITHIN_S = 2
 
 
 class Listener:
-    def __init__(self, web: Web, intake: Intake, admin: Admin, tasks: Tasks, *, takes_all: bool) -> None:
+    def __init__(
+        self,
+        web: Web,
+        store: SqlStore,
+        intake: Intake,
+        admin: Admin,
+        tasks: Tasks,
+        home: Home | None,
+        form: TimeoutsForm,
+    ) -> None:
+        """With no `home` it is in someone else's app, which keeps its Home and whatever is not an answer."""
         self._web, self._intake, self._admin, self._tasks = web, intake, admin, tasks
-        self._takes_all = takes_all
+        self._store, self._home, self._form, self._takes_all = store, home, form, home is not None
 
     async def __call__(self, body: Json, next_: Callable[[], Awaitable[None]]) -> BoltResponse | None:
         kind = body.get("type")
         try:
             if body.get("command") == COMMAND:
+                await self._store.confirm()
                 return await self._command(body)
+            if self._home and (response := await self._at_home(self._home, body)):
+                return response
             taken = kind == "event_callback" and await self._intake.event(body["event"])
             taken = taken or (kind == "block_actions" and await self._intake.click(body))
+            if taken or self._takes_all:  # a replaced leader must not acknowledge what its stale memory ignores
+                await self._store.confirm()
         except Unavailable as error:
             log.error("An event was not acknowledged, so Slack will send it again: %s", error)
             return BoltResponse(status=503, body="")
         if taken or (self._takes_all and kind != "url_verification"):
             return BoltResponse(status=200, body="")
         await next_()
+        return None
+
+    async def _at_home(self, home: Home, body: Json) -> BoltResponse | None:
+        """None leaves the payload to the intake, an answer given in Home included."""
+        event, view = body.get("event", {}), body.get("view", {})
+        if event.get("type") == "app_home_opened" and event.get("tab") == "home":
+            await home.opened(event["user"])
+        elif body.get("type") == "view_submission" and view.get("callback_id") == CALLBACK:
+            errors = await self._form.submit(body)
+            return BoltResponse(status=200, body={"response_action": "errors", "errors": errors} if errors else "")
+        elif body.get("type") == "block_actions" and view.get("type") == "home":
+            if body["actions"][0].get("action_id") == CHANGE_TIMEOUTS:
+                self._tasks.spawn(self._form.open(body))
+            await home.opened(body["user"]["id"])
         return None
 
     async def _command(self, body: Json) -> BoltResponse:

@@ -89,7 +89,7 @@ def click(body: Json, request: Request) -> Incoming:
     number = action["action_id"].removeprefix(CHOICE)
     choices = dict(enumerate(request.choices))
     return Incoming(
-        key=f"click:{request.id}:{user}:{action['action_ts']}",
+        key=f"{'home' if container.get('type') == 'view' else 'click'}:{request.id}:{user}:{action['action_ts']}",
         kind="button",
         at=moment(action["action_ts"]),
         user=user,

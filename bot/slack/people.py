@@ -9,11 +9,13 @@ from sayso.bot.slack.places import Places
 from sayso.bot.slack.web import Json, SlackError, Web
 from sayso.gate.asking import Ask
 from sayso.gate.errors import Refused, SetupError
-from sayso.gate.people import ADMINS, Directory, Person, Place
+from sayso.gate.people import ADMINS, Directory, Person, Place, Standing
+from sayso.gate.request import Request
 
 _USER = re.compile(r"[UW][A-Z0-9]{2,}")
 _GROUP = re.compile(r"S[A-Z0-9]{2,}")
 _MENTION = re.compile(r"<(?:@|!subteam\^|mailto:)([^<>|]+)(?:\|[^<>]*)?>")
+UNKNOWN = "Slack does not know this account"
 _ROSTER_CACHE_S = 300  # listing a whole workspace is slow, and only ever finds names to look up
 
 
@@ -50,7 +52,7 @@ class People(Directory):
     async def person(self, id: str) -> Person:
         user = await self._user(id) if _USER.fullmatch(id) else None
         if user is None:
-            return Person(id, id, barred="Slack does not know this account")
+            return Person(id, id, barred=UNKNOWN)
         barred = _barred(user, self._web.team)
         admin = _runs_workspace(user) if self._admins is None else id in self._admins
         name = user.get("real_name") or user.get("name") or id
@@ -59,7 +61,20 @@ class People(Directory):
     async def members(self, id: str) -> frozenset[str]:
         if id == ADMINS:
             return self._admins if self._admins is not None else (await self._roster())[1]
-        return await self._group(id) if _GROUP.fullmatch(id) else frozenset({id})
+        return (await self._group(id) or frozenset()) if _GROUP.fullmatch(id) else frozenset({id})
+
+    async def standing(self, id: str, request: Request) -> Standing:
+        standing = await super().standing(id, request)
+        # Anyone may have been in an excluded group that Slack no longer shows.
+        lost = {each for each in request.terms.exclude if _GROUP.fullmatch(each) and await self._group(each) is None}
+        return Standing(standing.person, standing.roles | lost)
+
+    async def handles(self) -> dict[str, str]:
+        """Of everyone, by id."""
+        return {id: handle for handle, ids in (await self._roster())[0].items() for id in ids}
+
+    async def group_handles(self) -> dict[str, str]:
+        return await self._groups()
 
     async def resolve(self, name: str) -> str:
         name = _MENTION.sub(r"\1", name.strip())
@@ -97,10 +112,9 @@ class People(Directory):
         user = await self._look_up("users.lookupByEmail", "user", ("users_not_found",), email=email)
         return user["id"] if user else None
 
-    async def _fetch_group(self, id: str) -> frozenset[str]:
-        return frozenset(
-            await self._look_up("usergroups.users.list", "users", ("no_such_subteam",), usergroup=id) or ()
-        )
+    async def _fetch_group(self, id: str) -> frozenset[str] | None:
+        users = await self._look_up("usergroups.users.list", "users", ("no_such_subteam",), usergroup=id)
+        return None if users is None else frozenset(users)
 
     async def _fetch_groups(self) -> dict[str, str]:
         groups = await self._look_up("usergroups.list", "usergroups", ("plan_upgrade_required", "paid_teams_only"))

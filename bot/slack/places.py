@@ -4,7 +4,7 @@ import re
 
 from async_lru import alru_cache
 
-from sayso.bot.slack.huddles import Huddle, Huddles
+from sayso.bot.slack.huddles import ROOM, Huddle, Huddles
 from sayso.bot.slack.web import SlackError, Web
 from sayso.gate.asking import Ask
 from sayso.gate.errors import Refused
@@ -14,7 +14,6 @@ from sayso.storage.store import SqlStore
 _CHANNEL = re.compile(r"[CDG][A-Z0-9]{2,}")
 _CHANNEL_LINK = re.compile(r"<#([A-Z0-9]+)(?:\|[^<>]*)?>")
 _PERSON = re.compile(r"[UW][A-Z0-9]{2,}|.*@.*")
-_ROOM = re.compile(r"R[A-Z0-9]{2,}")
 _TS = re.compile(r"[0-9]{10}\.[0-9]{6}")
 
 
@@ -42,7 +41,7 @@ class Places:
         meeting = ask.meeting
         named: str = ask.channel or self._default
         try:
-            huddle = self.huddles.in_room(meeting) if meeting else None
+            huddle = await self.huddles.rechecked(meeting) if meeting else None
             if meeting and not huddle and (meeting.startswith(("#", "<#")) or await self._is_channel(meeting)):
                 huddle = await self.huddles.live_in(await self.channel_id(meeting, people))
                 named = ask.channel or meeting
@@ -52,7 +51,7 @@ class Places:
             if not (named := named or (huddle.channel if huddle else "")):
                 raise Refused("Say where to ask: pass a `channel`, or set SAYSO_CHANNEL on the server.")
             channel = await self.channel_id(named, people)
-            if meeting and not huddle and _ROOM.fullmatch(meeting):
+            if meeting and not huddle and ROOM.fullmatch(meeting):
                 await self.huddles.live_in(channel)
                 huddle = self.huddles.in_room(meeting)
         except NoSuchChannel as error:
@@ -98,6 +97,10 @@ class Places:
             return "#" + str((await self._web.call("conversations.info", channel=channel))["channel"]["name"])
         except (SlackError, KeyError):
             return channel
+
+    async def names(self) -> dict[str, str]:
+        """Of every channel that the bot can see, by id."""
+        return {id: name for name, id in (await self._ids()).items()}
 
     async def cure(self, channel: str, error: SlackError) -> str:
         """Why a card cannot go there, and what to do about it."""

@@ -18,6 +18,9 @@ _MODULES = {
     "hook": "hook",
     "list": "reading",
     "show": "reading",
+    "admin": "admin",
+    "audit": "audit",
+    "copy-database": "copying",
 }
 
 

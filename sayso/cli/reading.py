@@ -15,6 +15,7 @@ from sayso.gate.errors import SaysoError, SetupError, Unavailable
 
 if TYPE_CHECKING:
     from sayso.client import Client
+    from sayso.transport import Transport
     from sayso.wire import RequestView
 
 T = TypeVar("T")
@@ -73,13 +74,29 @@ def show(request: str, as_json: bool) -> None:
         _print_columns([(label, value) for label, value in _details(view) if value])
 
 
-def _with_client(read: "Callable[[Client], Awaitable[T]]") -> T:
-    import asyncio
+def with_server(use: "Callable[[Transport], Awaitable[T]]") -> T:
+    """For the calls that `Client` does not offer."""
+    from sayso.settings import Settings
+    from sayso.transport import Transport
 
+    def start() -> Awaitable[T]:
+        settings = Settings.load()
+        return use(Transport(settings.url, settings.token))
+
+    return _reaching(start)
+
+
+def _with_client(read: "Callable[[Client], Awaitable[T]]") -> T:
     from sayso.client import Client
 
+    return _reaching(lambda: read(Client(patience=0)))
+
+
+def _reaching(start: Callable[[], Awaitable[T]]) -> T:
+    import asyncio
+
     async def run() -> T:
-        return await read(Client(patience=0))
+        return await start()
 
     try:
         return asyncio.run(run())

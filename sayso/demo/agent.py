@@ -8,7 +8,10 @@ from sayso.bot.turns.turn import Turn
 from sayso.demo.shop import TABLES, Shop
 
 PACE_S = 4.0  # slow enough to type at
-HELP = "I look after a scratch database. Try `drop orders`, `tables`, `drop a table`, `clean up`, `count` or `reset`."
+HELP = (
+    "I look after a scratch database. Try `drop orders`, `tables`, `drop a table`, `clean up`, `count` or `reset`. "
+    "You can also mention me in a huddle's chat, and answer from App Home."
+)
 
 
 def shopkeeper(shop: Shop) -> Bot:

@@ -20,12 +20,18 @@ ALLOWED = {
     "GET /v1/requests": {"ask", "read", "relay"},
     "GET /v1/requests/{id}": {"ask", "read", "relay"},
     "GET /v1/events": {"read", "relay"},
+    "GET /v1/audit": {"read", "relay"},
+    "GET /v1/rules": {"read", "relay"},
+    "GET /metrics": {"read", "relay"},
+    "POST /v1/meetings/{key}/utterances": {"relay"},
+    "POST /v1/meetings/{key}/end": {"relay"},
+    "POST /v1/admin": set(),
 }
 
 
 async def test_each_role_gets_only_its_calls(http):
     for call, roles in ALLOWED.items():
-        method, path = call.replace("{id}", "abc").split()
+        method, path = call.format(id="abc", key="abc").split()
         for name, role in ROLES.items():
             reply = await http.call(method, f"{path}?unknown=1", who=name)
             assert reply.status == (422 if role in {*roles, "admin"} else 403), (call, role)
@@ -36,7 +42,9 @@ async def test_everything_but_health_and_the_document_needs_the_right_token(http
     for each in endpoints:
         if each.path not in ("/healthz", "/readyz", "/openapi.json"):
             for header in wrong:
-                reply = await http.call(each.method, each.path.replace("{id}", "a"), headers={"Authorization": header})
+                reply = await http.call(
+                    each.method, each.path.format(id="a", key="a"), headers={"Authorization": header}
+                )
                 assert reply.is_problem(401)
                 assert reply.headers["WWW-Authenticate"] == "Bearer"
 

@@ -17,8 +17,9 @@ from sayso.gate.router import Tell
 from sayso.sandbox.chat_methods import UPDATE_BYTES, content_of
 from sayso.sandbox.reading import notified_by
 from sayso.sandbox.wire import as_stored
-from tests.slack.scenes import outcome, row
-from tests.support import closed, code, reply
+from sayso.storage import restores
+from tests.slack.scenes import answer, outcome, row, submit
+from tests.support import closed, code, remarks, reply
 
 
 async def test_a_card_shows_who_asks_what_for_who_may_answer_and_by_when(slack, bot, bots):
@@ -185,3 +186,15 @@ def test_slack_would_post_whatever_an_agent_says_and_it_pings_no_channel(markdow
         text, blocks = content_of(lines.notice(part, []))
         assert not notified_by(text, blocks)
         assert not re.search(r"<!(channel|subteam)", blocks[0]["text"])
+
+
+@pytest.mark.parametrize("approved", [False, True])
+async def test_a_request_closed_by_a_restore_never_claims_that_nothing_ran(slack, bot, approved):
+    card = await submit(slack, bot)
+    if approved:
+        await answer(slack, bot, "UALICE", card, "yes")
+    await bot.gate.cancel((await row(bot, card)).id, restores.REASON, announce=True)
+    await answer(slack, bot, "UALICE", card, "yes")
+    told = " ".join([card.text_content, *remarks(slack)]).lower()
+    assert "restored from a backup" in card.text_content
+    assert [claim for claim in ("nothing ran", "did not run") if claim in told] == []

@@ -1,0 +1,120 @@
+"""The audit trail: the event log, with each event's request beside it."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import asdict
+
+from sayso.bot.api import limits
+from sayso.bot.api.endpoints import Call, Endpoints
+from sayso.bot.api.views import masked_args, view_event
+from sayso.gate.codes import CODE_PATTERN
+from sayso.gate.errors import Refused
+from sayso.gate.events import Event
+from sayso.gate.masking import mask
+from sayso.gate.request import Request
+from sayso.wire import AuditEntry, AuditFilter, AuditPage
+
+endpoints = Endpoints()
+
+_MOST_CANDIDATES = 5
+
+
+@endpoints.add("GET /v1/audit", roles=["read"], query=AuditFilter, replies={200: AuditPage})
+async def audit(call: Call, query: AuditFilter) -> AuditPage:
+    """Read the audit trail, oldest first. Filters combine."""
+    if query.since and query.until and query.since >= query.until:
+        raise Refused("`since` must be earlier than `until`.")
+    store = call.service.store
+    events = await store.log.page(
+        after=query.after,
+        limit=query.limit + 1,
+        since=query.since,
+        until=query.until,
+        person=query.person and await _person(call, query.person),
+        tool=query.tool,
+        channel=query.channel and await _channel(call, query.channel),
+        request=query.request and await _request(call, query.request),
+    )
+    names = await call.service.names.known()
+    shown: list[AuditEntry] = []
+    room = limits.PAGE_CHARACTERS
+    # A few at a time, since each request may hold a quarter of a megabyte.
+    for start in range(0, min(len(events), query.limit), limits.AUDIT_BATCH):
+        batch = events[start : min(start + limits.AUDIT_BATCH, query.limit)]
+        requests = {each.id: each for each in await store.with_ids(list({e.request for e in batch if e.request}))}
+        facts: dict[str, dict[str, Any]] = {}
+        for event in batch:
+            if room <= 0:
+                return AuditPage(shown, shown[-1].seq)
+            request = requests.get(event.request or "")
+            if request and request.id not in facts:
+                facts[request.id] = _about(request, names)
+            room -= len(event.detail or "") + (len(request.args_json) + len(request.summary) if request else 0)
+            shown.append(
+                AuditEntry(
+                    **asdict(view_event(event)),
+                    **facts.get(event.request or "", {}),
+                    by_name=names.get(event.by or ""),
+                    channel_name=names.get(event.channel or ""),
+                    link=_link(call, event, request) if request else None,
+                )
+            )
+    return AuditPage(shown, shown[-1].seq if len(shown) < len(events) else None)
+
+
+def _about(request: Request, names: Mapping[str, str]) -> dict[str, Any]:
+    voters = [vote.by for vote in request.votes] if request.status == "approved" else [request.by]
+    decided_by = tuple(filter(None, voters)) if request.cause == "person" else ()
+    return {
+        "code": request.code,
+        "summary": mask(request.question or request.summary),
+        "args": masked_args(request),
+        "requester": request.requester,
+        "requester_name": names.get(request.requester or ""),
+        "client": request.client,
+        "outcome": request.cause if request.unanswered else request.state,
+        "decided_by": decided_by,
+        "decided_by_names": tuple(names.get(id, id) for id in decided_by),
+    }
+
+
+def _link(call: Call, event: Event, request: Request) -> str | None:
+    if not (request.channel and request.thread and request.card):
+        return None
+    channel, _, ts = (event.message or "").partition(":")
+    typed = channel == request.channel and ":" not in ts
+    return call.service.web.link(request.channel, request.thread, ts if typed else request.card)
+
+
+# What the log holds already needs no look-up: Slack may be down, or have forgotten it.
+
+
+async def _person(call: Call, name: str) -> str:
+    if name.isupper() and await call.service.store.log.page(person=name, limit=1):
+        return name
+    people = call.service.gate.directory
+    id = await people.resolve(name)
+    if await people.members(id) != {id}:
+        raise Refused(f"`person` takes one person, and {name!r} is a group.")
+    return id
+
+
+async def _channel(call: Call, name: str) -> str:
+    if await call.service.store.log.page(channel=name, limit=1):
+        return name
+    return await call.service.places.existing(name, call.service.gate.directory)
+
+
+async def _request(call: Call, name: str) -> str:
+    name, store = name.strip().strip("`").lower(), call.service.store
+    if not re.fullmatch(CODE_PATTERN, name):
+        if await store.log.page(request=name, limit=1):
+            return name
+    elif len(found := await store.page(code=name.upper(), limit=_MOST_CANDIDATES)) == 1:
+        return found[0].id
+    elif found:
+        candidates = ", ".join(f"{each.id} ({each.created_at:%Y-%m-%d})" for each in found)
+        raise Refused(f"Several requests have had the code {name.upper()}. Give an id; the newest are {candidates}.")
+    raise Refused(f"The audit trail has no request with the id or code {name!r}.")

@@ -1,0 +1,34 @@
+"""`sayso admin`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from sayso.cli.reading import with_server
+from sayso.cli.terminal import harmless
+
+if TYPE_CHECKING:
+    from sayso.transport import Transport
+
+_REPLY_S = 90  # the server may have to list a large workspace
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("words", nargs=-1, type=click.UNPROCESSED)
+def admin(words: tuple[str, ...]) -> None:
+    """See or change the rules, with the words of /sayso. Needs an admin token.
+
+    \b
+    sayso admin rules
+    sayso admin set timeout 30m
+    sayso admin "set approvers @sre #deploys"
+
+    Quote a #channel: a shell takes it for a comment, and the rule is then for the whole workspace.
+    """
+    from sayso.wire import Said, Words
+
+    async def send(server: "Transport") -> Said:
+        text = " ".join(words).encode(errors="backslashreplace").decode()
+        return await server.call("v1/admin", Said, within_s=_REPLY_S, body=Words(text=text))
+
+    click.echo(harmless(with_server(send).text, keep="\n"))

@@ -1,0 +1,155 @@
+"""`sayso audit`."""
+
+import csv
+import json
+import re
+import sys
+import unicodedata
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sayso.cli.reading import with_server
+from sayso.cli.terminal import harmless, note
+from sayso.gate.errors import Refused
+
+if TYPE_CHECKING:
+    from sayso.transport import Transport
+    from sayso.wire import AuditEntry, AuditFilter
+
+Pages = AsyncIterator[list["AuditEntry"]]
+
+_PAGE_S = 90
+_CENTURY_S = 36_500 * 24 * 3600
+_WIDTHS = {"TIME": 19, "EVENT": 9, "WHO": 10, "HOW": 8, "CODE": 4, "ASKED BY": 10, "OUTCOME": 9, "WHAT": 0}
+_ACTION_WIDTH = 120
+# A spreadsheet reads these as a formula, a number or a date.
+_NOT_TEXT = re.compile(r"\s*[=+\-@\d]|\s*[.,]\d")
+_OUR_OWN = ("seq", "at", "request")
+
+
+class _Moment(click.ParamType):  # type: ignore[type-arg]  # older versions of click take no argument here
+    name = "time"
+
+    def __init__(self, *, days_later: int) -> None:
+        self._whole_day = timedelta(days=days_later)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
+        from sayso.gate.durations import parse_duration
+
+        text = value.strip()
+        with suppress(ValueError, OverflowError):
+            return datetime.combine(date.fromisoformat(text) + self._whole_day, time()).astimezone(UTC)
+        with suppress(ValueError, OverflowError):
+            return datetime.fromisoformat(text.upper()).astimezone(UTC)
+        try:
+            ago = parse_duration(text.lower().removesuffix(" ago"), longest_s=_CENTURY_S)
+        except Refused:
+            self.fail(f"{value!r} is not a time. Give one like 7d, 12 hours, 2026-03-01 or 2026-03-01T09:00Z.")
+        return datetime.now(UTC) - timedelta(seconds=ago)
+
+
+@click.command()
+@click.option("--since", type=_Moment(days_later=0), help="As in 7d or 2026-03-01. Default: the beginning.")
+@click.option("--until", type=_Moment(days_later=1), help="Likewise. A date includes that day. Default: now.")
+@click.option("--person", help="Who asked, answered or changed a rule: an id, a handle or an email.")
+@click.option("--tool", help="A tool's exact name.")
+@click.option("--channel", help="An id or a #name.")
+@click.option("--request", metavar="ID_OR_CODE", help="One request.")
+@click.option("--format", "form", type=click.Choice(["table", "json", "csv"], case_sensitive=False), default="table")
+def audit(form: str, **filters: Any) -> None:
+    """Show who asked for what, who answered, how and when, and what came of it. Needs a read token."""
+    from sayso.wire import LARGEST_AUDIT_PAGE, AuditFilter
+
+    for name, value in filters.items():
+        if isinstance(value, str):
+            filters[name] = value.strip().encode(errors="backslashreplace").decode()
+            if not filters[name]:  # an unset shell variable must not pass for no filter
+                raise click.BadParameter("it is empty.", param_hint=f"--{name}")
+    query = AuditFilter(**filters, limit=LARGEST_AUDIT_PAGE)
+    write = {"table": _table, "json": _json, "csv": _csv}[form]
+    with_server(lambda server: write(_pages(server, query)))
+
+
+async def _pages(server: "Transport", query: "AuditFilter") -> Pages:
+    """At least one, so that nothing is printed before the server has accepted the query."""
+    from msgspec.structs import replace
+
+    from sayso.wire import AuditPage
+
+    while True:
+        page = await server.call("v1/audit", AuditPage, within_s=_PAGE_S, query=query)
+        yield page.events
+        if page.next is None:
+            return
+        query = replace(query, after=page.next)
+
+
+async def _json(pages: Pages) -> None:
+    """One array, an entry to a line. An export that was cut short does not parse."""
+    import msgspec
+
+    before = "[\n"
+    async for page in pages:
+        if page:
+            click.echo(before + ",\n".join(map(json.dumps, msgspec.to_builtins(page))), nl=False)
+            before = ",\n"
+    click.echo("[]" if before == "[\n" else "\n]")
+
+
+async def _csv(pages: Pages) -> None:
+    import msgspec
+
+    from sayso.wire import AuditEntry
+
+    sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
+    writer, header = csv.writer(sys.stdout, quoting=csv.QUOTE_ALL), [AuditEntry.__struct_fields__]
+    async for page in pages:
+        rows = ([_cell(*field) for field in entry.items()] for entry in msgspec.to_builtins(page))
+        writer.writerows([*header, *rows])
+        header = []
+        sys.stdout.flush()
+
+
+def _cell(name: str, value: Any) -> str:
+    if isinstance(value, dict):
+        value = json.dumps(value, ensure_ascii=False)
+    elif isinstance(value, list | tuple):
+        value = " ".join(value)
+    text = harmless("" if value is None else str(value))
+    return f"'{text}" if name not in _OUR_OWN and _NOT_TEXT.match(unicodedata.normalize("NFKC", text[:200])) else text
+
+
+async def _table(pages: Pages) -> None:
+    header = [tuple(_WIDTHS)]
+    async for page in pages:
+        # That a card was posted is in the other formats; here it would be every fourth line.
+        if rows := [_row(entry) for entry in page if entry.kind != "placed"]:
+            lines = ("  ".join(map(str.ljust, map(harmless, row), _WIDTHS.values())) for row in [*header, *rows])
+            click.echo("\n".join(map(str.rstrip, lines)))
+            header = []
+    if header:
+        note("No events match.")
+
+
+def _row(entry: "AuditEntry") -> tuple[str, ...]:
+    what = [entry.detail]
+    if entry.code:
+        action = f"{entry.tool} {json.dumps(entry.args, ensure_ascii=False) if entry.args else ''}".strip()
+        action = action if len(action) <= _ACTION_WIDTH else action[: _ACTION_WIDTH - 3] + "..."
+        place = f"#{entry.channel_name}" if entry.channel_name else entry.channel
+        said = entry.link if entry.kind == "asked" or entry.via == "typed" else entry.message
+        what = [f"{action} in {place}" if place else action, entry.detail, said]
+    return (
+        f"{entry.at.astimezone():%Y-%m-%d %H:%M:%S}",
+        entry.kind,
+        entry.by_name or entry.by or "-",
+        entry.via or entry.cause or "-",
+        entry.code or "-",
+        entry.requester_name or entry.requester or entry.client or "-",
+        entry.outcome or "-",
+        " | ".join(filter(None, what)),
+    )
