@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/sayso demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 --engine sqlite --engine postgres $(ARGS)
 
 SEED ?= 0
 STEPS ?= 1000000

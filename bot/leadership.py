@@ -11,7 +11,7 @@ import aiohttp
 from sayso.bot.forwarding import Forwarder
 from sayso.bot.server import Door
 from sayso.bot.slack.web import Web
-from sayso.gate.errors import SaysoError, StoreError
+from sayso.gate.errors import SaysoError, SetupError, StoreError
 from sayso.gate.tasks import Tasks
 from sayso.storage import tenure
 from sayso.storage.driver import Engine, Hold
@@ -45,9 +45,7 @@ class Leadership:
         self._fence_slack()
         try:
             if self._door:
-                await self._door.forward(self._forwarder.application())
-                await self._session.open()
-                await self._try_to_lead()
+                await self._start(self._door)
             else:
                 await self._begin(await open_engine(self._url))
             self._tasks.spawn(self._keep())
@@ -60,6 +58,14 @@ class Leadership:
             await self._dropping.close(self._limits.drain_s)
             await self._end_term()
             self._session.cut()
+
+    async def _start(self, door: Door) -> None:
+        await door.forward(self._forwarder.application())
+        try:
+            await self._session.open()
+            await self._try_to_lead()
+        except StoreError as error:
+            raise SetupError(str(error)) from None
 
     async def _keep(self) -> None:
         while True:

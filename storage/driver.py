@@ -69,6 +69,9 @@ class Engine(Driver, Protocol):
     async def fingerprint(self) -> str:
         """Something that a backup and restore changes, and ordinary use does not."""
 
+    async def new_fingerprint(self) -> str:
+        """One that no later backup can come to by chance."""
+
 
 # The hook is for subclasses of datetime, which tools that fake the clock hand out.
 _encoder = msgspec.json.Encoder(enc_hook=datetime.isoformat)

@@ -102,6 +102,8 @@ class Postgres:
     async def fingerprint(self) -> str:
         return str(await self.fetch(_FINGERPRINT))
 
+    new_fingerprint = fingerprint  # transaction numbers only go up
+
     async def close(self) -> None:
         while self._readers:
             self._readers.pop().terminate()

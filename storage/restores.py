@@ -36,9 +36,13 @@ async def stamp(driver: Driver, fingerprint: str) -> None:
 
 
 async def close_what_was_open(store: "SqlStore") -> None:
-    drafts = [Draft(request, now()) for request in await store.unfinished() if request.run != "started"]
+    drafts = [Draft(request, now()) for request in await store.unfinished()]
     for draft in drafts:
-        abandon(draft, REASON, announce=True)
+        if draft.request.run == "started":  # left to recovery, its thread would be read and acted on again
+            draft.move("interrupted", detail=REASON)
+            draft.announce("result")
+        else:
+            abandon(draft, REASON, announce=True)
     await asyncio.gather(*(store.save(draft, lambda committed: None) for draft in drafts))
     messages = await store.threads.open_messages()  # acted on again, one could start its turn a second time
     detail = f"Closed {len(drafts)} open requests and {len(messages)} unread messages."

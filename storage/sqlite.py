@@ -1,5 +1,6 @@
 """The SQLite driver: one writing connection, one reading, and a lock that keeps out a second process."""
 
+import secrets
 import sqlite3
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, closing, suppress
@@ -86,6 +87,11 @@ class Sqlite:
     async def fingerprint(self) -> str:
         # `.backup`, `.restore` and VACUUM INTO each give the copy another number.
         return str(await self.fetch("PRAGMA schema_version"))
+
+    async def new_fingerprint(self) -> str:
+        # A backup's number counts up from 1, with each backup to the same file.
+        await self.migrate(f"PRAGMA schema_version = {2**29 + secrets.randbelow(2**29)};")
+        return await self.fingerprint()
 
     async def close(self) -> None:
         await self._stack.aclose()

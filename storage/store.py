@@ -68,17 +68,17 @@ async def open_store(database: Database | Driver) -> AsyncIterator[SqlStore]:
             store = SqlStore(driver, engine.hold if engine else Hold(), last_seq)
             stack.push_async_callback(store.writer.close)
             if engine:
-                await _check_origin(store, found, await engine.fingerprint())
+                await _check_origin(store, engine, found)
         except StoreError as error:
             raise SetupError(str(error)) from error
         yield store
 
 
-async def _check_origin(store: SqlStore, found: str, migrated: str) -> None:
+async def _check_origin(store: SqlStore, engine: Engine, found: str) -> None:
     stamped = await restores.stamped(store.driver)
     if stamped == restores.HALF_COPIED:
         raise SetupError("This database is a copy that did not finish. Run `sayso copy-database` again.")
     if stamped not in ("", found):
         await restores.close_what_was_open(store)
-    if stamped != migrated:
-        await restores.stamp(store.driver, migrated)
+    if stamped != await engine.fingerprint():
+        await restores.stamp(engine, await engine.new_fingerprint())

@@ -9,6 +9,7 @@ from sayso import open_gate
 from sayso.bot.slack.manifest import manifest
 from sayso.sandbox import Sandbox
 from tests.postgres import Cluster
+from tests.relay import Relay
 from tests.support import ENGINES, Bots
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=150, database=None)
@@ -20,10 +21,8 @@ def pytest_addoption(parser):
 
 
 def pytest_generate_tests(metafunc):
-    """A test that needs a database runs on each `--engine`, unless it or its module names one."""
-    named = hasattr(metafunc.module, "engine") or any(
-        "engine" in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize")
-    )
+    """A test that needs a database runs on each `--engine`, unless it names its own."""
+    named = any("engine" in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize"))
     if "engine" in metafunc.fixturenames and not named and (engines := metafunc.config.getoption("engine")):
         metafunc.parametrize("engine", engines)
 
@@ -43,6 +42,22 @@ def own_environment(monkeypatch, tmp_path):
 def postgres():
     with Cluster() as cluster:
         yield cluster
+
+
+@pytest.fixture
+async def network(postgres):
+    """The way to PostgreSQL, for a test to break. See `Relay.instead_of`."""
+    async with Relay(postgres.port) as relay:
+        yield relay
+
+
+@pytest.fixture
+def hasty(monkeypatch):
+    """Shortens the times that govern a PostgreSQL database's lock."""
+    from sayso.storage import tenure
+
+    for name, seconds in {"SILENCE_S": 2, "HEARTBEAT_S": 0.1, "LEASE_S": 0.3, "BLIP_S": 0.1}.items():
+        monkeypatch.setattr(tenure, name, seconds)
 
 
 @pytest.fixture

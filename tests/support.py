@@ -19,6 +19,7 @@ from sayso.settings import Settings
 QUICK = Limits(first_retry_s=0.02, lookup_s=1, drain_s=0.5)
 ENGINES = ["sqlite", "postgres"]
 both_engines = pytest.mark.parametrize("engine", ENGINES)
+on_postgres = pytest.mark.parametrize("engine", ["postgres"])
 both_transports = pytest.mark.parametrize("transport", ["socket", "http"])
 
 

@@ -15,7 +15,8 @@ from sayso.gate.errors import SetupError
 from sayso.sandbox import Sandbox
 from sayso.settings import Settings, config_file
 from tests.cli.terminal import SECRET, run
-from tests.support import free_port
+from tests.postgres import PASSWORD, sql
+from tests.support import free_port, on_postgres
 
 
 @pytest.fixture
@@ -113,3 +114,20 @@ async def test_a_place_that_cannot_hold_a_sqlite_file_is_a_fault(tmp_path, name)
     (tmp_path / "file").touch()
     with pytest.raises(SetupError, match="Set SAYSO_DATABASE"):
         await local_checks.database(Settings(database=str(tmp_path / name)))
+
+
+@on_postgres
+async def test_a_postgres_database_is_neither_migrated_nor_locked(doctor, database):
+    assert await doctor(SAYSO_DATABASE=database) == {}
+    assert await sql(database, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'") == []
+    async with open_gate(database):
+        assert await local_checks.database(Settings(database=database)) == "the PostgreSQL database"
+    await sql(database, "INSERT INTO migrations VALUES (999)")
+    with pytest.raises(SetupError, match="Upgrade Sayso"):
+        await local_checks.database(Settings(database=database))
+
+
+@on_postgres
+async def test_a_wrong_postgres_password_is_a_fault_that_does_not_show_it(doctor, database):
+    fault = (await doctor(SAYSO_DATABASE=database.replace(PASSWORD, "mistyped")))["database"]
+    assert ("Check the user and password" in fault, "mistyped" in fault) == (True, False)

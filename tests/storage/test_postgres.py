@@ -13,25 +13,9 @@ from sayso.storage import tenure
 from sayso.storage.store import open_store
 from tests.gate.support import HERE, kinds, park, submit, until
 from tests.postgres import PASSWORD, sql
-from tests.relay import Relay
-from tests.support import free_port
+from tests.support import free_port, on_postgres
 
-
-@pytest.fixture
-def engine():
-    return "postgres"
-
-
-@pytest.fixture
-async def network(postgres):
-    async with Relay(postgres.port) as relay:
-        yield relay
-
-
-@pytest.fixture
-def hasty(monkeypatch):
-    for name, seconds in {"SILENCE_S": 1.5, "HEARTBEAT_S": 0.1, "LEASE_S": 0.3, "BLIP_S": 0.1}.items():
-        monkeypatch.setattr(tenure, name, seconds)
+pytestmark = on_postgres
 
 
 async def refusal(url):
@@ -182,3 +166,11 @@ async def test_a_database_that_forgets_a_commit_counts_as_restored(database):
             await gate.decide(request.id, "yes", by="U1")
     async with open_gate(database) as gate:
         assert (await gate.get(request.id)).cause == "cancelled"
+
+
+async def test_routine_upkeep_does_not_count_as_a_restore(database):
+    async with open_gate(database) as gate:
+        request = await submit(gate)
+    await sql(database, "VACUUM (FULL, FREEZE, ANALYZE)")
+    async with open_gate(database) as gate:
+        assert gate.pending() == [request]
