@@ -113,8 +113,10 @@ class Checker:
         if before.get("holder"):
             require(row.get("holder") == before["holder"], 2, case, "was collected twice")
         if row.get("run") == "unused" != before.get("run"):
-            failed = self._limit("the database failed at collection", self._record.troubled(case.closed, now))
-            require(self._withdrawn(case) or failed, 5, case, "went unused while its asker waited")
+            # Limit: a wait whose collection cannot be stored is denied.
+            failed = case.ask.owner in ("turn", "kept", "wait") and self._record.troubled(case.closed, now)
+            excused = self._withdrawn(case) or self._limit("the database failed at collection", failed)
+            require(excused, 5, case, "went unused while its asker waited")
 
     def _on_close(self, case):
         row, cause, record = case.row, case.row["cause"], self._record
@@ -292,9 +294,8 @@ class Checker:
         if ask.gone <= record.now or self._stopped(case):
             return True
         if ask.owner == "kept":  # it outlasts the server, unless that stops as it is stored or collected
-            return any(
-                abs(at - case.stored) < 5 or (at > case.closed - 5 and case.row.get("run")) for at in record.stops
-            )
+            collected = case.closed - 5 if case.row.get("run") else NEVER
+            return any(abs(at - case.stored) < 5 or at > collected for at in record.stops)
         times = sorted(at for at in (case.stored, *ask.renewals, *record.starts, record.now) if at >= case.stored)
         # Limit: a jump ahead between two polls counts against the lease.
         silences = [(since, until) for since, until in pairwise(times) if until not in record.starts]
@@ -360,8 +361,8 @@ class Checker:
                     continue
                 if self._turn_was_stopped(act):
                     continue
-                # Limit: an event that never arrives is found only by the look at a request that waits there.
-                if self._limit("event lost with nothing waiting", act.acked == NEVER and not self._was_read(act)):
+                # Limit: an event that never arrives is sure to be found only by the last look before an expiry.
+                if self._limit("event lost, and no last look followed", act.acked == NEVER and not self._was_read(act)):
                     continue
                 to_them = (each for each in reasons if each.text.startswith(f"<@{act.user}>") and each.at > act.at)
                 reason = next((each for each in to_them if each.thread == act.message.thread), None)
