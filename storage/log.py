@@ -87,16 +87,15 @@ class EventLog:
         request: str | None = None,
     ) -> list[Event]:
         """The audit trail, oldest first, from the event after `after`. Values are not masked."""
-        # The narrowest filter picks the index; `|| ''` keeps the planner off the others'.
-        after_request, after_person = " || ''" if request else "", " || ''" if request or person else ""
+        # The narrowest filter picks the index.
         filters = {
             "seq > ?": after or (await self._last_before(since) if since else 0),
             "seq <= ?": until and await self._last_until(until),
             "at + 0 >= ?": since and to_us(since),  # `+ 0`: walk by `seq`, which needs no sort
             "at + 0 < ?": until and to_us(until),
-            f"person{after_request} = ?": person,
-            f"tool{after_person} = ?": tool,
-            f"channel{after_person} = ?": channel,
+            _equals("person", indexed=not request): person,
+            _equals("tool", indexed=not (request or person)): tool,
+            _equals("channel", indexed=not (request or person)): channel,
             "request = ?": request,
         }
         used = {clause: value for clause, value in filters.items() if value is not None}
@@ -113,3 +112,7 @@ class EventLog:
         query = "SELECT MAX(seq) FROM (SELECT seq FROM events WHERE at < ? ORDER BY at DESC LIMIT 2000) AS latest"
         [(last,)] = await self._driver.fetch(query, (to_us(until),))
         return int(last or 0)
+
+
+def _equals(column: str, *, indexed: bool) -> str:
+    return f"{column} = ?" if indexed else f"COALESCE({column}, '') = ?"

@@ -51,6 +51,7 @@ CREATE INDEX events_unsent ON events (seq) WHERE unsent = 1;
 CREATE INDEX events_at ON events (at, seq);
 CREATE INDEX events_request ON events (request, seq) WHERE request IS NOT NULL;
 CREATE INDEX events_person ON events (person, seq, tool, channel) WHERE person IS NOT NULL;
+CREATE INDEX events_votes ON events (person, seq) WHERE kind IN ('voted', 'approved', 'denied', 'answered');
 CREATE INDEX events_tool ON events (tool, seq) WHERE tool IS NOT NULL;
 CREATE INDEX events_tool_channel ON events (tool, channel, seq) WHERE tool IS NOT NULL;
 CREATE INDEX events_channel ON events (channel, seq) WHERE channel IS NOT NULL;
