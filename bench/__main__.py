@@ -4,6 +4,7 @@ import asyncio
 import os
 import platform
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -65,7 +66,7 @@ def _installed(peers: tuple[str, ...]) -> dict[str, str]:
     "--peer",
     "peers",
     multiple=True,
-    type=click.Choice(_PEER_NAMES, case_sensitive=False),
+    type=click.Choice([*_PEER_NAMES, "none"], case_sensitive=False),
     default=_PEER_NAMES,
     help="Repeat for more.",
 )
@@ -79,6 +80,7 @@ def _installed(peers: tuple[str, ...]) -> dict[str, str]:
 def main(names: tuple[str, ...], stores: tuple[str, ...], peers: tuple[str, ...], folder: Path, **sizes: Any) -> None:
     """Measure these rows, or all. A missed target is reported; only a row that fails gives exit status 1."""
     began = perf_counter()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that servers and databases are cleared away
     print(
         f"{os.cpu_count()} cores at load {os.getloadavg()[0]:.1f}, {_file_system(folder)}, "
         f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}. The Slack side is the sandbox.\n"

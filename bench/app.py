@@ -23,4 +23,4 @@ bot = Bot(agent)
 
 @bot.action
 async def stamp(number: int) -> str:
-    return f"ran {perf_counter()}"
+    return f"ran {number} at {perf_counter()}"

@@ -110,9 +110,12 @@ class Rig:
             async with aiohttp.ClientSession(url, headers={"Authorization": f"Bearer {token}"}) as session:
                 while not await _is_ready(session):
                     if process.returncode is not None or perf_counter() - began > PATIENCE_S:
-                        raise RuntimeError(f"The server did not start:\n{log.read_text()}")
+                        raise RuntimeError("The server did not start.")
                     await asyncio.sleep(0.01)
                 yield Server(slack, url, token, env, session, perf_counter() - began)
+        except Exception as error:
+            error.add_note(f"The server's log ends:\n{log.read_text()[-3000:]}")
+            raise
         finally:
             with suppress(ProcessLookupError):
                 process.kill()

@@ -6,6 +6,7 @@ import traceback
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 
@@ -46,7 +47,9 @@ class Run:
             if isinstance(found, str):
                 print(f"  ({found})", flush=True)
                 continue
-            checks = checks_of(found, on_empty.get(found.name), history=store == "history")
+            # The targets are for SQLite.
+            judged = replace(found, at_least=None, at_most=None) if store == "postgres" else found
+            checks = checks_of(judged, on_empty.get(found.name), history=store == "history")
             self.verdicts.update(checks.values())
             print(line(found, checks), flush=True)
             if store == "empty":

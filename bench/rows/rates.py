@@ -32,12 +32,15 @@ def _beside_reference(rig: Rig, figure: Figure, measure: str, **target: float) -
 
 
 async def gate(rig: Rig) -> AsyncIterator[Figure | str]:
-    """`open_gate` and the peers take turns, each round in a new process."""
+    """`open_gate` and the peers take turns, each round in a new process. Peers with no target get one round."""
     rounds: dict[str, list[Pace]] = {name: [] for name in ("open_gate", *rig.peers)}
-    for _ in range(rig.sizes.rounds):
+    for number in range(rig.sizes.rounds):
         rounds["open_gate"].append(await apart(pace, "bench.cycles:sayso", rig.database, rig.sizes))
         for name, opener in rig.peers.items():
-            rounds[name].append(await apart(pace, opener, str(rig.folder / f"{secrets.token_hex(4)}.db"), rig.sizes))
+            if name == REFERENCE or number == 0:
+                rounds[name].append(
+                    await apart(pace, opener, str(rig.folder / f"{secrets.token_hex(4)}.db"), rig.sizes)
+                )
     paces = {name: Pace.median(each) for name, each in rounds.items()}
     for name, each in paces.items():
         yield f"{name}: {each.durability}"

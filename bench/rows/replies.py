@@ -18,14 +18,10 @@ async def _mention(server: Server, text: str) -> Message:
     return await server.slack.say("UALICE", "COPS", f"<@UBOT> {text}")
 
 
-async def _stamps(server: Server, root: Message, word: str, count: int = 1) -> list[float]:
-    """The times that `bench.app` gave after this word."""
-
-    def found() -> list[float]:
-        stamps = {float(at) for each in root.replies for at in re.findall(rf"{word} (\d+\.\d+)", each.text)}
-        return sorted(stamps) if len(stamps) >= count else []
-
-    return await server.until(found)
+async def _stamp(server: Server, root: Message, words: str) -> float:
+    """Wait for the thread to end with these words from `bench.app`, and give the time that follows them."""
+    pattern = re.compile(rf"{words} (\d+\.\d+)")
+    return float((await server.until(lambda: pattern.search(root.replies[-1].text) if root.replies else None))[1])
 
 
 async def _turn(server: Server) -> tuple[float, float]:
@@ -33,9 +29,10 @@ async def _turn(server: Server) -> tuple[float, float]:
     await server.rest()
     root = await _mention(server, "ask")
     [card] = await server.until(lambda: root.replies)
+    require(card.buttons, f"a card, not {card.text!r}")
     await server.rest()
     typed = await server.say_yes(card)
-    [resumed] = await _stamps(server, root, "resumed")
+    resumed = await _stamp(server, root, "resumed")
     return float(card.ts) - float(root.ts), resumed - typed
 
 
@@ -99,13 +96,13 @@ async def queue(rig: Rig) -> AsyncIterator[Figure]:
         await _turn(server)
         began = perf_counter()
         root = await _mention(server, f"queue {count}")
-        [queued] = await _stamps(server, root, "queued")
+        queued = await _stamp(server, root, "queued")
         shown = perf_counter()
         await server.rest()
         typed = await server.say_yes(root, "yes all")
-        ran = await _stamps(server, root, "ran", count)
+        ran = await _stamp(server, root, f"ran {count - 1} at")
         told = perf_counter()
     yield Figure(f"{count:,} actions: queued", count / (queued - began), "actions/s")
     yield Figure(f"{count:,} actions: cards posted", count / (shown - began), "actions/s")
-    yield Figure(f"{count:,} actions: run after `yes all`", count / (max(ran) - typed), "actions/s")
+    yield Figure(f"{count:,} actions: run after `yes all`", count / (ran - typed), "actions/s")
     yield Figure(f"{count:,} actions: results posted", count / (told - typed), "actions/s")

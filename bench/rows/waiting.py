@@ -53,7 +53,7 @@ async def parked(rig: Rig) -> AsyncIterator[Figure]:
     yield Figure(f"{rig.sizes.parked:,} parked: idle", busy, "% of core", at_most=1)
 
 
-async def expiry(rig: Rig) -> AsyncIterator[Figure]:
+async def expiry(rig: Rig) -> AsyncIterator[Figure | str]:
     """Requests with cards: restarts after a kill, then one deadline for all. The server has its own process."""
     sizes, name = rig.sizes, f"{rig.sizes.parked:,} parked"
     async with sandbox() as slack:
@@ -79,6 +79,8 @@ async def expiry(rig: Rig) -> AsyncIterator[Figure]:
     require(all(each.acked for each in acks), "every event to be acknowledged")
     times, left = [each.seconds for each in acks], len(await stock.pending(rig.database))
     yield Figure(f"{name}: expiring together", (sizes.parked - left) / took_s, "expiries/s")
-    yield Figure(f"{name}: not expired after {sizes.expiry_s:g} s", left, "requests")
     yield Figure("acknowledgements meanwhile, median", median_ms(times), "ms")
-    yield Figure("acknowledgements meanwhile, slowest", max(times), "s", at_most=_SLACK_WAITS_S)
+    known = not left or max(times) > _SLACK_WAITS_S
+    yield Figure("acknowledgements meanwhile, slowest", max(times), "s", at_most=_SLACK_WAITS_S if known else None)
+    if not known:
+        yield f"Not judged: {left:,} had yet to expire. Give a longer --expiry-s."
