@@ -115,7 +115,8 @@ class Checker:
         if row.get("run") == "unused" != before.get("run"):
             # Limit: a wait whose collection cannot be stored is denied.
             failed = case.ask.owner in ("turn", "kept", "wait") and self._record.troubled(case.closed, now)
-            excused = self._withdrawn(case) or self._limit("the database failed at collection", failed)
+            excused = self._withdrawn(case) or self._dropped_by_no_to_all(case)
+            excused = excused or self._limit("the database failed at collection", failed)
             require(excused, 5, case, "went unused while its asker waited")
 
     def _on_close(self, case):
@@ -300,6 +301,12 @@ class Checker:
         # Limit: a jump ahead between two polls counts against the lease.
         silences = [(since, until) for since, until in pairwise(times) if until not in record.starts]
         return any(until - since + record.jumped_ahead(since - 2, until) > ask.lease - 3 for since, until in silences)
+
+    def _dropped_by_no_to_all(self, case):
+        """`no all` also takes back a queued action that is approved and has yet to start."""
+        acts = self._record.acts[case.card.channel] if case.ask.owner == "queue" else ()
+        noes = (act for act in acts if (act.meaning, act.names) == ("no", "all") and act.at > case.ask.since)
+        return any(_permitted(case.ask, act) and _within_earshot(act.message, case.card) for act in noes)
 
     def _stopped(self, case):
         channel, thread = case.row["channel"], case.row.get("thread") or (case.card and case.card.thread)
