@@ -12,6 +12,7 @@ from sayso.gate.codes import Mint
 from sayso.gate.deadlines import now
 from sayso.gate.request import Request, Terms, Vote
 from sayso.gate.transitions import Draft
+from sayso.storage import threads
 from sayso.storage.requests import saving
 from sayso.storage.store import open_store
 
@@ -92,4 +93,6 @@ async def settle(database: str) -> None:
     async with open_gate(database) as gate:
         await asyncio.gather(*(gate.cancel(each.id) for each in gate.unfinished()))
     async with open_store(database) as store:
-        await store.log.sent(await store.log.unsent())
+        turns = [threads.end_turn(channel, thread) for channel, thread, _ in await store.threads.running_turns()]
+        messages = map(threads.close, await store.threads.open_messages())
+        await store.log.sent(await store.log.unsent(), [*turns, *messages])

@@ -26,7 +26,7 @@ ROWS = {
         Row(replies.queue, STORES),
         Row(chatter.chatter, _SQLITE),
         Row(commands.commands, _SQLITE),
-        Row(commands.demo, ("empty",)),
+        Row(commands.offline, ("empty",)),
         Row(rates.client, STORES),
         Row(waiting.parked, _SQLITE),
         Row(waiting.expiry, _SQLITE),

@@ -14,7 +14,9 @@ from sayso.storage.store import open_store
 TINY = Sizes(rounds=1, seconds=0.02, askers=3, samples=2, turns=2, actions=2, card_kib=8, parked=5, idle_s=0.01)
 
 
-@pytest.mark.parametrize("name", [name for name in ROWS if name != "demo"])  # the tour has its own test
+@pytest.mark.parametrize(
+    "name", [name for name in ROWS if name != "offline"]
+)  # its commands are slow, and tested apart
 async def test_a_row_gives_figures(name, tmp_path):
     database = str(tmp_path / "sayso.db")  # some rows look into SQLite itself
     await stock.store_closed(database, 10)

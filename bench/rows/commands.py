@@ -9,9 +9,10 @@ from collections.abc import AsyncIterator
 from subprocess import PIPE, STDOUT
 from time import perf_counter
 
+from bench import stock
 from bench.cycles import require
 from bench.figures import Figure, median_ms
-from bench.rig import PATIENCE_S, SAYSO, Rig, Server
+from bench.rig import PATIENCE_S, SAYSO, Rig
 from sayso.cli.hook_hosts import HOSTS
 from sayso.cli.hook_install import hook_entry
 
@@ -34,10 +35,10 @@ _OTHERS = (
 )
 
 
-async def _run(server: Server, command: str, given: str = "") -> float:
+async def _run(env: dict[str, str], command: str, given: str = "") -> float:
     """Gives when it ended."""
     process = await asyncio.create_subprocess_shell(
-        command, env=server.env, cwd=server.env["HOME"], stdin=PIPE, stdout=PIPE, stderr=STDOUT
+        command, env=env, cwd=env["HOME"], stdin=PIPE, stdout=PIPE, stderr=STDOUT
     )
     output, _ = await asyncio.wait_for(process.communicate(given.encode()), PATIENCE_S)
     require(process.returncode == 0, f"`{command}` to succeed; it said {output.decode()!r}")
@@ -54,7 +55,7 @@ async def commands(rig: Rig) -> AsyncIterator[Figure]:
                 arriving, began = server.next_card(), perf_counter()
                 async with asyncio.TaskGroup() as tasks:
                     running = tasks.create_task(
-                        _run(server, command, json.dumps(_TOOL_CALL | {"session_id": f"{number}"}))
+                        _run(server.env, command, json.dumps(_TOOL_CALL | {"session_id": f"{number}"}))
                     )
                     card = await arriving
                     times[f"{name}: start to card"].append(perf_counter() - began)
@@ -65,17 +66,20 @@ async def commands(rig: Rig) -> AsyncIterator[Figure]:
             others = {f"sayso {words.format(id='ID')}": f"{_SAYSO} {words.format(**newest)}" for words in _OTHERS}
             for name, command in {python: shlex.join([sys.executable, "-c", "import aiohttp"]), **others}.items():
                 began = perf_counter()
-                times[name].append(await _run(server, command) - began)
+                times[name].append(await _run(server.env, command) - began)
     times["sayso serve: start to ready (once)"].append(server.ready_s)
     yield (reference := Figure(python, median_ms(times.pop(python)), "ms"))
     for name, each in times.items():
         yield Figure(name, median_ms(each), "ms", reference=None if name.endswith("exit") else reference)
 
 
-async def demo(rig: Rig) -> AsyncIterator[Figure]:
-    """`sayso demo --tour`, once. It includes the wait for an expiry."""
-    began = perf_counter()
-    process = await asyncio.create_subprocess_exec(*SAYSO, "demo", "--tour", env=rig.env(), stdout=PIPE)
-    await asyncio.wait_for(process.communicate(), PATIENCE_S)
-    require(process.returncode == 0, "the tour to succeed")
-    yield Figure("sayso demo --tour", perf_counter() - began, "s")
+async def offline(rig: Rig) -> AsyncIterator[Figure]:
+    """The commands that need no server, once each. The tour includes the wait for an expiry."""
+    count = rig.sizes.copied
+    await stock.store_closed(rig.database, count)
+    for name, words in (
+        (f"sayso copy-database, {count:,} requests", shlex.join(["copy-database", rig.database, "copy.db"])),
+        ("sayso demo --tour", "demo --tour"),
+    ):
+        began = perf_counter()
+        yield Figure(name, await _run(rig.env(), f"{_SAYSO} {words}") - began, "s")

@@ -69,13 +69,14 @@ async def expiry(rig: Rig) -> AsyncIterator[Figure | str]:
         deadline = now() + timedelta(seconds=storing_s + max(starts))  # about when the next start is ready
         await apart(stock.set_deadlines, rig.database, deadline)
         async with rig.serving(slack) as server:
+            earlier = len(slack.acks)
             while True:  # a mention is stored before it is acknowledged, so it queues behind the expiries
                 await slack.say("UBOB", "CGENERAL", "<@UBOT> ping")
                 waiting = (await server.call("GET", "/v1/requests?status=pending&limit=1"))["requests"]
                 if (took_s := (now() - deadline).total_seconds()) > sizes.expiry_s or not waiting:
                     break
                 await asyncio.sleep(_PROBE_S)
-            acks = list(slack.acks)
+            acks = slack.acks[earlier:]
     require(all(each.acked for each in acks), "every event to be acknowledged")
     times, left = [each.seconds for each in acks], len(await stock.pending(rig.database))
     yield Figure(f"{name}: expiring together", (sizes.parked - left) / took_s, "expiries/s")
