@@ -46,7 +46,8 @@ _TAKES_PASSWORDS = re.compile(rf"\b(?:{'|'.join(_PASSWORD_FLAGS)})\b")
 _SHAPES = [
     re.compile(pattern)
     for pattern in (
-        r"(PRIVATE KEY-----)(?:(?:\r?\n|\\n)(?=[a-z/]*+[A-Z0-9=])[A-Za-z0-9+/]{1,76}+={0,2})++(?=(?:\r?\n|\\n)-----END)",
+        r"(PRIVATE KEY-----)(?:(?:\r?\n|\\n)(?=[a-z/]*+[A-Z0-9=])[A-Za-z0-9+/]{1,76}+={0,2})++"
+        r"(?=(?:\r?\n|\\n)-----END)",
         # `?`, `#` and, on the web, `/` end the host: what follows them is where the URL really goes.
         r"(://[\w.%+-]{0,80}+:)(?!\$)(?:[\w!%*+.:=^~@-]|\$(?![({])){1,200}(?=@)",
         r"(\b(?:postgres(?:ql)?|mysql|rediss?|amqps?|mongodb)://[\w.%+-]{0,80}+:)(?!\d+/)[\w+/=]{1,200}+(?=@)",
