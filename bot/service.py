@@ -95,10 +95,10 @@ async def open_service(
     )
 
     def tell_turn(request: Request) -> None:
-        for turn in runner.turns(request.channel or "", request.thread or ""):
+        for turn in runner.turns(*request.origin) if request.origin else ():
             turn.heard(request, plain(lines.result(request), web.bot_user) if request.run else None)
 
-    queue.on_end = tell_turn
+    queue.on_end, queue.caught_up = tell_turn, inbox.caught_up
     # Closed in reverse: first hear no more, then end turns and waits, and last deliver what that leaves to say.
     async with AsyncExitStack() as stack:
         stack.push_async_callback(places.close)

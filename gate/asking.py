@@ -5,6 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import fields, is_dataclass
 from datetime import timedelta
 from typing import Annotated, Any, TypedDict, Unpack
 
@@ -72,19 +73,19 @@ class Options(TypedDict, total=False):
 
 def make_ask(options: Options, **action: Any) -> Ask:
     """Check what a Python caller passed against the model that also checks HTTP bodies."""
-    fields = {name: value for name, value in {**options, **action}.items() if value is not None}
+    given = {name: value for name, value in {**options, **action}.items() if value is not None}
     for name in ("approvers", "exclude"):
-        if isinstance(fields.get(name), str):
-            fields[name] = [fields[name]]
-    match fields.pop("timeout", None):
+        if isinstance(given.get(name), str):
+            given[name] = [given[name]]
+    match given.pop("timeout", None):
         case str(text):
-            fields["timeout_s"] = parse_duration(text)
+            given["timeout_s"] = parse_duration(text)
         case timedelta() as length:
-            fields["timeout_s"] = length.total_seconds()
+            given["timeout_s"] = length.total_seconds()
         case seconds if seconds is not None:
-            fields["timeout_s"] = seconds
+            given["timeout_s"] = seconds
     try:
-        plain = msgspec.to_builtins(fields, str_keys=True, enc_hook=_plain)
+        plain = msgspec.to_builtins(given, str_keys=True, enc_hook=_plain)
         msgspec.json.encode(plain)  # finds text that cannot be stored
         return msgspec.convert(plain, Ask)
     except RecursionError:
@@ -99,6 +100,21 @@ def _plain(value: object) -> object:
     if isinstance(value, Mapping):
         return dict(value)
     raise TypeError(f"a card cannot show a value of type {type(value).__name__}; pass JSON values")
+
+
+def laid_open(value: Any, depth: int = 0) -> Any:
+    """A function's argument with every field of its objects, even those that they hide when serialised."""
+    if depth > MAX_ARGS_DEPTH:
+        raise _too_deep()
+    if isinstance(value, bytes | bytearray):
+        return repr(bytes(value))  # base64 would hide what it says
+    if is_dataclass(value) and not isinstance(value, type):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    elif hasattr(type(value), "model_fields"):  # pydantic
+        value = dict(value)
+    if isinstance(value, Mapping):
+        return {key: laid_open(item, depth + 1) for key, item in value.items()}
+    return [laid_open(item, depth + 1) for item in value] if isinstance(value, list | tuple) else value
 
 
 def freeze_args(args: dict[str, Any]) -> str:

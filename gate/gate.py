@@ -22,7 +22,7 @@ from sayso.gate.request import Decision, OwnerKind, Request, Result, Verdict, Vi
 from sayso.gate.routes import Routes
 from sayso.gate.rulebook import Rulebook
 from sayso.gate.store import Store
-from sayso.gate.tasks import Tasks
+from sayso.gate.tasks import Tasks, backoff
 from sayso.gate.teardown import Holder, Teardown, abandon
 from sayso.gate.timekeeper import LastLook, Timekeeper
 from sayso.gate.transitions import Draft
@@ -30,6 +30,7 @@ from sayso.gate.waiters import Owner, Waiter, Waiters, wake
 
 log = logging.getLogger("sayso")
 
+_REPORT_S = 900
 _BY_RULE = "Approved by an admin's auto-approve rule."
 
 
@@ -141,11 +142,13 @@ class Gate(Asker):
         request, _ = await self.file(make_ask(options, tool=tool, args=args))
         return request
 
-    async def file(self, ask: Ask, *, client: str | None = None, queued: bool = False) -> tuple[Request, bool]:
+    async def file(
+        self, ask: Ask, *, client: str | None = None, queued: bool = False, origin: tuple[str, str] | None = None
+    ) -> tuple[Request, bool]:
         """Store a request without waiting. Also says whether it is new, or was found by its key."""
         owner: OwnerKind = "queue" if queued else "lease" if ask.lease_s else "nobody"
         prepared, problem = await self._admission.prepare(ask, owner, client=client, from_turn=queued, reports=queued)
-        stored = await self._insert(prepared, problem)
+        stored = await self._insert(replace(prepared, origin=origin) if origin else prepared, problem)
         return stored, stored.id == prepared.id
 
     async def wait(self, id: str) -> Decision:
@@ -207,7 +210,7 @@ class Gate(Asker):
                 if not same.holds_key:
                     continue
                 if _action(same) != _action(request):
-                    raise KeyInUse(f"The key {request.key!r} already stands for another action.")
+                    raise KeyInUse(f"The key {request.key!r} already stands for another action, or for other terms.")
                 return same
             if attempt or request.key:  # an await has passed, during which its owner may have gone
                 if request.owner in ("wait", "kept") and self._waiters.at_hand(request.id) is None:
@@ -391,14 +394,23 @@ class Gate(Asker):
         return await self._ledger.change(id, step)
 
     async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
+        tried = asyncio.Event()
+
         async def record() -> None:
-            try:
-                await self.finish(id, ok, detail)
-            except StoreError as error:  # the action has run; failing its caller now would invite a second run
-                log.error("The result of request %s was not stored: %s", id, error)
+            for pause in backoff(_REPORT_S):
+                try:
+                    await self.finish(id, ok, detail)
+                    return
+                except StoreError as error:  # the action has run; failing its caller now would invite a second run
+                    log.error("The result of request %s is waiting for the database: %s", id, error)
+                tried.set()
+                await asyncio.sleep(pause)
 
         # A caller that is cancelled here must not leave the request running for ever.
-        await asyncio.shield(self._reports.spawn(record()))
+        (recording := self._reports.spawn(record())).add_done_callback(lambda _: tried.set())
+        await tried.wait()
+        if recording.done():
+            recording.result()
 
     # Where the card is
 
@@ -449,6 +461,15 @@ class Gate(Asker):
             return closed
         raise StoreError("The request is withdrawn, but the database has yet to record that.")
 
+    async def record_withdrawals(self, channel: str) -> None:
+        """Until its row says so, a withdrawn request is neither live nor closed. Raises `StoreError`."""
+        while ids := [
+            each.id
+            for each in map(self.peek, self._abandoned)
+            if each and each.status == "pending" and each.channel == channel
+        ]:
+            await asyncio.gather(*map(self.cancel, ids))
+
     async def hand_back(self, id: str, reason: str) -> None:
         """Its in-process asker was granted the approval, and has gone without acting on it."""
         await self._teardown(id, reason, Holder.WHOEVER)
@@ -490,10 +511,8 @@ class Gate(Asker):
 
 
 def _action(request: Request) -> tuple[object, ...]:
-    return (
-        request.tool,
-        json.dumps(request.args, sort_keys=True),
-        request.summary,
-        request.question,
-        request.choices,
-    )
+    """What two asks must share to share a key. Or the second would get a yes on weaker terms than it asked for."""
+    terms = request.terms
+    what = request.tool, json.dumps(request.args, sort_keys=True), request.summary, request.question, request.choices
+    who = terms.chosen and set(terms.approvers), set(terms.exclude), terms.quorum, terms.self_approval, terms.auto
+    return what, who, request.channel, request.requester

@@ -42,6 +42,7 @@ _TOKEN = regex.compile(
 )
 _PAUSES = {*",.!:;-–—\n、。"}
 _QUOTING = {*"~>\"'“”‘’«»(「"}
+_LINK = re.compile(r"<(https?://|mailto:|tel:)([^<>|]++)(?:\|([^<>]*+))?>")
 _CODE = re.compile(CODE_PATTERN)
 _EXTEND = re.compile(rf"extend(?: ({CODE_PATTERN}))?(?: by)?(?: (\d.{{0,40}}?))??(?: ({CODE_PATTERN}))?")
 _LEADING_CODE = re.compile(rf"[*_`]?({CODE_PATTERN})[*_`]?(?:\s*[:,-]\s*|\s+)(?=\S)", re.IGNORECASE)
@@ -69,7 +70,20 @@ _LONGEST_PHRASE = max(map(len, _PHRASES))
 
 def plain(text: str, bot: str) -> str:
     """The text as it was typed, less the bot's own mention."""
-    return unescape(re.sub(rf"<@{re.escape(bot)}(?:\|[^<>]{{0,80}})?>(?:[:,](?=\s))? ?", "", text)).strip()
+    text = re.sub(rf"<@{re.escape(bot)}(?:\|[^<>]{{0,80}})?>(?:[:,](?=\s))? ?", "", text)
+    return unescape(_LINK.sub(_unlinked, text)).strip()
+
+
+def _unlinked(link: re.Match[str]) -> str:
+    """Slack makes a link of anything like an address. One that a person gave a label keeps both parts."""
+    scheme, address, label = link.groups()
+    return (
+        scheme + address
+        if not label
+        else label
+        if label in (address, scheme + address)
+        else f"{label} ({scheme}{address})"
+    )
 
 
 def read(typed: str) -> Reading:
@@ -84,7 +98,8 @@ def read(typed: str) -> Reading:
         return no
     opening = [part.kind for part in parts if part.text not in _QUOTING and part.kind not in ("polite", "code")]
     first = next((kind for kind in opening if kind != "pause"), None)
-    return Reading("unclear" if first in ("yes", "no", "ack") or kinds == ["code"] else "other")
+    near_stop = kinds[1:2] in (["pause"], ["code"]) and parts[0].text == "stop"  # as in `stop, wrong table`
+    return Reading("unclear" if first in ("yes", "no", "ack") or kinds == ["code"] or near_stop else "other")
 
 
 def coded_answer(typed: str) -> tuple[str, str] | None:
@@ -121,6 +136,8 @@ def _parts(typed: str) -> tuple[list[_Part], bool]:
 
 def _control(parts: list[_Part]) -> Reading | None:
     words = " ".join(part.text for part in parts if part.kind != "polite").strip(" ,.!?")
+    if words in vocabulary.STOPS:
+        return Reading("control", control="stop")
     if words in vocabulary.CONTROLS:
         return Reading("control", control=words)
     if match := _EXTEND.fullmatch(words.replace(" . ", ".")):

@@ -61,6 +61,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     requester: str | None = None
     owner: OwnerKind = "nobody"
     from_turn: bool = False
+    origin: tuple[str, str] | None = None  # the channel and thread that queued it, wherever its card went
     client: str | None = None
     key: str | None = None
     lease_s: float | None = None

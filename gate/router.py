@@ -74,6 +74,11 @@ def route(message: Incoming, reading: Reading, scene: Scene) -> list[Action]:
         if reading.verdict == "yes" and live:
             return [Tell("edited", live)]
 
+    if len(live) == len(was_live) == 1 and live[0].choices and heard and not (acted or scene.objection):
+        if not reading.verdict or reading.all:  # a choice such as `Stop` or `Allow all` is no command
+            if choice := pick_choice(live[0], message.text):
+                return [Decide(live[0], "yes", answer=choice, objection=objection)]
+
     if reading.control and (live or (scene.turn_since and scene.turn_since < message.at)):
         if barred := objection or scene.person.barred:
             return [Tell("barred", detail=barred)]
@@ -104,7 +109,10 @@ def route(message: Incoming, reading: Reading, scene: Scene) -> list[Action]:
             if objection or not _doubtful(message, only, shown, scene.marks):
                 return [Decide(only, "yes", objection=objection)]
         elif only.question is not None and heard and message.text and not scene.objection:
-            return [_answer_question(only, message.text, objection)]
+            aside = message.to_other and len(message.text.split()) > 1  # `@carol` alone may well be the answer
+            named_to = tuple(mark for mark in scene.marks if mark.kind == "named")  # only a fresh close casts doubt
+            if not aside and not (reading.verdict == "yes" and _doubtful(message, only, shown, named_to)):
+                return [_answer_question(only, message.text, objection)]
 
     if reading.verdict and live:
         if len(live) == 1 and live[0].question is not None and scene.objection:

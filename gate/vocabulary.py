@@ -22,6 +22,7 @@ POLITE = """
     please, pls, thanks, thank you, thx, thanks all, thank you all, thx all, gracias, por favor, merci, danke, bitte
 """
 
-CONTROLS = ("stop", "pause", "resume", "status")
+CONTROLS = ("pause", "resume", "status")
+STOPS = ("stop", "stop it", "stop that", "stop now", "stop all", "stop everything")
 
 REACTIONS = {"white_check_mark": "yes", "x": "no", "-1": "no", "thumbsdown": "no"}

@@ -35,8 +35,8 @@ async def wait(call: Call, id: str, body: Wait) -> Waited:
     await _own(call, id)
     async with call.api.open_calls.holding(call.caller.name, "polls", limits.POLLS):
         request = await call.service.gate.poll(id, body.holder, body.seconds)
-    # The asker acts on an answer, so here alone it is as typed: a masked one would be a wrong one.
-    view = replace(view_request(call, request), answer=request.answer)
+    # The asker acts on an answer or a reason, so here alone each is as typed: a masked one would be a wrong one.
+    view = replace(view_request(call, request), answer=request.answer, reason=request.reason)
     return Waited(**asdict(view), granted=request.granted_to(body.holder))
 
 

@@ -22,10 +22,17 @@ class Controls:
     def __init__(self, gate: Gate, runner: Runner, queue: Queue) -> None:
         self._gate, self._runner, self._queue = gate, runner, queue
 
-    def busy_since(self, message: Incoming) -> datetime | None:
+    def busy_since(self, message: Incoming, *, queue_too: bool) -> datetime | None:
         """When the oldest turn or queued action that this message could control began."""
-        starts = [turn.since for turn in self._turns(message)] + [each.created_at for each in self._queued(message)]
-        return min(starts, default=None)
+        queued = [each.created_at for each in self._queued(message)] if queue_too else []
+        return min([turn.since for turn in self._turns(message)] + queued, default=None)
+
+    async def drop_approved(self, message: Incoming) -> None:
+        """For `no all`: denying the first in a queue must not start those behind it that already had their yes."""
+        approved = [each for each in self._queued(message) if each.state == "approved" and not message.by_app]
+        mine = [each for each in approved if await self._may_stop(message, each)]
+        reason = f"{(await self._gate.directory.person(message.user)).name} said no to all."
+        await asyncio.gather(*(self._gate.cancel(each.id, reason) for each in mine))
 
     async def apply(self, message: Incoming, control: Control) -> list[str]:
         """Does it, if this person may, and returns what to tell them."""

@@ -211,6 +211,8 @@ class Delivery:
             return lines.notice(event, requests)
 
         landed = await posting.send(draw, self._limits.notice_s)
+        if landed.found and event.seq in self._inherited:  # the last process may have told of fewer
+            covered = [event]
         mark = _mark(event, moment(landed.ts))
         return covered, [threads.mark(landed.channel, landed.thread, mark)] if mark else []
 

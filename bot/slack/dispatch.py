@@ -28,7 +28,10 @@ class Dispatch:
             notices = await self._press(message)
         else:
             reading, notices = read(message.text), []
-            for action in route(message, reading, await self._scene(message, reading)):
+            actions = route(message, reading, await self._scene(message, reading))
+            if reading.all and any(isinstance(each, Decide) and each.verdict == "no" for each in actions):
+                await self._controls.drop_approved(message)
+            for action in actions:
                 match action:
                     case Decide():
                         notices += await self._decide(message, action)
@@ -49,11 +52,8 @@ class Dispatch:
         person = await self._gate.directory.person(message.user)
         if message.maybe_huddle:
             await self._huddles.confirm(channel, thread)
-        # In a DM, an answer outside any card's thread may be for the one request that is live there.
-        wide = message.direct and not self._gate.has_pending(channel=channel, thread=thread)
-        if wide and not message.top_level and reading.verdict:
-            wide = not (await self._store.threads.past(channel, thread))[1]
-        scope = None if wide else thread
+        scope = None if await self._covers_whole_dm(message, reading) else thread
+        await self._gate.record_withdrawals(channel)
         # The live ones first: a request that closes meanwhile is then in one list or the other.
         live = self._gate.pending(channel=channel, thread=scope)
         if message.meeting:
@@ -79,11 +79,20 @@ class Dispatch:
             person=person,
             requests=requests,
             marks=tuple(marks),
-            turn_since=self._controls.busy_since(message),
+            turn_since=self._controls.busy_since(message, queue_too=reading.control is not None),
             objection=objection,
             huddle=self._huddles.at(channel, thread) is not None,
             has_agent=self._runner.has_agent,
         )
+
+    async def _covers_whole_dm(self, message: Incoming, reading: Reading) -> bool:
+        """An answer may stand outside its card's thread, but not inside a conversation about something else."""
+        channel, thread = message.channel, message.thread
+        if not message.direct or message.top_level:
+            return message.direct
+        if reading.all or reading.control or self._gate.has_pending(channel=channel, thread=thread):
+            return False
+        return not (self._runner.has_turn(channel, thread) or any(await self._store.threads.past(channel, thread)))
 
     async def _decide(self, message: Incoming, decide: Decide) -> list[Event]:
         assert message.kind != "retraction"

@@ -4,6 +4,7 @@ import asyncio
 import heapq
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
@@ -48,6 +49,7 @@ class Inbox:
         self._stale: dict[Conversation, list[Request]] = {}  # with closed requests whose threads also need reading
         self._open = 0
         self._hurried = 0
+        self._started = asyncio.Event()
         self._workers: Lanes[Conversation] = Lanes(self._work)
         self._sweeper: asyncio.Task[None] | None = None
         self._tasks = Tasks()
@@ -61,6 +63,7 @@ class Inbox:
         self.catch_up(just_cancelled)
         for message in left_open:
             self.add(message)
+        self._started.set()
 
     async def close(self) -> None:
         await self._tasks.close()
@@ -119,6 +122,15 @@ class Inbox:
             return False
         finally:
             self._hurried -= 1
+
+    async def caught_up(self, channel: str, thread: str | None) -> None:
+        """Wait, for a while, until what has been typed in a conversation has been acted on."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._limits.last_look_s):
+                await self._started.wait()
+                if (key := conversation(channel, thread)) in self._lanes or key in self._stale:
+                    self._lane(*key).looks.append(done := asyncio.get_running_loop().create_future())
+                    await done
 
     async def _sweep(self, waiting: list[Conversation]) -> None:
         """One at a time, in the order given, and again for those that could not be read."""

@@ -156,6 +156,8 @@ class Intake:
             return False
         if self._has_turn(channel, thread) or self._inbox.busy(message):
             return True
+        if reading.verdict and self._delivery.unsettled(channel):  # perhaps under a card that closed as it landed
+            return True
         had_turn, had_card = await self._store.threads.past(channel, thread)
         return had_turn or (had_card and reading.verdict is not None)
 

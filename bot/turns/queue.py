@@ -6,7 +6,7 @@ import inspect
 import logging
 import secrets
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,7 +17,7 @@ from sayso.gate.errors import Refused, StoreError
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.request import Request
-from sayso.gate.tasks import Lanes, backoff
+from sayso.gate.tasks import Lanes
 
 log = logging.getLogger("sayso")
 
@@ -25,6 +25,11 @@ Listener = Callable[[Request], object]
 RESULTS = ("succeeded", "failed", "interrupted", "unused")
 HAPPENINGS = ("submitted", "approved", "denied", "finished", *RESULTS)
 _Thread = tuple[str | None, str | None]
+
+
+def _places(request: Request) -> list[_Thread]:
+    """The thread that queued it, which orders it, and then its card's."""
+    return [*filter(None, [request.origin]), (request.channel, request.thread)]
 
 
 class GaveUp(Exception):
@@ -46,6 +51,7 @@ class Registry:
 class Queue:
     def __init__(self, gate: Gate, registry: Registry, limits: Limits) -> None:
         self.on_end: Callable[[Request], None] = lambda request: None
+        self.caught_up: Callable[[str, str | None], Awaitable[None]] = lambda channel, thread: asyncio.sleep(0)
         self._gate, self._registry, self._limits = gate, registry, limits
         self._waiting: dict[_Thread, list[str]] = {}
         self._thread_of: dict[str, _Thread] = {}
@@ -92,10 +98,12 @@ class Queue:
         return ask
 
     def waiting(self, channel: str, thread: str | None) -> list[Request]:
-        """What has yet to finish in a thread or, with no thread, in a channel."""
-        keys = [(channel, thread)] if thread else [key for key in self._waiting if key[0] == channel]
-        found = (self._gate.peek(id) for key in keys for id in self._waiting.get(key, ()))
-        return [request for request in found if request]
+        """What has yet to finish, and was queued or has its card in this thread or, with no thread, channel."""
+        return [
+            request
+            for request in filter(None, map(self._gate.peek, self._thread_of))
+            if any(place[0] == channel and thread in (None, place[1]) for place in _places(request))
+        ]
 
     def hear(self, event: Event) -> None:
         id = event.request or ""
@@ -107,7 +115,7 @@ class Queue:
             self._announce(id, event.kind)
 
     def _enlist(self, request: Request) -> _Thread:
-        key = self._thread_of[request.id] = request.channel, request.thread
+        key = self._thread_of[request.id] = _places(request)[0]
         self._waiting.setdefault(key, []).append(request.id)
         return key
 
@@ -146,7 +154,10 @@ class Queue:
         self._news.pop(key, None)
 
     async def _advance(self, key: _Thread) -> None:
-        head = self._gate.peek(self._waiting[key][0]) if key in self._waiting and not self._closing else None
+        if (head := self._head(key)) and head.state == "approved":
+            for channel, thread in _places(head):  # a `stop` may be waiting just behind the yes
+                await self.caught_up(channel or "", thread)
+        head = self._head(key)
         try:
             if head and head.status == "pending" and head.terms.auto and head.id not in self._unannounced:
                 await self._gate.apply_rule(head.id)
@@ -157,6 +168,9 @@ class Queue:
             log.error("The queue is waiting for the database: %s", error)
             await asyncio.sleep(self._limits.first_retry_s * 2)
             self._running.kick(key)
+
+    def _head(self, key: _Thread) -> Request | None:
+        return self._gate.peek(self._waiting[key][0]) if key in self._waiting and not self._closing else None
 
     async def _run(self, request: Request) -> None:
         action = self._registry.actions.get(request.tool)
@@ -177,16 +191,7 @@ class Queue:
             log.exception("The action of request %s failed", request.id)
             ok, detail = (None, "It ran past the time limit.") if limit.expired() else (False, type(error).__name__)
         finally:
-            await self._record(request.id, ok, detail)
-
-    async def _record(self, id: str, ok: bool | None, detail: str) -> None:
-        for pause in backoff(self._limits.answer_s, first_s=self._limits.first_retry_s):
-            try:
-                await self._gate.finish(id, ok, detail)
-                return
-            except StoreError as error:
-                log.error("The result of request %s is waiting for the database: %s", id, error)
-                await asyncio.sleep(pause)
+            await self._gate.report(request.id, ok, detail)
 
     async def _call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """A plain function runs in a worker thread, where it cannot hold up anyone's answer."""

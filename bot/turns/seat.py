@@ -164,7 +164,7 @@ class Seat:
         ]
         turn.resumable = isinstance(agent, Resumable)
         if turn.resumed or await self._write(begun):
-            last_word = None if turn.stopped else await self._supervise(turn, agent, trigger)
+            last_word = self._epitaph if turn.stopped else await self._supervise(turn, agent, trigger)
             turn.stop("The turn ended without waiting for the answer.")
             await turn.drop_inherited()
             if not turn.suspended:

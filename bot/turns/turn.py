@@ -100,7 +100,7 @@ class Turn(Asker):
         ask = self._here(self._queue.prepare(action, args, options))
         if earlier := self._denied.get(_fingerprint(ask)):
             return await self._gate.get(earlier.id)
-        request, _ = await self._gate.file(ask, queued=True)
+        request, _ = await self._gate.file(ask, queued=True, origin=(self.channel, self.thread))
         if self._owner.gone:  # stopped while it was being stored
             await self._gate.cancel(request.id, self._owner.gone)
             raise Stopped(self._owner.gone)

@@ -4,8 +4,11 @@ import asyncio
 import json
 
 import pytest
+from pydantic import BaseModel, Field
 from pydantic_ai import Agent, FunctionToolset, RunContext
 from pydantic_ai.capabilities import AbstractCapability, NativeTool
+from pydantic_ai.messages import ModelResponse, ToolCallPart
+from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.native_tools import WebSearchTool
 
 from sayso import Turn
@@ -223,3 +226,18 @@ async def test_the_manuals_agent(model, slack, bots, mention):
     await slack.click("UALICE", await next_card(slack, 1), "Approve")
     await said(slack, "Done.")
     assert model.heard("tool") == ["Order 41 was delivered.", "Refunded order 41 for UBOB."]
+
+
+async def test_the_card_shows_fields_that_an_argument_hides_when_serialised(slack, bots):
+    class Options(BaseModel):
+        cascade: bool = Field(False, exclude=True)
+        script: bytes
+
+    def model(messages, info):
+        return ModelResponse([ToolCallPart("drop", {"options": {"cascade": True, "script": "DROP TABLE x"}, "n": 1})])
+
+    def drop(options: Options, n: int): ...
+
+    await bots.start(Agent(FunctionModel(model), tools=[drop]))
+    await slack.say("UBOB", "COPS", "<@UBOT> go")
+    assert """{"cascade": true, "script": "b'DROP TABLE x'"}""" in (await next_card(slack)).text_content

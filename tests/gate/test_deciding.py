@@ -295,3 +295,13 @@ async def test_past_the_limit_of_waiting_requests_an_ask_is_denied(gate, monkeyp
     await submit(gate)
     decision = await gate.ask("refund", **HERE)
     assert (bool(decision), "limit" in decision.reason) == (False, True)
+
+
+@pytest.mark.parametrize(
+    "other", [{"approvers": ["U2", "U3"]}, {"exclude": ["U1"]}, {"quorum": 2}, {"requester": "U9"}]
+)
+async def test_a_key_does_not_lend_its_yes_to_an_ask_on_other_terms(gate, other):
+    options = {"key": "release", "approvers": ["U1", "U2"]}
+    await gate.submit("deploy", **options)
+    with pytest.raises(KeyInUse, match="other terms"):
+        await gate.ask("deploy", **options | other)

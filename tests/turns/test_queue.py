@@ -197,3 +197,43 @@ async def test_kill_9_never_runs_an_action_twice_and_the_thread_says_what_is_kno
     await said(slack, "paid second")
     assert log.read_text().split() == ["first", "second"]
     assert sum("paid second" in text for text in remarks(slack)) == 1
+
+
+async def test_no_all_does_not_start_what_was_approved_behind_it(slack, turn, story):
+    a, b = await queue(slack, turn, ("pay", "a"), ("pay", "b"))
+    await reply(slack, "UALICE", a, f"yes {code(b)}")
+    await reply(slack, "UALICE", a, "no all")
+    await closed(slack, b, "said no to all")
+    await closed(slack, a, "Denied")
+    assert runs(story) == []
+
+
+async def test_a_stop_typed_after_a_yes_in_an_outage_comes_before_the_run(slack, bots, bot, puppet, turn, story):
+    [card] = await queue(slack, turn, ("pay", "a"))
+    puppet.end(turn)
+    await bots.stop(bot)
+    for text in ("yes", "stop"):
+        await reply(slack, "UALICE", card, text, deliver=False)
+    await bots.start(bot)
+    await closed(slack, card, "unused")
+    assert runs(story) == []
+
+
+@pytest.mark.parametrize("under_card", [True, False])
+async def test_an_action_asked_in_another_channel_belongs_to_the_thread_that_queued_it(
+    slack, puppet, mention, turn, story, under_card
+):
+    await turn.queue("pay", {"who": "a"}, channel="#deploys")
+    root = await mention(user="UCAROL")
+    other = await puppet.next()
+    for who in "bc":
+        await other.queue("pay", {"who": who}, channel="#deploys")
+    await next_card(slack, 2)
+    a, b, c = cards(slack)
+    await reply(slack, "UALICE", c, "yes")
+    await closed(slack, c, "Approved")
+    await reply(slack, "UCAROL", c if under_card else root, "stop")
+    await closed(slack, c, "unused")
+    await reply(slack, "UALICE", b, "yes")
+    await closed(slack, b, "succeeded" if under_card else "Cancelled")
+    assert (runs(story), bool(a.buttons)) == (["b"] if under_card else [], True)
