@@ -29,12 +29,12 @@ from sayso.storage.store import open_store
 START, SPAN = datetime(2024, 1, 1, tzinfo=UTC), timedelta(days=365)
 EVENTS_EACH, PENDING, REPEATS = 5, 100, 9
 TOKEN = "bench-secret"
-# Who approves which tool where, and how often. The first two are common and share nothing: the worst case.
+# Who asks, and who approves, which tool where, and how often. Two are common and share nothing: the worst case.
 HABITS = {
-    ("UALICE", "deploy", "CDEPLOYS"): 450,
-    ("UBOB", "refund", "COPS"): 450,
-    ("UCAROL", "read_logs", "COPS"): 99.9,
-    ("UDAVE", "drop_table", "CGENERAL"): 0.1,
+    ("UALICE", "UALICE", "deploy", "CDEPLOYS"): 450,
+    ("UERIN", "UBOB", "refund", "COPS"): 450,
+    ("UCAROL", "UCAROL", "read_logs", "COPS"): 99.9,
+    ("UDAVE", "UDAVE", "drop_table", "CGENERAL"): 0.1,
 }
 PAGES = {
     "no filter": "",
@@ -48,6 +48,7 @@ PAGES = {
     "common person and channel, never together": "person=alice&channel=COPS",
     "common tool and channel, never together": "tool=deploy&channel=COPS",
     "three common values, never together": "person=bob&tool=refund&channel=CDEPLOYS",
+    "the same, since the start": "person=alice&tool=deploy&channel=COPS&since=2024-01-01T00:00:00Z",
     "one early hour": "since=2024-01-02T00:00:00Z&until=2024-01-02T00:30:00Z",
     "a common channel, before it began": "channel=COPS&until=2023-12-01T00:00:00Z",
 }
@@ -60,13 +61,13 @@ async def fill(database: str, count: int) -> None:
         if store.log.committed:
             return
         habits = random.Random(1).choices(list(HABITS), list(HABITS.values()), k=requests)
-        for number, (person, tool, channel) in enumerate(habits):
+        for number, (asker, person, tool, channel) in enumerate(habits):
             at = START + SPAN * number / requests
             card = f"{at.timestamp():.6f}"
             action = {"tool": tool, "args_json": f'{{"order": {number}, "env": "prod"}}', "summary": "Do the thing"}
-            facts = {"terms": Terms(approvers=(person,)), "channel": channel, "requester": person, "created_at": at}
+            facts = {"terms": Terms(approvers=(person,)), "channel": channel, "requester": asker, "created_at": at}
             draft = Draft(Request(id=mint.id(at), code=mint.code(), **action, **facts), at, new=True)
-            draft.log("asked").by = person
+            draft.log("asked").by = asker
             draft.move("placed", thread=card, card=card)
             draft.cast("approved", Vote(person, "yes", at, "typed", f"{channel}:{card}"))
             draft.move("collected", holder="h")
@@ -115,6 +116,7 @@ async def main(count: int, database: str) -> None:
         Bot(settings=Settings.of(slack.env(), own)) as bot,
         aiohttp.ClientSession(headers={"Authorization": f"Bearer {TOKEN}"}) as session,
     ):
+        slack.add_user("UERIN", "Erin")
         print(f"{bot.service.store.log.committed:,} events")
 
         async def page(query: str) -> str:
@@ -133,6 +135,7 @@ async def main(count: int, database: str) -> None:
         await slack.until(lambda: not bot.service.delivery.backlog)
         await report("Home, from opening to published: an admin", partial(home, "UALICE"))
         await report("Home: someone with a short history", partial(home, "UDAVE"))
+        await report("Home: a frequent asker who never answers", partial(home, "UERIN"))
         await asyncio.gather(*(bot.gate.cancel(each.id) for each in waiting))
         await export(bot.url, count)
 

@@ -41,6 +41,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename=_variable):
     tokens: str = ""
     url: str = f"http://{DEFAULT_LISTEN}"
     token: str = ""
+    advertise: str = ""
     log_format: str = "text"
 
     def __repr__(self) -> str:

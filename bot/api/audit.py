@@ -74,10 +74,16 @@ def _about(request: Request, names: Mapping[str, str]) -> dict[str, Any]:
         "requester": request.requester,
         "requester_name": names.get(request.requester or ""),
         "client": request.client,
-        "outcome": request.cause if request.unanswered else request.state,
+        "outcome": _outcome(request),
         "decided_by": decided_by,
         "decided_by_names": tuple(names.get(id, id) for id in decided_by),
     }
+
+
+def _outcome(request: Request) -> str | None:
+    if request.unanswered:
+        return request.cause
+    return "approved" if request.run == "started" else request.state  # many askers never report a result
 
 
 def _link(call: Call, event: Event, request: Request) -> str | None:

@@ -58,7 +58,8 @@ class Home:
 
     async def start(self, just_ended: list[Request]) -> None:
         oldest = min((each.created_at for each in (*self._gate.pending(), *just_ended)), default=now())
-        for mark in await self._store.threads.marks(*_PLACE, oldest - _OPEN_FOR, now()):
+        openings = await self._store.threads.marks(*_PLACE, oldest - _OPEN_FOR, now())
+        for mark in sorted(openings, key=lambda mark: mark.at, reverse=True):
             self._viewers[mark.person], self._due[mark.person] = _Viewer(mark.at), None
         self._sweeper.kick(None)
 

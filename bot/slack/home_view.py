@@ -78,7 +78,7 @@ def _line(web: Web, request: Request) -> Json:
     votes = f", with {len(request.votes)} of {request.terms.quorum} approvals" if request.status == "pending" else ""
     text = f"{cards.title(request)} {cards.outcome(request)}{votes if request.terms.quorum > 1 else ''}."
     result = f" {cards.what_ran(request)}" if request.run in cards.RESULTS else ""
-    link = f"  ·  <{_link(web, request)}|Open the card>" if request.card else ""
+    link = f"  ·  <{_link(web, request)}|Card>" if request.card else ""
     return section(f"{text}{result}  ·  {when(request.closed_at or request.created_at)}{link}")
 
 

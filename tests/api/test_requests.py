@@ -65,7 +65,7 @@ async def test_a_lease_that_is_not_renewed_cancels_and_no_lease_does_not(http, s
     leased, free = await http.ask(lease_s=30), await http.ask()
     with moving_clock() as clock:
         clock.tick(31)
-        await slack.until(lambda: len(bot.gate.pending()) == 1)
+        await slack.until(lambda: len(bot.gate.unfinished()) == 1)
         assert [(await http.get(path)).json["cause"] for path in (leased, free)] == ["cancelled", None]
 
 

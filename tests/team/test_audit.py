@@ -63,6 +63,16 @@ async def test_one_entry_says_who_asked_for_what_who_answered_how_and_what_came_
     assert {name: entry[name] for name in expected} == expected
 
 
+async def test_an_outcome_tells_an_unreported_approval_and_a_cancellation_from_a_no(bot, http):
+    paths = [await http.ask() for _ in range(4)]
+    await http.decide(paths[0])
+    await http.post(f"{paths[0]}/wait", {"holder": "h"})
+    await http.decide(paths[1], "no")
+    await http.post(f"{paths[2]}/cancel")
+    found = [(each["outcome"], each["decided_by"]) for each in await trail(http) if each["kind"] == "asked"]
+    assert found == [("approved", ["UALICE"]), ("denied", ["UALICE"]), ("cancelled", []), ("pending", [])]
+
+
 async def test_filters_take_what_people_type_and_combine(http, story):
     async def kinds(**query):
         return " ".join(each["kind"] for each in await trail(http, **query))
