@@ -47,13 +47,17 @@ class Client(Asker):
         self._last_words: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> Self:
+        self._transport.hold()
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         """Wait for withdrawals and reports whose callers were cancelled before they were through."""
         loop = asyncio.get_running_loop()
-        if unsaid := [task for task in tuple(self._last_words) if task.get_loop() is loop]:
-            await asyncio.wait(unsaid, timeout=LEAVING_S)
+        try:
+            if unsaid := [task for task in tuple(self._last_words) if task.get_loop() is loop]:
+                await asyncio.wait(unsaid, timeout=LEAVING_S)
+        finally:
+            await self._transport.let_go()
 
     async def _ask(self, ask: Ask, *, reports: bool = False) -> Decision:
         errand = Errand(self._transport, ask, self._lease_s)

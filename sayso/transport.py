@@ -3,6 +3,7 @@
 import asyncio
 import ipaddress
 import urllib.request
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -21,10 +22,28 @@ _LARGEST_REPLY = 32 * 1024 * 1024
 
 
 class Transport:
-    """Each call has a connection of its own, so that one object serves any number of event loops and threads."""
+    """Serves any number of event loops and threads."""
 
     def __init__(self, url: str, token: str) -> None:
         self._url, self._token = url.strip(), token.strip()
+        self._sessions: dict[asyncio.AbstractEventLoop, aiohttp.ClientSession] = {}
+        self._holds: Counter[asyncio.AbstractEventLoop] = Counter()
+
+    def hold(self) -> aiohttp.ClientSession:
+        """This event loop's calls share their connections until each `hold` has had its `let_go`."""
+        loop = asyncio.get_running_loop()
+        if loop not in self._sessions:
+            unlimited = aiohttp.TCPConnector(limit=0)  # each long poll takes one
+            self._sessions[loop] = aiohttp.ClientSession(connector=unlimited, timeout=aiohttp.ClientTimeout())
+        self._holds[loop] += 1
+        return self._sessions[loop]
+
+    async def let_go(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._holds[loop] -= 1
+        if not self._holds[loop]:
+            del self._holds[loop]
+            await self._sessions.pop(loop).close()
 
     async def call(
         self,
@@ -39,16 +58,17 @@ class Transport:
         base = self._base()
         url = (base / path).with_query(msgspec.to_builtins(query))
         headers = {"Authorization": f"Bearer {self._checked_token()}", "Content-Type": "application/json"}
+        session = self.hold()
         try:
             async with (
                 asyncio.timeout(max(within_s, _SHORTEST_ATTEMPT_S)),
-                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(), proxy=proxy_for(url)) as session,
                 session.request(
                     "GET" if body is None else "POST",
                     url,
                     data=None if body is None else msgspec.json.encode(body),
                     headers=headers,
                     allow_redirects=False,
+                    proxy=proxy_for(url),
                 ) as response,
             ):
                 data = bytearray()
@@ -63,6 +83,8 @@ class Transport:
             raise Unavailable(
                 f"Cannot reach Sayso at {base} ({cause}). Check that `sayso serve` is running, and SAYSO_URL."
             ) from None
+        finally:
+            await self.let_go()
         return _read(base, response.status, data, reply)
 
     def _base(self) -> URL:

@@ -45,7 +45,7 @@ async def test_on_the_page_a_typed_yes_drops_the_table():
         url = (await process.stdout.readline()).decode().split()[-1]
         async with async_playwright() as playwright:
             browser = await playwright.chromium.launch(executable_path=chromium)
-            page = await browser.new_page(viewport={"width": 1280, "height": 760})
+            page = await browser.new_page(viewport={"width": 1280, "height": 860})
             expect.set_options(timeout=20_000)
             await page.goto(url)
             await page.get_by_role("button", name="Ask for something risky").click()

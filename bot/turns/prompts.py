@@ -2,6 +2,7 @@
 
 import json
 
+from sayso.bot.slack.cards import restored
 from sayso.bot.turns.message import Message
 from sayso.bot.turns.turn import Turn
 
@@ -28,9 +29,10 @@ async def opening(turn: Turn, *, with_thread: bool) -> str:
 
 async def spoken(turn: Turn, message: Message, note: str = "") -> str:
     if late := message.late_for:
+        advice = late.reason if restored(late) else "Nothing ran. If it is a yes, call the tool again to ask afresh."
         note = (
             f"This answers request {late.code}, for the tool {late.tool}, which had already ended as {late.cause}."
-            " It decided nothing, and nothing ran. If it is a yes, call the tool again to ask afresh."
+            f" It decided nothing. {advice}"
         )
     said = {"from": await turn.name_of(message.user), "id": message.user, "text": message.text}
     return json.dumps({**said, "note": note} if note else said, ensure_ascii=False)

@@ -60,6 +60,7 @@ class Turn(Asker):
         self._gate, self._queue, self._seat = gate, queue, seat
         self._owner = Owner()
         self._parked = 0
+        self._shutting_down = False
         self._busy: dict[asyncio.Timeout, bool] = {}  # and whether `stop` may cut it short
         self._inherited: dict[str | None, Request] = {}  # by key: kept over a restart, and not yet taken up
         self._suspended: set[str] = set()
@@ -102,7 +103,8 @@ class Turn(Asker):
             return await self._gate.get(earlier.id)
         request, _ = await self._gate.file(ask, queued=True, origin=(self.channel, self.thread))
         if self._owner.gone:  # stopped while it was being stored
-            await self._gate.cancel(request.id, self._owner.gone)
+            if not self._shutting_down:  # which the queue outlives
+                await self._gate.cancel(request.id, self._owner.gone)
             raise Stopped(self._owner.gone)
         return request
 
@@ -256,6 +258,7 @@ class Turn(Asker):
 
     def suspend(self, reason: str) -> None:
         """`stop`, except that its kept requests stay open."""
+        self._shutting_down = not self.stopped
         if not self.resumable or self.stopped:
             return self.stop(reason)
         self._suspended = {*self._owner.requests, *(each.id for each in self._inherited.values())}

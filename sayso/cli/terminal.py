@@ -10,6 +10,8 @@ _UNSEEN = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 
 def harmless(text: str, *, keep: str = "") -> str:
     """With control, invisible and direction-changing characters as escapes, so that none can drive the terminal."""
+    if text.isprintable():
+        return text
     return "".join(
         ascii(each)[1:-1] if unicodedata.category(each) in _UNSEEN and each not in keep else each for each in text
     )
