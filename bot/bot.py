@@ -141,7 +141,7 @@ class Bot(Asker):
                 from sayso.bot.leadership import Leadership
 
                 door = await self._open_door(stack, settings)
-                address = await advertised("", door.url) if door else ""
+                address = await advertised(settings.advertise, door.url) if door else ""
                 lead = partial(self._leading, settings, web, agent, door)
                 await stack.enter_async_context(Leadership(url, web, lead, door, address).running())
             else:

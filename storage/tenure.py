@@ -219,8 +219,9 @@ class Tenure(Hold):
 
     async def _until(self, condition: Callable[[], bool], deadline: float) -> None:
         while self.trouble or not condition():
-            if self.trouble and (self.lost.is_set() or self._clock() >= deadline):
-                raise type(self.trouble)(*self.trouble.args)
+            if self.lost.is_set() or self._clock() >= deadline:
+                trouble = self.trouble or Disconnected("PostgreSQL answers too slowly.")
+                raise type(trouble)(*trouble.args)
             if not self.trouble:
                 self._nudge.set()
             with suppress(TimeoutError):

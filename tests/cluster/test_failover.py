@@ -7,6 +7,7 @@ import pytest
 
 from sayso.storage.schema import scripts
 from tests.cluster.servers import Servers, under_load
+from tests.crashes.test_kills import Job
 from tests.postgres import sql
 from tests.support import kill, on_postgres
 
@@ -56,7 +57,10 @@ async def test_waiting_clients_get_their_answers_across_a_restart_of_postgres(bo
         await asyncio.to_thread(postgres.start)
 
 
-async def test_waiting_clients_get_their_answers_across_a_rolling_restart(bots, runs):
+async def test_waiting_clients_get_their_answers_across_a_rolling_restart(bots, runs, monkeypatch):
+    said = Job.said  # a turn that is cut off is told of a shutdown here, and not of a crash
+    instead = dict.fromkeys(("restarted", "was cancelled"), "is shutting down")
+    monkeypatch.setattr(Job, "said", lambda job, words: said(job, words) or said(job, instead.get(words, words)))
     async with under_load(bots, runs) as servers:
         for port in await servers.roles():  # the leader first, so that each hands over
             servers.processes[port].terminate()
