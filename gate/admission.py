@@ -74,11 +74,10 @@ async def _admit(
     requester = None if ask.requester is None else await directory.resolve(ask.requester)
     if requester is not None and await directory.members(requester) != {requester}:
         raise Refused(f"The requester must be one person, and {ask.requester!r} is a group.")
-    ask = replace(
-        ask,
-        approvers=None if ask.approvers is None else await _resolve(ask.approvers, directory),
-        exclude=await _resolve(ask.exclude, directory),
-    )
+    approvers = ask.approvers and await _resolve(ask.approvers, directory)
+    exclude = ask.exclude and await _resolve(ask.exclude, directory)
+    if (approvers, exclude) != (ask.approvers, ask.exclude):
+        ask = replace(ask, approvers=approvers, exclude=exclude)
     admins_set = applying(rules, place.channel, ask.tool or "question")
     terms = terms_for(ask, admins_set, in_meeting=place.meeting is not None)
 

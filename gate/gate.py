@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Coroutine, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from operator import attrgetter
 from typing import Any, Unpack
 
 from msgspec.structs import replace
@@ -118,8 +119,7 @@ class Gate(Asker):
     ) -> list[Request]:
         """Live requests, oldest first: a meeting's, a thread's, a channel's, or all."""
         if thread is None and meeting is None and channel is None:
-            live = (each for each in self.unfinished() if each.status == "pending")
-            return [each for each in live if each.id not in self._abandoned]
+            return [each for each in self.unfinished() if each.status == "pending" and each.id not in self._abandoned]
         ids = self._routes.find(channel=channel, thread=thread, meeting=meeting)
         return [self._ledger.unfinished[id] for id in sorted(ids)]
 
@@ -128,7 +128,7 @@ class Gate(Asker):
 
     def unfinished(self) -> list[Request]:
         """Requests that are pending, uncollected or running here, oldest first."""
-        return [request for _, request in sorted(self._ledger.unfinished.items())]
+        return sorted(self._ledger.unfinished.values(), key=attrgetter("id"))
 
     def statistics(self) -> Statistics:
         return Statistics(
@@ -203,7 +203,8 @@ class Gate(Asker):
 
     async def _insert(self, request: Request, problem: str | None) -> Request:
         for attempt in range(12):
-            if request.key and (same := await self._store.request_with_key(request.client, request.key)):
+            # The key is looked up only after a conflict, which is rare, and reads are dear.
+            if attempt and request.key and (same := await self._store.request_with_key(request.client, request.key)):
                 same = await self._ledger.get(same.id)
                 if same.id in self._abandoned:  # its asker has gone, which is about to free the key
                     same = await self.cancel(same.id)
@@ -212,7 +213,7 @@ class Gate(Asker):
                 if _action(same) != _action(request):
                     raise KeyInUse(f"The key {request.key!r} already stands for another action, or for other terms.")
                 return same
-            if attempt or request.key:  # an await has passed, during which its owner may have gone
+            if attempt:  # an await has passed, during which its owner may have gone
                 if request.owner in ("wait", "kept") and self._waiters.at_hand(request.id) is None:
                     raise Unavailable("The request was withdrawn before it was stored.")
             draft = Draft(request, request.created_at, new=True)

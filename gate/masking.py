@@ -69,6 +69,11 @@ _CODE_IN_FIELD = re.compile(
     r"""\$[({]|[`\n]|\s[-/~.*$;|&<>]|\w\(["')]|[;|&<>](?!\s[\w-]{1,80}+=\S)(?:[\s/.~$'"\\{(]|[a-z]{2,}+\d?(?!\w))"""
     rf"|^(?i:{_POINTER})"
 )
+# Everything above needs one of these, and most text has none.
+_CLUE = re.compile(
+    "pass|pwd|secret|token|credential|authorization|cookie|key|identified|bearer|://|hooks|curl|mysql|login|redis"
+    "|xox|xapp|gh._|github_pat|glpat|sk-|k_live|k_test|akia|asia|aiza|sayso_|eyj"
+)
 _LONGEST_COMMAND = 100
 
 
@@ -101,7 +106,7 @@ def mask_args(value: Any) -> Any:
 
 
 def _mask(text: str, in_use: set[str]) -> str:
-    if len(text) < len("pwd=x"):
+    if len(text) < len("pwd=x") or not _CLUE.search(text.lower()):
         return text
     rereads = bool(_REREADS.search(text))
 

@@ -1,7 +1,8 @@
 """Who someone is, and what that lets them do to a request."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from sayso.gate.asking import Ask
 from sayso.gate.request import Request, Verdict
@@ -9,8 +10,7 @@ from sayso.gate.request import Request, Verdict
 ADMINS = "(admins)"  # the group that approves when no rule says otherwise
 
 
-@dataclass(frozen=True, slots=True)
-class Person:
+class Person(Struct, frozen=True):
     id: str
     name: str
     admin: bool = False
@@ -18,8 +18,7 @@ class Person:
     barred: str | None = None  # why they can neither answer nor start a turn
 
 
-@dataclass(frozen=True, slots=True)
-class Place:
+class Place(Struct, frozen=True):
     channel: str | None = None
     thread: str | None = None
     thread_name: str | None = None
@@ -59,8 +58,7 @@ class Directory:
         return Standing(person, frozenset(roles))
 
 
-@dataclass(frozen=True, slots=True)
-class Standing:
+class Standing(Struct, frozen=True):
     """A person, and which of the names in a request's terms cover them. Methods give the objection, if any."""
 
     person: Person

@@ -11,6 +11,8 @@ UNUSED_AFTER = timedelta(minutes=15)
 
 def next_due(request: Request) -> datetime | None:
     if request.status == "pending":
+        if request.terms.remind_s is None and request.terms.escalate_s is None:
+            return request.expires_at
         times = (request.expires_at, _remind_at(request), _escalate_at(request))
         return min((time for time in times if time is not None), default=None)
     # A queued action may be waiting its turn, for as long as that takes.

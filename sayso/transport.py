@@ -5,6 +5,7 @@ import ipaddress
 import urllib.request
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from functools import lru_cache
 from typing import TypeVar
 
 import aiohttp
@@ -107,13 +108,18 @@ class Transport:
 def proxy_for(url: URL) -> str | None:
     """The environment's proxy, unless the server is on this machine. Not `trust_env`, which also reads ~/.netrc."""
     host = (url.host or "").rstrip(".")
+    direct = _is_local(host) or urllib.request.proxy_bypass(host)
+    return None if direct else urllib.request.getproxies().get(url.scheme)
+
+
+@lru_cache(maxsize=16)
+def _is_local(host: str) -> bool:
     try:
         address = ipaddress.ip_address(host)
-        address = getattr(address, "ipv4_mapped", None) or address
-        local = address.is_loopback or address.is_unspecified
     except ValueError:
-        local = f".{host}".endswith(".localhost")
-    return None if local or urllib.request.proxy_bypass(host) else urllib.request.getproxies().get(url.scheme)
+        return f".{host}".endswith(".localhost")
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_loopback or address.is_unspecified
 
 
 def _cause(error: Exception) -> str:

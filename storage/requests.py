@@ -9,34 +9,40 @@ from sayso.gate.request import Request, Status
 from sayso.gate.transitions import Draft
 from sayso.storage.driver import Driver, Row, Sql, Statement, to_json, to_us
 
-_CHANGING = "version, status, run, unfinished, channel, thread, card, claim, expires_at, closed_at, body"
+_STATE = "version, status, run, unfinished, claim, expires_at, closed_at, body"
+_PLACE = "channel, thread, card"
 _INSERT = Sql(
-    f"INSERT INTO requests ({_CHANGING}, id, code, thread_name, meeting, requester, client, created_at)"
+    f"INSERT INTO requests ({_STATE}, {_PLACE}, id, code, thread_name, meeting, requester, client, created_at)"
     f" VALUES ({', '.join('?' * 18)})"
 )
 # Guarded on the version that was read, and so on `pending`, or on `run` being null: the first write wins.
-_UPDATE = Sql(
-    f"UPDATE requests SET {_CHANGING.replace(',', ' = ?,')} = ? WHERE id = ? AND version = ? AND status = ?",
-    guarded=True,
+# There are two because SQLite rewrites the indexes of every column that is set, changed or not.
+_UPDATE, _MOVE = (
+    Sql(f"UPDATE requests SET {columns.replace(',', ' = ?,')} = ? WHERE id = ? AND version = ? AND status = ?", True)
+    for columns in (_STATE, f"{_STATE}, {_PLACE}")
 )
 _LATELY = 20
+# Codes come in no order, so an index on them would cost every request a page of its own.
+_RECENT = "id >= (SELECT MIN(id) FROM (SELECT id FROM requests ORDER BY id DESC LIMIT 50000) AS recent)"
 
 _decode = msgspec.json.Decoder(Request).decode
 
 
 def saving(draft: Draft) -> Statement:
     row, before = draft.request, draft.before
-    changing = (
-        *(row.version, row.status, row.run, int(row.unfinished), row.channel, row.thread, row.card),
+    state = (
+        *(row.version, row.status, row.run, int(row.unfinished)),
         _claim(row.client, row.key) if row.holds_key else None,
         row.expires_at and to_us(row.expires_at),
         row.closed_at and to_us(row.closed_at),
         to_json(row),
     )
-    if before:
-        return _UPDATE, (*changing, row.id, before.version, before.status)
-    fixed = row.id, row.code, row.thread_name, row.meeting, row.requester, row.client, to_us(row.created_at)
-    return _INSERT, (*changing, *fixed)
+    place = row.channel, row.thread, row.card
+    if before is None:
+        fixed = row.id, row.code, row.thread_name, row.meeting, row.requester, row.client, to_us(row.created_at)
+        return _INSERT, (*state, *place, *fixed)
+    guard = row.id, before.version, before.status
+    return (_UPDATE, (*state, *guard)) if row.card == before.card else (_MOVE, (*state, *place, *guard))
 
 
 def _claim(client: str | None, key: str | None) -> str:
@@ -108,7 +114,7 @@ class Requests:
             "status = ?": status,
             "client = ?": client,
             "requester = ?": requester,
-            "code = ?": code,
+            f"code = ? AND {_RECENT}": code,
         }
         used = {clause: value for clause, value in filters.items() if value is not None}
         clauses = ["unfinished = 1" if status == "pending" else "1 = 1", *used]

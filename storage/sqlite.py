@@ -3,7 +3,8 @@
 import secrets
 import sqlite3
 from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack, closing, suppress
+from contextlib import AsyncExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -24,10 +25,25 @@ _CURES = {
 }
 
 
+class _Connection(aiosqlite.Connection):
+    def __init__(self, path: Path) -> None:
+        super().__init__(partial(sqlite3.connect, path, timeout=BUSY_TIMEOUT_S), iter_chunk_size=64)
+
+    async def transact(self, batch: Mapping[Sql, list[Row]]) -> None:
+        """In one trip to the connection's thread, as each trip costs about as much as the sync itself."""
+
+        def work(connection: sqlite3.Connection) -> None:
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                for sql, rows in batch.items():
+                    if connection.executemany(sql.text, rows).rowcount != len(rows) and sql.guarded:
+                        raise Conflict("Another write came first.")
+
+        await self._execute(work, self._conn)  # type: ignore[no-untyped-call]
+
+
 class Sqlite:
-    def __init__(
-        self, path: Path, writer: aiosqlite.Connection, reader: aiosqlite.Connection, stack: AsyncExitStack
-    ) -> None:
+    def __init__(self, path: Path, writer: _Connection, reader: _Connection, stack: AsyncExitStack) -> None:
         self._path, self._writer, self._reader, self._stack = path, writer, reader, stack
         self.hold = Hold()
 
@@ -36,13 +52,10 @@ class Sqlite:
         async with AsyncExitStack() as stack:
             try:
                 path = _claim(path, stack)
-                connections = [
-                    await stack.enter_async_context(
-                        aiosqlite.connect(path, timeout=BUSY_TIMEOUT_S, isolation_level="IMMEDIATE")
-                    )
-                    for _ in range(2)
-                ]
-                await connections[0].executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL;")
+                writer, reader = _Connection(path), _Connection(path)
+                await stack.enter_async_context(writer)
+                await stack.enter_async_context(reader)
+                await writer.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL;")
             except Timeout:
                 raise SetupError(
                     f"Another Sayso process is using {path}. Stop it, or set SAYSO_DATABASE to another file."
@@ -53,32 +66,24 @@ class Sqlite:
                 ) from None
             except sqlite3.Error as error:
                 raise SetupError(str(_explain(path, error))) from None
-            return cls(path, connections[0], connections[1], stack.pop_all())
+            return cls(path, writer, reader, stack.pop_all())
 
     async def fetch(self, query: str, parameters: Row = ()) -> Sequence[Row]:
         try:
             return list(await self._reader.execute_fetchall(query, parameters))
-        except (
-            sqlite3.Error,
-            OverflowError,
-            ValueError,
-        ) as error:  # the last is aiosqlite's word for a closed connection
+        except (sqlite3.Error, OverflowError, ValueError) as error:  # aiosqlite raises the last when closed
             raise _explain(self._path, error) from error
 
     async def transact(self, batch: Mapping[Sql, list[Row]]) -> None:
         try:
-            for sql, rows in batch.items():
-                # Closed on the connection's thread: freed on this one, it would reset a statement in use there.
-                async with self._writer.executemany(sql.text, rows) as cursor:
-                    if sql.guarded and cursor.rowcount != len(rows):
-                        raise Conflict("Another write came first.")
-            await self._writer.commit()
+            await self._writer.transact(batch)
+        except Conflict:
+            raise
         except Exception as error:
-            with suppress(sqlite3.Error):
-                await self._writer.rollback()
-            raise error if isinstance(error, Conflict) else _explain(self._path, error) from error
+            raise _explain(self._path, error) from error
 
     async def migrate(self, script: str) -> None:
+        script = script.replace("BIGINT PRIMARY KEY", "INTEGER PRIMARY KEY")  # as wide here, and needs no index
         try:
             await self._writer.executescript(f"BEGIN IMMEDIATE;\n{script}\nCOMMIT;")
         except sqlite3.Error as error:

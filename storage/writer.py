@@ -4,7 +4,8 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Iterable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sayso.gate.errors import Conflict, StoreError
 from sayso.gate.store import Settled
@@ -17,7 +18,7 @@ _BATCH = 500
 _MOST_WAITING = 500_000
 
 
-class _Write(NamedTuple):
+class _Write(Struct):
     statements: Iterable[Statement]
     settled: Settled | None
     done: asyncio.Future[None]

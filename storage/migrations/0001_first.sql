@@ -25,7 +25,6 @@ CREATE TABLE requests (
 CREATE UNIQUE INDEX requests_thread_code ON requests (thread, COALESCE(channel, ''), code) WHERE thread IS NOT NULL;
 CREATE UNIQUE INDEX requests_meeting_code ON requests (meeting, code) WHERE meeting IS NOT NULL;
 CREATE UNIQUE INDEX requests_claim ON requests (claim) WHERE claim IS NOT NULL;
-CREATE INDEX requests_code ON requests (code, id);
 CREATE INDEX requests_meeting ON requests (meeting, id) WHERE meeting IS NOT NULL;
 CREATE INDEX requests_unfinished ON requests (id) WHERE unfinished = 1;
 CREATE INDEX requests_card ON requests (channel, card) WHERE card IS NOT NULL;
@@ -53,7 +52,7 @@ CREATE INDEX events_request ON events (request, seq) WHERE request IS NOT NULL;
 CREATE INDEX events_person ON events (person, seq, tool, channel) WHERE person IS NOT NULL;
 CREATE INDEX events_votes ON events (person, seq) WHERE kind IN ('voted', 'approved', 'denied', 'answered');
 CREATE INDEX events_tool ON events (tool, seq) WHERE tool IS NOT NULL;
-CREATE INDEX events_tool_channel ON events (tool, channel, seq) WHERE tool IS NOT NULL;
+CREATE INDEX events_tool_channel ON events (tool, channel, seq) WHERE tool IS NOT NULL AND channel IS NOT NULL;
 CREATE INDEX events_channel ON events (channel, seq) WHERE channel IS NOT NULL;
 
 -- One row, by which a restored backup is told from the database that it was taken of.
