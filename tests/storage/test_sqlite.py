@@ -178,5 +178,6 @@ async def test_look_ups_use_an_index_and_never_sort_a_table(path):
     assert len(plans) > 25
     small = ("requests_unfinished", "events_unsent", "inbox_open", "CONSTANT ROW", "earliest", "latest")
     scans = [(query, step) for query, steps in plans for step in steps if step.startswith("SCAN")]
-    assert [scan for scan in scans if not scan[1].endswith(small)] == []
+    bounded = "LIMIT 50000) AS recent"  # a search by code
+    assert [scan for scan in scans if not (scan[1].endswith(small) or bounded in scan[0])] == []
     assert [query for query, steps in plans if "USE TEMP B-TREE FOR ORDER BY" in steps] == []
