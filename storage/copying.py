@@ -58,6 +58,7 @@ async def copy_database(source: Database, target: Database, progress: Progress) 
             raise StoreError(f"{error} TO cannot be used until this command is run again.") from None
         # A copy of a restored backup is still a restored backup.
         intact = origin in ("", await old.fingerprint())
+        await restores.stamp(old, restores.RESTORED)  # or what is open in it could be approved and run in both
         await restores.stamp(new, await new.new_fingerprint() if intact else restores.RESTORED)
         return counts
 

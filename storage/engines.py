@@ -22,7 +22,7 @@ def postgres_url(database: Database) -> str | None:
             raise SetupError("The database must be a file's path, or a URL that starts with postgresql://.")
         return None
     if not find_spec("asyncpg"):
-        raise SetupError("PostgreSQL needs asyncpg. Run: pip install 'sayso[postgres]'")
+        raise SetupError("PostgreSQL needs asyncpg. In Sayso's folder, run: pip install '.[postgres]'")
     return database
 
 

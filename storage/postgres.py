@@ -22,8 +22,8 @@ _READ_S = 30.0
 _ATTEMPTS = 3
 # A restore rewrites every row, so a row that never changes gets another transaction's number.
 _FINGERPRINT = """
-SELECT concat_ws(' ', (SELECT system_identifier FROM pg_control_system()), tableoid, xmin)
-FROM migrations WHERE version = 1
+SELECT concat_ws(' ', (SELECT system_identifier FROM pg_control_system()), pg_database.oid, m.tableoid, m.xmin)
+FROM migrations AS m, pg_database WHERE m.version = 1 AND datname = current_database()
 """
 
 

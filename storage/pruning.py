@@ -23,13 +23,14 @@ async def forget_seen(driver: Driver, writer: Writer, before: datetime) -> None:
 
 async def apply_retention(driver: Driver, writer: Writer, before: datetime) -> int:
     """Delete finished requests, audit events and agents' memories. Returns the number of events."""
-    in_use = "SELECT id FROM requests WHERE unfinished = 1"
     unsent = "SELECT request FROM events WHERE unsent = 1 AND request IS NOT NULL"
     await _delete(driver, writer, "memories", "channel, thread", "at < ?", before)
     await _delete(
         driver, writer, "requests", "id", f"unfinished = 0 AND id NOT IN ({unsent}) AND closed_at < ?", before
     )
-    old = f"unsent = 0 AND (request IS NULL OR request NOT IN ({in_use})) AND at < ?"
+    # A request's events go with it, and changes to rules stay, since they explain the rules in force.
+    orphan = "NOT EXISTS (SELECT 1 FROM requests WHERE requests.id = events.request)"
+    old = f"unsent = 0 AND kind <> 'rule' AND {orphan} AND at < ?"
     newest = "SELECT seq FROM events WHERE kind <> 'notice' ORDER BY seq DESC LIMIT 1"  # stays: no number is reused
     return await _delete(driver, writer, "events", "seq", f"seq < ({newest}) AND {old}", before)
 

@@ -94,6 +94,7 @@ class Sqlite:
         return str(await self.fetch("PRAGMA schema_version"))
 
     async def new_fingerprint(self) -> str:
+        await self.migrate("ANALYZE sqlite_master;")  # makes the table that a later ANALYZE would, changing the number
         # A backup's number counts up from 1, with each backup to the same file.
         await self.migrate(f"PRAGMA schema_version = {2**29 + secrets.randbelow(2**29)};")
         return await self.fingerprint()

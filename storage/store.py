@@ -12,12 +12,11 @@ from sayso.gate.events import Event
 from sayso.gate.policy import Rule
 from sayso.gate.store import Settled
 from sayso.gate.transitions import Draft
-from sayso.storage import restores
+from sayso.storage import restores, schema
 from sayso.storage.driver import Driver, Engine, Hold, Sql, to_json
 from sayso.storage.engines import Database, open_engine
 from sayso.storage.log import EventLog
 from sayso.storage.requests import Requests, saving
-from sayso.storage.schema import applied, migrate
 from sayso.storage.threads import Threads
 from sayso.storage.writer import Writer
 
@@ -61,9 +60,11 @@ async def open_store(database: Database | Driver) -> AsyncIterator[SqlStore]:
         stack.push_async_callback(driver.close)
         try:
             engine = driver if isinstance(driver, Engine) else None
-            # Before migrating, which changes it.
-            found = await engine.fingerprint() if engine and await applied(engine) else ""
-            await migrate(driver)
+            version = await schema.applied(engine) if engine else 0
+            found = await engine.fingerprint() if engine and version else ""  # migrating changes it
+            if 0 < version < len(schema.scripts()) and await restores.stamped(driver) == found:
+                await restores.stamp(driver, "")  # or a crash just after the migration would look like a restore
+            await schema.migrate(driver)
             [(last_seq,)] = await driver.fetch("SELECT COALESCE(MAX(seq), 0) FROM events")
             store = SqlStore(driver, engine.hold if engine else Hold(), last_seq)
             stack.push_async_callback(store.writer.close)

@@ -29,4 +29,4 @@ def copy_database(source: str, target: str) -> None:
         counts = asyncio.run(copying.copy_database(source, target, show))
     for table, rows in counts.items():
         click.echo(f"{table:<9}{rows:>12,}")
-    click.echo("Copied and verified. Point SAYSO_DATABASE at the copy, and never start a server on the original again.")
+    click.echo("Copied and verified. Point SAYSO_DATABASE at the copy. The original now counts as a backup.")

@@ -46,7 +46,8 @@ def _builtin_bot(model: str, servers: Path | None, instructions: str | None) -> 
     try:
         from sayso.bot.turns.builtin import builtin_agent
     except ImportError as error:
-        raise SetupError(f"--model needs {error.name or 'more packages'}. Run: pip install 'sayso[agent]'") from None
+        cure = "In Sayso's folder, run: pip install '.[agent]'"
+        raise SetupError(f"--model needs {error.name or 'more packages'}. {cure}") from None
     bot = Bot()
     bot.agent = builtin_agent(model, servers, instructions, bot.limits)
     return bot

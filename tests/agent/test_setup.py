@@ -108,5 +108,5 @@ def test_without_the_extra_the_bot_loads_and_model_says_what_to_install(tmp_path
     result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert (result.returncode, result.stderr) == (
         1,
-        "sayso: --model needs pydantic_ai. Run: pip install 'sayso[agent]'\n",
+        "sayso: --model needs pydantic_ai. In Sayso's folder, run: pip install '.[agent]'\n",
     )

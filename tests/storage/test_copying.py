@@ -35,8 +35,11 @@ async def fill(database):
 
 
 async def contents(database):
-    async with open_store(database) as store:
-        return {table: set(await store.driver.fetch(f"SELECT * FROM {table}")) for table in copying.TABLES}
+    engine = await open_engine(database)
+    try:
+        return {table: set(await engine.fetch(f"SELECT * FROM {table}")) for table in copying.TABLES}
+    finally:
+        await engine.close()
 
 
 async def copy(source, target):
@@ -61,7 +64,7 @@ async def test_every_table_is_copied_by_its_primary_key(new_database):
     async with open_store(new_database("sqlite")) as store:
         query = "SELECT t.name, c.name, c.pk FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"
         columns = await store.driver.fetch(query)
-    keys = {table: () for table, _, _ in columns if table not in ("migrations", "origin")}
+    keys = {table: () for table, _, _ in columns if table not in ("migrations", "origin", "sqlite_stat1")}
     for table, column, place in sorted(columns, key=lambda each: each[2]):
         if place and table in keys:
             keys[table] += (column,)
@@ -102,7 +105,7 @@ async def test_a_copy_that_goes_wrong_cannot_be_used_and_can_be_made_again(new_d
         patch.setattr(Postgres, "transact", faulty)
         with pytest.raises(StoreError, match=fault):
             await copy(source, target)
-    for use in (contents(target), copy(target, new_database("sqlite"))):
+    for use in (open_gate(target).__aenter__(), copy(target, new_database("sqlite"))):
         with pytest.raises(SetupError, match="did not finish"):
             await use
     await copy(source, target)
@@ -130,3 +133,14 @@ async def test_memory_does_not_grow_with_the_database(new_database):
         assert tracemalloc.get_traced_memory()[1] < 10_000_000  # a quarter of the data
     finally:
         tracemalloc.stop()
+
+
+async def test_an_approval_runs_in_the_copy_and_not_in_the_original_too(new_database):
+    old, new = new_database("sqlite"), new_database("postgres")
+    async with open_gate(old) as gate:
+        request = await submit(gate)
+        await gate.decide(request.id, "yes", by="U1")
+    await copy(old, new)
+    for database, granted in {new: True, old: False}.items():
+        async with open_gate(database) as gate:
+            assert (await gate.wait(request.id)).granted == granted

@@ -69,7 +69,7 @@ async def test_a_server_that_is_down_or_unfit_is_named(database, postgres):
 async def test_a_missing_extra_is_named(monkeypatch, database):
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "asyncpg", None)
-        assert "pip install 'sayso[postgres]'" in await refusal(database)
+        assert "pip install '.[postgres]'" in await refusal(database)
 
 
 async def test_owning_the_database_is_all_the_privilege_needed(database):

@@ -125,3 +125,39 @@ async def test_an_upgrade_does_not_count_as_a_restore(database, monkeypatch):
     for _ in range(2):
         async with open_gate(database) as gate:
             assert gate.pending() == [request]
+
+
+@pytest.mark.parametrize("upkeep", ["ANALYZE", "REINDEX"])
+async def test_sqlite_upkeep_does_not_count_as_a_restore(tmp_path, upkeep):
+    async with open_gate(tmp_path / "live.db") as gate:
+        request = await submit(gate)
+        with closing(sqlite3.connect(tmp_path / "live.db")) as connection:
+            connection.executescript(upkeep)
+    async with open_gate(tmp_path / "live.db") as gate:
+        assert gate.pending() == [request]
+
+
+async def test_a_crash_just_after_an_upgrade_does_not_count_as_a_restore(database, monkeypatch):
+    async with open_gate(database) as gate:
+        request = await submit(gate)
+    known, migrate = schema.scripts(), schema.migrate
+    monkeypatch.setattr(schema, "scripts", lambda: [*known, "CREATE TABLE extra (a TEXT);"])
+
+    async def migrate_and_die(driver):
+        await migrate(driver)
+        raise ZeroDivisionError
+
+    with monkeypatch.context() as patch:
+        patch.setattr(schema, "migrate", migrate_and_die)
+        with pytest.raises(ZeroDivisionError):
+            await open_gate(database).__aenter__()
+    async with open_gate(database) as gate:
+        assert gate.pending() == [request]
+
+
+async def test_a_database_made_from_a_template_counts_as_a_restore(postgres, new_database):
+    async with open_gate(live := new_database("postgres")) as gate:
+        await submit(gate)
+    with postgres.database(f"TEMPLATE {live.rpartition('/')[2]}") as clone:
+        async with open_gate(clone) as gate:
+            assert gate.pending() == []

@@ -14,7 +14,7 @@ from sayso.gate.policy import Rule
 from sayso.storage import pruning, threads
 from sayso.storage.driver import Unstorable
 from sayso.storage.store import open_store
-from tests.gate.support import kinds, submit
+from tests.gate.support import kinds, set_rules, submit
 
 DAY = timedelta(days=1)
 
@@ -113,9 +113,18 @@ async def test_retention_spares_what_is_recent_unfinished_or_unsent(gate, store)
     assert await store.threads.recall("C", "1") is None
 
 
+async def test_retention_keeps_changes_to_rules_and_every_event_of_a_request_that_it_keeps(gate, store):
+    await set_rules(gate, "timeout never")
+    request = await submit(gate)
+    cutoff = now()
+    await gate.cancel(request.id)
+    await pruning.apply_retention(store.driver, store.writer, cutoff)
+    assert [event.kind for event in await store.log.page()] == ["rule", "asked", "denied"]
+
+
 async def test_no_audit_number_is_given_twice_after_retention(database):
     async with open_store(database) as store:
-        audited, notice = Event(at=now(), kind="rule"), Event(at=now(), kind="notice", unsent=True)
+        audited, notice = Event(at=now(), kind="pruned"), Event(at=now(), kind="notice", unsent=True)
         await store.log.append([audited, notice])
         await pruning.apply_retention(store.driver, store.writer, now() + DAY)
         await store.log.sent([notice])
