@@ -9,6 +9,7 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from sayso.demo.stage import open_stage
+from tests.cli.terminal import finish, started
 from tests.support import cards, kill, need, next_card, reply, said
 
 
@@ -38,11 +39,12 @@ async def test_the_tour_plays_a_yes_a_no_an_expiry_and_a_teardown(monkeypatch):
     assert re.findall(r"now reads: (\w+)", out) == ["Approved", "Denied", "Expired", "Cancelled"]
 
 
-async def test_on_the_page_a_typed_yes_drops_the_table():
+async def test_on_the_page_a_typed_yes_drops_the_table_and_a_click_runs_the_printed_command():
     chromium = need("chromium")
     process = await sayso("demo", "--no-browser")
     try:
         url = (await process.stdout.readline()).decode().split()[-1]
+        *_, command = (await process.stdout.readuntil(b"echo hello")).decode().splitlines()
         async with async_playwright() as playwright:
             browser = await playwright.chromium.launch(executable_path=chromium)
             page = await browser.new_page(viewport={"width": 1280, "height": 860})
@@ -60,6 +62,9 @@ async def test_on_the_page_a_typed_yes_drops_the_table():
             await page.get_by_label("Reply", exact=True).press("Enter")
             await expect(page.get_by_role("button", name="Deny", exact=True)).to_be_visible()
             await picture(page, "approved")
+            async with started(command) as asking:  # its card must be where the page is
+                await page.locator("#messages").get_by_role("button", name="Approve", exact=True).click()
+                assert (await finish(asking))[:2] == (0, "hello\n")
             await browser.close()
         process.terminate()
         assert await process.wait() == 0
@@ -79,6 +84,12 @@ async def test_the_agent_asks_which_table(stage):
     await slack.click("UALICE", await next_card(slack, 1), "Approve")
     await said(slack, "Dropped `logs`")
     assert "logs" not in stage.shop.tables()
+
+
+async def test_the_agent_says_why_a_quorum_is_out_of_reach(stage):
+    await stage.slack.command("UALICE", "COPS", "set quorum 2")
+    await stage.slack.say("UALICE", "COPS", "<@UBOT> drop orders")
+    assert "quorum" in await said(stage.slack, "I cannot ask under these rules.")
 
 
 async def test_the_agent_queues_two_actions(stage):

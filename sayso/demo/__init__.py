@@ -16,7 +16,7 @@ _SUGGESTIONS = [
     ("Expire sooner", "/sayso set timeout 20s"),
     ("See the rules", "/sayso rules"),
     ("Let @sre approve", "/sayso set approvers @sre @alice"),
-    ("Need two approvals", "/sayso set quorum 2"),
+    ("Then need two approvals", "/sayso set quorum 2"),
     ("Put the tables back", "@sayso reset"),
 ]
 
@@ -39,7 +39,7 @@ async def _page(port: int, browser: bool) -> None:
         stage.slack.suggestions = [{"label": label, "text": text} for label, text in _SUGGESTIONS]
         print(f"The Sayso demo is at {stage.slack.url}", flush=True)
         print("Write `@sayso drop orders` there, then answer in the thread. Ctrl-C ends it and deletes its data.")
-        print("Start a huddle and ask in its chat for a shorter timeout. App Home shows what waits for you.")
+        print("A request made in a huddle's chat expires sooner. App Home shows what waits for you.")
         print("\nOr ask from another terminal:")
         print(f"  SAYSO_URL={stage.bot.url} SAYSO_TOKEN={stage.token} {stage.command} run -- echo hello")
         print("In place of `run -- echo hello`, `audit` shows who asked and who answered.", flush=True)

@@ -6,6 +6,7 @@ import re
 from sayso.bot.bot import Bot
 from sayso.bot.turns.turn import Turn
 from sayso.demo.shop import TABLES, Shop
+from sayso.gate.errors import Refused
 
 PACE_S = 4.0  # slow enough to type at
 HELP = (
@@ -16,6 +17,12 @@ HELP = (
 
 def shopkeeper(shop: Shop) -> Bot:
     async def agent(turn: Turn) -> str:
+        try:
+            return await respond(turn)
+        except Refused as refusal:  # such as a quorum that the approvers cannot reach
+            return f"I cannot ask under these rules. {refusal}"
+
+    async def respond(turn: Turn) -> str:
         words = re.findall(r"\w+", turn.text.lower())
         if turn.late_for:
             return f"This is a fresh turn, so that answer ran nothing. {inventory()}"

@@ -40,7 +40,7 @@ async def open_stage(port: int) -> AsyncIterator[Stage]:
         own = {
             "SAYSO_DATABASE": str(folder / "sayso.db"),
             "SAYSO_LISTEN": "127.0.0.1:0",
-            "SAYSO_CHANNEL": "#general",
+            "SAYSO_CHANNEL": "#ops",  # the channel that the page opens on
             "SAYSO_TOKENS": f"terminal:admin:{token}",
         }
         bot = shopkeeper(shop)
