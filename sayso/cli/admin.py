@@ -16,7 +16,9 @@ _REPLY_S = 90  # the server may have to list a large workspace
 @click.command(context_settings={"ignore_unknown_options": True})
 @click.argument("words", nargs=-1, type=click.UNPROCESSED)
 def admin(words: tuple[str, ...]) -> None:
-    """See or change the rules, with the words of /sayso. Needs an admin token.
+    """See or change the rules, with the words of /sayso.
+
+    Needs an admin token: add NAME:admin:SECRET to the server's SAYSO_TOKENS, and set SAYSO_TOKEN to the secret.
 
     \b
     sayso admin rules

@@ -28,7 +28,7 @@ _WIDTHS = {"TIME": 19, "EVENT": 9, "WHO": 10, "HOW": 8, "CODE": 4, "ASKED BY": 1
 _ACTION_WIDTH = 120
 # A spreadsheet reads these as a formula, a number or a date.
 _NOT_TEXT = re.compile(r"\s*[=+\-@\d]|\s*[.,]\d")
-_OUR_OWN = ("seq", "at", "request")
+_OUR_OWN = ("seq", "at", "given_at", "request")
 
 
 class _Moment(click.ParamType):  # type: ignore[type-arg]  # older versions of click take no argument here
@@ -61,7 +61,10 @@ class _Moment(click.ParamType):  # type: ignore[type-arg]  # older versions of c
 @click.option("--request", metavar="ID_OR_CODE", help="One request.")
 @click.option("--format", "form", type=click.Choice(["table", "json", "csv"], case_sensitive=False), default="table")
 def audit(form: str, **filters: Any) -> None:
-    """Show who asked for what, who answered, how and when, and what came of it. Needs a read token."""
+    """Show who asked, who answered, and what came of it.
+
+    Needs a read token: add NAME:read:SECRET to the server's SAYSO_TOKENS, and set SAYSO_TOKEN to the secret.
+    """
     from sayso.wire import LARGEST_AUDIT_PAGE, AuditFilter
 
     for name, value in filters.items():
@@ -143,6 +146,10 @@ def _row(entry: "AuditEntry") -> tuple[str, ...]:
         place = f"#{entry.channel_name}" if entry.channel_name else entry.channel
         said = entry.link if entry.kind == "asked" or entry.via == "typed" else entry.message
         what = [f"{action} in {place}" if place else action, entry.detail, said]
+    elif entry.message:
+        what.append(entry.message)
+    if entry.given_at and abs(entry.at - entry.given_at) >= timedelta(seconds=1):
+        what.insert(0, f"given {entry.given_at.astimezone():%Y-%m-%d %H:%M:%S}")
     return (
         f"{entry.at.astimezone():%Y-%m-%d %H:%M:%S}",
         entry.kind,

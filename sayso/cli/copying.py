@@ -12,7 +12,9 @@ _STEPS = 1000
 @click.argument("source", metavar="FROM")
 @click.argument("target", metavar="TO")
 def copy_database(source: str, target: str) -> None:
-    """Copy a stopped installation into an empty database, and verify it.
+    """Move between SQLite and PostgreSQL.
+
+    Copies a stopped installation into an empty database, and verifies it.
 
     FROM and TO are each a SQLite file or a postgresql:// URL. Give a password in PGPASSWORD, where `ps` cannot show it.
     """

@@ -11,7 +11,10 @@ from sayso.gate.errors import SaysoError
 
 @click.command()
 def doctor() -> None:
-    """Check the tokens, scopes, admins, channel, database and port. Exits 1 if any has a fault."""
+    """Find what is wrong with the set-up.
+
+    Checks the tokens, scopes, admins, channel, database and port. Exits 1 if any has a fault.
+    """
     import asyncio
 
     faults = asyncio.run(_examine())

@@ -108,7 +108,7 @@ def install(
     file: Path | None,
     only_print: bool,
 ) -> None:
-    """Add the hook to an agent's settings, in place of an earlier one for the same event."""
+    """Add the hook to an agent's settings. It replaces an earlier one for the same event."""
     from sayso.cli.hook_install import hook_entry, install_hook, settings_file, switched_off
     from sayso.gate.asking import make_ask
     from sayso.gate.durations import parse_duration
