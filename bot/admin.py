@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from xml.sax.saxutils import escape
 
 from msgspec.structs import replace
@@ -9,14 +10,18 @@ from msgspec.structs import replace
 from sayso.bot.slack.markup import mention
 from sayso.bot.slack.places import Places
 from sayso.gate.commands import EXAMPLES, Command, parse
+from sayso.gate.deadlines import now
 from sayso.gate.durations import describe_duration
 from sayso.gate.errors import Refused, SaysoError
+from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.people import ADMINS
-from sayso.gate.policy import DEFAULTS, Rule, applying
+from sayso.gate.policy import DEFAULTS, Rule, applying, overruling, too_late
+from sayso.storage.log import EventLog
 
 MAX_RULES = 1000
 _MOST_IN_SLACK = 25
+_MOST_CAVEATS = 4
 HELP = "\n".join(
     [
         "Answer a card in its thread with `yes`, or `no` and a reason.",
@@ -59,6 +64,9 @@ class Wording:
         )
         return " ".join(filter(None, (tool, channel))) or "for the workspace"
 
+    def whole(self, rule: Rule) -> str:
+        return f"`{rule.name}` {self.value(rule)} {self.scope(rule)}"
+
     def _person(self, id: str) -> str:
         if self.markup or id == ADMINS:
             return mention(id)
@@ -69,22 +77,25 @@ IDS, MARKUP = Wording(), Wording(markup=True)
 
 
 class Admin:
-    def __init__(self, gate: Gate, places: Places) -> None:
-        self._gate, self._places = gate, places
+    def __init__(self, gate: Gate, places: Places, log: EventLog) -> None:
+        self._gate, self._places, self._log = gate, places, log
 
     async def in_slack(self, text: str, user: str, channel: str | None) -> str:
         """The reply, in mrkdwn, whatever happens."""
         try:
-            await self.admit(user, changing=parse(text).verb in ("set", "unset"))
+            await self.admit(user, change=text if parse(text).verb in ("set", "unset") else None, via="slack")
             return await self.carry_out(await self.check(text), MARKUP, by=user, via="slack", here=channel)
         except SaysoError as error:
             return f"{escape(str(error))} Nothing was changed."
 
-    async def admit(self, user: str, *, changing: bool) -> None:
+    async def admit(self, user: str, *, change: str | None, via: str) -> None:
+        """`change` is what they want changed, if anything. Its refusal is audited."""
         person = await self._gate.directory.person(user)
+        if change and (why := person.barred or (not person.admin and "you are not an admin")):
+            await self._log.append([Event(at=now(), kind="refused", by=user, via=via, detail=f"{change}: {why}")])
         if person.barred:
             raise Refused(f"I can't act on that: {person.barred}.")
-        if changing and not person.admin:
+        if change and not person.admin:
             raise Refused("Only an admin can change the rules. `/sayso rules` shows them.")
 
     async def check(self, text: str) -> Command:
@@ -112,7 +123,7 @@ class Admin:
         reply = f"`{rule.name}` {now_is} {wording.scope(rule)}."
         if rule.name == "retention":
             return reply if removing or not rule.seconds else f"{reply} Older history is deleted within the hour."
-        return f"{reply} This applies to new requests.{'' if removing else self._overruled(rule, wording)}"
+        return f"{reply} This applies to new requests.{self._caveats(rule, wording, removing=removing)}"
 
     def overview(self, channel: str | None, tool: str | None, wording: Wording) -> str:
         """What applies in a channel and from which rule, then the rules that are narrower than that."""
@@ -130,15 +141,16 @@ class Admin:
             others[_MOST_IN_SLACK:] = [f"and {len(others) - _MOST_IN_SLACK} more, which `sayso admin rules` lists"]
         return "\n".join([*lines, "Narrower rules:", *others] if others else lines)
 
-    def _overruled(self, rule: Rule, wording: Wording) -> str:
+    def _caveats(self, rule: Rule, wording: Wording, *, removing: bool) -> str:
         """An admin must not come away thinking that a rule holds when it does not."""
-        in_force = DEFAULTS | applying(self._gate.rules, rule.channel, rule.tool)
-        winner = in_force["quorum" if rule.name == "auto-approve" else rule.name]
-        if rule.name == "auto-approve":
-            beaten = rule.on and winner.count > 1
-        else:
-            beaten = rule.name in ("quorum", "self-approval") and (winner.count, winner.on) != (rule.count, rule.on)
-        return f" But `{winner.name}` {wording.value(winner)} {wording.scope(winner)} still holds." if beaten else ""
+        rules = self._gate.rules
+        late = (
+            f" But {wording.whole(timer)} will not fire within {wording.whole(timeout)}."
+            for timer, timeout in too_late(rules, rule)
+        )
+        beaten = (f" But {wording.whole(each)} still holds." for each in overruling(() if removing else rules, rule))
+        caveats = list(islice(chain(late, beaten), _MOST_CAVEATS + 1))
+        return "".join(caveats[:_MOST_CAVEATS]) + (" `rules` lists more." if caveats[_MOST_CAVEATS:] else "")
 
     async def _looked_up(self, rule: Rule, *, removing: bool) -> Rule:
         people = self._gate.directory

@@ -26,7 +26,7 @@ class Metrics:
         self._asked = Counter("sayso_requests", "Requests asked.", registry=registry)
         self._closed = Counter("sayso_outcomes", "Requests closed.", ["status", "cause"], registry=registry)
         self._ran = Counter("sayso_results", "What came of approvals.", ["run"], registry=registry)
-        self._refused = Counter("sayso_refused_answers", "Answers that policy refused.", registry=registry)
+        self._refused = Counter("sayso_refused_answers", "Answers and commands that policy refused.", registry=registry)
         self._time = Histogram(
             "sayso_decision_seconds", "From asking to a person's decision.", buckets=_BUCKETS_S, registry=registry
         )

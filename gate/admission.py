@@ -26,14 +26,21 @@ class Admission:
         self._directory, self._rules, self._ledger = directory, rules, ledger
 
     async def prepare(
-        self, ask: Ask, owner: OwnerKind, *, from_turn: bool, reports: bool, client: str | None = None
+        self,
+        ask: Ask,
+        owner: OwnerKind,
+        *,
+        from_turn: bool,
+        reports: bool,
+        client: str | None = None,
+        steered_by: tuple[str, ...] = (),
     ) -> tuple[Request, str | None]:
         """The row to insert, and why its card cannot be posted, if that is known already."""
         if len(self._ledger.unfinished) >= MAX_UNFINISHED:
             raise Unavailable(f"{MAX_UNFINISHED:,} requests are already waiting, which is the limit.")
         args_json = freeze_args(ask.args)
         place = await self._directory.place(ask, client)
-        requester, terms = await _admit(ask, place, self._rules, self._directory, from_turn=from_turn)
+        requester, terms = await _admit(ask, place, self._rules, self._directory, steered_by, from_turn=from_turn)
         created_at = now()
         request = Request(
             id=self.mint.id(created_at),
@@ -49,6 +56,7 @@ class Admission:
             thread_name=place.thread_name,
             meeting=place.meeting,
             requester=requester,
+            steered_by=steered_by,
             owner=owner,
             from_turn=from_turn,
             client=client,
@@ -68,7 +76,7 @@ def _shared(terms: Terms) -> Terms:
 
 
 async def _admit(
-    ask: Ask, place: Place, rules: Iterable[Rule], directory: Directory, *, from_turn: bool
+    ask: Ask, place: Place, rules: Iterable[Rule], directory: Directory, steered_by: tuple[str, ...], *, from_turn: bool
 ) -> tuple[str | None, Terms]:
     """The requester's id, and the terms to freeze."""
     requester = None if ask.requester is None else await directory.resolve(ask.requester)
@@ -96,6 +104,14 @@ async def _admit(
         if requester is None:
             raise Refused("Self-approval is off here, so the request needs a `requester`.")
         able.discard(requester)
+        if not able.isdisjoint(steered_by):
+            able.difference_update(steered_by)
+            try:
+                await _check_quorum(able, terms, directory)
+            except Refused:
+                raise Refused(
+                    "Self-approval is off, and too few approvers have not steered this turn. Start a new one."
+                ) from None
     await _check_quorum(able, terms, directory)
     return requester, terms
 

@@ -13,6 +13,7 @@ from sayso.gate.errors import Refused
 from sayso.gate.policy import DEFAULTS, Rule, RuleName
 
 MAX_LENGTH = 2000
+_LONGEST_PATTERN = 200  # as long as a tool's name
 EXAMPLES: dict[RuleName, str] = {
     "timeout": "30m",
     "meeting-timeout": "90s",
@@ -53,6 +54,8 @@ def parse(text: str) -> Command:
     verb = words.pop(0).lower() if words else "help"
     channel = _take(words, "#")
     tool = _take(words, "tool:")
+    if tool and len(tool) > _LONGEST_PATTERN:
+        raise Refused(f"A tool pattern is at most {_LONGEST_PATTERN} characters long.")
     scope = Rule("timeout", channel=channel and f"#{channel}", tool=tool and tool.casefold())
     if verb == "help":
         return Command("help")

@@ -19,10 +19,13 @@ def now() -> datetime:
 
 
 class Deadlines:
-    """Calls `on_due(id, noticed)` when an id's time comes. `noticed` is on the event loop's clock."""
+    """Calls `on_due(id, noticed)` when an id's time comes. `noticed` is on the event loop's clock.
 
-    def __init__(self, on_due: Callable[[str, float], Awaitable[None]]) -> None:
-        self._on_due = on_due
+    Calls `on_tick` twice a second or more.
+    """
+
+    def __init__(self, on_due: Callable[[str, float], Awaitable[None]], on_tick: Callable[[], None]) -> None:
+        self._on_due, self._on_tick = on_due, on_tick
         self._loop = asyncio.get_running_loop()
         self._times: dict[str, float] = {}
         self._heap: list[tuple[float, str]] = []
@@ -90,6 +93,7 @@ class Deadlines:
         heapq.heapify(self._heap)
 
     def _ring(self) -> None:
+        self._on_tick()
         wall = self._read_clock().timestamp()
         for _ in range(8 * _AT_ONCE):  # in slices, so that a burst never holds up the event loop
             if not self._heap or self._heap[0][0] > wall:

@@ -1,16 +1,17 @@
 """The event log: the audit trail, the event stream and Slack delivery all read it."""
 
 from datetime import datetime
+from typing import Self
 
 from msgspec import Struct
 
-from sayso.gate.request import Cause
+from sayso.gate.request import Act, Cause, Vote
 
 
 class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
     seq: int = 0  # given by the store
     at: datetime
-    kind: str  # a move in the transition table, or asked, refused, rule, pruned or notice
+    kind: str  # a move in the transition table, or asked, refused, stopped, rule, pruned or notice
     request: str | None = None
     tool: str | None = None
     channel: str | None = None
@@ -18,8 +19,13 @@ class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
     by: str | None = None
     via: str | None = None
     message: str | None = None
+    given_at: datetime | None = None  # when the person acted, which may be long before `at`
     cause: Cause | None = None
     detail: str | None = None
     # A notice is something to say in a thread. It leaves the log once said, and is no part of the audit.
     topic: str | None = None
     unsent: bool = False  # Slack has yet to show it
+
+    def credit(self, act: Act | Vote) -> Self:
+        self.by, self.via, self.message, self.given_at = act.by, act.via, act.message, act.at
+        return self

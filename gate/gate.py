@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 import secrets
-from collections.abc import Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from operator import attrgetter
@@ -19,7 +19,7 @@ from sayso.gate.durations import LONGEST_S, SHORTEST_S, describe_duration
 from sayso.gate.errors import Conflict, KeyInUse, Refused, StoreError, Unavailable, UnknownRequest
 from sayso.gate.ledger import Ledger
 from sayso.gate.people import Directory
-from sayso.gate.request import Decision, OwnerKind, Request, Result, Verdict, Via, Vote
+from sayso.gate.request import Act, Decision, OwnerKind, Request, Result, Verdict, Via, Vote
 from sayso.gate.routes import Routes
 from sayso.gate.rulebook import Rulebook
 from sayso.gate.store import Store
@@ -85,9 +85,9 @@ class Gate(Asker):
         dead = [each for each in self.unfinished() if each.owner == "wait" or each.run == "started"]
         return await asyncio.gather(*(self._ledger.change(request.id, bury) for request in dead))
 
-    def start(self, last_look: LastLook | None = None) -> None:
+    def start(self, last_look: LastLook | None = None, store_is_down: Callable[[], bool] | None = None) -> None:
         """Let deadlines pass."""
-        self._time.start(last_look)
+        self._time.start(last_look, store_is_down)
 
     async def pause_deadlines(self) -> None:
         await self._time.deadlines.close()
@@ -143,11 +143,19 @@ class Gate(Asker):
         return request
 
     async def file(
-        self, ask: Ask, *, client: str | None = None, queued: bool = False, origin: tuple[str, str] | None = None
+        self,
+        ask: Ask,
+        *,
+        client: str | None = None,
+        queued: bool = False,
+        origin: tuple[str, str] | None = None,
+        steered_by: tuple[str, ...] = (),
     ) -> tuple[Request, bool]:
         """Store a request without waiting. Also says whether it is new, or was found by its key."""
         owner: OwnerKind = "queue" if queued else "lease" if ask.lease_s else "nobody"
-        prepared, problem = await self._admission.prepare(ask, owner, client=client, from_turn=queued, reports=queued)
+        prepared, problem = await self._admission.prepare(
+            ask, owner, client=client, from_turn=queued, reports=queued, steered_by=steered_by
+        )
         stored = await self._insert(replace(prepared, origin=origin) if origin else prepared, problem)
         return stored, stored.id == prepared.id
 
@@ -162,11 +170,19 @@ class Gate(Asker):
     def _ask(self, ask: Ask, *, reports: bool = False) -> Coroutine[Any, Any, Decision]:
         return self.park(ask, reports=reports)
 
-    async def park(self, ask: Ask, *, turn: Owner | None = None, reports: bool = False, kept: bool = False) -> Decision:
+    async def park(
+        self,
+        ask: Ask,
+        *,
+        turn: Owner | None = None,
+        reports: bool = False,
+        kept: bool = False,
+        steered_by: tuple[str, ...] = (),
+    ) -> Decision:
         """Submit and wait under one guard. A `kept` request outlives `suspend` and a crash, for `rejoin`."""
         try:
             request, problem = await self._admission.prepare(
-                ask, "kept" if kept else "wait", from_turn=turn is not None, reports=reports
+                ask, "kept" if kept else "wait", from_turn=turn is not None, reports=reports, steered_by=steered_by
             )
         except Unavailable as error:
             return Decision.failure(str(error))
@@ -288,30 +304,35 @@ class Gate(Asker):
         return await self._ledger.change(id, lambda draft: votes.withdraw(draft, by, message))
 
     async def extend(
-        self, id: str, seconds: float, *, by: str, at: datetime | None = None, message: str | None = None
+        self,
+        id: str,
+        seconds: float,
+        *,
+        by: str,
+        via: Via = "relay",
+        at: datetime | None = None,
+        message: str | None = None,
     ) -> Result:
         """Move the deadline later, to at most 30 days from now."""
         if not SHORTEST_S <= seconds <= LONGEST_S:
             raise Refused(f"An extension is from 1 second to {describe_duration(LONGEST_S)}.")
-        votes.check(at, by=by, message=message)
+        votes.check(at, by=by, via=via, message=message)
         try:
             standing = await self.directory.standing(by, await self._ledger.get(id))
         except UnknownRequest:
             return "unknown"
 
         def step(draft: Draft) -> Result:
-            request = draft.request
-            if not self._open_at(draft, at or self._time.now_for(id)) or request.expires_at is None:
+            request, act = draft.request, Act(by, at or self._time.now_for(id), via, message)
+            if not self._open_at(draft, act.at) or request.expires_at is None:
                 return "duplicate"
-            if objection := standing.against_approver(request):
-                event = draft.log("refused")
-                event.by, event.message, event.detail = by, message, f"extend: {objection}"
+            if objection := standing.against_approver(request, act.at):
+                draft.log("refused").credit(act).detail = f"extend: {objection}"
                 return "forbidden"
             if message is None or message != request.extended_by:
                 later = request.expires_at + timedelta(seconds=seconds)
                 later = min(later, self._time.now_for(id) + timedelta(seconds=LONGEST_S))
-                event = draft.move("extended", expires_at=later, extended_by=message)
-                event.by, event.message = by, message
+                event = draft.move("extended", expires_at=later, extended_by=message).credit(act)
                 event.detail = describe_duration((later - request.expires_at).total_seconds())
             return "ok"
 
@@ -339,7 +360,7 @@ class Gate(Asker):
         """Whether something done `at` that time can still change the request."""
         request = draft.request
         if request.status == "pending" and request.id in self._abandoned:
-            abandon(draft, self._abandoned[request.id])
+            abandon(draft, self._abandoned[request.id], act=self._teardown.acts.get(request.id))
         elif request.status == "pending" and request.overdue(at) and self._time.last_look is None:
             schedule.expire(draft, thread_read=True)
         return draft.request.status == "pending" and not request.overdue(at)
@@ -452,13 +473,15 @@ class Gate(Asker):
         *,
         holder: str | None = None,
         announce: bool = False,
+        act: Act | None = None,
     ) -> Request:
         """Deny a pending request as cancelled, or let its approval go unused.
 
         A `holder` that collected the approval, and has not acted on it, hands it back.
+        `act` is a person's `stop`, for the audit trail.
         """
         await self._ledger.get(id)
-        if closed := await self._teardown(id, reason, holder, announce=announce):
+        if closed := await self._teardown(id, reason, holder, announce=announce, act=act):
             return closed
         raise StoreError("The request is withdrawn, but the database has yet to record that.")
 
@@ -471,15 +494,16 @@ class Gate(Asker):
         ]:
             await asyncio.gather(*map(self.cancel, ids))
 
-    async def hand_back(self, id: str, reason: str) -> None:
+    async def hand_back(self, id: str, reason: str, act: Act | None = None) -> None:
         """Its in-process asker was granted the approval, and has gone without acting on it."""
-        await self._teardown(id, reason, Holder.WHOEVER)
+        await self._teardown(id, reason, Holder.WHOEVER, act=act)
 
-    def leave(self, owner: Owner, reason: str) -> None:
+    def leave(self, owner: Owner, reason: str, act: Act | None = None) -> None:
         """The owner has gone: its waits end, and it can ask nothing more."""
-        owner.gone = owner.gone or reason
+        if not owner.gone:
+            owner.gone, owner.stopped_by = reason, act
         for id in owner.requests:
-            self._teardown(id, reason)
+            self._teardown(id, reason, act=act)
 
     def suspend(self, owner: Owner, reason: str) -> None:
         """As `leave`, but its kept requests stay as they are, for the next start."""
@@ -516,4 +540,4 @@ def _action(request: Request) -> tuple[object, ...]:
     terms = request.terms
     what = request.tool, json.dumps(request.args, sort_keys=True), request.summary, request.question, request.choices
     who = terms.chosen and set(terms.approvers), set(terms.exclude), terms.quorum, terms.self_approval, terms.auto
-    return what, who, request.channel, request.requester
+    return what, who, request.channel, request.requester, set(request.authors)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sayso.gate.request import Verdict
+from sayso.gate.request import Act, Verdict
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -39,6 +39,10 @@ class Incoming(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def source(self) -> str:
         """What a vote records of the message that cast it."""
         return f"{self.channel}:{self.ts}:{self.user}" if self.kind == "reaction" else self.key
+
+    @property
+    def act(self) -> Act:
+        return Act(self.user, self.at, self.kind, self.source)
 
     @property
     def top_level(self) -> bool:

@@ -1,6 +1,7 @@
 """Who someone is, and what that lets them do to a request."""
 
 from collections.abc import Iterable
+from datetime import datetime
 
 from msgspec import Struct
 
@@ -59,27 +60,32 @@ class Directory:
 
 
 class Standing(Struct, frozen=True):
-    """A person, and which of the names in a request's terms cover them. Methods give the objection, if any."""
+    """A person, and which of the names in a request's terms cover them.
+
+    Methods give the objection, if any, to what the person did `at` that time.
+    """
 
     person: Person
     roles: frozenset[str]
 
-    def against_vote(self, request: Request, verdict: Verdict) -> str | None:
-        own = self.person.id == request.requester
+    def against_vote(self, request: Request, verdict: Verdict, at: datetime) -> str | None:
+        own = self.person.id in (request.requester, *request.authors)
         if own and (verdict == "no" or (request.question is not None and request.from_turn)):
             return self.person.barred
-        if own and request.question is None and not request.terms.self_approval:
-            return self.person.barred or "self-approval is off, so someone else must approve your request"
-        return self.against_approver(request)
+        if self.person.id in request.authors:
+            what = "your request" if self.person.id == request.requester else "a request from a turn that you steered"
+            return self.person.barred or f"self-approval is off, so someone else must approve {what}"
+        return self.against_approver(request, at)
 
-    def against_approver(self, request: Request) -> str | None:
+    def against_approver(self, request: Request, at: datetime) -> str | None:
         terms, roles = request.terms, self.roles
         if self.person.barred:
             return self.person.barred
         if not roles.isdisjoint(terms.exclude):
             return "you are excluded from this request"
-        if request.escalated and not roles.isdisjoint(terms.escalate_to):
+        escalates_at = None if roles.isdisjoint(terms.escalate_to) else request.escalates_at
+        if escalates_at and at >= escalates_at:
             return None
         if roles.isdisjoint(terms.approvers) or (terms.within and roles.isdisjoint(terms.within)):
-            return "you are not one of its approvers"
+            return "you are not one of its approvers" + (" until it is escalated" if escalates_at else "")
         return None

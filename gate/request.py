@@ -1,7 +1,7 @@
 """A request, and what its asker is told."""
 
 import json
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal, Self
 
 from msgspec import Struct
@@ -22,6 +22,15 @@ class Vote(Struct, frozen=True, gc=False):
     verdict: Verdict
     at: datetime
     via: Via
+    message: str | None = None
+
+
+class Act(Struct, frozen=True, gc=False):
+    """Something other than a vote that a person did: who, when, how, and by which message."""
+
+    by: str
+    at: datetime
+    via: str
     message: str | None = None
 
 
@@ -59,6 +68,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     meeting_ended_at: datetime | None = None
 
     requester: str | None = None
+    steered_by: tuple[str, ...] = ()  # the others whose words its turn had taken
     owner: OwnerKind = "nobody"
     from_turn: bool = False
     origin: tuple[str, str] | None = None  # the channel and thread that queued it, wherever its card went
@@ -108,6 +118,17 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     @property
     def holds_key(self) -> bool:
         return self.key is not None and not self.unanswered and self.run != "unused"
+
+    @property
+    def authors(self) -> tuple[str, ...]:
+        """Those whom `self-approval off` keeps from approving it. They may deny it."""
+        if self.terms.self_approval or self.question is not None or self.requester is None:
+            return ()
+        return self.requester, *self.steered_by
+
+    @property
+    def escalates_at(self) -> datetime | None:
+        return None if self.terms.escalate_s is None else self.created_at + timedelta(seconds=self.terms.escalate_s)
 
     def overdue(self, at: datetime) -> bool:
         return self.expires_at is not None and at >= self.expires_at

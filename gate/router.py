@@ -81,7 +81,7 @@ def route(message: Incoming, reading: Reading, scene: Scene) -> list[Action]:
 
     if reading.control and (live or (scene.turn_since and scene.turn_since < message.at)):
         if barred := objection or scene.person.barred:
-            return [Tell("barred", detail=barred)]
+            return [Tell("barred", live, barred)]
         named, problems = _named(reading.codes, shown, live) if reading.codes else (live, [])
         return [*problems] or [Control(reading.control, named, reading.length)]
 
@@ -116,7 +116,7 @@ def route(message: Incoming, reading: Reading, scene: Scene) -> list[Action]:
 
     if reading.verdict and live:
         if len(live) == 1 and live[0].question is not None and scene.objection:
-            return [Tell("barred", detail=scene.objection)]
+            return [Tell("barred", live, scene.objection)]
         return [Tell("which", live)]
     if reading.kind == "unclear" and any(each.question is None for each in live):
         return [Tell("hint", live)]

@@ -54,7 +54,7 @@ def _remind_at(request: Request) -> datetime | None:
 
 
 def _escalate_at(request: Request) -> datetime | None:
-    return None if request.escalated else _after(request, request.terms.escalate_s)
+    return None if request.escalated else request.escalates_at
 
 
 def _after(request: Request, seconds: float | None) -> datetime | None:

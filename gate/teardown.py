@@ -8,7 +8,7 @@ from enum import Enum
 
 from sayso.gate.errors import StoreError, UnknownRequest
 from sayso.gate.ledger import Ledger
-from sayso.gate.request import Request
+from sayso.gate.request import Act, Request
 from sayso.gate.routes import Routes
 from sayso.gate.tasks import Tasks
 from sayso.gate.transitions import Draft
@@ -32,6 +32,7 @@ class Teardown:
         recorded: Callable[[str], None],
     ) -> None:
         self.unrecorded: dict[str, str] = {}  # id -> why: its owner has gone, but the row has yet to say so
+        self.acts: dict[str, Act] = {}  # for those that a person stopped
         self._ledger, self._routes, self._waiters = ledger, routes, waiters
         self._retry_later, self._recorded = retry_later, recorded
         self._unheard: dict[str, set[str | Holder | None]] = {}  # kept, like the reason, for a retry
@@ -43,16 +44,25 @@ class Teardown:
 
     def forget(self, id: str) -> None:
         self.unrecorded.pop(id, None)
+        self.acts.pop(id, None)
         self._unheard.pop(id, None)
         self._to_announce.discard(id)
 
     def __call__(
-        self, id: str, reason: str, holder: str | Holder | None = None, *, announce: bool = False
+        self,
+        id: str,
+        reason: str,
+        holder: str | Holder | None = None,
+        *,
+        announce: bool = False,
+        act: Act | None = None,
     ) -> asyncio.Future[Request | None]:
         """Remove the waiters and routes now. The row follows, even if the future is cancelled.
 
         An approval that `holder` collected, and will not act on, becomes unused.
         """
+        if act and id not in self.unrecorded:
+            self.acts[id] = act
         reason = self.unrecorded.setdefault(id, reason)
         waiters = self._waiters.take(id)
         if request := self._ledger.unfinished.get(id):
@@ -66,7 +76,7 @@ class Teardown:
 
         def step(draft: Draft) -> Request:
             if draft.request.run != "started" or unheard & {draft.request.holder, Holder.WHOEVER}:
-                abandon(draft, reason, announce=announce)
+                abandon(draft, reason, announce=announce, act=self.acts.get(id))
             return draft.request
 
         async def record() -> Request | None:
@@ -99,10 +109,15 @@ class Teardown:
         self._tasks.spawn(self._ledger.change(id, step))
 
 
-def abandon(draft: Draft, reason: str, *, announce: bool = False) -> None:
+def abandon(draft: Draft, reason: str, *, announce: bool = False, act: Act | None = None) -> None:
     if draft.request.status == "pending":
-        draft.close("cancelled", reason)
+        event = draft.close("cancelled", reason)
         if announce:
             draft.announce("cancellation")
     elif draft.request.state in ("approved", "started"):
-        draft.move("unused", detail=reason).detail = reason
+        event = draft.move("unused", detail=reason)
+        event.detail = reason
+    else:
+        return
+    if act:
+        event.credit(act)

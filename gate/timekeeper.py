@@ -1,6 +1,8 @@
 """Acts when a request's time comes: its expiry, its lease, a reminder, or an approval left unused."""
 
+import asyncio
 import logging
+import math
 from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 
@@ -23,14 +25,17 @@ _RETRY = timedelta(seconds=1)
 
 class Timekeeper:
     def __init__(self, ledger: Ledger, waiters: Waiters, teardown: Teardown) -> None:
-        self.deadlines = Deadlines(self._on_due)
+        self.deadlines = Deadlines(self._on_due, self._watch_store)
         self.now_for = self.deadlines.now_for
         self.last_look: LastLook | None = None
         self._ledger, self._waiters, self._teardown = ledger, waiters, teardown
         self._leases: dict[str, datetime] = {}
+        self._clock = asyncio.get_running_loop().time
+        self._store_is_down: Callable[[], bool] | None = None
+        self._was_down, self._up_since = False, -math.inf
 
-    def start(self, last_look: LastLook | None) -> None:
-        self.last_look = last_look
+    def start(self, last_look: LastLook | None, store_is_down: Callable[[], bool] | None) -> None:
+        self.last_look, self._store_is_down = last_look, store_is_down
         for id in self._leases:  # nobody could renew while Sayso was starting
             self.renew(self._ledger.unfinished[id])
         self.deadlines.start()
@@ -70,8 +75,23 @@ class Timekeeper:
 
         await self._ledger.change(id, step)
 
+    def _watch_store(self) -> None:
+        down = bool(self._store_is_down and self._store_is_down())
+        if down or self._was_down:
+            self._up_since = self._clock()
+        self._was_down = down
+
+    def _excuse_downtime(self, request: Request) -> None:
+        """A server whose store is down is not ready, so a poll may never reach it. A lease begins again afterwards."""
+        if request.lease_s and request.id in self._leases:
+            if (left_s := self._up_since + request.lease_s - self._clock()) > 0:
+                excused = self.now_for(request.id) + timedelta(seconds=left_s)
+                self._leases[request.id] = max(self._leases[request.id], excused)
+
     async def _on_due(self, id: str, noticed: float) -> None:
         request, time = self._ledger.unfinished.get(id), self.now_for(id)
+        if request:
+            self._excuse_downtime(request)
         lapsed = id in self._leases and time >= self._leases[id]
         if lapsed and self._waiters.at_hand(id):  # its asker is mid-poll, so the clock has jumped
             lapsed = False

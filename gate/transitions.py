@@ -67,15 +67,15 @@ class Draft:
         others = tuple(other for other in self.request.votes if other.by != vote.by)
         if move != "voted":
             fields.update(cause="person", by=vote.by)
-        event = self.move(move, votes=(*others, vote), **fields)
-        event.by, event.via, event.message, event.cause = vote.by, vote.via, vote.message, self.request.cause
-        event.detail = self.request.reason or self.request.answer
+        event = self.move(move, votes=(*others, vote), **fields).credit(vote)
+        event.cause, event.detail = self.request.cause, self.request.reason or self.request.answer
         return event
 
-    def close(self, cause: Cause, reason: str) -> None:
+    def close(self, cause: Cause, reason: str) -> Event:
         """Close with no person's answer. Only a rule can do so in the action's favour."""
         event = self.move("approved" if cause == "rule" else "denied", cause=cause, reason=reason)
         event.cause, event.detail = cause, reason
+        return event
 
     def announce(self, topic: str) -> None:
         """Say it in a new message as well: edits notify nobody."""

@@ -36,7 +36,7 @@ def check(at: datetime | None, **said: object) -> None:
 
 def count(draft: Draft, vote: Vote, standing: Standing, *, reason: str | None, answer: str | None) -> Result:
     request = draft.request
-    if objection := standing.against_vote(request, vote.verdict):
+    if objection := standing.against_vote(request, vote.verdict, vote.at):
         refuse(draft, vote, objection)
         return "forbidden"
     if vote.verdict == "no":
@@ -54,9 +54,7 @@ def count(draft: Draft, vote: Vote, standing: Standing, *, reason: str | None, a
 
 
 def refuse(draft: Draft, vote: Vote, objection: str) -> None:
-    event = draft.log("refused")
-    event.by, event.via, event.message = vote.by, vote.via, vote.message
-    event.detail = f"{vote.verdict}: {objection}"
+    draft.log("refused").credit(vote).detail = f"{vote.verdict}: {objection}"
 
 
 def withdraw(draft: Draft, by: str, message: str) -> bool:

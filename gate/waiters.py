@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from sayso.gate.request import Request
+from sayso.gate.request import Act, Request
 
 
 @dataclass(slots=True, eq=False)
@@ -13,6 +13,7 @@ class Owner:
 
     requests: list[str] = field(default_factory=list)
     gone: str | None = None  # why, once it has gone
+    stopped_by: Act | None = None
 
 
 @dataclass(slots=True, eq=False)

@@ -155,6 +155,7 @@ class EventView(Struct, frozen=True, kw_only=True):
     by: str | None
     via: str | None
     message: str | None
+    given_at: Annotated[datetime | None, Meta(description="When the person acted; `at` is when it was recorded.")]
     cause: Cause | None
     detail: str | None
 

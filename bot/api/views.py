@@ -25,6 +25,7 @@ def view_event(event: Event) -> EventView:
         by=_masked(event.by),  # a refused relay may have named anything
         via=event.via,
         message=_masked(event.message),
+        given_at=event.given_at,
         cause=event.cause,
         detail=_masked(event.detail),
     )

@@ -74,14 +74,18 @@ def answerers(request: Request) -> list[str]:
     own = [request.requester] if request.question is not None and request.from_turn and request.requester else []
     if own and not terms.chosen:
         return own
-    barred = {*terms.exclude, None if terms.self_approval or request.question else request.requester}
+    barred = {*terms.exclude, *request.authors}
     named = (*terms.approvers, *(terms.escalate_to if request.escalated else ()))
     return own + [id for id in named if id not in barred]
 
 
+def fits(request: Request) -> bool:
+    return _fitting(request) is not None
+
+
 def attachment(request: Request) -> tuple[str, str] | None:
     """The name and content of the file that goes before the card, when the action does not fit on it."""
-    if _fitting(request):
+    if fits(request):
         return None
     return _file_name(request), "\n\n".join(filter(None, (_prose(request), _call(request)))) + "\n"
 
@@ -95,17 +99,18 @@ def action_blocks(request: Request, *, link: str | None = None) -> list[Json]:
     notice = f":paperclip: Too long for a card. *Read all of it in the file {_file_name(request)}*, posted just before."
     if link:
         notice = f":paperclip: Too long to show here. *Read all of it in {_file_name(request)}*, by <{link}|its card>."
+        notice += " You can say yes only there."
     return [literal(opening if opening.strip() else "…"), section(notice)]
 
 
-def buttons(request: Request) -> Json:
+def buttons(request: Request, *, only_no: bool = False) -> Json:
     if request.question is None:
         elements = [button("Approve", YES, request.id, "primary"), button("Deny", NO, request.id, "danger")]
     else:
         labels = [_label(choice) for choice in request.choices]
         elements = [button(label, f"{CHOICE}{number}", request.id) for number, label in enumerate(labels)]
         elements.append(button("Decline to answer", NO, request.id, "danger"))
-    return {"type": "actions", "elements": elements}
+    return {"type": "actions", "elements": elements[-1:] if only_no else elements}
 
 
 def request_of(message: Json) -> str | None:
@@ -171,10 +176,12 @@ def _asker(request: Request) -> str:
 def terms_blocks(request: Request) -> list[Json]:
     terms = request.terms
     who = f"*Who may answer:* {mentions(answerers(request))}"
-    barred = [*terms.exclude, *([request.requester] if request.requester and not terms.self_approval else ())]
+    barred = [*terms.exclude, *request.authors]
     if barred and request.question is None:
         who += f" (not {mentions(barred)})"
     lines = [f"*Expires:* {when(request.expires_at) if request.expires_at else 'never'}"]
+    if request.authors and request.steered_by:
+        lines.insert(0, f"*Steered by:* {mentions(request.steered_by)}, who may deny this but not approve it")
     if terms.quorum > 1:
         voters = f": {mentions(vote.by for vote in request.votes)}" if request.votes else ""
         lines.insert(0, f"*Approvals:* {len(request.votes)} of {terms.quorum}{voters}")

@@ -1,26 +1,27 @@
 """Reads a conversation back from Slack, and puts what was missed through the same filter as an event."""
 
 import logging
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from sayso.bot.slack import payloads
-from sayso.bot.slack.inbox import Conversation
+from sayso.bot.slack.inbox import Conversation, Outcome
 from sayso.bot.slack.intake import Intake
 from sayso.bot.slack.web import Json, SlackError, Web
 from sayso.gate.deadlines import now
 from sayso.gate.errors import Unavailable
 from sayso.gate.incoming import moment
-from sayso.gate.request import Request
+from sayso.gate.people import Directory
+from sayso.gate.request import Request, Verdict
 from sayso.storage.store import SqlStore
 
 log = logging.getLogger("sayso")
 
 
 class CatchUp:
-    def __init__(self, web: Web, store: SqlStore, intake: Intake) -> None:
-        self._web, self._store, self._intake = web, store, intake
+    def __init__(self, web: Web, store: SqlStore, intake: Intake, people: Directory) -> None:
+        self._web, self._store, self._intake, self._people = web, store, intake, people
 
-    async def read(self, conversation: Conversation, requests: list[Request]) -> bool:
+    async def read(self, conversation: Conversation, requests: list[Request]) -> Outcome:
         channel, whole_dm = conversation[0], conversation[1] is None
         posted = [each for each in requests if each.card]
         try:
@@ -44,11 +45,11 @@ class CatchUp:
                         await self._intake.message(channel, message)
         except Unavailable as error:
             log.warning("Could not catch up in channel %s: %s", channel, error)
-            return False
+            return "refused" if isinstance(error, SlackError) and error.final else "failed"
         except (LookupError, TypeError, ArithmeticError):
             log.exception("Slack's copy of a thread in channel %s has an unexpected shape", channel)
-            return False
-        return True
+            return "refused"
+        return "read"
 
     async def _since(self, channel: str, thread: str | None, requests: list[Request]) -> dict[str, Json]:
         method = "conversations.replies" if thread else "conversations.history"
@@ -84,9 +85,6 @@ class CatchUp:
                 payloads.retraction(channel, {"ts": request.card, "thread_ts": request.thread}, noticed)
             )
             return
-        # Slack does not say when a reaction was added. So a no is taken to be the first thing that
-        # happened, and a yes the last, which is in time only if the deadline is still ahead.
-        first = f"{(moment(request.card) + timedelta(microseconds=1)).timestamp():.6f}"
         reactions = {(each["name"], user) for each in card.get("reactions", ()) for user in each["users"]}
         for vote in request.votes:
             ts = (vote.message or "").removeprefix(f"{channel}:")
@@ -100,10 +98,20 @@ class CatchUp:
             verdict = payloads.reaction_verdict(name)
             if verdict is None or await self._store.threads.seen_any(f"{channel}:{request.card}:{user}:+{name}:"):
                 continue
-            if verdict == "no":
-                await self._react(request, "reaction_added", name, user, float(first))
-            elif user not in voters and not request.overdue(now()):
-                await self._react(request, "reaction_added", name, user, float(noticed))
+            if verdict == "no" or (user not in voters and not request.overdue(now())):
+                at = await self._safest_time(request, user, verdict, moment(noticed))
+                await self._react(request, "reaction_added", name, user, at.timestamp())
+
+    async def _safest_time(self, request: Request, user: str, verdict: Verdict, noticed: datetime) -> datetime:
+        """Slack does not say when a reaction was added, so take the time that is least likely to approve.
+
+        A no came as soon as it could count. A yes came last, or too early if the person needed the escalation.
+        """
+        first = moment(request.card or "") + timedelta(microseconds=1)
+        if request.escalates_at and request.escalates_at <= noticed:
+            if (await self._people.standing(user, request)).against_vote(request, verdict, first):
+                return request.escalates_at if verdict == "no" else first
+        return first if verdict == "no" else noticed
 
     async def _react(self, request: Request, kind: str, name: str, user: str, at: float) -> None:
         item = {"type": "message", "channel": request.channel, "ts": request.card}

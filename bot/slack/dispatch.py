@@ -1,9 +1,10 @@
 """Acts on one stored message: gathers its scene, asks the router, and does what it says."""
 
-from sayso.bot.slack import lines
+from sayso.bot.slack import lines, trail
 from sayso.bot.slack.cards import title
 from sayso.bot.slack.controls import Controls
 from sayso.bot.slack.huddles import Huddles
+from sayso.bot.slack.inbox import Inbox
 from sayso.bot.turns.runner import Runner
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
@@ -16,9 +17,11 @@ from sayso.storage.store import SqlStore
 
 
 class Dispatch:
-    def __init__(self, store: SqlStore, gate: Gate, huddles: Huddles, runner: Runner, controls: Controls) -> None:
+    def __init__(
+        self, store: SqlStore, gate: Gate, huddles: Huddles, runner: Runner, controls: Controls, inbox: Inbox
+    ) -> None:
         self._store, self._gate, self._huddles = store, gate, huddles
-        self._runner, self._controls = runner, controls
+        self._runner, self._controls, self._inbox = runner, controls, inbox
 
     async def act(self, message: Incoming) -> None:
         """Safe to repeat: the inbox row closes only when everything has been done."""
@@ -37,8 +40,11 @@ class Dispatch:
                         notices += await self._decide(message, action)
                     case Tell():
                         notices.append(_tell(message, action))
+                        if action.topic == "barred" and (word := reading.control or reading.verdict):
+                            notices += trail.refusals(message, word, action.detail, action.requests)
                     case Control():
-                        notices += [_line(message, text) for text in await self._controls.apply(message, action)]
+                        text, audited = await self._controls.apply(message, action)
+                        notices += [*audited, _line(message, text)]
                     case ToAgent():
                         if notices:
                             await self._store.log.append(notices)
@@ -74,7 +80,7 @@ class Dispatch:
         objection = None
         if len(pending) == 1 and not person.bot:
             standing = await self._gate.directory.standing(message.user, pending[0])
-            objection = standing.against_vote(pending[0], "yes")
+            objection = standing.against_vote(pending[0], "yes", message.at)
         return Scene(
             person=person,
             requests=requests,
@@ -96,6 +102,8 @@ class Dispatch:
 
     async def _decide(self, message: Incoming, decide: Decide) -> list[Event]:
         assert message.kind != "retraction"
+        if decide.verdict == "yes" and not decide.objection:
+            self._inbox.require_read(decide.request.id)
         result = await self._gate.decide(
             decide.request.id,
             decide.verdict,
@@ -112,7 +120,11 @@ class Dispatch:
         request = await self._gate.get(decide.request.id)
         if result == "forbidden":
             standing = await self._gate.directory.standing(message.user, request)
-            why = decide.objection or standing.against_vote(request, decide.verdict) or "you may not answer it"
+            why = (
+                decide.objection
+                or standing.against_vote(request, decide.verdict, message.at)
+                or "you may not answer it"
+            )
             return [_line(message, f"That does not count for {title(request)}: {why}.")]
         repeat = any((vote.by, vote.verdict) == (message.user, decide.verdict) for vote in request.votes)
         if repeat and message.kind in ("button", "reaction"):

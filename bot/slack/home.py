@@ -26,7 +26,7 @@ log = logging.getLogger("sayso")
 PAUSE_S = 0.75  # Slack allows 100 publishes a minute, and openings need some of them
 _OPEN_FOR = timedelta(minutes=30)
 _PLACE = "home", "home"  # where openings are marked, so that a restart knows whose buttons may be stale
-_UNSEEN = ("notice", "refused", "reminded", "collected", "meeting-ended", "pruned")
+_UNSEEN = ("notice", "refused", "stopped", "reminded", "collected", "meeting-ended", "pruned")
 _WIDENING = ("placed", "escalated", "withdrawn")  # these can put a request before someone new
 _UNAVAILABLE = "I cannot check with Slack or my database just now. Cards still work. Open this tab again in a moment."
 

@@ -41,7 +41,7 @@ async def desk_of(user: str, gate: Gate, store: SqlStore) -> Desk:
             continue
         if (standing := standings.get(request.terms)) is None:
             standing = standings[request.terms] = await gate.directory.standing(user, request)
-        if standing.against_vote(request, "yes") is None:
+        if standing.against_vote(request, "yes", at) is None:
             waiting.append(request)
             if len(waiting) > _MOST_WAITING:
                 break
@@ -71,7 +71,8 @@ def home(web: Web, desk: Desk, rules: str | None, *, buttons: bool) -> list[Json
 def _waiting(web: Web, request: Request) -> list[Json]:
     action = cards.action_blocks(request, link=_link(web, request))
     place = context(f"In <#{request.channel}>  ·  <{_link(web, request)}|Open the card>")
-    return [cards.headline(request), *action, *cards.terms_blocks(request), cards.buttons(request), place]
+    buttons = cards.buttons(request, only_no=not cards.fits(request))  # the rest is in a file that they may not see
+    return [cards.headline(request), *action, *cards.terms_blocks(request), buttons, place]
 
 
 def _line(web: Web, request: Request) -> Json:

@@ -8,6 +8,7 @@ from typing import Protocol
 from sayso.bot.slack import lines, payloads
 from sayso.bot.slack.delivery import Delivery
 from sayso.bot.slack.huddles import ROOM, Huddles
+from sayso.bot.slack.places import is_direct
 from sayso.bot.slack.posting import is_ours
 from sayso.bot.slack.web import Json
 from sayso.gate.deadlines import now
@@ -34,7 +35,8 @@ _BEFORE_ACK_S = 1.2  # twice over, within Slack's three seconds
 class Worklist(Protocol):
     def add(self, message: Incoming) -> None: ...
     def busy(self, message: Incoming) -> bool: ...
-    def check_room(self) -> None: ...
+    def check_room(self, message: Incoming) -> None: ...
+    def missed(self, requests: list[Request]) -> None: ...
 
 
 class Intake:
@@ -113,6 +115,19 @@ class Intake:
                 await self._store.log.append([lines.line(*where, text, to=body["user"]["id"])])
         return True
 
+    def missed(self, body: Json) -> None:
+        """This payload goes unacknowledged. Slack may take minutes to send it again, and it may be a no."""
+        event = body.get("event", {})
+        about = event.get("item") or event.get("previous_message") or event
+        channel, ts = event.get("channel") or about.get("channel"), about.get("thread_ts") or about.get("ts")
+        if not (isinstance(channel, str) and ts):
+            return
+        if "item" in event:
+            here = [each for each in self._gate.pending(channel=channel) if each.card == ts]
+        else:
+            here = self._gate.pending(channel=channel, thread=None if is_direct(channel) else ts)
+        self._inbox.missed([*here, *filter(None, [self._delivery.arriving(channel)])])
+
     async def root(self, channel: str, message: Json, *, deleted: bool = False) -> None:
         huddle = self._huddles.observe(channel, message, deleted=deleted)
         if huddle and not huddle.live:
@@ -123,7 +138,7 @@ class Intake:
                     await self._gate.end_meeting(request.meeting)
 
     async def keep(self, message: Incoming, beside: list[Statement] | None = None) -> bool:
-        self._inbox.check_room()
+        self._inbox.check_room(message)
         statements = [threads.receive(message), *(beside or ())]
         if message.retracts:
             # Marked now, since what it takes back may be waiting ahead of it, or yet to arrive.
@@ -182,7 +197,7 @@ class Intake:
             standing = await asyncio.wait_for(self._gate.directory.standing(message.user, asked), _BEFORE_ACK_S)
         except (Unavailable, TimeoutError):  # better that the host loses a message than an asker an answer
             return True
-        return standing.against_vote(asked, "yes") is None
+        return standing.against_vote(asked, "yes", message.at) is None
 
     async def _was_taken(self, message: Incoming) -> bool:
         """A retry or a mention's twin is ours too, even if the first copy has closed the request by now."""

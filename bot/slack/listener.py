@@ -52,7 +52,10 @@ class Listener:
             taken = taken or (kind == "block_actions" and await self._intake.click(body))
             if taken or self._takes_all:  # a replaced leader must not acknowledge what its stale memory ignores
                 await self._store.confirm()
-        except Unavailable as error:
+        except BaseException as error:
+            self._intake.missed(body)
+            if not isinstance(error, Unavailable):
+                raise
             log.error("An event was not acknowledged, so Slack will send it again: %s", error)
             return BoltResponse(status=503, body="")
         if taken or (self._takes_all and kind != "url_verification"):

@@ -47,6 +47,11 @@ class Places:
                 named = ask.channel or meeting
                 meeting = None
             if huddle and huddle.live:
+                if ask.channel and await self.channel_id(ask.channel, people) != huddle.channel:
+                    raise Refused(
+                        f"That huddle is in {await self.name(huddle.channel)}, where the rules of {ask.channel}"
+                        " do not hold. Leave out `channel` or `meeting`."
+                    )
                 return _in(huddle)
             if not (named := named or (huddle.channel if huddle else "")):
                 raise Refused("Say where to ask: pass a `channel`, or set SAYSO_CHANNEL on the server.")

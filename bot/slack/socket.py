@@ -24,11 +24,13 @@ _MOST_IN_HAND = 5000
 
 
 class Socket:
-    def __init__(self, web: Web, app: AsyncApp, token: str, on_reconnect: Callable[[], None]) -> None:
+    def __init__(
+        self, web: Web, app: AsyncApp, token: str, on_reconnect: Callable[[], None], on_drop: Callable[[Json], None]
+    ) -> None:
         self.connections = 0  # as Slack counted them when this one opened
         self.reconnects = 0
         self._web, self._app, self._token, self._on_reconnect = web, app, token, on_reconnect
-        self._limits = web.limits
+        self._on_drop, self._limits = on_drop, web.limits
         self._up = asyncio.Event()
         self._keeper, self._handlers = Tasks(), Tasks()
 
@@ -81,6 +83,8 @@ class Socket:
                     return
                 if "envelope_id" in envelope and len(self._handlers) < _MOST_IN_HAND:
                     self._handlers.spawn(self._handle(socket, envelope))
+                elif "envelope_id" in envelope:
+                    self._on_drop(envelope["payload"])
             raise ConnectionError  # cut, or deaf to a ping
 
     def _greeted(self, hello: Json) -> None:

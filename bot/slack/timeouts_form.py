@@ -51,7 +51,7 @@ class TimeoutsForm:
         field: str = times[0]
         try:
             async with asyncio.timeout(_CHECK_WITHIN_S):
-                await self._admin.admit(user, changing=True)
+                await self._admin.admit(user, change=f"set {' and '.join(times)}", via="home")
                 scope = ""
                 for field, prefix in {"channel": "#", "tool": "tool:"}.items():
                     if typed[field]:

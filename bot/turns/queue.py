@@ -51,7 +51,7 @@ class Registry:
 class Queue:
     def __init__(self, gate: Gate, registry: Registry, limits: Limits) -> None:
         self.on_end: Callable[[Request], None] = lambda request: None
-        self.caught_up: Callable[[str, str | None], Awaitable[None]] = lambda channel, thread: asyncio.sleep(0)
+        self.caught_up: Callable[[str, str | None], Awaitable[object]] = lambda channel, thread: asyncio.sleep(0)
         self._gate, self._registry, self._limits = gate, registry, limits
         self._waiting: dict[_Thread, list[str]] = {}
         self._thread_of: dict[str, _Thread] = {}

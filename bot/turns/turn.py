@@ -15,7 +15,7 @@ from sayso.gate.asking import Ask, Asker, Options
 from sayso.gate.errors import Refused, StoreError, Unavailable
 from sayso.gate.gate import Gate
 from sayso.gate.incoming import Incoming
-from sayso.gate.request import Decision, Request
+from sayso.gate.request import Act, Decision, Request
 from sayso.gate.waiters import Owner
 
 
@@ -67,6 +67,7 @@ class Turn(Asker):
         self._unpaused = asyncio.Event()
         self._unpaused.set()
         self._denied: dict[str, Decision] = {}
+        self._heard_from: set[str] = set()
 
     # For the agent
 
@@ -78,7 +79,9 @@ class Turn(Asker):
     def take_messages(self) -> list[Message]:
         """What people have typed since the last call, in order. Never blocks or raises."""
         self._seat.stirred()
-        return [] if self.stopped else self._seat.take()
+        taken = [] if self.stopped else self._seat.take()
+        self._heard_from.update(each.user for each in taken)
+        return taken
 
     async def checkpoint(self) -> None:
         """Show that the turn is alive; wait while it is paused; raise `Stopped` once it is stopped."""
@@ -101,10 +104,12 @@ class Turn(Asker):
         ask = self._here(self._queue.prepare(action, args, options))
         if earlier := self._denied.get(_fingerprint(ask)):
             return await self._gate.get(earlier.id)
-        request, _ = await self._gate.file(ask, queued=True, origin=(self.channel, self.thread))
+        request, _ = await self._gate.file(
+            ask, queued=True, origin=(self.channel, self.thread), steered_by=self._steered_by
+        )
         if self._owner.gone:  # stopped while it was being stored
             if not self._shutting_down:  # which the queue outlives
-                await self._gate.cancel(request.id, self._owner.gone)
+                await self._gate.cancel(request.id, self._owner.gone, act=self._owner.stopped_by)
             raise Stopped(self._owner.gone)
         return request
 
@@ -151,11 +156,14 @@ class Turn(Asker):
             decision = await self._park(ask, reports)
         if decision.cause == "person" and decision.status == "denied":
             self._denied[fingerprint] = decision
+        if decision.status == "answered" and decision.by:
+            self._heard_from.add(decision.by)
         try:
             await self.checkpoint()
         except BaseException:
             if decision.granted:
-                await self._gate.hand_back(decision.id, self._owner.gone or "The asker stopped waiting.")
+                why = self._owner.gone or "The asker stopped waiting."
+                await self._gate.hand_back(decision.id, why, self._owner.stopped_by)
             raise
         return decision
 
@@ -167,7 +175,11 @@ class Turn(Asker):
         if earlier:
             await self._drop(earlier, "Its arguments came out differently after a restart, so it is asked again.")
         kept = self.resumable and ask.key is not None
-        return await self._gate.park(ask, turn=self._owner, reports=reports, kept=kept)
+        return await self._gate.park(ask, turn=self._owner, reports=reports, kept=kept, steered_by=self._steered_by)
+
+    @property
+    def _steered_by(self) -> tuple[str, ...]:
+        return tuple(sorted(self._heard_from - {self.user}))
 
     def _here(self, ask: Ask) -> Ask:
         if ask.requester not in (None, self.user):
@@ -225,6 +237,7 @@ class Turn(Asker):
     def inherit(self, requests: Sequence[Request]) -> None:
         self.resumed = True
         self._inherited = {each.key: each for each in requests}
+        self._heard_from = {person for each in requests for person in each.steered_by}
 
     async def drop_inherited(self) -> None:
         """Cancel what was kept over a restart and has not been taken up."""
@@ -251,9 +264,9 @@ class Turn(Asker):
             self.on_pause(paused)
         return changed
 
-    def stop(self, reason: str) -> None:
+    def stop(self, reason: str, act: Act | None = None) -> None:
         """Deny its requests now. It ends at its next boundary."""
-        self._gate.leave(self._owner, reason)
+        self._gate.leave(self._owner, reason, act)
         self._halt()
 
     def suspend(self, reason: str) -> None:

@@ -241,3 +241,21 @@ async def test_the_card_shows_fields_that_an_argument_hides_when_serialised(slac
     await bots.start(Agent(FunctionModel(model), tools=[drop]))
     await slack.say("UBOB", "COPS", "<@UBOT> go")
     assert """{"cascade": true, "script": "b'DROP TABLE x'"}""" in (await next_card(slack)).text_content
+
+
+async def test_the_outer_calls_card_is_the_only_gate_on_a_delegated_agent(model, slack, bots, mention):
+    ran = []
+
+    async def shell(command: str) -> str:
+        ran.append(command)
+        return "ok"
+
+    async def delegate(task: str) -> str:
+        return (await Agent(MODEL, tools=[shell]).run(task)).output
+
+    await bots.start(Agent(MODEL, tools=[delegate]))
+    model.will([("delegate", {"task": "tidy"})], "Left alone.")
+    await mention()
+    await slack.click("UALICE", await next_card(slack), "Deny")
+    await said(slack, "Left alone.")
+    assert (ran, len(model.requests)) == ([], 2)

@@ -6,7 +6,7 @@ import pytest
 
 from sayso.bot.api import limits
 from tests.api.support import ENV, Http
-from tests.support import cards, closed, moving_clock, next_card, quiet, reply
+from tests.support import cards, closed, moving_clock, next_card, on_postgres, quiet, reply
 
 
 async def wait(http, path, holder="h", seconds=20, **more):
@@ -67,6 +67,22 @@ async def test_a_lease_that_is_not_renewed_cancels_and_no_lease_does_not(http, s
         clock.tick(31)
         await slack.until(lambda: len(bot.gate.unfinished()) == 1)
         assert [(await http.get(path)).json["cause"] for path in (leased, free)] == ["cancelled", None]
+
+
+@on_postgres
+async def test_a_database_outage_does_not_count_against_a_lease(hasty, http, slack, bot, postgres):
+    kept, dropped = await http.ask(lease_s=2), await http.ask(lease_s=2)
+    await quiet(slack, bot)
+    await asyncio.to_thread(postgres.stop)
+    try:
+        await asyncio.sleep(2.5)  # the whole lease
+    finally:
+        await asyncio.to_thread(postgres.start)
+    await slack.until(lambda: not bot.service.problems())
+    assert len(bot.gate.pending()) == 2
+    while len(bot.gate.unfinished()) == 2:
+        await wait(http, kept, seconds=0.2)
+    assert [(await http.get(path)).json["cause"] for path in (kept, dropped)] == [None, "cancelled"]
 
 
 @pytest.mark.parametrize("by", ["UBOB", "UGUEST", "UBOT", "UNOBODY", "alice"])

@@ -1,7 +1,7 @@
 """Rules: how they are typed, which one wins, and what a caller can do to them."""
 
 from contextlib import suppress
-from itertools import permutations
+from itertools import permutations, product
 
 import pytest
 from hypothesis import given, settings
@@ -113,6 +113,29 @@ def test_the_most_specific_rule_wins_in_any_order():
             assert applying([*order, *elsewhere], "C1", "Drop_Table") == {"timeout": rules[best]}
 
 
+def test_an_exact_name_wins_and_then_the_pattern_with_most_literal_characters():
+    rules = [Rule("timeout", tool=each) for each in ("read_db", "*read_db*", "read_*", "r??????", "********")]
+    for best in range(len(rules)):
+        for order in permutations(rules[best:]):
+            assert applying(order, "C1", "read_db") == {"timeout": rules[best]}
+
+
+def test_a_bracket_in_a_pattern_is_a_letter():
+    rule = parse("set quorum 2 tool:deploy[prod]*").rule
+    assert [rule.matches("C1", tool) for tool in ("deploy[prod]", "deploy[prod]x", "deployp")] == [True, True, False]
+
+
+def test_two_patterns_overlap_when_some_name_fits_both():
+    def words(letters, longest):
+        return ["".join(each) for size in range(1, longest + 1) for each in product(letters, repeat=size)]
+
+    rules = [Rule("timeout", tool=pattern) for pattern in words("ab?*", 3)]
+    names = {rule: {name for name in words("ab", 6) if rule.matches(None, name)} for rule in rules}
+    assert [
+        pair for pair in product(rules, rules) if Rule.overlaps(*pair) == names[pair[0]].isdisjoint(names[pair[1]])
+    ] == []
+
+
 def test_the_highest_quorum_and_any_self_approval_off_always_hold():
     broad = [Rule("quorum", count=3), Rule("self-approval", on=False)]
     narrow = [Rule("quorum", "C1", "x", count=1), Rule("self-approval", "C1", "x", on=True)]
@@ -178,7 +201,11 @@ async def test_a_caller_never_loosens_an_admins_rule(rules, ask):
     except Refused:
         return
     terms = request.terms
-    able = {id for id in PEOPLE if (await team.standing(id, request)).against_vote(request, "yes") is None}
+    able = {
+        id
+        for id in PEOPLE
+        if (await team.standing(id, request)).against_vote(request, "yes", request.created_at) is None
+    }
     assert len(able) >= terms.quorum >= holds.get("quorum", Rule("quorum")).count
     assert able.isdisjoint(ask.exclude)
     if "approvers" in holds:
@@ -190,3 +217,8 @@ async def test_a_caller_never_loosens_an_admins_rule(rules, ask):
             assert terms.timeout_s <= holds[name].seconds
     if terms.auto:
         assert (holds["auto-approve"].on, ask.auto_approvable, terms.quorum) == (True, True, 1)
+
+
+def test_a_pattern_longer_than_any_tools_name_is_refused():
+    with pytest.raises(Refused, match="at most 200"):
+        parse(f"set quorum 2 tool:{'x' * 201}")

@@ -52,7 +52,7 @@ def test_row_2_control_words_act_only_where_something_is_live():
     assert routed("pause", turn_since=at(1)) == [Control("pause", ())]
     assert routed("extend 30m B3B3", A, B) == [Control("extend", (B,), "30m")]
     assert routed("extend 30m Z9Z9", A) == [Tell("unknown", (A,), "Z9Z9")]
-    assert routed("stop", A, said={"by_app": True}) == [Tell("barred", detail=BY_APP)]
+    assert routed("stop", A, said={"by_app": True}) == [Tell("barred", (A,), BY_APP)]
     assert routed("status", said=MENTION) == [ToAgent()]
     assert routed("stop", turn_since=at(101)) == []
 

@@ -159,11 +159,11 @@ class Checker:
         # Limit: a retraction counts from when Sayso hears of it.
         standing = {act.user for act in yeses if act.retraction_acked > decided}
         require(voters <= standing, 1, case, "was approved by a yes that had been taken back")
-        started = record.starts[-1]
         for act in self._certain(case):
             if act.meaning == "no" and act.at < decided:
-                # Limit: a no whose event is late can be overtaken, unless a start-up could read the thread.
-                known = act.acked < decided or (act.at < started and not record.troubled(started, record.now))
+                # Limit: a no whose event is late can be overtaken, if Sayso has had no sign that it missed anything.
+                signs = (act.acked, record.withheld.get(act.at, NEVER), *record.reconnects)
+                known = act.at < record.starts[-1] or any(act.at <= at < decided for at in signs)
                 require(self._limit("a late no was overtaken", not known), 5, case, f"was approved after {act}")
 
     def _on_card(self, card):

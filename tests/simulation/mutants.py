@@ -58,7 +58,7 @@ def timestamp_check():
 
 def approver_check():
     """Any full member may approve."""
-    return patch.object(Standing, "against_approver", lambda self, request: self.person.barred)
+    return patch.object(Standing, "against_approver", lambda self, request, at: self.person.barred)
 
 
 MUTANTS = {

@@ -82,6 +82,8 @@ class Record:
         self.heard = []  # by the agent: (channel, thread, when typed, when heard)
         self.news = []  # for the checker: (kind, ...)
         self.starts, self.stops = [], []  # of the server
+        self.reconnects = []  # of its socket
+        self.withheld = {}  # by the time of an event: when the server first declined to acknowledge it
         self.jumps = []  # of the server's clock: (when, seconds)
         self.troubles = []  # (from, until): a call to Slack or the database failed or stalled
         self.digest = hashlib.sha256()

@@ -53,11 +53,15 @@ class Server:
 
     def receive(self, body, answer):
         """A payload from Slack. `answer` hears whether it was acknowledged."""
+
+        def answered(response):
+            status = getattr(response, "status", None)
+            if status == 503 and "event" in body:
+                self._record.withheld.setdefault(float(body["event"]["event_ts"]), self._record.now)
+            answer(status == 200)
+
         if self._connected:
-            self.call(
-                lambda service: service.listener(body, None),
-                lambda response: answer(getattr(response, "status", None) == 200),
-            )
+            self.call(lambda service: service.listener(body, None), answered)
 
     def call(self, work, answer):
         """Run `work(service)` as a handler would. `answer` gets its result, or an error."""
@@ -77,6 +81,7 @@ class Server:
     def _connect(self):
         self._connected = True
         if self.service and self._socket_mode:
+            self._record.reconnects.append(self._record.now)
             self.loop.call_soon(self.service.inbox.catch_up)
 
     def _leave(self):

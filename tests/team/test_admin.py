@@ -123,3 +123,25 @@ async def test_the_manuals_relay_approves_and_ends_its_meeting(slack, bot, shell
         assert '"taken":true' in done.out
         await closed(slack, card, "approved")
         assert (await finish(process)).status == 0
+
+
+@pytest.mark.parametrize(
+    ("before", "words", "caveat"),
+    [
+        (["auto-approve on tool:*"], "set auto-approve off #deploys", "`auto-approve` on for `tool:*` still holds"),
+        (["timeout 1h tool:*_prod"], "set timeout 5m tool:drop*", "`timeout` 1 hour for `tool:*_prod` still holds"),
+        (["quorum 2 #ops"], "set auto-approve on", "`quorum` 2 in <#COPS> still holds"),
+        (["auto-approve on tool:read_db*"], "set auto-approve off tool:read_db", None),
+        (["timeout 1h tool:refund*", "timeout 5m tool:drop_x", "timeout 2h #ops"], "set timeout 5m tool:drop*", None),
+        ([], "set escalate 30m @carol", "will not fire within `timeout` 15 minutes for the workspace"),
+        (["timeout 5m #ops"], "set remind 5m", "will not fire within `timeout` 5 minutes in <#COPS>"),
+        (["remind 10m #ops"], "set timeout 5m", "`remind` 10 minutes in <#COPS> will not fire"),
+        (["timeout 1h", "remind 30m"], "unset timeout", "will not fire within `timeout` 15 minutes"),
+        (["remind 10m", "remind 1m #ops"], "set timeout 5m #ops", None),
+        (["timeout never"], "set remind 1 day", None),
+    ],
+)
+async def test_an_admin_is_told_where_a_rule_will_have_no_effect(slack, bot, before, words, caveat):
+    await rule(slack, *before)
+    told = await slack.command("UALICE", "COPS", words)
+    assert caveat in told if caveat else told.endswith("This applies to new requests.")

@@ -7,14 +7,15 @@ from datetime import UTC, datetime
 
 import pytest
 
+from sayso import Bot
 from sayso.bot.api import limits
 from sayso.bot.housekeeping import tidy
 from sayso.gate.events import Event
 from tests.api.support import ENV, Http, secret
 from tests.cli.terminal import run
 from tests.docs import examples
-from tests.slack.scenes import answer, row, submit
-from tests.support import moving_clock, next_card, quiet
+from tests.slack.scenes import Agent, answer, parked_turn, row, submit
+from tests.support import moving_clock, next_card, quiet, reply
 from tests.team.support import rule
 
 
@@ -187,4 +188,78 @@ async def test_nothing_is_deleted_until_an_admin_sets_a_retention(slack, bot, ht
         await rule(slack, "retention 365 days")
         await tidy(bot.service.store, bot.gate)
     left = [(each["kind"], each["request"]) for each in await trail(http)]
-    assert left == [("asked", waiting.id), ("placed", waiting.id), ("rule", None), ("pruned", None)]
+    assert left == [
+        *[("rule", None)] * 3,
+        ("asked", waiting.id),
+        ("placed", waiting.id),
+        ("rule", None),
+        ("pruned", None),
+    ]
+
+
+async def deeds(bot, person):
+    found = await trail(Http(bot.url), person=person)
+    return [(each["kind"], each["tool"], each["via"], each["message"]) for each in found]
+
+
+async def test_a_stop_is_recorded_with_who_how_and_which_message(slack, bots):
+    bot = await bots.start(Agent(), env=ENV)
+    card = await parked_turn(slack)
+    await submit(slack, bot, thread=card.thread_ts)
+    said = "typed", f"COPS:{(await answer(slack, bot, 'UALICE', card, 'stop')).ts}"
+    expected = [("denied", "drop_table", *said), ("denied", "deploy", *said), ("stopped", None, *said)]
+    assert await deeds(bot, "UALICE") == expected
+    assert (await trail(Http(bot.url), person="UALICE"))[0]["cause"] == "cancelled"
+
+
+async def test_so_is_an_approval_that_no_all_takes_back(slack, bots):
+    async def agent(turn):
+        await turn.queue("refund")
+        await turn.queue("refund")
+
+    bot = Bot(agent)
+    bot.action(name="refund")(lambda: None)
+    await bots.start(bot, env=ENV)
+    await slack.say("UBOB", "COPS", "<@UBOT> go")
+    await slack.click("UALICE", second := await next_card(slack, 1), "Approve")
+    said = "typed", f"COPS:{(await answer(slack, bot, 'UBOB', second, 'no all')).ts}"
+    assert (await deeds(bot, "UBOB"))[2:] == [("unused", "refund", *said), ("denied", "refund", *said)]
+
+
+@pytest.mark.parametrize("person", ["UDAVE", "UGUEST"])
+@pytest.mark.parametrize("word", ["stop", "pause"])
+async def test_a_refused_control_word_is_recorded(slack, bots, person, word):
+    bot = await bots.start(Agent(), env=ENV)
+    typed = await answer(slack, bot, person, await parked_turn(slack), word)
+    assert await deeds(bot, person) == [("refused", "drop_table", "typed", f"COPS:{typed.ts}")]
+
+
+@pytest.mark.parametrize("person", ["UDAVE", "UGUEST"])
+async def test_a_refused_change_of_rule_is_recorded_and_a_look_is_not(slack, http, person):
+    await slack.command(person, "COPS", "rules")
+    await slack.command(person, "COPS", "set auto-approve on")
+    [entry] = await trail(http)
+    assert (entry["kind"], entry["by"], entry["via"]) == ("refused", person, "slack")
+    assert entry["detail"].startswith("set auto-approve on: ")
+
+
+async def test_a_barred_answer_to_a_question_is_recorded(slack, bot, bots):
+    bots.spawn(bot.question("Go on?", channel="COPS"))
+    typed = await answer(slack, bot, "UDAVE", await next_card(slack), "no")
+    assert await deeds(bot, "UDAVE") == [("refused", "question", "typed", f"COPS:{typed.ts}")]
+
+
+async def test_an_answer_has_the_time_at_which_it_was_given(slack, bot, bots):
+    with moving_clock() as clock:
+        card = await submit(slack, bot)
+        await bots.stop(bot)
+        yes = await reply(slack, "UALICE", card, "yes", deliver=False)
+        clock.tick(3 * 3600)
+        bot = await bots.start(env=ENV)
+        await quiet(slack, bot)
+    [entry] = await trail(Http(bot.url), person="UALICE")
+    given, recorded = (datetime.fromisoformat(entry[name]) for name in ("given_at", "at"))
+    assert f"{given.timestamp():.6f}" == yes.ts
+    assert round((recorded - given).total_seconds() / 3600) == 3
+    done = await run("sayso audit", env={"SAYSO_URL": bot.url, "SAYSO_TOKEN": secret("auditor"), "TZ": "UTC"})
+    assert f"given {given:%Y-%m-%d %H:%M:%S}" in done.out

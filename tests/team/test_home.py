@@ -133,14 +133,15 @@ async def test_home_shows_no_action_while_slack_cannot_say_who_is_looking(slack,
 
 async def test_a_full_home_fits_and_links_to_what_does_not(slack, bot, http):
     for number in range(40):
-        await http.post("/v1/admin", {"text": f"set timeout 1h tool:{number}{'x' * 1000}"}, who="root")
+        await http.post("/v1/admin", {"text": f"set timeout 1h tool:{number}{'x' * 195}"}, who="root")
     await bot.gate.submit("big", {"sql": "x" * 9000})
     for number in range(20):
         card = await submit(slack, bot, summary="é" * 900, requester="UALICE", timeout=900)
         if number % 2:
             await slack.click("UALICE", card, "Deny")
     view = await open_home(slack, bot, "UALICE")
-    assert (view.buttons.count("Approve"), "More are waiting" in view.text_content) == (8, True)
+    assert (view.buttons.count("Approve"), view.buttons.count("Deny")) == (7, 8)
+    assert "More are waiting" in view.text_content
     assert "Too long to show here" in view.text_content
 
 
@@ -203,3 +204,11 @@ async def test_an_attached_app_keeps_its_own_home(slack, bots):
     finally:
         await handler.close_async()
     assert published(slack) == []
+
+
+async def test_an_action_too_long_to_show_can_be_denied_there_but_not_approved(slack, bot, bots):
+    task, _ = await bots.park(bot, args={"sql": "select 1;\n" * 5000 + "DROP TABLE users"}, channel="UBOB")
+    view = await open_home(slack, bot, "UALICE")
+    assert "Approve" not in view.buttons
+    await slack.click("UALICE", view, "Deny")
+    assert (await outcome(task)).by == "UALICE"

@@ -92,3 +92,12 @@ async def test_a_huddle_whose_end_was_missed_takes_no_new_request(slack, bot, ho
     await slack.end_huddle(huddle, delete=delete, deliver=False)
     card = await submit(slack, bot, meeting=meeting)
     assert (card.thread_ts, (await row(bot, card)).meeting) == (None, None)
+
+
+@pytest.mark.parametrize("how", ["#ops", "room"])
+async def test_a_huddle_elsewhere_cannot_take_a_request_out_of_its_channels_rules(slack, bot, http, how):
+    huddle = await slack.start_huddle("UBOB", "COPS")
+    ask = {"tool": "deploy", "meeting": huddle.room["id"] if how == "room" else how}
+    assert (await http.post("/v1/requests", ask | {"channel": "#deploys"})).is_problem(422, "huddle is in #ops")
+    assert bot.gate.pending() == []
+    assert (await http.post("/v1/requests", ask | {"channel": "#Ops"})).json["thread"] == huddle.ts

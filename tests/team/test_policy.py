@@ -1,10 +1,13 @@
 """Groups, reminders, escalation and extensions, through Slack."""
 
+import asyncio
+
 import pytest
 
+from sayso import Refused
 from tests.api.support import ENV, Http
 from tests.slack.scenes import answer, calls, row, state, submit
-from tests.support import closed, moving_clock, quiet, remarks, reply, said
+from tests.support import closed, moving_clock, next_card, quiet, remarks, reply, said
 from tests.team.support import events, rule
 
 
@@ -119,3 +122,85 @@ async def test_an_escalation_lets_in_neither_the_author_nor_the_excluded(slack, 
         for user in ("UBOB", "UCAROL", "UDAVE"):
             await answer(slack, bot, user, card, "yes")
     assert (await row(bot, card)).by == "UDAVE"
+
+
+@pytest.mark.parametrize(
+    ("after_s", "says", "ends"),
+    [(5, "yes", "pending"), (605, "yes", "approved"), (5, "white_check_mark", "pending"), (605, "x", "denied")],
+)
+async def test_an_escalatees_answer_is_judged_by_when_it_was_given(slack, bot, bots, after_s, says, ends):
+    await rule(slack, "escalate 10m @dave")
+    with moving_clock() as clock:
+        card = await submit(slack, bot)
+        await quiet(slack, bot)
+        await bots.stop(bot)
+        clock.tick(after_s)
+        slack.retry_delays = ()
+        await (reply(slack, "UDAVE", card, says) if says == "yes" else slack.react("UDAVE", card, says))
+        clock.tick(700 - after_s)
+        bot = await bots.start()
+        await quiet(slack, bot)
+        assert await state(bot, card) == ends
+    assert any("until it is escalated" in text for text in remarks(slack)) == (ends == "pending")
+
+
+@pytest.fixture
+def steered(slack, bots):
+    """Bob starts a turn, and Carol tells it what to drop."""
+
+    async def steered(how, *rules):
+        async def drop(name: str) -> None:
+            pass
+
+        async def agent(turn):
+            if how == "question":
+                name = (await turn.question("Which table?")).answer
+            else:
+                while not (told := turn.take_messages()):
+                    await asyncio.sleep(0.01)
+                name = told[0].text
+            try:
+                await (turn.queue if how == "queue" else turn.ask)("drop", {"name": name})
+            except Refused as error:
+                return str(error)
+
+        bot = await bots.start(agent)
+        bot.action(drop)
+        await rule(slack, *rules)
+        root = await slack.say("UBOB", "COPS", "<@UBOT> have a look")
+        await slack.until(lambda: bot.service.runner.has_turn("COPS", root.ts))
+        if how == "question":
+            await next_card(slack)
+        await reply(slack, "UCAROL", root, "orders")
+        return bot
+
+    return steered
+
+
+@pytest.mark.parametrize("how", ["ask", "queue", "question"])
+async def test_with_self_approval_off_whoever_steered_a_turn_cannot_approve_what_it_asks(slack, steered, how):
+    bot = await steered(how, "approvers @sre @alice", "self-approval off")
+    card = await next_card(slack, how == "question")
+    assert "<@UCAROL>, who may deny this but not approve it" in card.text_content
+    await slack.click("UCAROL", card, "Approve")
+    await said(slack, "a turn that you steered")
+    assert await state(bot, card) == "pending"
+    await slack.click("UALICE", card, "Approve")
+    await closed(slack, card, "approved by <@UALICE>")
+
+
+async def test_they_may_deny_it_without_being_an_approver(slack, steered):
+    await steered("ask", "self-approval off")
+    await slack.click("UCAROL", card := await next_card(slack), "Deny")
+    await closed(slack, card, "denied by <@UCAROL>")
+
+
+async def test_with_self_approval_on_steering_bars_nobody(slack, steered):
+    await steered("ask", "approvers @sre")
+    await slack.click("UCAROL", card := await next_card(slack), "Approve")
+    await closed(slack, card, "approved by <@UCAROL>")
+
+
+async def test_a_turn_that_every_approver_has_steered_is_told_why_it_cannot_ask(slack, steered):
+    await steered("ask", "approvers @bob @carol", "self-approval off")
+    await said(slack, "too few approvers have not steered this turn")
