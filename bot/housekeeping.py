@@ -1,7 +1,8 @@
-"""Prunes the inbox, and applies an admin's retention."""
+"""Looks after the database: prunes the inbox, applies an admin's retention, and notices when a fault is over."""
 
 import asyncio
 import logging
+from contextlib import suppress
 from datetime import timedelta
 
 from sayso.gate.deadlines import now
@@ -9,6 +10,7 @@ from sayso.gate.errors import StoreError
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.policy import applying
+from sayso.storage import threads
 from sayso.storage.pruning import apply_retention, forget_seen
 from sayso.storage.store import SqlStore
 
@@ -16,6 +18,7 @@ log = logging.getLogger("sayso")
 
 SEEN_FOR = timedelta(days=7)  # Slack's last retry comes within a day
 _EVERY_S = 3600
+_PROBE_S = 1
 
 
 async def keep_house(store: SqlStore, gate: Gate) -> None:
@@ -25,6 +28,15 @@ async def keep_house(store: SqlStore, gate: Gate) -> None:
         except StoreError as error:
             log.error("Pruning failed: %s", error)
         await asyncio.sleep(_EVERY_S)
+
+
+async def watch_for_recovery(store: SqlStore) -> None:
+    """Only a write shows that the database works again, and an unready server may be sent nothing to write."""
+    while True:
+        await asyncio.sleep(_PROBE_S)
+        if store.writer.failure and not store.hold.trouble:
+            with suppress(StoreError):
+                await store.writer.write([threads.probe(now())])
 
 
 async def tidy(store: SqlStore, gate: Gate) -> None:

@@ -8,7 +8,7 @@ from functools import partial
 from slack_bolt.async_app import AsyncApp
 
 from sayso.bot.admin import Admin
-from sayso.bot.housekeeping import keep_house
+from sayso.bot.housekeeping import keep_house, watch_for_recovery
 from sayso.bot.logs import log_event
 from sayso.bot.metrics import Metrics
 from sayso.bot.slack import lines
@@ -130,6 +130,7 @@ async def open_service(
         stack.push_async_callback(gate.pause_deadlines)
         stack.push_async_callback(tasks.close)
         tasks.spawn(keep_house(store, gate))
+        tasks.spawn(watch_for_recovery(store))
         if socket:
             stack.push_async_callback(socket.close)
             await socket.start()

@@ -1,5 +1,6 @@
 """Turns an ask into a request: looks up its people and place, freezes its terms, or refuses it."""
 
+import json
 from collections.abc import Iterable
 from datetime import timedelta
 from functools import lru_cache
@@ -67,6 +68,14 @@ class Admission:
             expires_at=None if terms.timeout_s is None else created_at + timedelta(seconds=terms.timeout_s),
         )
         return request, place.problem
+
+
+def identity(request: Request) -> tuple[object, ...]:
+    """What two asks must share to share a key. Or the second would get a yes on weaker terms than it asked for."""
+    terms = request.terms
+    what = request.tool, json.dumps(request.args, sort_keys=True), request.summary, request.question, request.choices
+    who = terms.chosen and set(terms.approvers), set(terms.exclude), terms.quorum, terms.self_approval, terms.auto
+    return what, who, request.channel, request.requester, set(request.authors)
 
 
 @lru_cache(maxsize=256)

@@ -1,37 +1,32 @@
 """The gate: one way in, one `decide`, one collection and one teardown."""
 
 import asyncio
-import json
-import logging
 import secrets
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from operator import attrgetter
 from typing import Any, Unpack
 
 from msgspec.structs import replace
 
 from sayso.gate import schedule, votes
-from sayso.gate.admission import Admission
-from sayso.gate.asking import MAX_TEXT, Ask, Asker, Options, make_ask
+from sayso.gate.admission import Admission, identity
+from sayso.gate.asking import Ask, Asker, Options, make_ask
 from sayso.gate.durations import LONGEST_S, SHORTEST_S, describe_duration
 from sayso.gate.errors import Conflict, KeyInUse, Refused, StoreError, Unavailable, UnknownRequest
 from sayso.gate.ledger import Ledger
 from sayso.gate.people import Directory
 from sayso.gate.request import Act, Decision, OwnerKind, Request, Result, Verdict, Via, Vote
+from sayso.gate.results import Results
 from sayso.gate.routes import Routes
 from sayso.gate.rulebook import Rulebook
 from sayso.gate.store import Store
-from sayso.gate.tasks import Tasks, backoff
-from sayso.gate.teardown import Holder, Teardown, abandon
+from sayso.gate.teardown import Holder, Teardown, abandon, bury
 from sayso.gate.timekeeper import LastLook, Timekeeper
 from sayso.gate.transitions import Draft
 from sayso.gate.waiters import Owner, Waiter, Waiters, wake
 
-log = logging.getLogger("sayso")
-
-_REPORT_S = 900
 _BY_RULE = "Approved by an admin's auto-approve rule."
 
 
@@ -61,7 +56,8 @@ class Gate(Asker):
         self._abandoned = self._teardown.unrecorded
         self._time = Timekeeper(self._ledger, self._waiters, self._teardown)
         self._admission = Admission(self.directory, self.rules, self._ledger)
-        self._reports = Tasks()
+        self._results = Results(self._ledger)
+        self.finish = self._results.finish
         self._closing = False
 
     # Starting and stopping
@@ -73,14 +69,6 @@ class Gate(Asker):
 
     async def recover(self) -> list[Request]:
         """End, and return, the requests that died with the last process."""
-
-        def bury(draft: Draft) -> Request:
-            if draft.request.run == "started":
-                draft.move("interrupted", detail="Sayso stopped while this was running, so its result is unknown.")
-                draft.announce("result")
-            else:
-                abandon(draft, "Sayso restarted while this was waiting.", announce=True)
-            return draft.request
 
         dead = [each for each in self.unfinished() if each.owner == "wait" or each.run == "started"]
         return await asyncio.gather(*(self._ledger.change(request.id, bury) for request in dead))
@@ -102,7 +90,7 @@ class Gate(Asker):
             else:
                 wake(self._waiters.take(id), None)
         await self._teardown.close()
-        await self._reports.close(grace_s=10)
+        await self._results.close()
 
     # Looking
 
@@ -226,7 +214,7 @@ class Gate(Asker):
                     same = await self.cancel(same.id)
                 if not same.holds_key:
                     continue
-                if _action(same) != _action(request):
+                if identity(same) != identity(request):
                     raise KeyInUse(f"The key {request.key!r} already stands for another action, or for other terms.")
                 return same
             if attempt:  # an await has passed, during which its owner may have gone
@@ -329,11 +317,7 @@ class Gate(Asker):
             if objection := standing.against_approver(request, act.at):
                 draft.log("refused").credit(act).detail = f"extend: {objection}"
                 return "forbidden"
-            if message is None or message != request.extended_by:
-                later = request.expires_at + timedelta(seconds=seconds)
-                later = min(later, self._time.now_for(id) + timedelta(seconds=LONGEST_S))
-                event = draft.move("extended", expires_at=later, extended_by=message).credit(act)
-                event.detail = describe_duration((later - request.expires_at).total_seconds())
+            schedule.extend(draft, seconds, act, self._time.now_for(id))
             return "ok"
 
         return await self._ledger.change(id, step)
@@ -401,38 +385,8 @@ class Gate(Asker):
         if holder and draft.request.state == "approved" and draft.request.id not in self._abandoned:
             draft.move("collected", holder=holder)
 
-    async def finish(self, id: str, ok: bool | None, detail: str = "") -> Request:
-        """Record a collected action's result. Only the first report counts."""
-        detail = detail[:MAX_TEXT].encode(errors="replace").decode()
-
-        def step(draft: Draft) -> Request:
-            if draft.request.run == "started":
-                move = "interrupted" if ok is None else "succeeded" if ok else "failed"
-                draft.move(move, detail=detail or None).detail = detail or None
-                if draft.request.owner == "queue":
-                    draft.announce("result")
-            return draft.request
-
-        return await self._ledger.change(id, step)
-
     async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
-        tried = asyncio.Event()
-
-        async def record() -> None:
-            for pause in backoff(_REPORT_S):
-                try:
-                    await self.finish(id, ok, detail)
-                    return
-                except StoreError as error:  # the action has run; failing its caller now would invite a second run
-                    log.error("The result of request %s is waiting for the database: %s", id, error)
-                tried.set()
-                await asyncio.sleep(pause)
-
-        # A caller that is cancelled here must not leave the request running for ever.
-        (recording := self._reports.spawn(record())).add_done_callback(lambda _: tried.set())
-        await tried.wait()
-        if recording.done():
-            recording.result()
+        await self._results.report(id, ok, detail)
 
     # Where the card is
 
@@ -533,11 +487,3 @@ class Gate(Asker):
         if before and before.status != request.status:
             self._time.closed(request.id)
         self._time.reschedule(request.id)
-
-
-def _action(request: Request) -> tuple[object, ...]:
-    """What two asks must share to share a key. Or the second would get a yes on weaker terms than it asked for."""
-    terms = request.terms
-    what = request.tool, json.dumps(request.args, sort_keys=True), request.summary, request.question, request.choices
-    who = terms.chosen and set(terms.approvers), set(terms.exclude), terms.quorum, terms.self_approval, terms.auto
-    return what, who, request.channel, request.requester, set(request.authors)

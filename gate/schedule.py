@@ -2,8 +2,8 @@
 
 from datetime import datetime, timedelta
 
-from sayso.gate.durations import describe_duration
-from sayso.gate.request import Request
+from sayso.gate.durations import LONGEST_S, describe_duration
+from sayso.gate.request import Act, Request
 from sayso.gate.transitions import Draft
 
 UNUSED_AFTER = timedelta(minutes=15)
@@ -34,6 +34,15 @@ def advance(draft: Draft, now: datetime) -> None:
     if _passed(_escalate_at(request), now):
         draft.move("escalated", escalated=True).detail = " ".join(request.terms.escalate_to)
         draft.announce("escalation")
+
+
+def extend(draft: Draft, seconds: float, act: Act, now: datetime) -> None:
+    request = draft.request
+    assert request.expires_at
+    if act.message is None or act.message != request.extended_by:
+        later = min(request.expires_at + timedelta(seconds=seconds), now + timedelta(seconds=LONGEST_S))
+        event = draft.move("extended", expires_at=later, extended_by=act.message).credit(act)
+        event.detail = describe_duration((later - request.expires_at).total_seconds())
 
 
 def expire(draft: Draft, *, thread_read: bool) -> None:

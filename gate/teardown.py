@@ -121,3 +121,13 @@ def abandon(draft: Draft, reason: str, *, announce: bool = False, act: Act | Non
         return
     if act:
         event.credit(act)
+
+
+def bury(draft: Draft) -> Request:
+    """End a request whose waiter or runner died with the last process."""
+    if draft.request.run == "started":
+        draft.move("interrupted", detail="Sayso stopped while this was running, so its result is unknown.")
+        draft.announce("result")
+    else:
+        abandon(draft, "Sayso restarted while this was waiting.", announce=True)
+    return draft.request

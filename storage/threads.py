@@ -12,6 +12,7 @@ from sayso.gate.incoming import Incoming, Mark
 from sayso.storage.driver import Driver, Sql, Statement, from_us, to_json, to_us
 
 _RECEIVE = Sql("INSERT INTO inbox (key, at, body) VALUES (?, ?, ?) ON CONFLICT DO NOTHING", guarded=True)
+_PROBE = Sql("INSERT INTO inbox (key, at) VALUES (?, ?) ON CONFLICT DO NOTHING")
 _CLOSE = Sql("UPDATE inbox SET body = NULL WHERE key = ?")
 _MARK = Sql(
     "INSERT INTO marks (channel, thread, kind, at, person, about) VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
@@ -31,6 +32,11 @@ _REMEMBER = Sql(
 def receive(message: Incoming) -> Statement:
     """A `Conflict` if the message has been seen before."""
     return _RECEIVE, (message.key, to_us(message.at), to_json(message))
+
+
+def probe(at: datetime) -> Statement:
+    """A write that means nothing: a closed inbox row, pruned like any other."""
+    return _PROBE, (f"probe:{to_us(at)}", to_us(at))
 
 
 def close(message: Incoming) -> Statement:

@@ -16,7 +16,7 @@ from sayso.bot.turns.queue import Queue
 from sayso.bot.turns.turn import Resumable, Stopped, Turn
 from sayso.gate.deadlines import now
 from sayso.gate.durations import describe_duration
-from sayso.gate.errors import StoreError
+from sayso.gate.errors import Refused, StoreError
 from sayso.gate.gate import Gate
 from sayso.gate.incoming import Incoming, Mark
 from sayso.gate.request import Denied, Request
@@ -237,7 +237,7 @@ async def _answer(agent: Agent, turn: Turn) -> str | None:
         reply = await agent(turn)
     except* Stopped:
         pass
-    except* Denied as denials:
+    except* (Denied, Refused) as denials:
         first: BaseException = denials
         while isinstance(first, BaseExceptionGroup):
             first = first.exceptions[0]

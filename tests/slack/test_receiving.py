@@ -183,3 +183,14 @@ async def test_seen_messages_are_pruned_after_a_week_unless_a_request_that_old_s
         keys.append(f"COPS:{(await answer(slack, bot, 'UALICE', card, 'no')).ts}")
         await tidy(store, bot.gate)
         assert await store.threads.seen(keys) == set(keys[1:])
+
+
+async def test_an_idle_server_is_ready_again_once_its_database_is(slack, bot, monkeypatch):
+    async def broken(batch):
+        raise StoreError("The disk is full.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(bot.service.store.driver, "transact", broken)
+        assert not await bot.ask("deploy", channel="COPS")
+        assert bot.service.problems() == ["The disk is full."]
+    await slack.until(lambda: not bot.service.problems())

@@ -240,3 +240,13 @@ async def test_past_the_most_turns_a_message_gets_a_reason(slack, bots, puppet, 
     await mention()
     await mention()
     await said(slack, "Too many turns")
+
+
+async def test_an_ask_that_the_rules_make_impossible_tells_the_thread_why(slack, bots, mention):
+    async def agent(turn):
+        await turn.ask("deploy")
+
+    await bots.start(agent)
+    await slack.command("UALICE", "COPS", "set quorum 2")
+    await mention()
+    await said(slack, "Not done: The quorum of 2 cannot be reached")
