@@ -163,7 +163,7 @@ class Web:
 
 def require_token(variable: str, token: str, cure: str) -> None:
     if not token:
-        raise SetupError(f"{variable} is not set. {cure}")
+        raise SetupError(f"{variable} is not set. {cure} `sayso init` asks for it, and saves it.")
     if not (token.isascii() and token.isprintable()) or " " in token or token[0] in "'\"":
         raise SetupError(f"{variable} holds a space, a quote or a stray character. {cure}")
 

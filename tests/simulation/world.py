@@ -162,8 +162,8 @@ class World(logging.Handler):
         if service is None:
             return {"a server that has not come up": 1}
         held = service.gate.statistics()
-        # Two tasks are the server's own: the one that serves, and the one that prunes.
-        tasks = len(self.server.loop.tasks) - 2
+        # Three tasks are the server's own: they serve, prune, and watch the database.
+        tasks = len(self.server.loop.tasks) - 3
         return {"waiters": held.waiters, "routes": held.routes, "timers": held.timers, "tasks": tasks}
 
     def _end(self):
