@@ -81,7 +81,9 @@ async def open_service(
     queue = Queue(gate, registry, limits)
     runner = Runner(agent, Workshop(store, gate, queue, delivery, partial(history, web), limits))
     inbox = Inbox(store, gate, delivery, limits, reads_first=attached)
-    intake = Intake(web.bot_user, store, gate, delivery, places.huddles, inbox, runner.has_turn, answers_only=attached)
+    intake = Intake(
+        web.bot_user, store, gate, delivery, places.huddles, inbox, runner.may_have_had_turn, answers_only=attached
+    )
     dispatch = Dispatch(store, gate, places.huddles, runner, Controls(gate, runner, queue), inbox)
     admin, tasks = Admin(gate, places, store.log), Tasks()
     home = None if attached else Home(web, store, gate, admin)

@@ -66,6 +66,7 @@ _PHRASES = {
     for phrase in _fold(phrases).split(",")
 }
 _LONGEST_PHRASE = max(map(len, _PHRASES))
+_OPENERS = {*(phrase[0] for phrase in _PHRASES), *vocabulary.CONTROLS, "stop", "extend"}
 
 
 def plain(text: str, bot: str) -> str:
@@ -88,7 +89,10 @@ def _unlinked(link: re.Match[str]) -> str:
 
 def read(typed: str) -> Reading:
     """What `plain` text says."""
-    parts, whole = _parts(typed := typed.strip())
+    opener = (typed := typed.strip())[:40].partition(" ")[0].lower()
+    if opener.isascii() and opener.isalpha() and opener not in _OPENERS:  # most of what is said in a channel
+        return Reading("other")
+    parts, whole = _parts(typed)
     kinds = [part.kind for part in parts]
     if whole and (control := _control(parts)):
         return control

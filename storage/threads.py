@@ -95,6 +95,11 @@ class Threads:
         )
         return bool(turn), bool(card)
 
+    async def with_turns(self) -> list[tuple[str, str]]:
+        """Every channel and thread that has had a turn."""
+        rows = await self._driver.fetch("SELECT DISTINCT channel, thread FROM marks WHERE kind = 'turn'")
+        return [(channel, thread) for channel, thread in rows]
+
     async def running_turns(self) -> list[tuple[str, str, str]]:
         """The channel, thread and person of each."""
         rows = await self._driver.fetch("SELECT channel, thread, person FROM turns")

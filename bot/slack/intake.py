@@ -50,12 +50,12 @@ class Intake:
         delivery: Delivery,
         huddles: Huddles,
         inbox: Worklist,
-        has_turn: Callable[[str, str], bool],
+        may_have_had_turn: Callable[[str, str], bool],
         *,
         answers_only: bool,
     ) -> None:
         self._bot, self._store, self._gate, self._delivery = bot, store, gate, delivery
-        self._huddles, self._inbox, self._has_turn = huddles, inbox, has_turn
+        self._huddles, self._inbox, self._may_have_had_turn = huddles, inbox, may_have_had_turn
         self._answers_only = answers_only  # in someone else's app, where everything else is theirs
 
     async def event(self, event: Json) -> bool:
@@ -169,12 +169,11 @@ class Intake:
             return True
         if message.to_other:
             return False
-        if self._has_turn(channel, thread) or self._inbox.busy(message):
+        if self._may_have_had_turn(channel, thread) or self._inbox.busy(message):
             return True
         if reading.verdict and self._delivery.unsettled(channel):  # perhaps under a card that closed as it landed
             return True
-        had_turn, had_card = await self._store.threads.past(channel, thread)
-        return had_turn or (had_card and reading.verdict is not None)
+        return reading.verdict is not None and any(await self._store.threads.past(channel, thread))
 
     async def _answers(self, message: Incoming, reading: Reading, live: list[Request]) -> bool:
         """In a host's app: whether this answers a request whose card was up when it was typed."""

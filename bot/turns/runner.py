@@ -19,6 +19,7 @@ class Runner:
         self._agent, self._shop = agent, shop
         self._seats: dict[str, dict[str, Seat]] = {}  # by channel, then thread
         self._seated = 0
+        self._known: set[int] = set()  # hashes of the threads that have had a turn
         self._working: set[Seat] = set()
         self._line: deque[Seat] = deque()
         self._tasks = Tasks()
@@ -26,6 +27,7 @@ class Runner:
     async def recover(self) -> None:
         """Resume each turn that was parked on kept requests. Any other that died is never replayed."""
         gate = self._shop.gate
+        self._known.update(map(hash, await self._shop.store.threads.with_turns()))
         kept: dict[tuple[str | None, str | None], list[Request]] = {}
         for request in gate.unfinished():
             if request.owner == "kept":
@@ -64,6 +66,10 @@ class Runner:
     def has_turn(self, channel: str, thread: str) -> bool:
         return thread in self._seats.get(channel, ())
 
+    def may_have_had_turn(self, channel: str, thread: str) -> bool:
+        """Never wrongly false. It spares a look-up for each reply in other people's threads."""
+        return hash((channel, thread)) in self._known
+
     def deliver(self, message: Incoming, late_for: Request | None) -> str | None:
         """To the running turn's mailbox, or a fresh turn. Returns why not, if it cannot be taken."""
         seat = self._seats.get(message.channel, {}).get(message.thread)
@@ -78,6 +84,7 @@ class Runner:
         return seat.put(message, late_for)
 
     def _open(self, seat: Seat) -> None:
+        self._known.add(hash((seat.channel, seat.thread)))
         self._seats.setdefault(seat.channel, {})[seat.thread] = seat
         self._seated += 1
         self._tasks.spawn(self._serve(seat))
