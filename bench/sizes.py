@@ -20,6 +20,6 @@ class Sizes:
     connections: int = _size(32, "Connections that carry chatter.")
     parked: int = _size(100_000, "Parked requests.")
     idle_s: float = _size(5.0, "How long to watch parked requests idle.")
-    expiry_s: float = _size(60.0, "The longest that their expiry is watched.")
+    expiry_s: float = _size(180.0, "The longest that their expiry is watched.")
     copied: int = _size(10_000, "Requests that `copy-database` copies.")
     closed: int = _size(1_000_000, "Closed requests in the `history` store.")

@@ -24,7 +24,7 @@ _ASKING = {
     "sayso run": f"{_SAYSO} run -- true",
 }
 _OTHERS = (
-    "--help",
+    "ask --help",
     "list",
     "show {id}",
     "audit --request {id}",
