@@ -15,7 +15,7 @@ KILLS ?= 200
 
 soak: .venv/.installed-dev
 	$(BIN)/python -m tests.simulation --seed $(SEED) --steps $(STEPS)
-	SEED=$(SEED) KILLS=$(KILLS) $(BIN)/pytest --quiet --capture=no tests/crashes
+	SEED=$(SEED) KILLS=$(KILLS) $(BIN)/pytest --quiet -rP --show-capture=stdout tests/crashes
 
 lint: .venv/.installed-dev tree
 	$(BIN)/ruff check .

@@ -112,7 +112,8 @@ class Delivery:
         """Hold a reply that may have overtaken the response to a post in its thread."""
         if self.unsettled(channel):
             posting = self._current[channel]
-            known = thread is not None and self._gate.has_pending(channel=channel, thread=thread)
+            # A thread with an earlier card cannot be the one that the arriving card starts.
+            known = thread is not None and any(each.card for each in self._gate.pending(channel=channel, thread=thread))
             if thread in (None, posting.thread) or (posting.event.kind == "asked" and not known):
                 await posting.settled.wait()
 

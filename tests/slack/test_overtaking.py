@@ -7,7 +7,7 @@ import pytest
 from tests.api.support import ENV, Http
 from tests.gate.support import failing_writes
 from tests.slack.scenes import answer, calls, row, state, submit
-from tests.support import both_transports, closed, on_postgres, quiet, reply, said
+from tests.support import both_transports, cards, closed, on_postgres, quiet, reply, said
 
 READ = "conversations.replies"
 
@@ -125,3 +125,15 @@ async def test_a_bot_that_may_never_read_threads_still_takes_approvals(slack, un
     bot, card = await unread({"error": error})
     await (slack.click("UCAROL", card, "Approve") if how == "click" else relay_yes(bot, card))
     await closed(slack, card, "approved by <@UCAROL>")
+
+
+async def test_an_answer_to_an_unconfirmed_card_is_held_though_another_ask_names_its_thread(slack, bot):
+    held = slack.hold("chat.postMessage", after=True)
+    first = await bot.gate.submit("deploy", channel="COPS")
+    await held.reached()
+    [card] = cards(slack)
+    await bot.gate.submit("migrate", channel="COPS", thread=card.ts)
+    await slack.react("UALICE", card, "white_check_mark")
+    await bot.service.inbox.caught_up("COPS", card.ts, 0.2)  # long enough to be dropped, if it is not held
+    held.release()
+    assert await asyncio.wait_for(bot.gate.wait(first.id), 10)
