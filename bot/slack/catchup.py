@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from sayso.bot.slack import payloads
 from sayso.bot.slack.inbox import Conversation, Outcome
 from sayso.bot.slack.intake import Intake
+from sayso.bot.slack.places import is_direct
 from sayso.bot.slack.web import Json, SlackError, Web
 from sayso.gate.deadlines import now
 from sayso.gate.errors import Unavailable
@@ -90,7 +91,7 @@ class CatchUp:
             ts = (vote.message or "").removeprefix(f"{channel}:")
             if vote.via == "reaction" and ("white_check_mark", vote.by) not in reactions:
                 await self._react(request, "reaction_removed", "white_check_mark", vote.by, vote.at.timestamp())
-            elif vote.via == "typed" and (ts not in found or "edited" in found[ts]) and not channel.startswith("D"):
+            elif vote.via == "typed" and (ts not in found or "edited" in found[ts]) and not is_direct(channel):
                 gone = {"ts": ts, "thread_ts": request.thread, "user": vote.by}
                 await self._intake.keep(payloads.retraction(channel, gone, ts))
         voters = {vote.by for vote in request.votes}
