@@ -7,6 +7,7 @@ from sayso.gate.request import Act, Request
 from sayso.gate.transitions import Draft
 
 UNUSED_AFTER = timedelta(minutes=15)
+UNREAD = "Slack could not be read for a last check, so an answer may have been missed."
 
 
 def next_due(request: Request) -> datetime | None:
@@ -53,8 +54,7 @@ def expire(draft: Draft, *, thread_read: bool) -> None:
         return
     allowed = describe_duration((request.expires_at - request.created_at).total_seconds())
     reason = f"Expired: not decided within {allowed}."
-    unread = " Slack could not be read for a last check, so an answer may have been missed."
-    draft.close("expired", reason if thread_read else reason + unread)
+    draft.close("expired", reason if thread_read else f"{reason} {UNREAD}")
     draft.announce("expiry")
 
 
