@@ -7,8 +7,8 @@ from xml.sax.saxutils import escape
 
 from msgspec.structs import replace
 
-from sayso.bot.slack.markup import mention
-from sayso.bot.slack.places import Places
+from sayso.bot.slack.showing.markup import mention
+from sayso.bot.slack.workspace.places import Places
 from sayso.gate.commands import EXAMPLES, Command, parse
 from sayso.gate.deadlines import now
 from sayso.gate.durations import describe_duration

@@ -11,22 +11,22 @@ from sayso.bot.admin import Admin
 from sayso.bot.housekeeping import keep_house, watch_for_recovery
 from sayso.bot.logs import log_event
 from sayso.bot.metrics import Metrics
-from sayso.bot.slack import lines
-from sayso.bot.slack.catchup import CatchUp
-from sayso.bot.slack.controls import Controls
-from sayso.bot.slack.delivery import Delivery
-from sayso.bot.slack.dispatch import Dispatch
-from sayso.bot.slack.history import history
-from sayso.bot.slack.home import Home
-from sayso.bot.slack.inbox import Inbox
-from sayso.bot.slack.intake import Intake
-from sayso.bot.slack.listener import Listener, bolt_app
-from sayso.bot.slack.names import Names
-from sayso.bot.slack.people import People
-from sayso.bot.slack.places import Places
-from sayso.bot.slack.socket import Socket
-from sayso.bot.slack.timeouts_form import TimeoutsForm
+from sayso.bot.slack.acting.controls import Controls
+from sayso.bot.slack.acting.dispatch import Dispatch
+from sayso.bot.slack.acting.inbox import Inbox
+from sayso.bot.slack.catchup.readback import CatchUp
+from sayso.bot.slack.home.tab import Home
+from sayso.bot.slack.home.timeouts_form import TimeoutsForm
+from sayso.bot.slack.receiving.intake import Intake
+from sayso.bot.slack.receiving.listener import Listener, bolt_app
+from sayso.bot.slack.receiving.socket import Socket
+from sayso.bot.slack.showing import lines
+from sayso.bot.slack.showing.delivery import Delivery
 from sayso.bot.slack.web import Web
+from sayso.bot.slack.workspace.history import history
+from sayso.bot.slack.workspace.names import Names
+from sayso.bot.slack.workspace.people import People
+from sayso.bot.slack.workspace.places import Places
 from sayso.bot.turns.queue import Queue, Registry
 from sayso.bot.turns.runner import Runner
 from sayso.bot.turns.seat import Agent, Workshop

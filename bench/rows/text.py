@@ -6,7 +6,7 @@ from time import process_time
 
 from bench.figures import Figure
 from bench.rig import Rig
-from sayso.bot.slack import cards, markup
+from sayso.bot.slack.showing import cards, markup
 from sayso.gate import commands, masking, replies
 from sayso.gate.asking import freeze_args
 from sayso.gate.deadlines import now

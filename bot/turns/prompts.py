@@ -2,7 +2,7 @@
 
 import json
 
-from sayso.bot.slack.cards import restored
+from sayso.bot.slack.showing.cards import restored
 from sayso.bot.turns.message import Message
 from sayso.bot.turns.turn import Turn
 

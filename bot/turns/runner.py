@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 
-from sayso.bot.slack import lines
+from sayso.bot.slack.showing import lines
 from sayso.bot.turns.seat import UNWIND_S, Agent, Seat, Workshop
 from sayso.bot.turns.turn import Resumable, Turn
 from sayso.gate.incoming import Incoming

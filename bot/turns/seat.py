@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from sayso.bot.limits import Limits
-from sayso.bot.slack import lines
-from sayso.bot.slack.delivery import Delivery
+from sayso.bot.slack.showing import lines
+from sayso.bot.slack.showing.delivery import Delivery
 from sayso.bot.turns.message import Message
 from sayso.bot.turns.queue import Queue
 from sayso.bot.turns.turn import Resumable, Stopped, Turn

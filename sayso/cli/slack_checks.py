@@ -6,10 +6,10 @@ from typing import Any, Self, cast
 
 from sayso.bot.limits import Limits
 from sayso.bot.slack.manifest import SCOPES
-from sayso.bot.slack.people import People
-from sayso.bot.slack.places import Places, is_direct
-from sayso.bot.slack.socket import first_url
+from sayso.bot.slack.receiving.socket import first_url
 from sayso.bot.slack.web import Web
+from sayso.bot.slack.workspace.people import People
+from sayso.bot.slack.workspace.places import Places, is_direct
 from sayso.gate.errors import SetupError
 from sayso.gate.people import ADMINS
 from sayso.settings import Settings

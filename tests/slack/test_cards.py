@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sayso.bot.slack import cards, lines
+from sayso.bot.slack.showing import cards, lines
 from sayso.gate.errors import Refused
 from sayso.gate.events import Event
 from sayso.gate.request import Request, Terms, Vote

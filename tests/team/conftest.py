@@ -5,7 +5,7 @@ from tests.api.support import ENV, Http, secret
 
 @pytest.fixture(autouse=True)
 def quick_home(monkeypatch):
-    monkeypatch.setattr("sayso.bot.slack.home.PAUSE_S", 0.01)
+    monkeypatch.setattr("sayso.bot.slack.home.tab.PAUSE_S", 0.01)
 
 
 @pytest.fixture

@@ -66,7 +66,7 @@ async def test_an_open_home_follows_requests_and_costs_nothing_for_others(slack,
 
 
 async def test_a_burst_is_one_redraw(slack, bot, monkeypatch):
-    monkeypatch.setattr("sayso.bot.slack.home.PAUSE_S", 0.5)
+    monkeypatch.setattr("sayso.bot.slack.home.tab.PAUSE_S", 0.5)
     requests = [await row(bot, await submit(slack, bot)) for _ in range(5)]
     await open_home(slack, bot, "UALICE")
     for each in requests:

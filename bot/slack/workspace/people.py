@@ -5,8 +5,8 @@ from typing import Any
 
 from async_lru import alru_cache
 
-from sayso.bot.slack.places import Places
 from sayso.bot.slack.web import Json, SlackError, Web
+from sayso.bot.slack.workspace.places import Places
 from sayso.gate.asking import Ask
 from sayso.gate.errors import Refused, SetupError
 from sayso.gate.people import ADMINS, Directory, Person, Place, Standing

@@ -5,8 +5,8 @@ import logging
 from datetime import timedelta
 from functools import partial
 
-from sayso.bot.slack import cards, lines
-from sayso.bot.slack.posting import persist
+from sayso.bot.slack.showing import cards, lines
+from sayso.bot.slack.showing.posting import persist
 from sayso.bot.slack.web import BAD_TOKEN, SlackError, Web
 from sayso.gate.deadlines import now
 from sayso.gate.errors import StoreError

@@ -4,7 +4,7 @@ import json
 from typing import Any
 from xml.sax.saxutils import escape
 
-from sayso.bot.slack.markup import (
+from sayso.bot.slack.showing.markup import (
     button,
     context,
     inline,

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from sayso.bot.slack import cards
-from sayso.bot.slack.markup import button, context, section, sections, when
+from sayso.bot.slack.showing import cards
+from sayso.bot.slack.showing.markup import button, context, section, sections, when
 from sayso.bot.slack.web import Json, Web
 from sayso.gate.deadlines import now
 from sayso.gate.gate import Gate

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from xml.sax.saxutils import escape
 
-from sayso.bot.slack.cards import answerers, outcome, restored, title, what_ran
-from sayso.bot.slack.markup import inline, literal, markdown_parts, mention, mentions, sections, shown, when
+from sayso.bot.slack.showing.cards import answerers, outcome, restored, title, what_ran
+from sayso.bot.slack.showing.markup import inline, literal, markdown_parts, mention, mentions, sections, shown, when
 from sayso.bot.slack.web import Json
 from sayso.gate.deadlines import now
 from sayso.gate.events import Event

@@ -3,11 +3,11 @@
 import logging
 from datetime import datetime, timedelta
 
-from sayso.bot.slack import payloads
-from sayso.bot.slack.inbox import Conversation, Outcome
-from sayso.bot.slack.intake import Intake
-from sayso.bot.slack.places import is_direct
+from sayso.bot.slack.acting.inbox import Conversation, Outcome
+from sayso.bot.slack.receiving import payloads
+from sayso.bot.slack.receiving.intake import Intake
 from sayso.bot.slack.web import Json, SlackError, Web
+from sayso.bot.slack.workspace.places import is_direct
 from sayso.gate.deadlines import now
 from sayso.gate.errors import Unavailable
 from sayso.gate.incoming import moment

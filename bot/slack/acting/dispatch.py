@@ -1,10 +1,11 @@
 """Acts on one stored message: gathers its scene, asks the router, and does what it says."""
 
-from sayso.bot.slack import lines, trail
-from sayso.bot.slack.cards import title
-from sayso.bot.slack.controls import Controls
-from sayso.bot.slack.huddles import Huddles
-from sayso.bot.slack.inbox import Inbox
+from sayso.bot.slack.acting import trail
+from sayso.bot.slack.acting.controls import Controls
+from sayso.bot.slack.acting.inbox import Inbox
+from sayso.bot.slack.showing import lines
+from sayso.bot.slack.showing.cards import title
+from sayso.bot.slack.workspace.huddles import Huddles
 from sayso.bot.turns.runner import Runner
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate

@@ -4,8 +4,8 @@ import re
 
 from async_lru import alru_cache
 
-from sayso.bot.slack.huddles import ROOM, Huddle, Huddles
 from sayso.bot.slack.web import SlackError, Web
+from sayso.bot.slack.workspace.huddles import ROOM, Huddle, Huddles
 from sayso.gate.asking import Ask
 from sayso.gate.errors import Refused
 from sayso.gate.people import Directory, Place

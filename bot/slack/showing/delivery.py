@@ -7,11 +7,11 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 
-from sayso.bot.slack import cards, lines
-from sayso.bot.slack.places import Places
-from sayso.bot.slack.posting import Landed, Posting, persist
-from sayso.bot.slack.redraws import Redraws
+from sayso.bot.slack.showing import cards, lines
+from sayso.bot.slack.showing.posting import Landed, Posting, persist
+from sayso.bot.slack.showing.redraws import Redraws
 from sayso.bot.slack.web import Json, SlackError, Web
+from sayso.bot.slack.workspace.places import Places
 from sayso.gate.deadlines import now
 from sayso.gate.errors import Conflict, StoreError, Unavailable, UnknownRequest
 from sayso.gate.events import Event

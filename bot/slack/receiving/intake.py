@@ -5,12 +5,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol
 
-from sayso.bot.slack import lines, payloads
-from sayso.bot.slack.delivery import Delivery
-from sayso.bot.slack.huddles import ROOM, Huddles
-from sayso.bot.slack.places import is_direct
-from sayso.bot.slack.posting import is_ours
+from sayso.bot.slack.receiving import payloads
+from sayso.bot.slack.showing import lines
+from sayso.bot.slack.showing.delivery import Delivery
+from sayso.bot.slack.showing.posting import is_ours
 from sayso.bot.slack.web import Json
+from sayso.bot.slack.workspace.huddles import ROOM, Huddles
+from sayso.bot.slack.workspace.places import is_direct
 from sayso.gate.deadlines import now
 from sayso.gate.errors import Conflict, Unavailable, UnknownRequest
 from sayso.gate.gate import Gate

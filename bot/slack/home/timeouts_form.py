@@ -4,7 +4,7 @@ import asyncio
 import logging
 
 from sayso.bot.admin import IDS, Admin
-from sayso.bot.slack.markup import context
+from sayso.bot.slack.showing.markup import context
 from sayso.bot.slack.web import Json, SlackError, Web
 from sayso.gate.commands import EXAMPLES, Command, parse
 from sayso.gate.errors import Refused, SaysoError

@@ -10,9 +10,9 @@ from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from sayso.bot.limits import Limits
-from sayso.bot.slack import lines
-from sayso.bot.slack.delivery import Delivery
-from sayso.bot.slack.places import is_direct
+from sayso.bot.slack.showing import lines
+from sayso.bot.slack.showing.delivery import Delivery
+from sayso.bot.slack.workspace.places import is_direct
 from sayso.gate.errors import StoreError, Unavailable
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate

@@ -3,10 +3,10 @@
 import asyncio
 from datetime import datetime
 
-from sayso.bot.slack import trail
-from sayso.bot.slack.cards import title
-from sayso.bot.slack.lines import listed, standing
-from sayso.bot.slack.markup import mention
+from sayso.bot.slack.acting import trail
+from sayso.bot.slack.showing.cards import title
+from sayso.bot.slack.showing.lines import listed, standing
+from sayso.bot.slack.showing.markup import mention
 from sayso.bot.turns.queue import Queue
 from sayso.bot.turns.runner import Runner
 from sayso.bot.turns.turn import Turn

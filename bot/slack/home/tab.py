@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from sayso.bot.admin import MARKUP, Admin
-from sayso.bot.slack.cards import answerers
-from sayso.bot.slack.home_view import desk_of, home
-from sayso.bot.slack.markup import section
+from sayso.bot.slack.home.view import desk_of, home
+from sayso.bot.slack.showing.cards import answerers
+from sayso.bot.slack.showing.markup import section
 from sayso.bot.slack.web import Json, SlackError, Web
 from sayso.gate.deadlines import now
 from sayso.gate.errors import Unavailable

@@ -10,10 +10,10 @@ from slack_bolt import BoltResponse
 from slack_bolt.async_app import AsyncApp
 
 from sayso.bot.admin import Admin
-from sayso.bot.slack.home import Home
-from sayso.bot.slack.home_view import CHANGE_TIMEOUTS
-from sayso.bot.slack.intake import Intake
-from sayso.bot.slack.timeouts_form import CALLBACK, TimeoutsForm
+from sayso.bot.slack.home.tab import Home
+from sayso.bot.slack.home.timeouts_form import CALLBACK, TimeoutsForm
+from sayso.bot.slack.home.view import CHANGE_TIMEOUTS
+from sayso.bot.slack.receiving.intake import Intake
 from sayso.bot.slack.web import Json, Web
 from sayso.gate.errors import Unavailable
 from sayso.gate.tasks import Tasks

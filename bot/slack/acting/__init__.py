@@ -1,0 +1,1 @@
+"""From an inbox row to the gate, a turn or a reply."""

@@ -1,0 +1,1 @@
+"""From the event log to cards and notices in Slack."""

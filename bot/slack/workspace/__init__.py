@@ -1,0 +1,1 @@
+"""What Slack knows of people, channels, huddles and threads."""
