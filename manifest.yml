@@ -1,4 +1,4 @@
-# Paste this into "Create an app" at api.slack.com/apps. See docs/slack-setup.md.
+# Paste this into "Create an app" at api.slack.com/apps. See docs/setup.md.
 _metadata:
   major_version: 1
 display_information:

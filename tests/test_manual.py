@@ -15,7 +15,7 @@ def prose(page):
 
 
 def test_the_settings_table_has_every_setting():
-    listed = [name for row in table("docs/settings.md", "# Settings") for name in re.findall(r"\w+", row[0])]
+    listed = [name for row in table("docs/setup.md", "## Settings") for name in re.findall(r"\w+", row[0])]
     assert sorted(listed) == sorted(Settings.__struct_encode_fields__)
 
 

@@ -97,7 +97,7 @@ async def test_a_server_that_will_not_start_stops_the_bot(start, servers, entry)
 
 def test_the_manuals_servers_file_loads(model, servers, monkeypatch):
     monkeypatch.setenv("TICKETS_TOKEN", "not-a-real-token")
-    servers.write_text(examples("docs/agent.md", "json")[0])
+    servers.write_text(examples("docs/agents.md", "json")[0])
     toolsets = builtin_agent(MODEL, servers, None, QUICK).toolsets
     assert [each.prefix for each in toolsets if hasattr(each, "prefix")] == ["shop", "tickets"]
 

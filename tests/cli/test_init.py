@@ -47,7 +47,7 @@ async def converse(line, *turns):
 async def test_the_four_steps_of_the_manual_end_in_an_approval(slack, monkeypatch, tmp_path):
     monkeypatch.setenv("SAYSO_LISTEN", f"127.0.0.1:{free_port()}")
     monkeypatch.chdir(tmp_path)
-    install, init, serve, ask = (block.strip() for block in examples("docs/getting-started.md", "sh"))
+    install, init, serve, ask = (block.strip() for block in examples("docs/setup.md", "sh"))
     assert install == "pip install ."  # the one step that has been taken already
     status, screen = await converse(
         init,

@@ -27,9 +27,9 @@ async def card_number(slack, number):
 @pytest.mark.parametrize(
     ("example", "clicks", "printed"),
     [
-        (("client", "python", 0), ["Approve", "Approve", "EU"], "Dropping.\nDeploying.\nEU\n"),
-        (("client", "python", 1), ["Approve"], "Dropping orders.\n"),
-        (("client", "python", 1), ["Deny"], "Alice said no.\n"),
+        (("python", "python", 0), ["Approve", "Approve", "EU"], "Dropping.\nDeploying.\nEU\n"),
+        (("python", "python", 1), ["Approve"], "Dropping orders.\n"),
+        (("python", "python", 1), ["Deny"], "Alice said no.\n"),
         (("cli", "sh", 0), ["Approve", "Approve", "US"], "Deploying.\nMigrating.\nUS\nCODE"),
         (("http-api", "sh", 0), ["Approve"], "Deploying.\n"),
         (("http-api", "sh", 0), ["Deny"], ""),
@@ -46,7 +46,7 @@ async def test_an_example_does_what_people_decide(slack, example, clicks, printe
 
 
 async def test_ctrl_c_in_a_guarded_sync_function_withdraws_its_request(slack):
-    async with started(command("client", "python", 1)) as process:
+    async with started(command("python", "python", 1)) as process:
         card = await card_number(slack, 0)
         process.send_signal(signal.SIGINT)
         done = await finish(process)

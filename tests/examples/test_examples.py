@@ -78,7 +78,7 @@ async def test_a_bolt_app_keeps_its_listener_and_gets_its_answer(slack, database
 
 async def test_the_manuals_attach_example_gets_its_answer(slack, bots, database, monkeypatch, answer, approved):
     monkeypatch.setenv("SAYSO_DATABASE", database)
-    [source], names = examples("docs/integrations.md", "python"), {}
+    source, names = examples("docs/python.md", "python")[2], {}
     exec(source, names)
     app = AsyncApp(client=AsyncWebClient(slack.bot_token, base_url=slack.api_url))
     handler = AsyncSocketModeHandler(app, slack.app_token)

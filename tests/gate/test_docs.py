@@ -27,10 +27,10 @@ def test_the_manuals_control_words_are_read(typed):
 
 
 def test_the_manual_lists_every_option():
-    assert {row[0] for row in table("docs/gate.md", "| Option |")} == set(Options.__annotations__)
+    assert {row[0] for row in table("docs/python.md", "| Option |")} == set(Options.__annotations__)
 
 
-@pytest.mark.parametrize("example", examples("docs/gate.md", "python"), ids=["decide", "expire"])
+@pytest.mark.parametrize("example", [examples("docs/python.md", "python")[3]], ids=["decide-and-expire"])
 def test_the_manuals_examples_run(example, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(example, {})

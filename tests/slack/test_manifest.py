@@ -46,7 +46,7 @@ def test_it_subscribes_to_exactly_the_events_that_the_source_tests_for():
 
 
 def test_the_manual_gives_a_reason_for_exactly_these_scopes():
-    table = (ROOT / "docs/slack-setup.md").read_text("utf-8").split("## Scopes")[1].split("\n## ")[0]
+    table = (ROOT / "docs/setup.md").read_text("utf-8").split("## Scopes")[1].split("\n## ")[0]
     first_cells = " ".join(re.findall(r"(?m)^\|([^|]+)\|", table))
     assert sorted(re.findall(r"`([^`]+)`", first_cells)) == SCOPES
 

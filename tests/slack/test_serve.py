@@ -107,7 +107,7 @@ async def test_a_missing_or_wrong_setting_stops_the_server_with_one_line_naming_
 
 
 async def test_the_manuals_env_file_is_enough_once_it_holds_real_tokens(slack, bots, tmp_path, monkeypatch):
-    [example] = examples("docs/slack-setup.md", "dotenv")
+    [example] = examples("docs/setup.md", "dotenv")
     (tmp_path / ".env").write_text(example.replace("xoxb-…", slack.bot_token).replace("xapp-…", slack.app_token))
     monkeypatch.chdir(tmp_path)
     for name, value in bots.env().items():

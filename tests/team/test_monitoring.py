@@ -46,7 +46,7 @@ async def test_metrics_follow_requests(slack, bot):
         "decision_seconds_bucket 120.0": 1,
     }
     assert {name: found[name] for name in expected} == expected
-    manual = (ROOT / "docs/audit.md").read_text("utf-8")
+    manual = (ROOT / "docs/operating.md").read_text("utf-8")
     names = {name.split()[0] for name in found if not any(part in name for part in ("_created", "_seconds_"))}
     assert [name for name in names if f"`sayso_{name}`" not in manual] == []
 

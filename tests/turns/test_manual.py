@@ -1,4 +1,4 @@
-"""The examples in docs/turns.md."""
+"""The examples in docs/agents.md."""
 
 from tests.docs import examples
 from tests.support import closed, next_card, reply, said
@@ -6,7 +6,7 @@ from tests.support import closed, next_card, reply, said
 
 async def start(slack, bots, number):
     names = {}
-    exec(examples("docs/turns.md", "python")[number], names)
+    exec(examples("docs/agents.md", "python")[number], names)
     await bots.start(names["bot"])
     await slack.say("UALICE", "COPS", "<@UBOT> go")
 
