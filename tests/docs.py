@@ -7,5 +7,5 @@ ROOT = Path(__file__).parent.parent
 
 
 def examples(page, language):
-    """The fenced blocks of one language in a page, such as `examples("docs/client.md", "python")`."""
+    """The fenced blocks of one language in a page, such as `examples("docs/python.md", "python")`."""
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", (ROOT / page).read_text("utf-8"))
