@@ -17,7 +17,7 @@ from sayso.bot.api.tokens import Tokens
 from sayso.bot.limits import Limits
 from sayso.bot.logs import set_up_logging
 from sayso.bot.server import Door, advertised, application, open_door
-from sayso.bot.service import Service, open_service
+from sayso.bot.service import Service
 from sayso.bot.slack.web import Json, Web
 from sayso.bot.turns.queue import HAPPENINGS, Action, Listener, Registry
 from sayso.bot.turns.seat import Agent
@@ -167,7 +167,7 @@ class Bot(Asker):
         self, settings: Settings, web: Web, agent: Agent | None, door: Door | None, store: SqlStore
     ) -> AsyncIterator[None]:
         try:
-            async with open_service(settings, store, web, agent, self._registry, attached=not door) as service:
+            async with Service(settings, store, web, agent, self._registry, attached=not door).running() as service:
                 self._service = service
                 if door:
                     await door.serve(application(service, settings, slack_events=bool(settings.slack_signing_secret)))

@@ -2,10 +2,8 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
 from functools import partial
-
-from slack_bolt.async_app import AsyncApp
+from typing import Self
 
 from sayso.bot.admin import Admin
 from sayso.bot.housekeeping import keep_house, watch_for_recovery
@@ -14,7 +12,9 @@ from sayso.bot.metrics import Metrics
 from sayso.bot.slack.acting.controls import Controls
 from sayso.bot.slack.acting.dispatch import Dispatch
 from sayso.bot.slack.acting.inbox import Inbox
-from sayso.bot.slack.catchup.readback import CatchUp
+from sayso.bot.slack.catchup.gaps import Gaps
+from sayso.bot.slack.catchup.looks import CatchUp
+from sayso.bot.slack.catchup.readback import ReadBack
 from sayso.bot.slack.home.tab import Home
 from sayso.bot.slack.home.timeouts_form import TimeoutsForm
 from sayso.bot.slack.receiving.intake import Intake
@@ -38,23 +38,50 @@ from sayso.settings import Settings
 from sayso.storage.store import SqlStore
 
 
-@dataclass(frozen=True, slots=True)
 class Service:
-    store: SqlStore
-    gate: Gate
-    web: Web
-    places: Places
-    delivery: Delivery
-    intake: Intake
-    inbox: Inbox
-    runner: Runner
-    admin: Admin
-    listener: Listener
-    bolt: AsyncApp
-    socket: Socket | None
-    home: Home | None
-    names: Names
-    metrics: Metrics
+    """`attached` is for someone else's Bolt app, which brings the events and keeps what is not an answer."""
+
+    def __init__(
+        self, settings: Settings, store: SqlStore, web: Web, agent: Agent | None, registry: Registry, *, attached: bool
+    ) -> None:
+        self.store, self.web = store, web
+        self._settings, self._tasks, limits = settings, Tasks(), web.limits
+
+        self.places = Places(web, store, settings.channel)
+        self._people = People(web, self.places)
+        self.names = Names(self._tasks, self._people.handles, self.places.names, self._people.group_handles)
+        self.gate = gate = Gate(store, self._people)
+        self.delivery = delivery = Delivery(web, store, gate, self.places)
+        self.admin = Admin(gate, self.places, store.log)
+        self.home = None if attached else Home(web, store, gate, self.admin)
+
+        gaps = Gaps(gate)
+        self.inbox = Inbox(store, gate, delivery, gaps, limits, reads_first=attached)
+        self.catch_up = CatchUp(gate, delivery, self.inbox, gaps, limits)
+
+        self._queue = Queue(gate, registry, limits)
+        self._queue.on_end, self._queue.caught_up = self._tell_turn, self.catch_up.caught_up
+        self.runner = Runner(agent, Workshop(store, gate, self._queue, delivery, partial(history, web), limits))
+        controls = Controls(gate, self.runner, self._queue)
+        self._dispatch = Dispatch(store, gate, self.places.huddles, self.runner, controls, self.catch_up)
+
+        self.intake = Intake(
+            bot=web.bot_user,
+            store=store,
+            gate=gate,
+            delivery=delivery,
+            huddles=self.places.huddles,
+            inbox=self.inbox,
+            catch_up=self.catch_up,
+            may_have_had_turn=self.runner.may_have_had_turn,
+            answers_only=attached,
+        )
+        form = TimeoutsForm(web, gate, self.admin)
+        self.listener = Listener(web, store, self.intake, self.admin, self._tasks, self.home, form)
+        self.bolt = bolt_app(web, self.listener, settings.slack_signing_secret)
+        self.socket: Socket | None = None
+        if (token := settings.slack_app_token) and not attached:
+            self.socket = Socket(web, self.bolt, token, self.catch_up.everywhere, on_drop=self.intake.missed)
 
     def problems(self) -> list[str]:
         """Why an answer would not get through just now."""
@@ -63,89 +90,75 @@ class Service:
             found.append("The Slack socket is not connected.")
         if self.web.token_refused:
             found.append(f"Slack refuses the bot token ({self.web.token_refused}). Renew SLACK_BOT_TOKEN.")
-        if len(self.inbox) >= self.web.limits.open_messages:
+        if self.inbox.full:
             found.append("The inbox is full.")
         return found
 
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[Self]:
+        """Closed in reverse: first hear no more, then end turns and waits, and last deliver what that leaves to say."""
+        async with AsyncExitStack() as stack:
+            await self._load(stack)
+            await self._start_showing(stack)
+            ended = await self._recover(stack)
+            await self._start_hearing(stack, ended)
+            yield self
 
-@asynccontextmanager
-async def open_service(
-    settings: Settings, store: SqlStore, web: Web, agent: Agent | None, registry: Registry, *, attached: bool
-) -> AsyncIterator[Service]:
-    """`attached` is for someone else's Bolt app, which brings the events and keeps what is not an answer."""
-    limits = web.limits
-    places = Places(web, store, settings.channel)
-    people = People(web, places)
-    gate = Gate(store, people)
-    delivery = Delivery(web, store, gate, places)
-    queue = Queue(gate, registry, limits)
-    runner = Runner(agent, Workshop(store, gate, queue, delivery, partial(history, web), limits))
-    inbox = Inbox(store, gate, delivery, limits, reads_first=attached)
-    intake = Intake(
-        web.bot_user, store, gate, delivery, places.huddles, inbox, runner.may_have_had_turn, answers_only=attached
-    )
-    dispatch = Dispatch(store, gate, places.huddles, runner, Controls(gate, runner, queue), inbox)
-    admin, tasks = Admin(gate, places, store.log), Tasks()
-    home = None if attached else Home(web, store, gate, admin)
-    names = Names(tasks, people.handles, places.names, people.group_handles)
-    listener = Listener(web, store, intake, admin, tasks, home, TimeoutsForm(web, gate, admin))
-    bolt = bolt_app(web, listener, settings.slack_signing_secret)
-    socket = (
-        Socket(web, bolt, settings.slack_app_token, inbox.catch_up, intake.missed)
-        if settings.slack_app_token and not attached
-        else None
-    )
+    async def _load(self, stack: AsyncExitStack) -> None:
+        stack.push_async_callback(self.places.close)
+        stack.push_async_callback(self._people.close)
+        await self._people.appoint(self._settings.admin_names)
+        await self.gate.load()
+        self.metrics = Metrics(self.gate.pending())
+        self._watch_health()
+        stack.enter_context(self.store.log.listening(self.metrics.hear))
+        stack.enter_context(self.store.log.listening(log_event))
 
-    def tell_turn(request: Request) -> None:
-        for turn in runner.turns(*request.origin) if request.origin else ():
-            turn.heard(request, plain(lines.result(request), web.bot_user) if request.run else None)
+    async def _start_showing(self, stack: AsyncExitStack) -> None:
+        await self.delivery.start()
+        stack.enter_context(self.store.log.listening(self.delivery.hear))
+        stack.push_async_callback(self.delivery.close)
+        if self.home:
+            stack.push_async_callback(self.home.close)
+            stack.enter_context(self.store.log.listening(self.home.hear))
 
-    queue.on_end, queue.caught_up = tell_turn, inbox.caught_up
-    # Closed in reverse: first hear no more, then end turns and waits, and last deliver what that leaves to say.
-    async with AsyncExitStack() as stack:
-        stack.push_async_callback(places.close)
-        stack.push_async_callback(people.close)
-        await people.appoint(settings.admin_names)
-        await gate.load()
-        metrics = Metrics(gate.pending())
-        stack.enter_context(store.log.listening(metrics.hear))
-        stack.enter_context(store.log.listening(log_event))
-        await delivery.start()
-        stack.enter_context(store.log.listening(delivery.hear))
-        stack.push_async_callback(delivery.close)
-        if home:
-            stack.push_async_callback(home.close)
-            stack.enter_context(store.log.listening(home.hear))
-        stack.push_async_callback(gate.close)
-        ended = await gate.recover()
-        if home:
-            await home.start(ended)
-        await runner.recover()
-        stack.enter_context(store.log.listening(queue.hear))
-        stack.push_async_callback(queue.close)
-        queue.start(ended)
-        stack.push_async_callback(runner.close)
-        stack.push_async_callback(inbox.close)
-        await inbox.start(dispatch.act, CatchUp(web, store, intake, people).read, ended)
-        stack.enter_context(store.log.listening(inbox.hear))
-        gate.start(inbox.last_look, store_is_down=lambda: store.writer.failure is not None)
-        stack.push_async_callback(gate.pause_deadlines)
-        stack.push_async_callback(tasks.close)
-        tasks.spawn(keep_house(store, gate))
-        tasks.spawn(watch_for_recovery(store))
-        if socket:
-            stack.push_async_callback(socket.close)
-            await socket.start()
-        parts = store, gate, web, places, delivery, intake, inbox, runner, admin, listener, bolt, socket
-        service = Service(*parts, home, names, metrics)
-        _watch_health(service)
-        yield service
+    async def _recover(self, stack: AsyncExitStack) -> list[Request]:
+        """Gives the requests that died with the last process."""
+        stack.push_async_callback(self.gate.close)
+        ended = await self.gate.recover()
+        if self.home:
+            await self.home.start(ended)
+        await self.runner.recover()
+        stack.enter_context(self.store.log.listening(self._queue.hear))
+        stack.push_async_callback(self._queue.close)
+        self._queue.start(ended)
+        stack.push_async_callback(self.runner.close)
+        return ended
 
+    async def _start_hearing(self, stack: AsyncExitStack, ended: list[Request]) -> None:
+        for close in (self.inbox.close, self.catch_up.close, self.gate.pause_deadlines, self._tasks.close):
+            stack.push_async_callback(close)
+        await self.inbox.load()
+        if self.socket:
+            stack.push_async_callback(self.socket.close)
+            await self.socket.start()
+        # After the socket opens, or an answer could fall between a read and the first event.
+        # Before any message or deadline acts, or a yes could overtake an unseen no.
+        self.catch_up.everywhere(ended)
+        stack.enter_context(self.store.log.listening(self.catch_up.hear))
+        self.inbox.start(self._dispatch.act, ReadBack(self.web, self.store, self.intake, self._people).read)
+        self.gate.start(self.catch_up.last_look, store_is_down=lambda: self.store.writer.failure is not None)
+        self._tasks.spawn(keep_house(self.store, self.gate))
+        self._tasks.spawn(watch_for_recovery(self.store))
 
-def _watch_health(service: Service) -> None:
-    watch = service.metrics.watch
-    watch("sayso_delivery_backlog", "Posts and edits that Slack has yet to take.", lambda: service.delivery.backlog)
-    watch("sayso_inbox_backlog", "Messages that are stored and yet to be acted on.", lambda: len(service.inbox))
-    watch("sayso_ready", "1 if an answer would get through.", lambda: not service.problems())
-    if socket := service.socket:
-        watch("sayso_socket_connected", "1 while the Slack socket works.", lambda: socket.connected)
+    def _tell_turn(self, request: Request) -> None:
+        for turn in self.runner.turns(*request.origin) if request.origin else ():
+            turn.heard(request, plain(lines.result(request), self.web.bot_user) if request.run else None)
+
+    def _watch_health(self) -> None:
+        watch = self.metrics.watch
+        watch("sayso_delivery_backlog", "Posts and edits that Slack has yet to take.", lambda: self.delivery.backlog)
+        watch("sayso_inbox_backlog", "Messages that are stored and yet to be acted on.", lambda: len(self.inbox))
+        watch("sayso_ready", "1 if an answer would get through.", lambda: not self.problems())
+        if socket := self.socket:
+            watch("sayso_socket_connected", "1 while the Slack socket works.", lambda: socket.connected)

@@ -78,13 +78,10 @@ def plain(text: str, bot: str) -> str:
 def _unlinked(link: re.Match[str]) -> str:
     """Slack makes a link of anything like an address. One that a person gave a label keeps both parts."""
     scheme, address, label = link.groups()
-    return (
-        scheme + address
-        if not label
-        else label
-        if label in (address, scheme + address)
-        else f"{label} ({scheme}{address})"
-    )
+    url = scheme + address
+    if label in (address, url):
+        return label
+    return f"{label} ({url})" if label else url
 
 
 def read(typed: str) -> Reading:

@@ -1,5 +1,6 @@
 """What a message does. Pure: the caller gathers the scene, and carries out the actions."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
@@ -59,27 +60,35 @@ Action = Decide | Control | Tell | ToAgent
 BY_APP = "an app posted that in your name"
 
 
+def shown_before(at: datetime, requests: Iterable[Request]) -> list[Request]:
+    """Those whose cards were up by then. Nothing that happened `at` that time bears on any other."""
+    return [each for each in requests if each.card and moment(each.card) < at]
+
+
+def was_retracted(message: Incoming, marks: Iterable[Mark]) -> bool:
+    return any(mark.kind == "retracted" and mark.about == message.source for mark in marks)
+
+
 def route(message: Incoming, reading: Reading, scene: Scene) -> list[Action]:
     """The first row of the routing table that fits. Edits and repeats never get this far."""
     acted = {each.id for each in scene.requests if any(vote.message == message.key for vote in each.votes)}
     if scene.person.bot or (acted and not (reading.codes or reading.all)):
         return []  # `acted`: a crash came between the decision and the closing of its inbox row
-    shown = [each for each in scene.requests if each.card and moment(each.card) < message.at]
-    live = tuple(each for each in shown if each.status == "pending" and not each.overdue(message.at))
-    was_live = [each for each in shown if each in live or message.at < _live_until(each)]
+    shown = shown_before(message.at, scene.requests)
+    live = tuple(each for each in shown if _is_live(each, message.at))
+    was_live = [each for each in shown if _is_live(each, message.at) or message.at < _live_until(each)]
     objection = BY_APP if message.by_app else None
-    heard = message.mention or not scene.huddle  # people talk among themselves in a huddle's chat
+    heard = _is_heard(message, scene)
 
-    if any(mark.kind == "retracted" and mark.about == message.key for mark in scene.marks):
-        if reading.verdict == "yes" and live:
-            return [Tell("edited", live)]
+    if reading.verdict == "yes" and live and was_retracted(message, scene.marks):
+        return [Tell("edited", live)]
 
     if len(live) == len(was_live) == 1 and live[0].choices and heard and not (acted or scene.objection):
         if not reading.verdict or reading.all:  # a choice such as `Stop` or `Allow all` is no command
             if choice := pick_choice(live[0], message.text):
                 return [Decide(live[0], "yes", answer=choice, objection=objection)]
 
-    if reading.control and (live or (scene.turn_since and scene.turn_since < message.at)):
+    if reading.control and (live or _turn_was_running(message, scene)):
         if barred := objection or scene.person.barred:
             return [Tell("barred", live, barred)]
         named, problems = _named(reading.codes, shown, live) if reading.codes else (live, [])
@@ -120,21 +129,15 @@ def route(message: Incoming, reading: Reading, scene: Scene) -> list[Action]:
         return [Tell("which", live)]
     if reading.kind == "unclear" and any(each.question is None for each in live):
         return [Tell("hint", live)]
-    return _for_agent(message, reading, scene, shown, was_live, heard=heard)
+    return _for_agent(message, reading, scene, shown, was_live)
 
 
 def _for_agent(
-    message: Incoming,
-    reading: Reading,
-    scene: Scene,
-    shown: list[Request],
-    was_live: list[Request],
-    *,
-    heard: bool,
+    message: Incoming, reading: Reading, scene: Scene, shown: list[Request], was_live: list[Request]
 ) -> list[Action]:
     turns = [mark.at for mark in scene.marks if mark.kind == "turn" and mark.at < message.at]
     answers_a_card = bool(reading.verdict and shown)
-    converses = (turns or (scene.turn_since and scene.turn_since < message.at)) and not message.to_other
+    converses = (turns or _turn_was_running(message, scene)) and not message.to_other
     if not (message.direct or message.mention or converses or answers_a_card):
         return []
     last = max(was_live or shown, key=_closed_at) if answers_a_card else None
@@ -142,7 +145,7 @@ def _for_agent(
         return [Tell("status", tuple(was_live))]  # someone else's answer got there first
     late = last if last and last.unanswered and all(at < _closed_at(last) for at in turns) else None
     actions: list[Action] = [Tell("late", (late,))] if late else []
-    if not heard:
+    if not _is_heard(message, scene):
         return actions
     if barred := (BY_APP if message.by_app else scene.person.barred):
         return actions or [Tell("barred", detail=barred)]
@@ -151,8 +154,17 @@ def _for_agent(
     return [*actions, ToAgent(late)]
 
 
+def _is_heard(message: Incoming, scene: Scene) -> bool:
+    """People talk among themselves in a huddle's chat."""
+    return message.mention or not scene.huddle
+
+
+def _turn_was_running(message: Incoming, scene: Scene) -> bool:
+    return scene.turn_since is not None and scene.turn_since < message.at
+
+
 def _named(
-    codes: list[str] | tuple[str, ...], shown: list[Request], live: tuple[Request, ...]
+    codes: Iterable[str], shown: list[Request], live: tuple[Request, ...]
 ) -> tuple[tuple[Request, ...], list[Tell]]:
     found, closed, unknown = [], [], []
     for code in codes:
@@ -201,6 +213,10 @@ def _closed_at(request: Request) -> datetime:
     if request.cause == "person":
         return request.votes[-1].at
     return request.closed_at or request.expires_at or request.created_at
+
+
+def _is_live(request: Request, at: datetime) -> bool:
+    return request.status == "pending" and not request.overdue(at)
 
 
 def _live_until(request: Request) -> datetime:

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from sayso.bot.api.endpoints import Call, Endpoints
 from sayso.bot.api.requests import person_id
+from sayso.bot.slack.conversations import is_direct
 from sayso.bot.slack.workspace.people import UNKNOWN
-from sayso.bot.slack.workspace.places import is_direct
 from sayso.gate.asking import Name
 from sayso.gate.deadlines import now
 from sayso.gate.errors import Refused

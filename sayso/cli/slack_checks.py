@@ -5,11 +5,12 @@ from contextlib import asynccontextmanager
 from typing import Any, Self, cast
 
 from sayso.bot.limits import Limits
+from sayso.bot.slack.conversations import is_direct
 from sayso.bot.slack.manifest import SCOPES
 from sayso.bot.slack.receiving.socket import first_url
 from sayso.bot.slack.web import Web
 from sayso.bot.slack.workspace.people import People
-from sayso.bot.slack.workspace.places import Places, is_direct
+from sayso.bot.slack.workspace.places import Places
 from sayso.gate.errors import SetupError
 from sayso.gate.people import ADMINS
 from sayso.settings import Settings

@@ -4,7 +4,7 @@ import asyncio
 from functools import partial
 
 from sayso.bot.limits import Limits
-from sayso.bot.service import open_service
+from sayso.bot.service import Service
 from sayso.bot.slack.web import Web
 from sayso.bot.turns.queue import Action, Registry
 from sayso.gate.errors import SaysoError, SetupError, Unavailable
@@ -82,7 +82,7 @@ class Server:
         self._connected = True
         if self.service and self._socket_mode:
             self._record.reconnects.append(self._record.now)
-            self.loop.call_soon(self.service.inbox.catch_up)
+            self.loop.call_soon(self.service.catch_up.everywhere)
 
     def _leave(self):
         self.service = None
@@ -103,10 +103,10 @@ class Server:
         registry = Registry({"deploy": Action(askers.deploy)})
         async with (
             open_store(Driver(self._world, loop)) as store,
-            open_service(SETTINGS, store, web, askers, registry, attached=False) as self.service,
+            Service(SETTINGS, store, web, askers, registry, attached=False).running() as self.service,
         ):
-            if self._connected:
-                self._connect()
+            if self._connected and self._socket_mode:  # the start has caught up, as a reconnect would
+                self._record.reconnects.append(self._record.now)
             await self._stopping.wait()
 
     def _exited(self, loop, task):

@@ -179,6 +179,44 @@ async def test_a_thread_that_could_not_be_read_is_read_later(slack, bots, down):
     await closed(slack, card, "Approved")
 
 
+async def test_a_start_reads_each_thread_once_and_only_when_the_socket_is_open(slack, bots, down):
+    card = await down()
+    before, hold = len(calls(slack, "conversations.replies")), slack.hold("apps.connections.open")
+    starting = bots.spawn(restart(slack, bots))
+    await hold.reached()
+    await reply(slack, "UALICE", card, "yes", deliver=False)
+    hold.release()
+    assert await state(await starting, card) == "approved"
+    assert len(calls(slack, "conversations.replies")) == before + 1
+
+
+async def test_a_yes_left_in_the_inbox_waits_for_the_socket_and_for_an_unseen_no(slack, bots):
+    bot = await bots.start(people_cache_s=0)
+    card = await submit(slack, bot, approvers=["UBOB", "UCAROL"])
+    await reply(slack, "UBOB", card, "no", deliver=False)
+    hold = slack.hold("users.info")
+    await reply(slack, "UCAROL", card, "yes")
+    await hold.reached()
+    await bots.stop(bot)
+    hold.release()
+    slack.skip_hello()  # so that the socket takes a while
+    await restart(slack, bots, ping_s=0.3)
+    await closed(slack, card, "denied by <@UBOB>")
+
+
+async def test_a_thread_is_read_later_though_the_read_that_failed_was_not_the_sweeps_own(slack, bots, down):
+    first, second = await down(timeout=100), await down(timeout=900)
+    await reply(slack, "UALICE", second, "yes")
+    await reply(slack, "UALICE", first, "yes")
+    people = slack.hold("users.info")
+    bot = await bots.start()
+    await people.reached()  # the sweep is busy with the first thread
+    slack.fail("conversations.replies", "missing_scope")
+    await bot.service.catch_up.caught_up(second.channel, second.ts)
+    people.release()
+    await closed(slack, second, "Approved")
+
+
 async def test_a_reconnect_brings_a_catch_up(slack, bot, bots):
     task, card = await bots.park(bot)
     await reply(slack, "UALICE", card, "yes", deliver=False)
@@ -197,7 +235,7 @@ async def test_a_lost_yes_is_found_by_the_last_look_before_expiry(slack, bot, bo
 async def test_a_late_message_brings_the_last_look_even_if_the_thread_was_read_just_before(slack, bot, bots):
     task, card = await bots.park(bot, timeout=60)
     hold = slack.hold("conversations.replies")
-    bot.service.inbox.catch_up()
+    bot.service.catch_up.everywhere()
     await hold.reached()
     await reply(slack, "UALICE", card, "yes", deliver=False)
     await reply(slack, "UBOB", card, "status", ts=ts(65))

@@ -134,6 +134,6 @@ async def test_an_answer_to_an_unconfirmed_card_is_held_though_another_ask_names
     [card] = cards(slack)
     await bot.gate.submit("migrate", channel="COPS", thread=card.ts)
     await slack.react("UALICE", card, "white_check_mark")
-    await bot.service.inbox.caught_up("COPS", card.ts, 0.2)  # long enough to be dropped, if it is not held
+    await bot.service.catch_up.caught_up("COPS", card.ts, 0.2)  # long enough to be dropped, if it is not held
     held.release()
     assert await asyncio.wait_for(bot.gate.wait(first.id), 10)

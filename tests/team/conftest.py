@@ -1,6 +1,6 @@
 import pytest
 
-from tests.api.support import ENV, Http, secret
+from tests.api.support import bot, http, secret  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
@@ -9,17 +9,7 @@ def quick_home(monkeypatch):
 
 
 @pytest.fixture
-async def bot(bots):
-    return await bots.start(env=ENV)
-
-
-@pytest.fixture
-def http(bot):
-    return Http(bot.url)
-
-
-@pytest.fixture
-def shell(bot, monkeypatch):
+def shell(bot, monkeypatch):  # noqa: F811
     """`sayso` in a shell finds the server, as an admin."""
     monkeypatch.setenv("SAYSO_URL", bot.url)
     monkeypatch.setenv("SAYSO_TOKEN", secret("root"))

@@ -152,6 +152,14 @@ async def test_peoples_text_stays_text_in_a_spreadsheet_and_a_terminal(bot, shel
     assert "\x1b" not in (await run("sayso audit")).out
 
 
+async def test_the_tables_columns_fit_the_longest_outcome(slack, bot, shell):
+    await bot.gate.submit("deploy", channel="COPS")
+    await bot.gate.ask("deploy", channel="CLOCKED")
+    header, *rows = (await run("sayso audit")).out.splitlines()
+    assert "undeliverable" in rows[-1]
+    assert {row.index("deploy") for row in rows} == {header.index("WHAT")}
+
+
 async def test_the_command_follows_pages_and_stops_quietly_with_its_reader(bot, shell):
     await bot.service.store.log.append([Event(at=datetime.now(UTC), kind="rule", detail="x" * 99) for _ in range(1201)])
     assert [each["seq"] for each in json.loads((await run("sayso audit --format json")).out)] == list(range(1, 1202))

@@ -54,7 +54,8 @@ class Controls:
         if control.word != "stop":
             return _pause(control.word, steered), []
         ended = [trail.entry("stopped", message, f"The turn for {turn.user}.") for turn in steered]
-        spared = [each for each in requests if each not in mine and not any(turn.owns(each) for turn in steered)]
+        stopping = {each.id for each in mine}
+        spared = [each for each in requests if each.id not in stopping and not any(turn.owns(each) for turn in steered)]
         refused = trail.refusals(message, "stop", _NOT_THEIRS, spared) if spared else []
         return await self._stop(message, steered, mine), ended + refused
 
@@ -84,15 +85,14 @@ class Controls:
         # Together, or ending one queued action would let the next one start.
         closed = await asyncio.gather(*(self._gate.cancel(each.id, reason, act=message.act) for each in requests))
         running = [f"{title(each)} had already started." for each in closed if each.run == "started"]
-        cancelled = [
-            f"{title(each)} will not run." for each in closed if each.status == "denied" or each.run == "unused"
-        ]
+        never_ran = (each for each in closed if each.status == "denied" or each.run == "unused")
+        cancelled = [f"{title(each)} will not run." for each in never_ran]
         return "Stopped." + listed(cancelled + running)
 
     async def _extend(self, message: Incoming, control: Control) -> str:
-        example = f"`extend 30m {control.requests[0].code}`" if control.requests else ""
         if not control.requests:
             return "No request is waiting here, so there is nothing to extend."
+        example = f"`extend 30m {control.requests[0].code}`"
         if len(control.requests) > 1 or not control.length:
             return f"Say how long and which, as in {example}:{listed([title(each) for each in control.requests])}"
         try:

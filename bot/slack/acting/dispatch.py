@@ -2,7 +2,8 @@
 
 from sayso.bot.slack.acting import trail
 from sayso.bot.slack.acting.controls import Controls
-from sayso.bot.slack.acting.inbox import Inbox
+from sayso.bot.slack.catchup.looks import CatchUp
+from sayso.bot.slack.conversations import conversation
 from sayso.bot.slack.showing import lines
 from sayso.bot.slack.showing.cards import title
 from sayso.bot.slack.workspace.huddles import Huddles
@@ -12,72 +13,63 @@ from sayso.gate.gate import Gate
 from sayso.gate.incoming import Incoming, moment
 from sayso.gate.replies import Reading, read
 from sayso.gate.request import Request
-from sayso.gate.router import Control, Decide, Scene, Tell, ToAgent, route
+from sayso.gate.router import Control, Decide, Scene, Tell, ToAgent, route, shown_before, was_retracted
 from sayso.storage import threads
 from sayso.storage.store import SqlStore
 
 
 class Dispatch:
     def __init__(
-        self, store: SqlStore, gate: Gate, huddles: Huddles, runner: Runner, controls: Controls, inbox: Inbox
+        self, store: SqlStore, gate: Gate, huddles: Huddles, runner: Runner, controls: Controls, catch_up: CatchUp
     ) -> None:
         self._store, self._gate, self._huddles = store, gate, huddles
-        self._runner, self._controls, self._inbox = runner, controls, inbox
+        self._runner, self._controls, self._catch_up = runner, controls, catch_up
 
     async def act(self, message: Incoming) -> None:
         """Safe to repeat: the inbox row closes only when everything has been done."""
+        notices: list[Event] | None
         if message.kind == "retraction":
             notices = await self._retract(message)
         elif message.kind in ("button", "reaction"):
             notices = await self._press(message)
         else:
-            reading, notices = read(message.text), []
-            actions = route(message, reading, await self._scene(message, reading))
-            if reading.all and any(isinstance(each, Decide) and each.verdict == "no" for each in actions):
-                await self._controls.drop_approved(message)
-            for action in actions:
-                match action:
-                    case Decide():
-                        notices += await self._decide(message, action)
-                    case Tell():
-                        notices.append(_tell(message, action))
-                        if action.topic == "barred" and (word := reading.control or reading.verdict):
-                            notices += trail.refusals(message, word, action.detail, action.requests)
-                    case Control():
-                        text, audited = await self._controls.apply(message, action)
-                        notices += [*audited, _line(message, text)]
-                    case ToAgent():
-                        if notices:
-                            await self._store.log.append(notices)
-                        if not (refusal := self._runner.deliver(message, action.late_for)):
-                            return  # the turn that takes it closes the row
-                        notices = [_line(message, refusal)]
-        await self._store.log.append(notices, [threads.close(message)])
+            notices = await self._words(message)
+        if notices is not None:
+            await self._store.log.append(notices, [threads.close(message)])
+
+    async def _words(self, message: Incoming) -> list[Event] | None:
+        """None if a turn has taken the message, and will close its row."""
+        reading, notices = read(message.text), []
+        actions = route(message, reading, await self._scene(message, reading))
+        if reading.all and any(isinstance(each, Decide) and each.verdict == "no" for each in actions):
+            await self._controls.drop_approved(message)
+        for action in actions:
+            match action:
+                case Decide():
+                    notices += await self._decide(message, action)
+                case Tell():
+                    notices.append(_tell(message, action))
+                    if action.topic == "barred" and (word := reading.control or reading.verdict):
+                        notices += trail.refusals(message, word, action.detail, action.requests)
+                case Control():
+                    text, audited = await self._controls.apply(message, action)
+                    notices += [*audited, lines.reply(message, text)]
+                case ToAgent():
+                    if notices:
+                        await self._store.log.append(notices)
+                    refusal = self._runner.deliver(message, action.late_for)
+                    return [lines.reply(message, refusal)] if refusal else None
+        return notices
 
     async def _scene(self, message: Incoming, reading: Reading) -> Scene:
         channel, thread = message.channel, message.thread
         person = await self._gate.directory.person(message.user)
         if message.maybe_huddle:
             await self._huddles.confirm(channel, thread)
-        scope = None if await self._covers_whole_dm(message, reading) else thread
-        await self._gate.record_withdrawals(channel)
-        # The live ones first: a request that closes meanwhile is then in one list or the other.
-        live = self._gate.pending(channel=channel, thread=scope)
-        if message.meeting:
-            stored = await self._store.in_meeting(message.meeting)
-            live = [each for each in stored if each.status == "pending" and each.meeting_ended_at is None]
-            found = [each for each in stored if not each.meeting_ended_at or message.at < each.meeting_ended_at]
-        elif reading.kind == "other" and not live:
-            found = []
-        else:
-            named = await self._store.with_codes(channel, thread, reading.codes)
-            found = [*live, *named, *await self._store.lately_closed(channel, scope)]
-        requests = tuple(request for _, request in sorted({each.id: each for each in found}.items()))
-        pending = [
-            each for each in requests if each.status == "pending" and each.card and moment(each.card) < message.at
-        ]
+        requests = await self._requests(message, reading)
+        pending = shown_before(message.at, (each for each in requests if each.status == "pending"))
         since = min((moment(each.card) for each in pending if each.card), default=message.at)
-        marks = await self._store.threads.marks(channel, None if message.direct else thread, since, message.at)
+        marks = await self._store.threads.marks(*conversation(channel, thread), since, message.at)
         objection = None
         if len(pending) == 1 and not person.bot:
             standing = await self._gate.directory.standing(message.user, pending[0])
@@ -92,6 +84,22 @@ class Dispatch:
             has_agent=self._runner.has_agent,
         )
 
+    async def _requests(self, message: Incoming, reading: Reading) -> tuple[Request, ...]:
+        """The live, the lately closed and the named, oldest first."""
+        channel, thread = message.channel, message.thread
+        scope = None if await self._covers_whole_dm(message, reading) else thread
+        await self._gate.record_withdrawals(channel)
+        if message.meeting:
+            stored = await self._store.in_meeting(message.meeting)
+            found = [each for each in stored if not each.meeting_ended_at or message.at < each.meeting_ended_at]
+        else:
+            # The live ones first: a request that closes meanwhile is then in one list or the other.
+            found = self._gate.pending(channel=channel, thread=scope)
+            if found or reading.kind != "other":
+                found += await self._store.with_codes(channel, thread, reading.codes)
+                found += await self._store.lately_closed(channel, scope)
+        return tuple(request for _, request in sorted({each.id: each for each in found}.items()))
+
     async def _covers_whole_dm(self, message: Incoming, reading: Reading) -> bool:
         """An answer may stand outside its card's thread, but not inside a conversation about something else."""
         channel, thread = message.channel, message.thread
@@ -104,7 +112,7 @@ class Dispatch:
     async def _decide(self, message: Incoming, decide: Decide) -> list[Event]:
         assert message.kind != "retraction"
         if decide.verdict == "yes" and not decide.objection:
-            self._inbox.require_read(decide.request.id)
+            self._catch_up.require_read(decide.request.id)
         result = await self._gate.decide(
             decide.request.id,
             decide.verdict,
@@ -121,12 +129,9 @@ class Dispatch:
         request = await self._gate.get(decide.request.id)
         if result == "forbidden":
             standing = await self._gate.directory.standing(message.user, request)
-            why = (
-                decide.objection
-                or standing.against_vote(request, decide.verdict, message.at)
-                or "you may not answer it"
-            )
-            return [_line(message, f"That does not count for {title(request)}: {why}.")]
+            why = decide.objection or standing.against_vote(request, decide.verdict, message.at)
+            text = f"That does not count for {title(request)}: {why or 'you may not answer it'}."
+            return [lines.reply(message, text)]
         repeat = any((vote.by, vote.verdict) == (message.user, decide.verdict) for vote in request.votes)
         if repeat and message.kind in ("button", "reaction"):
             return []  # a double click
@@ -142,10 +147,7 @@ class Dispatch:
             if request.question is not None and message.verdict == "yes":
                 return [_tell(message, Tell("which", (request,)))] if request.status == "pending" else []
             marks = await self._store.threads.marks(message.channel, request.thread, message.at, message.at)
-            if (
-                any((mark.kind, mark.about) == ("retracted", message.source) for mark in marks)
-                and message.verdict == "yes"
-            ):
+            if message.verdict == "yes" and was_retracted(message, marks):
                 return []
             if request.cause in ("person", "rule"):
                 return []  # people tick what is done
@@ -168,17 +170,11 @@ class Dispatch:
             text = f"The card for {title(card)} was deleted, so the request is closed and nothing ran."
             return [lines.line(message.channel, message.thread, text, to=card.requester)]
         if message.verdict != "no":
-            for request in self._gate.pending(
-                channel=message.channel, thread=None if message.direct else message.thread
-            ):
+            for request in conversation(message.channel, message.thread).pending(self._gate):
                 await self._gate.withdraw(request.id, by=message.user, message=message.retracts)
         return []
 
 
-def _line(message: Incoming, text: str, naming: Request | None = None) -> Event:
-    return lines.line(message.channel, message.thread, text, to=message.user, naming=naming)
-
-
 def _tell(message: Incoming, tell: Tell) -> Event:
     names_one = tell.topic in ("which", "hint") and len(tell.requests) == 1
-    return _line(message, lines.telling(tell), tell.requests[0] if names_one else None)
+    return lines.reply(message, lines.telling(tell), tell.requests[0] if names_one else None)

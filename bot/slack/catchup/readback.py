@@ -3,11 +3,11 @@
 import logging
 from datetime import datetime, timedelta
 
-from sayso.bot.slack.acting.inbox import Conversation, Outcome
+from sayso.bot.slack.catchup.gaps import Outcome
+from sayso.bot.slack.conversations import Conversation, is_direct
 from sayso.bot.slack.receiving import payloads
 from sayso.bot.slack.receiving.intake import Intake
 from sayso.bot.slack.web import Json, SlackError, Web
-from sayso.bot.slack.workspace.places import is_direct
 from sayso.gate.deadlines import now
 from sayso.gate.errors import Unavailable
 from sayso.gate.incoming import moment
@@ -18,43 +18,47 @@ from sayso.storage.store import SqlStore
 log = logging.getLogger("sayso")
 
 
-class CatchUp:
+class ReadBack:
     def __init__(self, web: Web, store: SqlStore, intake: Intake, people: Directory) -> None:
         self._web, self._store, self._intake, self._people = web, store, intake, people
 
-    async def read(self, conversation: Conversation, requests: list[Request]) -> Outcome:
-        channel, whole_dm = conversation[0], conversation[1] is None
-        posted = [each for each in requests if each.card]
+    async def read(self, where: Conversation, requests: list[Request]) -> Outcome:
         try:
-            found: dict[str, Json] = {}
-            for thread in dict.fromkeys(each.thread for each in posted):
-                found |= await self._since(channel, thread, [each for each in posted if each.thread == thread])
-            if whole_dm and posted:
-                found |= await self._since(channel, None, posted)
-            for request in posted:
-                await self._card(request, found)
-            oldest = min((moment(each.card) for each in posted if each.card), default=now())
-            newer = sorted(
-                (each for each in found.values() if moment(each["ts"]) > oldest),
-                key=lambda each: moment(each["ts"]),
-            )
-            for start in range(0, len(newer), 500):
-                batch = {f"{channel}:{each['ts']}": each for each in newer[start : start + 500]}
-                seen = await self._store.threads.seen(list(batch))
-                for key, message in batch.items():
-                    if key not in seen:
-                        await self._intake.message(channel, message)
+            await self._read(where, [each for each in requests if each.card])
         except Unavailable as error:
-            log.warning("Could not catch up in channel %s: %s", channel, error)
+            log.warning("Could not catch up in channel %s: %s", where.channel, error)
             return "refused" if isinstance(error, SlackError) and error.final else "failed"
         except (LookupError, TypeError, ArithmeticError):
-            log.exception("Slack's copy of a thread in channel %s has an unexpected shape", channel)
+            log.exception("Slack's copy of a thread in channel %s has an unexpected shape", where.channel)
             return "refused"
         return "read"
 
-    async def _since(self, channel: str, thread: str | None, requests: list[Request]) -> dict[str, Json]:
+    async def _read(self, where: Conversation, posted: list[Request]) -> None:
+        if not posted:
+            return
+        cards: dict[str | None, list[str]] = {}  # by thread
+        for request in posted:
+            assert request.card
+            cards.setdefault(request.thread, []).append(request.card)
+        firsts = {thread: min(there, key=moment) for thread, there in cards.items()}
+        first = min(firsts.values(), key=moment)
+        if where.thread is None:
+            firsts[None] = first
+        found: dict[str, Json] = {}
+        for thread, oldest in firsts.items():
+            found |= await self._since(where.channel, thread, oldest)
+        for request in posted:
+            await self._card(request, found)
+        newer = [ts for ts in sorted(found, key=moment) if moment(ts) > moment(first)]
+        for start in range(0, len(newer), 500):
+            batch = {f"{where.channel}:{ts}": found[ts] for ts in newer[start : start + 500]}
+            seen = await self._store.threads.seen(list(batch))
+            for key, message in batch.items():
+                if key not in seen:
+                    await self._intake.message(where.channel, message)
+
+    async def _since(self, channel: str, thread: str | None, oldest: str) -> dict[str, Json]:
         method = "conversations.replies" if thread else "conversations.history"
-        oldest = min((each.card for each in requests if each.card), key=moment)
         try:
             messages = await self._web.pages(
                 method,
@@ -82,9 +86,8 @@ class CatchUp:
             return
         channel, card, noticed = request.channel, found.get(request.card), f"{now().timestamp():.6f}"
         if card is None:
-            await self._intake.keep(
-                payloads.retraction(channel, {"ts": request.card, "thread_ts": request.thread}, noticed)
-            )
+            gone = {"ts": request.card, "thread_ts": request.thread}
+            await self._intake.keep(payloads.retraction(channel, gone, noticed))
             return
         reactions = {(each["name"], user) for each in card.get("reactions", ()) for user in each["users"]}
         for vote in request.votes:

@@ -3,26 +3,28 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Protocol
 
+from sayso.bot.slack.acting.inbox import Inbox
+from sayso.bot.slack.catchup.looks import CatchUp
+from sayso.bot.slack.conversations import conversation
 from sayso.bot.slack.receiving import payloads
 from sayso.bot.slack.showing import lines
 from sayso.bot.slack.showing.delivery import Delivery
 from sayso.bot.slack.showing.posting import is_ours
 from sayso.bot.slack.web import Json
 from sayso.bot.slack.workspace.huddles import ROOM, Huddles
-from sayso.bot.slack.workspace.places import is_direct
 from sayso.gate.deadlines import now
 from sayso.gate.errors import Conflict, Unavailable, UnknownRequest
 from sayso.gate.gate import Gate
 from sayso.gate.incoming import Incoming, Mark, moment
 from sayso.gate.replies import Reading, coded_answer, plain, read
 from sayso.gate.request import Request
+from sayso.gate.router import shown_before
 from sayso.storage import threads
 from sayso.storage.driver import Statement
 from sayso.storage.store import SqlStore
 
-CHANNEL_LOST = {
+_CHANNEL_LOST = {
     "channel_archive": "The channel was archived: unarchive it, or ask in another.",
     "group_archive": "The channel was archived: unarchive it, or ask in another.",
     "channel_deleted": "The channel was deleted: ask in another.",
@@ -33,37 +35,32 @@ CHANNEL_LOST = {
 _BEFORE_ACK_S = 1.2  # twice over, within Slack's three seconds
 
 
-class Worklist(Protocol):
-    def add(self, message: Incoming) -> None: ...
-    def busy(self, message: Incoming) -> bool: ...
-    def check_room(self, message: Incoming) -> None: ...
-    def missed(self, requests: list[Request]) -> None: ...
-
-
 class Intake:
     """Each method returns, once anything kept is committed, whether the payload was Sayso's."""
 
     def __init__(
         self,
+        *,
         bot: str,
         store: SqlStore,
         gate: Gate,
         delivery: Delivery,
         huddles: Huddles,
-        inbox: Worklist,
+        inbox: Inbox,
+        catch_up: CatchUp,
         may_have_had_turn: Callable[[str, str], bool],
-        *,
         answers_only: bool,
     ) -> None:
         self._bot, self._store, self._gate, self._delivery = bot, store, gate, delivery
-        self._huddles, self._inbox, self._may_have_had_turn = huddles, inbox, may_have_had_turn
+        self._huddles, self._inbox, self._catch_up = huddles, inbox, catch_up
+        self._may_have_had_turn = may_have_had_turn
         self._answers_only = answers_only  # in someone else's app, where everything else is theirs
 
     async def event(self, event: Json) -> bool:
         kind, subtype = event.get("type"), event.get("subtype")
         if kind in ("reaction_added", "reaction_removed"):
             return await self._reaction(event)
-        if kind in CHANNEL_LOST:
+        if kind in _CHANNEL_LOST:
             await self._channel_lost(event)
         elif kind == "message" and subtype in ("message_changed", "message_deleted"):
             await self._change(event)
@@ -78,11 +75,12 @@ class Intake:
         message = payloads.typed(channel, payload, self._bot)
         if message is None:
             return False
+        if message.user == self._bot and is_ours(payload):
+            self._delivery.sighted(channel, payload)
+            return False
         live = self._live(message, under_bot=payload.get("parent_user_id", self._bot) == self._bot)
         if message.user == self._bot:
-            if is_ours(payload):
-                self._delivery.sighted(channel, payload)
-            elif live:
+            if live:
                 await self._store.writer.write([_mark(message, Mark("agent", message.at))])
             return False
         if message.top_level and not (message.direct or message.mention or self._gate.has_pending(channel=channel)):
@@ -126,8 +124,8 @@ class Intake:
         if "item" in event:
             here = [each for each in self._gate.pending(channel=channel) if each.card == ts]
         else:
-            here = self._gate.pending(channel=channel, thread=None if is_direct(channel) else ts)
-        self._inbox.missed([*here, *filter(None, [self._delivery.arriving(channel)])])
+            here = conversation(channel, ts).pending(self._gate)
+        self._catch_up.missed([*here, *filter(None, [self._delivery.arriving(channel)])])
 
     async def root(self, channel: str, message: Json, *, deleted: bool = False) -> None:
         huddle = self._huddles.observe(channel, message, deleted=deleted)
@@ -150,7 +148,7 @@ class Intake:
 
     def _live(self, message: Incoming, *, under_bot: bool) -> list[Request]:
         """The requests that this message might answer."""
-        live = self._gate.pending(channel=message.channel, thread=None if message.direct else message.thread)
+        live = conversation(message.channel, message.thread).pending(self._gate)
         # A reply can overtake the response to the post of the card that starts its thread.
         arriving = self._delivery.arriving(message.channel) if under_bot and not message.top_level else None
         return [*live, arriving] if arriving and arriving not in live else live
@@ -170,7 +168,7 @@ class Intake:
             return True
         if message.to_other:
             return False
-        if self._may_have_had_turn(channel, thread) or self._inbox.busy(message):
+        if self._may_have_had_turn(channel, thread) or self._inbox.has_messages(conversation(channel, thread)):
             return True
         if reading.verdict and self._delivery.unsettled(channel):  # perhaps under a card that closed as it landed
             return True
@@ -185,7 +183,7 @@ class Intake:
                 await asyncio.wait_for(self._delivery.settled(message.channel, message.thread), _BEFORE_ACK_S)
             except TimeoutError:
                 raise Unavailable("Whose message this is depends on a card that Slack has yet to confirm.") from None
-        shown = [each for each in self._live(message, under_bot=False) if each.card and moment(each.card) < message.at]
+        shown = shown_before(message.at, self._live(message, under_bot=False))
         return bool(shown and reading.verdict) or await self._answers_question(message, shown)
 
     async def _answers_question(self, message: Incoming, shown: list[Request]) -> bool:
@@ -232,9 +230,8 @@ class Intake:
     async def _channel_lost(self, event: Json) -> None:
         # Not what was asked since: this may be a retry, from before the bot was invited back.
         at = moment(event["event_ts"]) if "event_ts" in event else now()
-        here = self._gate.pending(channel=event["channel"])
-        lost = [each for each in here if each.card and moment(each.card) < at]
-        await asyncio.gather(*(self._gate.undeliverable(each.id, CHANNEL_LOST[event["type"]]) for each in lost))
+        lost = shown_before(at, self._gate.pending(channel=event["channel"]))
+        await asyncio.gather(*(self._gate.undeliverable(each.id, _CHANNEL_LOST[event["type"]]) for each in lost))
 
 
 def _mark(message: Incoming, mark: Mark) -> Statement:

@@ -92,11 +92,8 @@ class Listener:
 
 
 def bolt_app(web: Web, listener: Listener, signing_secret: str) -> AsyncApp:
-    async def take(body: Json, next_: Callable[[], Awaitable[None]]) -> BoltResponse | None:
-        return await listener(body, next_)
-
     # Bolt's debug log holds whole payloads.
     (quiet := logging.getLogger("sayso.bolt")).setLevel(logging.ERROR)
     # After the signature check, and ahead of Bolt's authorisation and self-event filter, which each
     # acknowledge and drop events that Sayso needs.
-    return AsyncApp(client=web.client, signing_secret=signing_secret, before_authorize=take, logger=quiet)
+    return AsyncApp(client=web.client, signing_secret=signing_secret, before_authorize=listener, logger=quiet)

@@ -2,9 +2,9 @@
 
 import re
 
+from sayso.bot.slack.conversations import is_direct
 from sayso.bot.slack.showing.cards import CHOICE, NO, YES
 from sayso.bot.slack.web import Json
-from sayso.bot.slack.workspace.places import is_direct
 from sayso.gate import vocabulary
 from sayso.gate.incoming import Incoming, moment
 from sayso.gate.replies import plain

@@ -27,11 +27,10 @@ class Socket:
     def __init__(
         self, web: Web, app: AsyncApp, token: str, on_reconnect: Callable[[], None], on_drop: Callable[[Json], None]
     ) -> None:
-        self.connections = 0  # as Slack counted them when this one opened
         self.reconnects = 0
         self._web, self._app, self._token, self._on_reconnect = web, app, token, on_reconnect
         self._on_drop, self._limits = on_drop, web.limits
-        self._up = asyncio.Event()
+        self._up, self._was_up = asyncio.Event(), False
         self._keeper, self._handlers = Tasks(), Tasks()
 
     @property
@@ -88,14 +87,15 @@ class Socket:
             raise ConnectionError  # cut, or deaf to a ping
 
     def _greeted(self, hello: Json) -> None:
-        self.reconnects += bool(self.connections)
-        self.connections = hello.get("num_connections") or 1
-        if self.connections > 1:
+        if (connections := hello.get("num_connections") or 1) > 1:
             log.warning(
                 "Slack counts %d connections for this app. Another process may be taking its events: stop that one.",
-                self.connections,
+                connections,
             )
-        self._on_reconnect()
+        if self._was_up:
+            self.reconnects += 1
+            self._on_reconnect()
+        self._was_up = True
         self._up.set()
 
     async def _handle(self, socket: aiohttp.ClientWebSocketResponse, envelope: Json) -> None:

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from sayso.bot.slack.showing import cards, lines
+from sayso.bot.slack.showing.outbox import Outbox
 from sayso.bot.slack.showing.posting import Landed, Posting, persist
 from sayso.bot.slack.showing.redraws import Redraws
 from sayso.bot.slack.web import Json, SlackError, Web
@@ -34,7 +35,7 @@ class Delivery:
     def __init__(self, web: Web, store: SqlStore, gate: Gate, places: Places) -> None:
         self._web, self._store, self._gate, self._places = web, store, gate, places
         self._limits = web.limits
-        self._posts: dict[str, deque[Event]] = {}
+        self._outbox = Outbox()
         self._current: dict[str, Posting] = {}
         self._inherited: set[int] = set()
         self._awaited: dict[int, asyncio.Event] = {}
@@ -49,7 +50,7 @@ class Delivery:
         for event in await self._store.log.unsent():
             self.hear(event)
         # Posts go one at a time, so only a channel's first can have been in flight.
-        self._inherited = {queue[0].seq for queue in self._posts.values()}
+        self._inherited = {event.seq for event in self._outbox.firsts()}
 
     async def close(self) -> None:
         await self._reactor.close()
@@ -58,13 +59,13 @@ class Delivery:
 
     @property
     def backlog(self) -> int:
-        return sum(map(len, self._posts.values())) + len(self._redraws)
+        return len(self._outbox) + len(self._redraws)
 
     def hear(self, event: Event) -> None:
         if not (event.unsent and event.channel):
             return
         if event.kind in ("asked", "notice"):
-            self._posts.setdefault(event.channel, deque()).append(event)
+            self._outbox.add(event)
             self._posters.kick(event.channel)
         elif event.request:
             self._redraws.add(event.channel, event.request, event)
@@ -124,8 +125,8 @@ class Delivery:
                 await self._web.read("reactions.add", channel=channel, timestamp=ts, name=emoji)
 
     async def _post_all(self, channel: str) -> None:
-        while queue := self._posts.get(channel):
-            posting = self._current[channel] = Posting(self._web, queue[0], unsure=queue[0].seq in self._inherited)
+        while first := self._outbox.first(channel):
+            posting = self._current[channel] = Posting(self._web, first, unsure=first.seq in self._inherited)
             try:
                 covered, marks = await persist(partial(self._post, channel, posting), self._limits)
                 await persist(partial(self._store.log.sent, covered, marks), self._limits)
@@ -133,10 +134,9 @@ class Delivery:
                 posting.settled.set()
                 del self._current[channel]
             for event in covered:
-                queue.remove(event)
+                self._outbox.remove(event)
                 if said := self._awaited.get(event.seq):
                     said.set()
-        self._posts.pop(channel, None)
         for id, landed in self._sighted.pop(channel, ()):  # only now is every card that was sent here recorded
             with suppress(Unavailable, UnknownRequest):
                 await self._retire_if_stray(id, landed)
@@ -155,7 +155,7 @@ class Delivery:
         card_of = event.request if event.kind == "asked" else None
         try:
             if card_of is None:
-                return await self._post_notice(posting, self._posts[channel])
+                return await self._post_notice(posting)
             await self._post_card(card_of, channel, posting)
         except SlackError as error:
             log.warning("A message for channel %s could not be posted: %s", channel, error)
@@ -195,7 +195,7 @@ class Delivery:
             await self._gate.undeliverable(id, "Its code was already in use where the card landed. Ask again.")
             await self._redraws.draw(await self._gate.get(id), landed.ts)
 
-    async def _post_notice(self, posting: Posting, queue: deque[Event]) -> tuple[list[Event], list[Statement]]:
+    async def _post_notice(self, posting: Posting) -> tuple[list[Event], list[Statement]]:
         event = posting.event
         covered, requests = [event], []
         if event.request and event.topic != "line":
@@ -205,7 +205,7 @@ class Delivery:
             posting.thread = request.thread
             if event.topic == "expiry":
                 await self._let_burst_end(request)
-                covered = [each for each in queue if each.topic == "expiry" and each.thread == event.thread]
+                covered = self._outbox.expiries_with(event)
             requests = [await self._gate.get(each.request) for each in covered if each.request]
 
         async def draw() -> Json:
@@ -221,9 +221,8 @@ class Delivery:
         """Wait a moment for others in the thread that are about to expire, so that one notice tells of all."""
         soon = now() + _BURST
         for pause in backoff(2 * _BURST.total_seconds(), first_s=0.02, longest_s=0.1):
-            if not any(
-                each.overdue(soon) for each in self._gate.pending(channel=expired.channel, thread=expired.thread)
-            ):
+            others = self._gate.pending(channel=expired.channel, thread=expired.thread)
+            if not any(each.overdue(soon) for each in others):
                 return
             await asyncio.sleep(pause)
 

@@ -8,8 +8,10 @@ from sayso.bot.slack.showing.markup import inline, literal, markdown_parts, ment
 from sayso.bot.slack.web import Json
 from sayso.gate.deadlines import now
 from sayso.gate.events import Event
+from sayso.gate.incoming import Incoming
 from sayso.gate.request import Request
 from sayso.gate.router import Tell
+from sayso.gate.schedule import UNREAD
 
 _LISTED = 8
 
@@ -27,6 +29,10 @@ def line(channel: str, thread: str, text: str, *, to: str | None = None, naming:
         detail=f"{mention(to)} {text}" if to else text,
         unsent=True,
     )
+
+
+def reply(message: Incoming, text: str, naming: Request | None = None) -> Event:
+    return line(message.channel, message.thread, text, to=message.user, naming=naming)
 
 
 def speech(channel: str, thread: str, markdown: str) -> list[Event]:
@@ -54,9 +60,8 @@ def standing(request: Request) -> str:
     if request.status != "pending":
         return f"{title(request)} {outcome(request)}."
     votes = f", with {len(request.votes)} of {request.terms.quorum} approvals" if request.terms.quorum > 1 else ""
-    return f"{title(request)} is waiting{votes}" + (
-        f" until {when(request.expires_at)}." if request.expires_at else "."
-    )
+    until = f" until {when(request.expires_at)}" if request.expires_at else ""
+    return f"{title(request)} is waiting{votes}{until}."
 
 
 def telling(tell: Tell) -> str:
@@ -114,7 +119,7 @@ def _announcement(topic: str | None, requests: Sequence[Request]) -> str:
     askers = mentions(each.requester for each in requests if each.requester)
     match topic:
         case "expiry":
-            unread = any("could not be read" in (each.reason or "") for each in requests)
+            unread = any(UNREAD in (each.reason or "") for each in requests)
             caveat = " I could not read this thread for a last check, so I may have missed an answer." if unread else ""
             if len(requests) == 1:
                 return f":hourglass: {title(first)} expired, so nothing ran.{caveat} {askers}".strip()

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import OrderedDict
 from datetime import timedelta
 from functools import partial
 
@@ -25,14 +26,14 @@ _GONE = ("message_not_found", "channel_not_found", "is_inactive", "is_archived",
 class Redraws:
     def __init__(self, web: Web, store: SqlStore, gate: Gate) -> None:
         self._web, self._store, self._gate, self._limits = web, store, gate, web.limits
-        self._changes: dict[str, dict[str, list[Event]]] = {}  # by channel, then request
+        self._changes: dict[str, OrderedDict[str, list[Event]]] = {}  # by channel, then request
         self._lanes: Lanes[str] = Lanes(self._work)
 
     def __len__(self) -> int:
         return sum(map(len, self._changes.values()))
 
     def add(self, channel: str, request: str, change: Event) -> None:
-        self._changes.setdefault(channel, {}).setdefault(request, []).append(change)
+        self._changes.setdefault(channel, OrderedDict()).setdefault(request, []).append(change)
         self._lanes.kick(channel)
 
     async def close(self) -> None:
@@ -49,7 +50,7 @@ class Redraws:
             try:
                 await persist(partial(self._show, id, shown), self._limits)
             except SlackError as error:
-                waiting[id] = waiting.pop(id)  # to the back, so that one stubborn card holds up no other
+                waiting.move_to_end(id)  # so that one stubborn card holds up no other
                 await asyncio.sleep(error.retry_after_s or pause_s)
                 pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
                 continue

@@ -17,10 +17,6 @@ _PERSON = re.compile(r"[UW][A-Z0-9]{2,}|.*@.*")
 _TS = re.compile(r"[0-9]{10}\.[0-9]{6}")
 
 
-def is_direct(channel: str) -> bool:
-    return channel.startswith("D")
-
-
 class NoSuchChannel(Refused):
     pass
 

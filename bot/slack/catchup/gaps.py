@@ -1,0 +1,51 @@
+"""Where something may have been said that Sayso did not hear."""
+
+from collections.abc import Awaitable, Callable
+from typing import Literal
+
+from sayso.bot.slack.conversations import Conversation
+from sayso.gate.gate import Gate
+from sayso.gate.request import Request
+
+Outcome = Literal["read", "failed", "refused"]  # failed for now, or refused for good
+# Reads what was said since these requests' cards into the inbox.
+Read = Callable[[Conversation, list[Request]], Awaitable[Outcome]]
+
+
+class Gaps:
+    def __init__(self, gate: Gate) -> None:
+        self.due: set[Conversation] = set()  # to be read before their next message acts
+        self.unread: set[str] = set()  # requests that may have an unseen answer, so that a yes must wait
+        # Not read since a start or a reconnect. With each, the requests there that the restart ended.
+        self.behind: dict[Conversation, list[Request]] = {}
+        self._gate = gate
+        self._reading: dict[Conversation, bool] = {}  # whether that read began after all that was missed
+
+    def is_reading(self, where: Conversation) -> bool:
+        return where in self._reading
+
+    def reopen(self, where: Conversation) -> None:
+        """Something was missed just now, so a read that is under way does not count."""
+        self.due.add(where)
+        if where in self._reading:
+            self._reading[where] = False
+
+    def due_if_unread(self, where: Conversation) -> None:
+        if self.unread and where not in self._reading:
+            if any(each.id in self.unread for each in where.pending(self._gate)):
+                self.due.add(where)
+
+    async def fill(self, where: Conversation, read: Read) -> bool:
+        """Read a conversation that is due. False if Slack would not show it."""
+        self.due.remove(where)
+        requests = [*self.behind.get(where, ()), *where.pending(self._gate)]
+        self._reading[where] = True
+        try:
+            outcome = await read(where, requests)
+        finally:
+            covers_all = self._reading.pop(where)
+        if covers_all and outcome != "failed":  # a bot that may never read must still take approvals
+            self.unread.difference_update(each.id for each in requests if each.card)
+        if covers_all and outcome == "read":
+            self.behind.pop(where, None)
+        return outcome == "read"

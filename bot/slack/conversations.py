@@ -1,0 +1,23 @@
+"""How far an answer reaches: its thread or, since it may stand outside its card's thread there, a whole DM."""
+
+from typing import NamedTuple
+
+from sayso.gate.gate import Gate
+from sayso.gate.request import Request
+
+
+def is_direct(channel: str) -> bool:
+    return channel.startswith("D")
+
+
+class Conversation(NamedTuple):
+    channel: str
+    thread: str | None  # None for a whole DM
+
+    def pending(self, gate: Gate) -> list[Request]:
+        """The requests that a message here may answer."""
+        return gate.pending(channel=self.channel, thread=self.thread)
+
+
+def conversation(channel: str, thread: str | None) -> Conversation:
+    return Conversation(channel, None if is_direct(channel) else thread)
