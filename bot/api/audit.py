@@ -1,13 +1,14 @@
 """The audit trail: the event log, with each event's request beside it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
 from msgspec.structs import asdict
 
 from sayso.bot.api import limits
 from sayso.bot.api.endpoints import Call, Endpoints
+from sayso.bot.api.requests import _visible
 from sayso.bot.api.views import masked_args, view_event
 from sayso.gate.codes import CODE_PATTERN
 from sayso.gate.errors import Refused
@@ -26,8 +27,7 @@ async def audit(call: Call, query: AuditFilter) -> AuditPage:
     """Read the audit trail, oldest first. Filters combine."""
     if query.since and query.until and query.since >= query.until:
         raise Refused("`since` must be earlier than `until`.")
-    store = call.service.store
-    events = await store.log.page(
+    events = await call.service.store.log.page(
         after=query.after,
         limit=query.limit + 1,
         since=query.since,
@@ -37,31 +37,47 @@ async def audit(call: Call, query: AuditFilter) -> AuditPage:
         channel=query.channel and await _channel(call, query.channel),
         request=query.request and await _request(call, query.request),
     )
+    shown = [entry async for entry in _entries(call, events[: query.limit])]
+    return AuditPage(shown, shown[-1].seq if len(shown) < len(events) else None)
+
+
+@endpoints.add("GET /v1/requests/{id}/names/{who}", roles=["ask", "read"], replies={200: dict[str, str]})
+async def name(call: Call, id: str, who: str) -> dict[str, str]:
+    """Name a person or group that this request mentions, as `{who: name}`. Empty if there is none."""
+    request = await _visible(call, id)
+    voters = (vote.by for vote in request.votes)
+    if who not in (request.requester, *voters, *request.terms.approvers, *request.terms.exclude):
+        return {}
+    found = (await call.service.gate.directory.person(who)).name
+    if found == who and (handle := (await call.service.names.known()).get(who)):
+        found = f"@{handle}"  # a group
+    return {} if found == who else {who: found}
+
+
+async def _entries(call: Call, events: list[Event]) -> AsyncIterator[AuditEntry]:
+    """As many as a page has room for."""
     names = await call.service.names.known()
-    shown: list[AuditEntry] = []
     room = limits.PAGE_CHARACTERS
     # A few at a time, since each request may hold a quarter of a megabyte.
-    for start in range(0, min(len(events), query.limit), limits.AUDIT_BATCH):
-        batch = events[start : min(start + limits.AUDIT_BATCH, query.limit)]
-        requests = {each.id: each for each in await store.with_ids(list({e.request for e in batch if e.request}))}
+    for start in range(0, len(events), limits.AUDIT_BATCH):
+        batch = events[start : start + limits.AUDIT_BATCH]
+        ids = list({event.request for event in batch if event.request})
+        requests = {each.id: each for each in await call.service.store.with_ids(ids)}
         facts: dict[str, dict[str, Any]] = {}
         for event in batch:
-            if room <= 0:
-                return AuditPage(shown, shown[-1].seq)
             request = requests.get(event.request or "")
             if request and request.id not in facts:
                 facts[request.id] = _about(request, names)
-            room -= len(event.detail or "") + (len(request.args_json) + len(request.summary) if request else 0)
-            shown.append(
-                AuditEntry(
-                    **asdict(view_event(event)),
-                    **facts.get(event.request or "", {}),
-                    by_name=names.get(event.by or ""),
-                    channel_name=names.get(event.channel or ""),
-                    link=_link(call, event, request) if request else None,
-                )
+            yield AuditEntry(
+                **asdict(view_event(event)),
+                **(facts[request.id] if request else {}),
+                by_name=names.get(event.by or ""),
+                channel_name=names.get(event.channel or ""),
+                link=_link(call, event, request) if request else None,
             )
-    return AuditPage(shown, shown[-1].seq if len(shown) < len(events) else None)
+            room -= len(event.detail or "") + (len(request.args_json) + len(request.summary) if request else 0)
+            if room <= 0:
+                return
 
 
 def _about(request: Request, names: Mapping[str, str]) -> dict[str, Any]:

@@ -1,14 +1,9 @@
 """`sayso admin`."""
 
-from typing import TYPE_CHECKING
-
 import click
 
-from sayso.cli.reading import with_server
+from sayso.cli.reaching import reach, server
 from sayso.cli.terminal import harmless
-
-if TYPE_CHECKING:
-    from sayso.transport import Transport
 
 _REPLY_S = 90  # the server may have to list a large workspace
 
@@ -29,8 +24,6 @@ def admin(words: tuple[str, ...]) -> None:
     """
     from sayso.wire import Said, Words
 
-    async def send(server: "Transport") -> Said:
-        text = " ".join(words).encode(errors="backslashreplace").decode()
-        return await server.call("v1/admin", Said, within_s=_REPLY_S, body=Words(text=text))
-
-    click.echo(harmless(with_server(send).text, keep="\n"))
+    body = Words(text=" ".join(words).encode(errors="backslashreplace").decode())
+    said = reach(lambda: server().call("v1/admin", Said, within_s=_REPLY_S, body=body))
+    click.echo(harmless(said.text, keep="\n"))

@@ -5,30 +5,31 @@ import json
 import re
 import sys
 import unicodedata
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from sayso.cli.reading import with_server
-from sayso.cli.terminal import harmless, note
+from sayso.cli.reaching import reach, server
+from sayso.cli.terminal import Table, harmless, note, shortened
 from sayso.gate.errors import Refused
 
 if TYPE_CHECKING:
-    from sayso.transport import Transport
     from sayso.wire import AuditEntry, AuditFilter
 
 Pages = AsyncIterator[list["AuditEntry"]]
 
 _PAGE_S = 90
 _CENTURY_S = 36_500 * 24 * 3600
-_WIDTHS = {"TIME": 19, "EVENT": 9, "WHO": 10, "HOW": 8, "CODE": 4, "ASKED BY": 10, "OUTCOME": 9, "WHAT": 0}
+_COLUMNS = ("TIME", "EVENT", "WHO", "HOW", "CODE", "ASKED BY", "OUTCOME", "WHAT")
 _ACTION_WIDTH = 120
 # A spreadsheet reads these as a formula, a number or a date.
 _NOT_TEXT = re.compile(r"\s*[=+\-@\d]|\s*[.,]\d")
-_OUR_OWN = ("seq", "at", "given_at", "request")
+_OUR_OWN = {"seq", "at", "given_at", "request"}
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class _Moment(click.ParamType):  # type: ignore[type-arg]  # older versions of click take no argument here
@@ -74,21 +75,33 @@ def audit(form: str, **filters: Any) -> None:
                 raise click.BadParameter("it is empty.", param_hint=f"--{name}")
     query = AuditFilter(**filters, limit=LARGEST_AUDIT_PAGE)
     write = {"table": _table, "json": _json, "csv": _csv}[form]
-    with_server(lambda server: write(_pages(server, query)))
+    reach(lambda: write(_pages(query)))
 
 
-async def _pages(server: "Transport", query: "AuditFilter") -> Pages:
+async def _pages(query: "AuditFilter") -> Pages:
     """At least one, so that nothing is printed before the server has accepted the query."""
+    import asyncio
+
     from msgspec.structs import replace
 
     from sayso.wire import AuditPage
 
-    while True:
-        page = await server.call("v1/audit", AuditPage, within_s=_PAGE_S, query=query)
+    def fetch(after: int) -> asyncio.Task[AuditPage]:
+        asked = replace(query, after=after)
+        return asyncio.create_task(transport.call("v1/audit", AuditPage, within_s=_PAGE_S, query=asked))
+
+    transport = server()
+    transport.hold()
+    coming = fetch(0)
+    try:
+        while (page := await coming).next is not None:
+            coming = fetch(page.next)
+            await asyncio.sleep(0)  # sends it, so that the server works while this page is printed
+            yield page.events
         yield page.events
-        if page.next is None:
-            return
-        query = replace(query, after=page.next)
+    finally:
+        coming.cancel()
+        await transport.let_go()
 
 
 async def _json(pages: Pages) -> None:
@@ -104,35 +117,38 @@ async def _json(pages: Pages) -> None:
 
 
 async def _csv(pages: Pages) -> None:
-    import msgspec
-
     from sayso.wire import AuditEntry
 
     sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
     writer, header = csv.writer(sys.stdout, quoting=csv.QUOTE_ALL), [AuditEntry.__struct_fields__]
     async for page in pages:
-        rows = ([_cell(*field) for field in entry.items()] for entry in msgspec.to_builtins(page))
-        writer.writerows([*header, *rows])
+        writer.writerows([*header, *_csv_rows(page)])
         header = []
         sys.stdout.flush()
 
 
-def _cell(name: str, value: Any) -> str:
-    if isinstance(value, dict):
-        value = json.dumps(value, ensure_ascii=False)
-    elif isinstance(value, list | tuple):
-        value = " ".join(value)
-    text = harmless("" if value is None else str(value))
-    return f"'{text}" if name not in _OUR_OWN and _NOT_TEXT.match(unicodedata.normalize("NFKC", text[:200])) else text
+def _csv_rows(page: "list[AuditEntry]") -> Iterator[list[object]]:
+    import msgspec
+
+    cell = cache(_cell)  # most of a page's values recur
+    for entry in msgspec.to_builtins(page):
+        if entry["args"] is not None:
+            entry["args"] = _as_json(entry["args"])
+        yield [value if value is None or name in _OUR_OWN else cell(value) for name, value in entry.items()]
+
+
+def _cell(value: str | tuple[str, ...]) -> str:
+    text = harmless(value if isinstance(value, str) else " ".join(value))
+    return f"'{text}" if _NOT_TEXT.match(unicodedata.normalize("NFKC", text[:200])) else text
 
 
 async def _table(pages: Pages) -> None:
-    header = [tuple(_WIDTHS)]
+    table = Table()
+    header: list[tuple[str, ...]] = [_COLUMNS]
     async for page in pages:
         # That a card was posted is in the other formats; here it would be every fourth line.
         if rows := [_row(entry) for entry in page if entry.kind != "placed"]:
-            lines = ("  ".join(map(str.ljust, map(harmless, row), _WIDTHS.values())) for row in [*header, *rows])
-            click.echo("\n".join(map(str.rstrip, lines)))
+            table.print([*header, *rows])
             header = []
     if header:
         note("No events match.")
@@ -141,17 +157,16 @@ async def _table(pages: Pages) -> None:
 def _row(entry: "AuditEntry") -> tuple[str, ...]:
     what = [entry.detail]
     if entry.code:
-        action = f"{entry.tool} {json.dumps(entry.args, ensure_ascii=False) if entry.args else ''}".strip()
-        action = action if len(action) <= _ACTION_WIDTH else action[: _ACTION_WIDTH - 3] + "..."
+        action = shortened(f"{entry.tool} {_as_json(entry.args) if entry.args else ''}".strip(), _ACTION_WIDTH)
         place = f"#{entry.channel_name}" if entry.channel_name else entry.channel
         said = entry.link if entry.kind == "asked" or entry.via == "typed" else entry.message
         what = [f"{action} in {place}" if place else action, entry.detail, said]
     elif entry.message:
         what.append(entry.message)
     if entry.given_at and abs(entry.at - entry.given_at) >= timedelta(seconds=1):
-        what.insert(0, f"given {entry.given_at.astimezone():%Y-%m-%d %H:%M:%S}")
+        what.insert(0, f"given {_local(entry.given_at)}")
     return (
-        f"{entry.at.astimezone():%Y-%m-%d %H:%M:%S}",
+        _local(entry.at),
         entry.kind,
         entry.by_name or entry.by or "-",
         entry.via or entry.cause or "-",
@@ -160,3 +175,7 @@ def _row(entry: "AuditEntry") -> tuple[str, ...]:
         entry.outcome or "-",
         " | ".join(filter(None, what)),
     )
+
+
+def _local(at: datetime) -> str:
+    return f"{at.astimezone():%Y-%m-%d %H:%M:%S}"

@@ -2,10 +2,13 @@
 
 import json
 import unicodedata
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 import click
 
 _UNSEEN = {"Cc", "Cf", "Cs", "Zl", "Zp"}
+_WIDEST_COLUMN = 40  # one long cell must not pad every line
 
 
 def harmless(text: str, *, keep: str = "") -> str:
@@ -17,6 +20,10 @@ def harmless(text: str, *, keep: str = "") -> str:
     )
 
 
+def shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
 def note(text: str) -> None:
     click.echo(f"sayso: {harmless(text)}", err=True)
 
@@ -25,6 +32,19 @@ def print_json(model: object, *, err: bool = False) -> None:
     import msgspec
 
     click.echo(json.dumps(msgspec.to_builtins(model)), err=err)  # ASCII, so every control character is an escape
+
+
+class Table:
+    """Prints rows in columns, a batch at a time. A column fits its widest cell so far."""
+
+    def __init__(self) -> None:
+        self._widths: list[int] = []
+
+    def print(self, rows: Iterable[Sequence[str]]) -> None:
+        cells = [list(map(harmless, row)) for row in rows]
+        needed = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*cells, strict=True)]
+        self._widths = list(map(max, zip_longest(self._widths, needed, fillvalue=0)))
+        click.echo("\n".join("  ".join(map(str.ljust, row, self._widths)).rstrip() for row in cells))
 
 
 def clock(seconds: float) -> str:

@@ -8,13 +8,15 @@ from contextlib import suppress
 
 import click
 
+from sayso.cli.reaching import UNREACHABLE, named
 from sayso.cli.terminal import clock, harmless, note
 from sayso.client import Client
 from sayso.gate.errors import SaysoError
 from sayso.gate.request import Decision
 from sayso.wire import RequestView
 
-_EXIT_CODES = {"person": 10, "expired": 11, "cancelled": 12, "undeliverable": 13}
+_EXIT_CODES = {"person": 10, "expired": 11, "cancelled": 12, "undeliverable": UNREACHABLE}
+_INTERRUPTED = "The wait was interrupted."
 _REFRESH_S = 5
 _ERASE_LINE = "\r\x1b[K"
 
@@ -41,7 +43,7 @@ class Waiting:
         self._counting = False
 
     async def decision(self, asking: Awaitable[Decision]) -> Decision:
-        ask, progress = asyncio.ensure_future(asking), asyncio.create_task(self._show_progress())
+        ask, progress = asyncio.create_task(self._with_decider(asking)), asyncio.create_task(self._show_progress())
 
         def interrupt(number: signal.Signals) -> None:
             if not ask.cancel():  # it came just after the decision, so it is for whatever follows the wait
@@ -49,16 +51,25 @@ class Waiting:
 
         on_signals(("SIGINT", "SIGTERM", "SIGHUP"), interrupt)
         try:
-            decision = await ask
+            decision, decider = await ask
         except asyncio.CancelledError:
             id = self._stored.result().id if self._stored.done() else ""
-            decision = Decision.failure("The wait was interrupted.", id=id, cause="cancelled")
+            decision, decider = Decision.failure(_INTERRUPTED, id=id, cause="cancelled"), None
         finally:
             progress.cancel()
             if self._counting:
                 click.echo(_ERASE_LINE, nl=False, err=True)
-        note(_outcome(decision))
+        note(_outcome(decision, decider))
         return decision
+
+    async def _with_decider(self, asking: Awaitable[Decision]) -> tuple[Decision, str | None]:
+        decision = await asking
+        try:
+            return decision, decision.by and await named(decision.id, decision.by)
+        except asyncio.CancelledError:
+            if decision.granted:
+                await self.client.report(decision.id, None, f"{_INTERRUPTED} Nothing ran.")
+            raise
 
     def _submitted(self, view: RequestView) -> None:
         self._stored.set_result(view)
@@ -89,9 +100,9 @@ class Waiting:
             return view
 
 
-def _outcome(decision: Decision) -> str:
+def _outcome(decision: Decision, decider: str | None) -> str:
     if decision:
-        return f"{decision.status.capitalize()} by {decision.by or 'a rule'}."
-    if decision.status == "denied" and decision.by:
-        return f"Denied by {decision.by}: {decision.reason}"
+        return f"{decision.status.capitalize()} by {decider or 'a rule'}."
+    if decision.status == "denied" and decider:
+        return f"Denied by {decider}: {decision.reason}"
     return decision.reason or "Denied."

@@ -19,6 +19,7 @@ ALLOWED = {
     "POST /v1/requests/{id}/decision": {"relay"},
     "GET /v1/requests": {"ask", "read", "relay"},
     "GET /v1/requests/{id}": {"ask", "read", "relay"},
+    "GET /v1/requests/{id}/names/{who}": {"ask", "read", "relay"},
     "GET /v1/events": {"read", "relay"},
     "GET /v1/audit": {"read", "relay"},
     "GET /v1/rules": {"read", "relay"},
@@ -31,7 +32,7 @@ ALLOWED = {
 
 async def test_each_role_gets_only_its_calls(http):
     for call, roles in ALLOWED.items():
-        method, path = call.format(id="abc", key="abc").split()
+        method, path = call.format(id="abc", key="abc", who="abc").split()
         for name, role in ROLES.items():
             reply = await http.call(method, f"{path}?unknown=1", who=name)
             assert reply.status == (422 if role in {*roles, "admin"} else 403), (call, role)
@@ -43,7 +44,7 @@ async def test_everything_but_health_and_the_document_needs_the_right_token(http
         if each.path not in ("/healthz", "/readyz", "/openapi.json"):
             for header in wrong:
                 reply = await http.call(
-                    each.method, each.path.format(id="a", key="a"), headers={"Authorization": header}
+                    each.method, each.path.format(id="a", key="a", who="a"), headers={"Authorization": header}
                 )
                 assert reply.is_problem(401)
                 assert reply.headers["WWW-Authenticate"] == "Bearer"

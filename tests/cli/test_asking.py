@@ -15,6 +15,8 @@ from contextlib import AsyncExitStack
 
 import pytest
 
+from sayso.bot.api import audit
+from sayso.gate.errors import Unavailable
 from tests.cli.terminal import SECRET, environment, finish, serve_clients, started
 from tests.support import cards, closed, code, free_port, next_card, reply
 
@@ -29,6 +31,20 @@ async def sayso(bot):
     """Starts the command. `exec`, so that signals go to it and not to a shell."""
     async with AsyncExitStack() as stack:
         yield lambda *words, **options: stack.enter_async_context(started(f"exec sayso {shlex.join(words)}", **options))
+
+
+@pytest.fixture
+def stalled_names(monkeypatch):
+    """The server never gives a name. Set once it has been asked for one."""
+    asked = asyncio.Event()
+
+    async def stall(call, id):
+        asked.set()
+        await asyncio.sleep(2)
+        raise Unavailable("Slack is slow.")
+
+    monkeypatch.setattr(audit, "_visible", stall)
+    return asked
 
 
 async def card_of(slack):
@@ -51,7 +67,7 @@ async def test_ask_shows_the_code_time_and_link_and_exits_0_on_a_yes(sayso, slac
     assert bot.gate.pending()[0].args == {"n": 2, "q": "a=b"}
     await reply(slack, "UCAROL", card, "yes")
     done = await finish(process)
-    assert (done.status, json.loads(done.out)["granted"], done.err) == (0, True, "sayso: Approved by UCAROL.\n")
+    assert (done.status, json.loads(done.out)["granted"], done.err) == (0, True, "sayso: Approved by Carol (UCAROL).\n")
 
 
 async def test_a_no_exits_10_and_its_reason_cannot_drive_the_terminal(sayso, slack, tmp_path):
@@ -59,7 +75,23 @@ async def test_a_no_exits_10_and_its_reason_cannot_drive_the_terminal(sayso, sla
     await reply(slack, "UALICE", await card_of(slack), "no, later\x1b]0;x\x07\u202e")
     done = await finish(process)
     assert (done.status, done.out, (tmp_path / "ran").exists()) == (10, "", False)
-    assert done.err.endswith("Denied by UALICE: later\\x1b]0;x\\x07\\u202e\n")
+    assert done.err.endswith("Denied by Alice (UALICE): later\\x1b]0;x\\x07\\u202e\n")
+
+
+async def test_a_name_that_is_slow_to_come_gives_way_to_the_id(sayso, slack, stalled_names):
+    process = await sayso("run", "true")
+    await reply(slack, "UALICE", await card_of(slack), "yes")
+    done = await finish(process)
+    assert (done.status, done.err.splitlines()[-1]) == (0, "sayso: Approved by UALICE.")
+
+
+async def test_a_signal_between_the_yes_and_the_start_runs_nothing(sayso, slack, bot, stalled_names, tmp_path):
+    process = await sayso("run", "touch", str(tmp_path / "ran"))
+    await reply(slack, "UALICE", await card_of(slack), "yes")
+    await stalled_names.wait()
+    process.send_signal(signal.SIGINT)
+    assert ((await finish(process)).status, (tmp_path / "ran").exists()) == (12, False)
+    assert [each.run for each in await bot.service.store.page(limit=2)] == ["interrupted"]
 
 
 async def test_expiry_and_failures_have_their_own_exit_codes(sayso):

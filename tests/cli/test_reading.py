@@ -55,8 +55,22 @@ async def test_show_takes_an_id_or_a_code_as_typed(sayso, http):
     for name in (request["id"], request["code"], f" `{request['code'].lower()}`"):
         assert json.loads((await sayso("show", name, "--json")).stdout)["id"] == request["id"]
     shown = (await sayso("show", request["code"])).stdout
-    for part in ('password = "[masked]"', 'note\\x1b = "\\x9b2J"', "no from UALICE (relay)", "not today"):
+    for part in ('password = "[masked]"', 'note\\x1b = "\\x9b2J"', "no from Alice (UALICE), relay", "not today"):
         assert part in shown
+
+
+async def test_show_names_people_and_groups(sayso, http):
+    path = await http.ask(requester="UDAVE", approvers=["SSRE", "UALICE"], exclude=["UCAROL"])
+    shown = dict(line.split(maxsplit=1) for line in (await sayso("show", path.split("/")[-1])).stdout.splitlines())
+    people = [shown[label] for label in ("Requester", "Approvers", "Excluded")]
+    assert people == ["Dave (UDAVE)", "@sre (SSRE), Alice (UALICE)", "Carol (UCAROL)"]
+
+
+async def test_a_token_learns_only_the_names_in_its_own_requests(http):
+    path = await http.ask(requester="UDAVE")
+    assert (await http.get(f"{path}/names/UDAVE")).json == {"UDAVE": "Dave"}
+    assert (await http.get(f"{path}/names/UBOB")).json == {}
+    assert (await http.get(f"{path}/names/UDAVE", who="other")).is_problem(404)
 
 
 async def test_an_unknown_request_or_an_absent_server_is_named(sayso):

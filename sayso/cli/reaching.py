@@ -1,0 +1,48 @@
+"""How a command calls the server. Imports come late, so that `--help` is quick."""
+
+import sys
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from sayso.cli.terminal import note
+from sayso.gate.errors import SaysoError, SetupError, Unavailable
+
+if TYPE_CHECKING:
+    from sayso.transport import Transport
+
+T = TypeVar("T")
+UNREACHABLE = 13
+_NAME_S = 1
+
+
+def server() -> "Transport":
+    """For the calls that `Client` does not offer."""
+    from sayso.settings import Settings
+    from sayso.transport import Transport
+
+    settings = Settings.load()
+    return Transport(settings.url, settings.token)
+
+
+def reach(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    """Run it, and exit if the server cannot be reached."""
+    import asyncio
+
+    try:
+        return asyncio.run(work())
+    except (Unavailable, SetupError) as error:
+        note(str(error))
+        sys.exit(UNREACHABLE)
+
+
+async def named(request: str, who: str) -> str:
+    """As in `Alice (U012AB)`, since anyone can take any name. The id alone, unless the name comes at once."""
+    import asyncio
+
+    with suppress(SaysoError, TimeoutError):
+        async with asyncio.timeout(_NAME_S):
+            names = await server().call(f"v1/requests/{request}/names/{who}", dict[str, str], within_s=_NAME_S)
+        if who in names:
+            return f"{names[who]} ({who})"
+    return who
