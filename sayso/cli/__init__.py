@@ -1,5 +1,7 @@
 """The `sayso` command. A command's module loads only when it is wanted, so that each starts quickly."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 
@@ -42,6 +44,10 @@ def sayso() -> None:
 
 
 def main() -> None:
+    if _MODULES.get("".join(sys.argv[1:2])) != "serving":
+        # Nearly all of a short command's objects are its imports. Sweeping them is a sixth of its time.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
         sayso()
     except SaysoError as error:
