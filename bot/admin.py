@@ -59,13 +59,14 @@ class Wording:
 
     def scope(self, rule: Rule) -> str:
         tool = rule.tool and f"for `tool:{escape(rule.tool) if self.markup else rule.tool}`"
-        channel = rule.channel and (
-            f"in <#{rule.channel}>" if self.markup else f"in #{self.names.get(rule.channel, rule.channel)}"
-        )
+        channel = rule.channel and f"in {self._channel(rule.channel)}"
         return " ".join(filter(None, (tool, channel))) or "for the workspace"
 
     def whole(self, rule: Rule) -> str:
         return f"`{rule.name}` {self.value(rule)} {self.scope(rule)}"
+
+    def _channel(self, id: str) -> str:
+        return f"<#{id}>" if self.markup else f"#{self.names.get(id, id)}"
 
     def _person(self, id: str) -> str:
         if self.markup or id == ADMINS:

@@ -29,13 +29,7 @@ _MOST_PAGES = 100
 
 class SlackError(Unavailable):
     def __init__(
-        self,
-        method: str,
-        code: str,
-        *,
-        final: bool = False,
-        uncertain: bool = False,
-        retry_after_s: float = 0,
+        self, method: str, code: str, *, final: bool = False, uncertain: bool = False, retry_after_s: float = 0
     ) -> None:
         super().__init__(f"Slack's {method} failed: {code}.")
         self.code = code

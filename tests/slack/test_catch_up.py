@@ -204,6 +204,7 @@ async def test_a_yes_left_in_the_inbox_waits_for_the_socket_and_for_an_unseen_no
     await closed(slack, card, "denied by <@UBOB>")
 
 
+@both_transports
 async def test_a_thread_is_read_later_though_the_read_that_failed_was_not_the_sweeps_own(slack, bots, down):
     first, second = await down(timeout=100), await down(timeout=900)
     await reply(slack, "UALICE", second, "yes")

@@ -37,7 +37,7 @@ async def test_a_socket_is_rebuilt_and_an_answer_given_meanwhile_counts(slack, b
     await reply(slack, "UALICE", card, "yes")
     assert await outcome(task)
     await slack.connected()
-    assert bot.service.socket.reconnects >= 1
+    assert bot.service.socket.times_opened >= 2
 
 
 async def test_a_quiet_socket_outlasts_the_time_limit_of_a_call(slack, bots):

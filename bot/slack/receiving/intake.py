@@ -93,8 +93,10 @@ class Intake:
         elif edit:  # the first words are gone: a no still stops it, a yes is told why not, and no turn starts
             marks.append(_mark(message, Mark("retracted", message.at, about=message.key)))
             wanted = bool(reading.verdict) and any(not each.overdue(moment(edit["ts"])) for each in live)
+        elif self._answers_only:
+            wanted = await self._answers(message, reading, live)
         else:
-            wanted = await (self._answers if self._answers_only else self._concerns_us)(message, reading, live)
+            wanted = await self._concerns_us(message, reading, live)
         if wanted:
             return await self.keep(message, marks)
         if marks:

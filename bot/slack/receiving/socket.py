@@ -27,10 +27,10 @@ class Socket:
     def __init__(
         self, web: Web, app: AsyncApp, token: str, on_reconnect: Callable[[], None], on_drop: Callable[[Json], None]
     ) -> None:
-        self.reconnects = 0
+        self.times_opened = 0
         self._web, self._app, self._token, self._on_reconnect = web, app, token, on_reconnect
         self._on_drop, self._limits = on_drop, web.limits
-        self._up, self._was_up = asyncio.Event(), False
+        self._up = asyncio.Event()
         self._keeper, self._handlers = Tasks(), Tasks()
 
     @property
@@ -92,10 +92,9 @@ class Socket:
                 "Slack counts %d connections for this app. Another process may be taking its events: stop that one.",
                 connections,
             )
-        if self._was_up:
-            self.reconnects += 1
+        self.times_opened += 1
+        if self.times_opened > 1:
             self._on_reconnect()
-        self._was_up = True
         self._up.set()
 
     async def _handle(self, socket: aiohttp.ClientWebSocketResponse, envelope: Json) -> None:

@@ -202,11 +202,8 @@ def outcome(request: Request) -> str:
     if request.cause == "person" and request.by:
         people = [vote.by for vote in request.votes] if request.status == "approved" else [request.by]
         return f"was {request.status} by {mentions(people)}"
-    return {
-        "rule": "was approved by an admin's rule",
-        "expired": "expired",
-        "cancelled": "was cancelled",
-    }.get(request.cause or "", "could not be delivered")
+    causes = {"rule": "was approved by an admin's rule", "expired": "expired", "cancelled": "was cancelled"}
+    return causes.get(request.cause or "", "could not be delivered")
 
 
 def restored(request: Request) -> bool:
