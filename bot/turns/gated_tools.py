@@ -22,6 +22,7 @@ from sayso.gate.request import Decision, Denied
 log = logging.getLogger("sayso")
 
 _UNKNOWN = "This call was approved and had begun, but its result is unknown. Do not repeat it unless you are asked to."
+_EXPIRED = "Not run: the request expired. Nobody refused it; nobody answered in time. Ask again only if told to."
 
 
 class Calls:
@@ -101,9 +102,7 @@ class Calls:
         if decision.cause == "person":
             return f"Not run: {await self._turn.name_of(decision.by or '')} said no. Reason: {decision.reason}"
         if decision.cause == "expired":
-            return (
-                "Not run: the request expired. Nobody refused it; nobody answered in time. Ask again only if told to."
-            )
+            return _EXPIRED
         return f"Not run: the request was {decision.cause}, and nobody decided it. {decision.reason}"
 
 
@@ -130,9 +129,8 @@ class GatedToolset(WrapperToolset[Any]):
 
 def _part(id: str, tool: str, result: Any) -> ToolReturnPart:
     if isinstance(result, ToolDenied | ToolFailed):
-        return ToolReturnPart(
-            tool, result.message, id, outcome="denied" if isinstance(result, ToolDenied) else "failed"
-        )
+        denied = isinstance(result, ToolDenied)
+        return ToolReturnPart(tool, result.message, id, outcome="denied" if denied else "failed")
     return ToolReturnPart(tool, result.return_value if isinstance(result, ToolReturn) else result, id)
 
 

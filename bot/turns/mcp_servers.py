@@ -80,9 +80,8 @@ def _toolset(id: str, entry: _Entry, limits: Limits) -> MCPToolset[Any]:
     if entry.command:
         # Beyond `env`, the MCP library passes on only HOME, PATH and the like: none of Sayso's secrets.
         args, cwd = [_expand(each) for each in entry.args or ()], entry.cwd and _expand(entry.cwd)
-        return MCPToolset(
-            StdioTransport(_expand(entry.command), args, _expand_all(entry.env), cwd, keep_alive=False), **options
-        )
+        process = StdioTransport(_expand(entry.command), args, _expand_all(entry.env), cwd, keep_alive=False)
+        return MCPToolset(process, **options)
     if not (url := _expand(entry.url)).startswith(("http://", "https://")):
         raise ValueError("give it a `command`, or a `url` that starts with https:// or http://")
     return MCPToolset(url, headers=_expand_all(entry.headers), **options)

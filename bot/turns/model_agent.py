@@ -126,7 +126,7 @@ class _Supervision(AbstractCapability[Any]):
     ) -> ModelResponse:
         await self.turn.checkpoint()
         self.replaying = False
-        await self.turn.drop_inherited()
+        await self.turn.kept.drop_untaken()
         try:
             async with self.turn.busy(self.limits.model_s, harmless=True):
                 response: ModelResponse = await handler(request_context)

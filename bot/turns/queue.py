@@ -83,11 +83,8 @@ class Queue:
 
     def prepare(self, action: Callable[..., Any] | str, args: Mapping[str, Any] | None, options: Options) -> Ask:
         actions = self._registry.actions
-        name = (
-            action
-            if isinstance(action, str)
-            else next((key for key, each in actions.items() if each.run is action), "")
-        )
+        registered = (name for name, each in actions.items() if each.run is action)
+        name = action if isinstance(action, str) else next(registered, "")
         if name not in actions:
             raise Refused(f"{getattr(action, '__name__', action)!r} is not an action. Register it with @bot.action.")
         ask = make_ask({"auto_approvable": actions[name].auto_approvable, **options}, tool=name, args=args)

@@ -4,8 +4,9 @@ import asyncio
 from collections import deque
 
 from sayso.bot.slack.showing import lines
-from sayso.bot.turns.seat import UNWIND_S, Agent, Seat, Workshop
+from sayso.bot.turns.seat import Agent, Seat, Workshop
 from sayso.bot.turns.turn import Resumable, Turn
+from sayso.bot.turns.watchdog import UNWIND_S
 from sayso.gate.incoming import Incoming
 from sayso.gate.request import Request
 from sayso.gate.tasks import Tasks
@@ -51,10 +52,7 @@ class Runner:
         self.closing = True
         for seats in self._seats.values():
             for seat in seats.values():
-                seat.end(
-                    "Sayso is shutting down, so this turn has ended. Ask again when it is back.",
-                    self._shop.limits.drain_s,
-                )
+                seat.shut_down("Sayso is shutting down, so this turn has ended. Ask again when it is back.")
         await self._tasks.close(self._shop.limits.drain_s + UNWIND_S + 1)
 
     def turns(self, channel: str, thread: str | None) -> list[Turn]:

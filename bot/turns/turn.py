@@ -4,15 +4,16 @@ import asyncio
 import json
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, Protocol, Unpack
 
 from msgspec.structs import replace
 
+from sayso.bot.turns.kept import Kept
 from sayso.bot.turns.message import Message
 from sayso.bot.turns.queue import Queue
 from sayso.gate.asking import Ask, Asker, Options
-from sayso.gate.errors import Refused, StoreError, Unavailable
+from sayso.gate.errors import Refused, Unavailable
 from sayso.gate.gate import Gate
 from sayso.gate.incoming import Incoming
 from sayso.gate.request import Act, Decision, Request
@@ -46,28 +47,35 @@ class Seat(Protocol):
 
 
 class Turn(Asker):
-    def __init__(self, trigger: Incoming, late_for: Request | None, gate: Gate, queue: Queue, seat: Seat) -> None:
+    def __init__(
+        self,
+        trigger: Incoming,
+        late_for: Request | None,
+        gate: Gate,
+        queue: Queue,
+        seat: Seat,
+        inherited: Sequence[Request],
+    ) -> None:
         self.text, self.user = trigger.text, trigger.user
         self.channel, self.thread = trigger.channel, trigger.thread
         self.late_for = late_for  # `text` is a yes or no that came after this request had ended
         self.history: list[Message] = []
         self.since = trigger.at
         self.started = False
-        self.resumable = False
-        self.resumed = False  # it began before a restart
+        self.resumable = bool(inherited)
+        self.resumed = bool(inherited)  # it began before a restart
         self.on_pause: Callable[[bool], None] = lambda paused: None
         self._meeting = trigger.meeting
         self._gate, self._queue, self._seat = gate, queue, seat
         self._owner = Owner()
+        self.kept = Kept(gate, self._owner, inherited)
         self._parked = 0
         self._shutting_down = False
         self._busy: dict[asyncio.Timeout, bool] = {}  # and whether `stop` may cut it short
-        self._inherited: dict[str | None, Request] = {}  # by key: kept over a restart, and not yet taken up
-        self._suspended: set[str] = set()
         self._unpaused = asyncio.Event()
         self._unpaused.set()
         self._denied: dict[str, Decision] = {}
-        self._heard_from: set[str] = set()
+        self._heard_from = {person for each in inherited for person in each.steered_by}
 
     # For the agent
 
@@ -87,7 +95,7 @@ class Turn(Asker):
         """Show that the turn is alive; wait while it is paused; raise `Stopped` once it is stopped."""
         await asyncio.sleep(0)  # or a loop with no other await would never hear `stop`
         while not self._unpaused.is_set():
-            with self.parked():
+            with self._parking():
                 await self._unpaused.wait()
         self._seat.stirred()
         if self._owner.gone:
@@ -152,7 +160,7 @@ class Turn(Asker):
         fingerprint = _fingerprint(ask)
         if fingerprint in self._denied:
             return self._denied[fingerprint]
-        with self.parked():
+        with self._parking():
             decision = await self._park(ask, reports)
         if decision.cause == "person" and decision.status == "denied":
             self._denied[fingerprint] = decision
@@ -168,12 +176,10 @@ class Turn(Asker):
         return decision
 
     async def _park(self, ask: Ask, reports: bool) -> Decision:
-        earlier = self._inherited.get(ask.key)
-        if earlier and _key(earlier.tool, earlier.args, earlier.question) == _fingerprint(ask):
-            del self._inherited[ask.key]
-            return await self._gate.rejoin(earlier.id, self._owner)
-        if earlier:
-            await self._drop(earlier, "Its arguments came out differently after a restart, so it is asked again.")
+        if earlier := self.kept.take(ask.key):
+            if _fingerprint(earlier) == _fingerprint(ask):
+                return await self._gate.rejoin(earlier.id, self._owner)
+            await self.kept.drop(earlier, "Its arguments came out differently after a restart, so it is asked again.")
         kept = self.resumable and ask.key is not None
         return await self._gate.park(ask, turn=self._owner, reports=reports, kept=kept, steered_by=self._steered_by)
 
@@ -205,23 +211,21 @@ class Turn(Asker):
         return not (self._parked or self._busy)
 
     @property
-    def suspended(self) -> bool:
-        """Whether it leaves a request for the next start to take up."""
-        left = filter(None, map(self._gate.peek, self._suspended))
-        return any(each.owner == "kept" and each.run is None for each in left)
-
-    @property
     def state(self) -> str:
         if self.stopped:
             return "stopping"
         if not self._unpaused.is_set():
             return "paused"
-        return (
-            "waiting for a free place" if not self.started else "waiting for an answer" if self.resting else "working"
-        )
+        if not self.started:
+            return "waiting for a free place"
+        return "waiting for an answer" if self.resting else "working"
+
+    def start(self) -> None:
+        self.started = True
+        self._seat.stirred()
 
     @contextmanager
-    def parked(self) -> Iterator[None]:
+    def _parking(self) -> Iterator[None]:
         """Time spent in here is not silence."""
         self._parked += 1
         self._seat.stirred()
@@ -234,27 +238,12 @@ class Turn(Asker):
     def owns(self, request: Request) -> bool:
         return request.id in self._owner.requests
 
-    def inherit(self, requests: Sequence[Request]) -> None:
-        self.resumed = True
-        self._inherited = {each.key: each for each in requests}
-        self._heard_from = {person for each in requests for person in each.steered_by}
-
-    async def drop_inherited(self) -> None:
-        """Cancel what was kept over a restart and has not been taken up."""
-        for request in list(self._inherited.values()):
-            await self._drop(request, self._owner.gone or "Its tool was gone after a restart.")
-
-    async def _drop(self, request: Request, reason: str) -> None:
-        self._inherited.pop(request.key, None)
-        with suppress(StoreError):  # the gate goes on trying
-            await self._gate.cancel(request.id, reason, announce=True)
-
     def heard(self, request: Request, line: str | None) -> None:
         """A queued action in this thread has ended."""
         if line:
             self.history.append(Message(line, user="", from_bot=True))
         if request.cause == "person" and request.status == "denied":
-            self._denied[_key(request.tool, request.args, None)] = Decision.of(request, granted=False)
+            self._denied[_fingerprint(request)] = Decision.of(request, granted=False)
 
     def set_paused(self, paused: bool) -> bool:
         """Whether that changed anything."""
@@ -272,12 +261,11 @@ class Turn(Asker):
     def suspend(self, reason: str) -> None:
         """`stop`, except that its kept requests stay open."""
         self._shutting_down = not self.stopped
-        if not self.resumable or self.stopped:
-            return self.stop(reason)
-        self._suspended = {*self._owner.requests, *(each.id for each in self._inherited.values())}
-        self._inherited = {}
-        self._gate.suspend(self._owner, reason)
-        return self._halt()
+        if self.resumable and not self.stopped:
+            self.kept.leave(reason)
+            self._halt()
+        else:
+            self.stop(reason)
 
     def _halt(self) -> None:
         for limit, harmless in self._busy.items():
@@ -287,9 +275,5 @@ class Turn(Asker):
         self._seat.stirred()
 
 
-def _fingerprint(ask: Ask) -> str:
-    return _key(ask.tool, ask.args, ask.question)
-
-
-def _key(tool: str | None, args: Mapping[str, Any], question: str | None) -> str:
-    return json.dumps([tool, args, question], sort_keys=True)
+def _fingerprint(action: Ask | Request) -> str:
+    return json.dumps([action.tool, action.args, action.question], sort_keys=True)
