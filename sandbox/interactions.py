@@ -56,11 +56,10 @@ class Interactions:
         if declared is None or person["team_id"] != TEAM:
             return self._complain(user, place.id, f"{name} is not a valid command.")
         responder = self._responses.issue(user, place.id)
+        delivered = as_delivered(self._workspace, text, command=True) if declared.get("should_escape") else escape(text)
         payload = {
             "command": name,
-            "text": as_delivered(self._workspace, text, command=True)
-            if declared.get("should_escape")
-            else escape(text),
+            "text": delivered,
             "user_id": user,
             "user_name": person["name"],
             "team_id": TEAM,

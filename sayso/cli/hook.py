@@ -2,13 +2,13 @@
 
 import json
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 from sayso.cli.hook_hosts import HOSTS, PERMISSION, Host
+from sayso.cli.options import together
 from sayso.gate.errors import Refused, SetupError
 
 if TYPE_CHECKING:
@@ -18,14 +18,11 @@ _LONGEST_S = 7 * 24 * 3600  # well short of where a host's timer overflows and f
 _SHORTEST_LIMIT_S = 5
 
 
-def _request_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in (
-        click.option("--approvers", "--approver", metavar="PEOPLE", multiple=True, help="Who may answer."),
-        click.option("--requester", metavar="PERSON", help="Whose agent this is."),
-        click.option("--channel", metavar="CHANNEL", help="Where to ask. Default: the server's channel."),
-    ):
-        command = option(command)
-    return command
+_request_options = together(
+    click.option("--channel", metavar="CHANNEL", help="Where to ask. Default: the server's channel."),
+    click.option("--requester", metavar="PERSON", help="Whose agent this is."),
+    click.option("--approvers", "--approver", metavar="PEOPLE", multiple=True, help="Who may answer."),
+)
 
 
 def _named(channel: str | None, requester: str | None, approvers: tuple[str, ...]) -> "Options":

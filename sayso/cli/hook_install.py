@@ -47,10 +47,7 @@ def install_hook(host: Host, path: Path, event: str, matcher: str, entry: dict[s
     before = json.dumps(settings)
     hooks = settings.setdefault("hooks", {}) if isinstance(settings, dict) else None
     groups = hooks.setdefault(event, []) if isinstance(hooks, dict) else None
-    if not (
-        isinstance(groups, list)
-        and all(isinstance(each, dict) and isinstance(each.get("hooks"), list) for each in groups)
-    ):
+    if not (isinstance(groups, list) and all(map(_is_group, groups))):
         raise SetupError(f"{path} does not hold `hooks.{event}` as a list of matcher groups. Nothing was changed.")
     groups[:] = _merged(groups, {"matcher": matcher, "hooks": [entry]}, host)
     if changed := json.dumps(settings) != before:
@@ -64,11 +61,8 @@ def switched_off(path: Path) -> str | None:
     settings = _read(path)
     if settings.get("disableAllHooks") is True:
         return "disableAllHooks"
-    return (
-        "hooksConfig.enabled"
-        if isinstance(own := settings.get("hooksConfig"), dict) and own.get("enabled") is False
-        else None
-    )
+    own = settings.get("hooksConfig")
+    return "hooksConfig.enabled" if isinstance(own, dict) and own.get("enabled") is False else None
 
 
 def _check(matcher: str) -> None:
@@ -82,14 +76,20 @@ def _check(matcher: str) -> None:
         raise SetupError(f"{sys.executable} cannot import sayso without PYTHONPATH. Install Sayso with pip or pipx.")
 
 
+def _is_group(item: object) -> bool:
+    return isinstance(item, dict) and isinstance(item.get("hooks"), list)
+
+
 def _merged(groups: list[dict[str, Any]], ours: dict[str, Any], host: Host) -> list[dict[str, Any]]:
     """Ours takes the place of an earlier install: Codex keeps its trust in other hooks by their position."""
     earlier = re.compile(rf"(?:^|[\s/])sayso['\"]? hook {host.name}\b")
+
+    def is_earlier(hook: object) -> bool:
+        return isinstance(hook, dict) and bool(earlier.search(str(hook.get("command"))))
+
     merged = []
     for group in groups:
-        others = [
-            each for each in group["hooks"] if not (isinstance(each, dict) and earlier.search(str(each.get("command"))))
-        ]
+        others = [each for each in group["hooks"] if not is_earlier(each)]
         if others or not group["hooks"]:
             merged.append(group | {"hooks": others})
         elif ours not in merged:

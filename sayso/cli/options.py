@@ -34,7 +34,7 @@ def _people(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) 
     return names or None
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -48,7 +48,7 @@ _PEOPLE: dict[str, Any] = {"metavar": "PEOPLE", "multiple": True, "callback": _p
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
 # Each arrives under its name in `gate.asking.Options`; `given_options` drops the unset ones.
-request_options = _together(
+request_options = together(
     click.option("--channel", help="An id, a #name or a person. Default: the server's SAYSO_CHANNEL."),
     click.option("--thread", help="A Slack ts, or any name that keeps your cards in one thread."),
     click.option("--meeting", help="A huddle, its channel, or an outside meeting's key."),
@@ -62,7 +62,7 @@ request_options = _together(
 )
 
 # These arrive as `lease` and `patience`, for `Client`.
-client_options = _together(
+client_options = together(
     click.option(
         "--lease", type=Duration(), default="30s", help="How soon the card closes if this is killed. Default: 30s."
     ),

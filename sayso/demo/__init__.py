@@ -6,7 +6,7 @@ import webbrowser
 from contextlib import suppress
 
 from sayso.demo.stage import open_stage
-from sayso.demo.tour import play
+from sayso.demo.tour import Tour
 
 _SUGGESTIONS = [
     ("Ask for something risky", "@sayso drop orders"),
@@ -28,7 +28,7 @@ def run_demo(*, tour: bool, port: int, browser: bool) -> None:
 
 async def _tour(port: int) -> None:
     async with open_stage(port) as stage:
-        await play(stage)
+        await Tour(stage).play()
 
 
 async def _page(port: int, browser: bool) -> None:

@@ -20,6 +20,7 @@ class Tour:
         self._printed: dict[str, str] = {}
 
     async def play(self) -> None:
+        click.echo("The real bot, against a local stand-in for Slack. In this made-up workspace, alice is the admin.")
         await self._ask("1. A yes runs the action", "orders")
         await self._reply("UBOB", "yes", "does not count")
         await self._reply("UALICE", "yes", "Dropped")
@@ -84,9 +85,9 @@ class Tour:
             if before is None:
                 buttons = "\n".join(message.buttons)
                 pressable = " ".join(f"[{label}]" for label in message.buttons)
-                self._line(message.user or "", text.replace(f"\n{buttons}\n", f"\n{pressable}\n") if buttons else text)
+                self._line(message.user, text.replace(f"\n{buttons}\n", f"\n{pressable}\n") if buttons else text)
             elif before != text:
-                self._line(message.user or "", f"(the card now reads: {text.splitlines()[0]})")
+                self._line(message.user, f"(the card now reads: {text.splitlines()[0]})")
 
     def _line(self, user: str, text: str) -> None:
         text = text.replace(":white_check_mark: or :x:", "a tick or a cross")
@@ -101,8 +102,3 @@ class Tour:
 def _head(heading: str | None) -> None:
     if heading:
         click.secho(f"\n{heading}", bold=True)
-
-
-async def play(stage: Stage) -> None:
-    click.echo("The real bot, against a local stand-in for Slack. In this made-up workspace, alice is the admin.")
-    await Tour(stage).play()
