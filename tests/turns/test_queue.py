@@ -221,7 +221,7 @@ async def test_a_stop_typed_after_a_yes_in_an_outage_comes_before_the_run(slack,
 
 @pytest.mark.parametrize("under_card", [True, False])
 async def test_an_action_asked_in_another_channel_belongs_to_the_thread_that_queued_it(
-    slack, puppet, mention, turn, story, under_card
+    slack, bot, puppet, mention, turn, story, under_card
 ):
     await turn.queue("pay", {"who": "a"}, channel="#deploys")
     root = await mention(user="UCAROL")
@@ -232,6 +232,7 @@ async def test_an_action_asked_in_another_channel_belongs_to_the_thread_that_que
     a, b, c = cards(slack)
     await reply(slack, "UALICE", c, "yes")
     await closed(slack, c, "Approved")
+    await quiet(slack, bot)  # so that the `stop` is not kept merely for coming hard behind the yes
     await reply(slack, "UCAROL", c if under_card else root, "stop")
     await closed(slack, c, "unused")
     await reply(slack, "UALICE", b, "yes")
