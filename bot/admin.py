@@ -16,7 +16,7 @@ from sayso.gate.errors import Refused, SaysoError
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.people import ADMINS
-from sayso.gate.policy import DEFAULTS, Rule, applying, overruling, too_late
+from sayso.gate.policy import DEFAULTS, Rule, overruling, too_late
 from sayso.storage.log import EventLog
 
 MAX_RULES = 1000
@@ -128,7 +128,7 @@ class Admin:
 
     def overview(self, channel: str | None, tool: str | None, wording: Wording) -> str:
         """What applies in a channel and from which rule, then the rules that are narrower than that."""
-        in_force = applying(self._gate.rules, channel, tool)
+        in_force = self._gate.rules.applying(channel, tool)
         lines = [f"Rules {wording.scope(Rule('timeout', channel, tool))}:"]
         for name, rule in (DEFAULTS | in_force).items():
             source = f"set {wording.scope(rule)}" if name in in_force else "default"

@@ -9,7 +9,6 @@ from sayso.gate.deadlines import now
 from sayso.gate.errors import StoreError
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
-from sayso.gate.policy import applying
 from sayso.storage import threads
 from sayso.storage.pruning import apply_retention, forget_seen
 from sayso.storage.store import SqlStore
@@ -43,7 +42,7 @@ async def tidy(store: SqlStore, gate: Gate) -> None:
     # A waiting request's thread will be read again, and what was seen in it must not look new.
     oldest = min((request.created_at for request in gate.pending()), default=now())
     await forget_seen(store.driver, store.writer, min(now() - SEEN_FOR, oldest - timedelta(hours=1)))
-    retention = applying(gate.rules, None, None).get("retention")
+    retention = gate.rules.applying(None, None).get("retention")
     if retention and retention.seconds:
         before = now() - timedelta(seconds=retention.seconds)
         if deleted := await apply_retention(store.driver, store.writer, before):

@@ -136,7 +136,7 @@ class Service:
         return ended
 
     async def _start_hearing(self, stack: AsyncExitStack, ended: list[Request]) -> None:
-        for close in (self.inbox.close, self.catch_up.close, self.gate.pause_deadlines, self._tasks.close):
+        for close in (self.inbox.close, self.catch_up.close, self.gate.time.stop, self._tasks.close):
             stack.push_async_callback(close)
         await self.inbox.load()
         if self.socket:
@@ -147,7 +147,7 @@ class Service:
         self.catch_up.everywhere(ended)
         stack.enter_context(self.store.log.listening(self.catch_up.hear))
         self.inbox.start(self._dispatch.act, ReadBack(self.web, self.store, self.intake, self._people).read)
-        self.gate.start(self.catch_up.last_look, store_is_down=lambda: self.store.writer.failure is not None)
+        self.gate.time.start(self.catch_up.last_look, store_is_down=lambda: self.store.writer.failure is not None)
         self._tasks.spawn(keep_house(self.store, self.gate))
         self._tasks.spawn(watch_for_recovery(self.store))
 

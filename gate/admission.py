@@ -1,6 +1,5 @@
 """Turns an ask into a request: looks up its people and place, freezes its terms, or refuses it."""
 
-import json
 from collections.abc import Iterable
 from datetime import timedelta
 from functools import lru_cache
@@ -13,7 +12,7 @@ from sayso.gate.deadlines import now
 from sayso.gate.errors import Refused, Unavailable
 from sayso.gate.ledger import Ledger
 from sayso.gate.people import ADMINS, Directory, Place
-from sayso.gate.policy import Rule, applying, terms_for
+from sayso.gate.policy import terms_for
 from sayso.gate.request import OwnerKind, Request, Terms
 from sayso.gate.rulebook import Rulebook
 
@@ -22,18 +21,18 @@ _MOST_NAMED = 50
 
 
 class Admission:
-    def __init__(self, directory: Directory, rules: Rulebook, ledger: Ledger) -> None:
-        self.mint = Mint()
-        self._directory, self._rules, self._ledger = directory, rules, ledger
+    def __init__(self, directory: Directory, rules: Rulebook, ledger: Ledger, mint: Mint) -> None:
+        self._directory, self._rules, self._ledger, self._mint = directory, rules, ledger, mint
 
     async def prepare(
         self,
         ask: Ask,
         owner: OwnerKind,
         *,
-        from_turn: bool,
-        reports: bool,
+        from_turn: bool = False,
+        reports: bool = False,
         client: str | None = None,
+        origin: tuple[str, str] | None = None,
         steered_by: tuple[str, ...] = (),
     ) -> tuple[Request, str | None]:
         """The row to insert, and why its card cannot be posted, if that is known already."""
@@ -44,8 +43,8 @@ class Admission:
         requester, terms = await _admit(ask, place, self._rules, self._directory, steered_by, from_turn=from_turn)
         created_at = now()
         request = Request(
-            id=self.mint.id(created_at),
-            code=self.mint.code(),
+            id=self._mint.id(created_at),
+            code=self._mint.code(),
             tool=ask.tool or "question",
             args_json=args_json,
             summary=ask.summary,
@@ -60,6 +59,7 @@ class Admission:
             steered_by=steered_by,
             owner=owner,
             from_turn=from_turn,
+            origin=origin,
             client=client,
             key=ask.key,
             lease_s=ask.lease_s,
@@ -70,14 +70,6 @@ class Admission:
         return request, place.problem
 
 
-def identity(request: Request) -> tuple[object, ...]:
-    """What two asks must share to share a key. Or the second would get a yes on weaker terms than it asked for."""
-    terms = request.terms
-    what = request.tool, json.dumps(request.args, sort_keys=True), request.summary, request.question, request.choices
-    who = terms.chosen and set(terms.approvers), set(terms.exclude), terms.quorum, terms.self_approval, terms.auto
-    return what, who, request.channel, request.requester, set(request.authors)
-
-
 @lru_cache(maxsize=256)
 def _shared(terms: Terms) -> Terms:
     """Most requests have the same terms, and parked ones need not each hold a copy."""
@@ -85,7 +77,7 @@ def _shared(terms: Terms) -> Terms:
 
 
 async def _admit(
-    ask: Ask, place: Place, rules: Iterable[Rule], directory: Directory, steered_by: tuple[str, ...], *, from_turn: bool
+    ask: Ask, place: Place, rules: Rulebook, directory: Directory, steered_by: tuple[str, ...], *, from_turn: bool
 ) -> tuple[str | None, Terms]:
     """The requester's id, and the terms to freeze."""
     requester = None if ask.requester is None else await directory.resolve(ask.requester)
@@ -95,7 +87,7 @@ async def _admit(
     exclude = ask.exclude and await _resolve(ask.exclude, directory)
     if (approvers, exclude) != (ask.approvers, ask.exclude):
         ask = replace(ask, approvers=approvers, exclude=exclude)
-    admins_set = applying(rules, place.channel, ask.tool or "question")
+    admins_set = rules.applying(place.channel, ask.tool or "question")
     terms = terms_for(ask, admins_set, in_meeting=place.meeting is not None)
 
     named = await directory.everyone(terms.approvers)
@@ -106,7 +98,8 @@ async def _admit(
     elif able != named and len(able) <= _MOST_NAMED:
         terms = replace(terms, approvers=tuple(sorted(able)))
 
-    able = able - await directory.everyone(terms.exclude)
+    if terms.exclude:
+        able -= await directory.everyone(terms.exclude)
     if ask.question is not None and from_turn and requester is not None:
         able.add(requester)
     elif ask.question is None and not terms.self_approval:

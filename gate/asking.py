@@ -1,9 +1,9 @@
 """`ask`, `approved` and `question`, written once for the gate, the bot, a turn and the client."""
 
-import json
+import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import fields, is_dataclass
 from datetime import timedelta
@@ -53,7 +53,7 @@ class Ask(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_de
             raise Refused("`choices` need a `question`.")
         if self.question is not None and (self.quorum or 1) > 1:
             raise Refused("A question takes one answer, so it cannot have a `quorum`.")
-        if len({choice.strip().casefold() for choice in self.choices} - {""}) < len(self.choices):
+        if self.choices and len({choice.strip().casefold() for choice in self.choices} - {""}) < len(self.choices):
             raise Refused("`choices` must differ from each other, and none may be blank.")
 
 
@@ -77,13 +77,8 @@ def make_ask(options: Options, **action: Any) -> Ask:
     for name in ("approvers", "exclude"):
         if isinstance(given.get(name), str):
             given[name] = [given[name]]
-    match given.pop("timeout", None):
-        case str(text):
-            given["timeout_s"] = parse_duration(text)
-        case timedelta() as length:
-            given["timeout_s"] = length.total_seconds()
-        case seconds if seconds is not None:
-            given["timeout_s"] = seconds
+    if "timeout" in given:
+        given["timeout_s"] = _seconds(given.pop("timeout"))
     try:
         plain = msgspec.to_builtins(given, str_keys=True, enc_hook=_plain)
         msgspec.json.encode(plain)  # finds text that cannot be stored
@@ -92,6 +87,12 @@ def make_ask(options: Options, **action: Any) -> Ask:
         raise _too_deep() from None
     except (msgspec.ValidationError, TypeError, ValueError) as error:
         raise Refused(f"Cannot ask this: {error}".replace("`$.", "`")) from None
+
+
+def _seconds(timeout: object) -> object:
+    if isinstance(timeout, str):
+        return parse_duration(timeout)
+    return timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
 
 
 def _plain(value: object) -> object:
@@ -118,23 +119,20 @@ def laid_open(value: Any, depth: int = 0) -> Any:
 
 
 def freeze_args(args: dict[str, Any]) -> str:
-    level: list[Any] = [args]
-    for _ in range(MAX_ARGS_DEPTH):
-        values = (value for item in level for value in (item.values() if isinstance(item, dict) else item))
-        if not (level := [value for value in values if isinstance(value, dict | list | tuple)]):
-            break
-    else:
-        raise _too_deep()
-    try:
-        frozen = _encode_args(args)
-    except ValueError as error:
-        raise Refused(f"The arguments are not JSON: {error}.") from None
-    if len(frozen.encode()) > MAX_ARGS_BYTES:
+    _check_values(args.values(), MAX_ARGS_DEPTH)
+    if len(frozen := msgspec.json.encode(args)) > MAX_ARGS_BYTES:
         raise Refused(f"The arguments are over {MAX_ARGS_BYTES // 1024} KiB, too much for anyone to review.")
-    return frozen
+    return frozen.decode()
 
 
-_encode_args = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+def _check_values(values: Iterable[Any], levels_left: int) -> None:
+    if not levels_left:
+        raise _too_deep()
+    for value in values:
+        if isinstance(value, (dict, list, tuple)):
+            _check_values(value.values() if isinstance(value, dict) else value, levels_left - 1)
+        elif isinstance(value, float) and not math.isfinite(value):  # it would be shown as null
+            raise Refused(f"The arguments are not JSON, which has no number {value}.")
 
 
 def _too_deep() -> Refused:

@@ -54,7 +54,8 @@ class Deadlines:
 
     def now_for(self, id: str) -> datetime:
         """The time as this request has lived it: a clock that is set back gives it no more."""
-        return self._read_clock() + timedelta(seconds=self._lost_s.get(id, 0))
+        wall = self._read_clock()
+        return wall + timedelta(seconds=self._lost_s[id]) if id in self._lost_s else wall
 
     def forget_jumps(self, id: str) -> timedelta:
         """Put the request back on the wall clock. Gives how far ahead of it it was."""

@@ -1,7 +1,7 @@
 """Unfinished requests in memory, changed one transaction at a time and only after the commit."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from sayso.gate.deadlines import now
@@ -34,8 +34,10 @@ class Ledger:
     async def change(self, id: str, step: Callable[[Draft], T]) -> T:
         """Let `step` make its moves on the latest row, and commit them. Losers of a race see the winner's row."""
         for _ in range(_ATTEMPTS):
-            await self._my_turn(id)
-            request = await self.get(id)
+            while (queue := self._writing.get(id)) is not None:
+                queue.append(turn := asyncio.get_running_loop().create_future())
+                await turn
+            request = self.unfinished.get(id) or await self.get(id)
             if id in self._writing:
                 continue
             draft = Draft(request, now())
@@ -51,7 +53,7 @@ class Ledger:
                 return result
         raise Conflict(f"Request {id} kept changing under this write.")
 
-    async def commit(self, draft: Draft) -> None:
+    def commit(self, draft: Draft) -> Awaitable[None]:
         id = draft.request.id
 
         def settled(committed: bool) -> None:
@@ -63,12 +65,7 @@ class Ledger:
 
         written = self._store.save(draft, settled)
         self._writing[id] = []
-        await written
-
-    async def _my_turn(self, id: str) -> None:
-        while (queue := self._writing.get(id)) is not None:
-            queue.append(turn := asyncio.get_running_loop().create_future())
-            await turn
+        return written
 
     def _remember(self, request: Request) -> None:
         before = self.unfinished.pop(request.id, None)

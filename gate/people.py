@@ -48,7 +48,10 @@ class Directory:
         return Place(thread=ask.thread, meeting=ask.meeting)
 
     async def everyone(self, ids: Iterable[str]) -> set[str]:
-        return {member for id in ids for member in await self.members(id)}
+        people: set[str] = set()
+        for id in ids:
+            people |= await self.members(id)
+        return people
 
     async def standing(self, id: str, request: Request) -> "Standing":
         person, terms = await self.person(id), request.terms

@@ -1,6 +1,6 @@
 """Admins' rules, and the terms that they and a caller's options come to."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Literal
 
@@ -131,9 +131,9 @@ def too_late(rules: Iterable[Rule], changed: Rule) -> Iterator[tuple[Rule, Rule]
                 yield timer, timeout
 
 
-def terms_for(ask: Ask, admins_set: dict[RuleName, Rule], *, in_meeting: bool) -> Terms:
+def terms_for(ask: Ask, admins_set: Mapping[RuleName, Rule], *, in_meeting: bool) -> Terms:
     """A caller's option replaces a default, but can only tighten what an admin has set."""
-    rules = DEFAULTS | admins_set
+    rules = {**DEFAULTS, **admins_set}
     timeouts = [ask.timeout_s]
     if ask.timeout_s is None or "timeout" in admins_set:
         timeouts.append(rules["timeout"].seconds)
@@ -151,7 +151,7 @@ def terms_for(ask: Ask, admins_set: dict[RuleName, Rule], *, in_meeting: bool) -
         self_approval=rules["self-approval"].on,
         # A quorum always holds, and a rule is not two people.
         auto=is_action and ask.auto_approvable and rules["auto-approve"].on and quorum == 1,
-        timeout_s=min((seconds for seconds in timeouts if seconds is not None), default=None),
+        timeout_s=min(filter(None, timeouts), default=None),
         remind_s=rules["remind"].seconds,
         escalate_s=rules["escalate"].seconds,
         escalate_to=rules["escalate"].people,

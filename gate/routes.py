@@ -24,7 +24,7 @@ class Routes:
                 if not ids:
                     del self._ids[place]
 
-    def find(self, *, channel: str | None, thread: str | None, meeting: str | None) -> set[str]:
+    def find(self, *, channel: str | None = None, thread: str | None = None, meeting: str | None = None) -> set[str]:
         if meeting is not None:
             return self._ids.get(("meeting", meeting), set())
         if thread is not None:

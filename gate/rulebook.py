@@ -1,10 +1,11 @@
 """The rules in force. Every change is stored, with its audit event, before it applies."""
 
 from collections.abc import Iterator
+from functools import lru_cache, partial
 
 from sayso.gate.deadlines import now
 from sayso.gate.events import Event
-from sayso.gate.policy import Rule
+from sayso.gate.policy import Rule, applying
 from sayso.gate.store import Store
 
 
@@ -12,6 +13,8 @@ class Rulebook:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._rules: dict[tuple[str, str, str], Rule] = {}
+        # Remembered, so that an ask costs no more for there being many rules.
+        self.applying = lru_cache(maxsize=1024)(partial(applying, self))
 
     def __iter__(self) -> Iterator[Rule]:
         return iter(list(self._rules.values()))
@@ -24,6 +27,7 @@ class Rulebook:
 
     async def load(self) -> None:
         self._rules = {rule.scope: rule for rule in await self._store.rules()}
+        self.applying.cache_clear()
 
     async def change(self, rule: Rule, *, by: str | None, via: str, words: str, remove: bool = False) -> None:
         def settled(committed: bool) -> None:
@@ -31,6 +35,7 @@ class Rulebook:
                 self._rules.pop(rule.scope, None)
             elif committed:
                 self._rules[rule.scope] = rule
+            self.applying.cache_clear()
 
         event = Event(at=now(), kind="rule", by=by, via=via, channel=rule.channel, tool=rule.tool, detail=words)
         await self._store.save_rule(rule, event, settled, remove=remove)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from enum import Enum
 
 from sayso.gate.errors import StoreError, UnknownRequest
@@ -12,47 +13,64 @@ from sayso.gate.request import Act, Request
 from sayso.gate.routes import Routes
 from sayso.gate.tasks import Tasks
 from sayso.gate.transitions import Draft
-from sayso.gate.waiters import Waiters, wake
+from sayso.gate.waiters import Owner, Waiters, wake
 
 log = logging.getLogger("sayso")
 
 
-class Holder(Enum):
+class _Holder(Enum):
     WHOEVER = "whoever collected it"
 
 
+@dataclass(slots=True)
+class Withdrawal:
+    """Why a request's owner has gone."""
+
+    reason: str
+    act: Act | None = None  # a person's `stop`
+    announce: bool = False
+    unheard: set[str | _Holder | None] = field(default_factory=set)  # holders that will not act on an approval
+
+    def apply(self, draft: Draft) -> Request:
+        """Deny a pending request as cancelled, or let its approval go unused."""
+        request = draft.request
+        if request.status == "pending":
+            event = draft.close("cancelled", self.reason)
+            if self.announce:
+                draft.announce("cancellation")
+        elif request.state == "approved" or (
+            request.state == "started" and self.unheard & {request.holder, _Holder.WHOEVER}
+        ):
+            event = draft.move("unused", detail=self.reason)
+            event.detail = self.reason
+        else:
+            return request
+        if self.act:
+            event.credit(self.act)
+        return draft.request
+
+
 class Teardown:
-    def __init__(
-        self,
-        ledger: Ledger,
-        routes: Routes,
-        waiters: Waiters,
-        *,
-        retry_later: Callable[[str], None],
-        recorded: Callable[[str], None],
-    ) -> None:
-        self.unrecorded: dict[str, str] = {}  # id -> why: its owner has gone, but the row has yet to say so
-        self.acts: dict[str, Act] = {}  # for those that a person stopped
-        self._ledger, self._routes, self._waiters = ledger, routes, waiters
-        self._retry_later, self._recorded = retry_later, recorded
-        self._unheard: dict[str, set[str | Holder | None]] = {}  # kept, like the reason, for a retry
-        self._to_announce: set[str] = set()
+    def __init__(self, ledger: Ledger, routes: Routes, waiters: Waiters, on_tried: Callable[[str], None]) -> None:
+        """`on_tried` hears of each attempt to record a withdrawal, whether or not it worked."""
+        self.unrecorded: dict[str, Withdrawal] = {}  # its owner has gone, but the row has yet to say so
+        self._ledger, self._routes, self._waiters, self._on_tried = ledger, routes, waiters, on_tried
         self._tasks = Tasks()
 
     async def close(self) -> None:
+        """End every wait. Only in-process ones take their requests with them."""
+        for id, waiters in self._waiters:
+            if any(waiter.guarded for waiter in waiters):
+                self(id, "Sayso shut down while this was waiting.", announce=True)
+            else:
+                wake(self._waiters.take(id), None)
         await self._tasks.close(grace_s=10)
-
-    def forget(self, id: str) -> None:
-        self.unrecorded.pop(id, None)
-        self.acts.pop(id, None)
-        self._unheard.pop(id, None)
-        self._to_announce.discard(id)
 
     def __call__(
         self,
         id: str,
         reason: str,
-        holder: str | Holder | None = None,
+        holder: str | _Holder | None = None,
         *,
         announce: bool = False,
         act: Act | None = None,
@@ -61,73 +79,92 @@ class Teardown:
 
         An approval that `holder` collected, and will not act on, becomes unused.
         """
-        if act and id not in self.unrecorded:
-            self.acts[id] = act
-        reason = self.unrecorded.setdefault(id, reason)
+        withdrawal = self.unrecorded.setdefault(id, Withdrawal(reason, act))
         waiters = self._waiters.take(id)
         if request := self._ledger.unfinished.get(id):
             self._routes.remove(request)
         for waiter in waiters:
             waiter.dismissed = waiter.guarded
-        unheard = self._unheard.setdefault(id, set())
-        unheard.update([holder], (waiter.holder for waiter in waiters if waiter.dismissed))
-        if announce := announce or id in self._to_announce:
-            self._to_announce.add(id)
-
-        def step(draft: Draft) -> Request:
-            if draft.request.run != "started" or unheard & {draft.request.holder, Holder.WHOEVER}:
-                abandon(draft, reason, announce=announce, act=self.acts.get(id))
-            return draft.request
+        withdrawal.unheard.update([holder], (waiter.holder for waiter in waiters if waiter.dismissed))
+        withdrawal.announce |= announce
 
         async def record() -> Request | None:
             closed = None
             try:
                 with suppress(UnknownRequest):  # its insert never happened
-                    closed = await self._ledger.change(id, step)
-                self.forget(id)
-                self._recorded(id)
+                    closed = await self._ledger.change(id, withdrawal.apply)
+                self.unrecorded.pop(id, None)
             except StoreError as error:
                 log.error("Request %s is withdrawn, but that was not stored: %s", id, error)
-                self._retry_later(id)
             finally:
                 wake(waiters, closed)
+            self._on_tried(id)
             return closed
 
         return asyncio.shield(self._tasks.spawn(record()))
 
-    def suspend(self, id: str, reason: str) -> None:
+    async def recorded(self, id: str) -> None:
+        """Until its row says so, a withdrawn request is neither live nor closed. Raises `StoreError`."""
+        if withdrawal := self.unrecorded.get(id):
+            stored(await self(id, withdrawal.reason))
+
+    async def recorded_in(self, channel: str) -> None:
+        while ids := [
+            each.id
+            for each in map(self._ledger.unfinished.get, self.unrecorded)
+            if each and each.status == "pending" and each.channel == channel
+        ]:
+            await asyncio.gather(*map(self.recorded, ids))
+
+    async def hand_back(self, id: str, reason: str, act: Act | None = None) -> None:
+        """Its in-process asker was granted the approval, and has gone without acting on it."""
+        await self(id, reason, _Holder.WHOEVER, act=act)
+
+    def leave(self, owner: Owner, reason: str, act: Act | None = None) -> None:
+        """The owner has gone: its waits end, and it can ask nothing more."""
+        if not owner.gone:
+            owner.gone, owner.stopped_by = reason, act
+        for id in owner.requests:
+            self(id, reason, act=act)
+
+    def suspend(self, owner: Owner, reason: str) -> None:
+        """As `leave`, but its kept requests stay as they are, for the next start."""
+        owner.gone = owner.gone or reason
+        for id in owner.requests:
+            if (request := self._ledger.unfinished.get(id)) and request.owner == "kept":
+                self._set_aside(id, reason)
+            else:
+                self(id, reason)
+
+    def _set_aside(self, id: str, reason: str) -> None:
         """End the waits and leave the row, unless a write in flight is handing one of them the approval."""
         waiters = self._waiters.take(id)
         for waiter in waiters:
             waiter.dismissed = waiter.suspended = waiter.guarded
         wake(waiters, None)
+        withdrawal = Withdrawal(reason, unheard={waiter.holder for waiter in waiters if waiter.suspended})
 
         def step(draft: Draft) -> None:
-            if any(waiter.suspended and draft.request.granted_to(waiter.holder) for waiter in waiters):
-                abandon(draft, reason)
+            if draft.request.run == "started":
+                withdrawal.apply(draft)
 
         self._tasks.spawn(self._ledger.change(id, step))
 
 
-def abandon(draft: Draft, reason: str, *, announce: bool = False, act: Act | None = None) -> None:
-    if draft.request.status == "pending":
-        event = draft.close("cancelled", reason)
-        if announce:
-            draft.announce("cancellation")
-    elif draft.request.state in ("approved", "started"):
-        event = draft.move("unused", detail=reason)
-        event.detail = reason
-    else:
-        return
-    if act:
-        event.credit(act)
+def stored(closed: Request | None) -> Request:
+    if closed is None:
+        raise StoreError("The request is withdrawn, but the database has yet to record that.")
+    return closed
 
 
-def bury(draft: Draft) -> Request:
-    """End a request whose waiter or runner died with the last process."""
-    if draft.request.run == "started":
-        draft.move("interrupted", detail="Sayso stopped while this was running, so its result is unknown.")
-        draft.announce("result")
-    else:
-        abandon(draft, "Sayso restarted while this was waiting.", announce=True)
+def bury(
+    draft: Draft,
+    waiting: str = "Sayso restarted while this was waiting.",
+    running: str = "Sayso stopped while this was running, so its result is unknown.",
+) -> Request:
+    """End a request that an earlier process left open."""
+    if draft.request.run != "started":
+        return Withdrawal(waiting, announce=True).apply(draft)
+    draft.move("interrupted", detail=running)
+    draft.announce("result")
     return draft.request

@@ -34,27 +34,35 @@ class Timekeeper:
         self._store_is_down: Callable[[], bool] | None = None
         self._was_down, self._up_since = False, -math.inf
 
-    def start(self, last_look: LastLook | None, store_is_down: Callable[[], bool] | None) -> None:
+    def start(self, last_look: LastLook | None = None, store_is_down: Callable[[], bool] | None = None) -> None:
+        """Let deadlines pass."""
         self.last_look, self._store_is_down = last_look, store_is_down
         for id in self._leases:  # nobody could renew while Sayso was starting
             self.renew(self._ledger.unfinished[id])
         self.deadlines.start()
 
-    def closed(self, id: str) -> None:
-        """Its remaining deadline counts from `closed_at`, which was read from the clock as it is now."""
-        lost = self.deadlines.forget_jumps(id)
-        if id in self._leases:
-            self._leases[id] -= lost
+    async def stop(self) -> None:
+        await self.deadlines.close()
+
+    def changed(self, before: Request | None, request: Request) -> None:
+        if before and before.status != request.status and request.unfinished:
+            # Its remaining deadline counts from `closed_at`, which was read from the clock as it is now.
+            lost = self.deadlines.forget_jumps(request.id)
+            if request.id in self._leases:
+                self._leases[request.id] -= lost
+        if request.id not in self._teardown.unrecorded:  # or a retry is due
+            self.reschedule(request.id)
 
     def renew(self, request: Request) -> None:
         if request.lease_s and request.id in self._leases:
             self._leases[request.id] = self.now_for(request.id) + timedelta(seconds=request.lease_s)
 
-    def retry_later(self, id: str) -> None:
+    def _retry_later(self, id: str) -> None:
         self.deadlines.set(id, self.now_for(id) + _RETRY)
 
     def reschedule(self, id: str) -> None:
         if id in self._teardown.unrecorded:
+            self._retry_later(id)
             return
         request = self._ledger.unfinished.get(id)
         due = schedule.next_due(request) if request else None
@@ -106,6 +114,6 @@ class Timekeeper:
                 await self._ledger.change(id, lambda draft: schedule.advance(draft, time))
         except Exception as error:
             log.error("A deadline of request %s failed: %s", id, error, exc_info=not isinstance(error, StoreError))
-            self.retry_later(id)
+            self._retry_later(id)
         else:
             self.reschedule(id)

@@ -51,23 +51,24 @@ class Draft:
         self.events: list[Event] = []
 
     def move(self, move: str, **fields: Any) -> Event:
-        request = self.request
-        target = TABLE.get((request.state, move))
+        request, state = self.request, self.request.state
+        target = TABLE.get((state, move))
         if target is None:
-            raise IllegalMove(f"A request that is {request.state} cannot be {move}.")
-        if target != request.state and request.status == "pending":
-            fields.update(status=target, closed_at=self.now)
-        elif target != request.state:
-            fields.update(run=target)
-        self.request = replace(request, version=request.version + 1, **fields)
+            raise IllegalMove(f"A request that is {state} cannot be {move}.")
+        if target != state == "pending":
+            fields["status"], fields["closed_at"] = target, self.now
+        elif target != state:
+            fields["run"] = target
+        fields["version"] = request.version + 1
+        self.request = replace(request, **fields)
         return self.log(move)
 
     def cast(self, move: str, vote: Vote, **fields: Any) -> Event:
         """A move that a person's vote makes. It takes the place of any earlier vote of theirs."""
-        others = tuple(other for other in self.request.votes if other.by != vote.by)
+        fields["votes"] = (*[other for other in self.request.votes if other.by != vote.by], vote)
         if move != "voted":
-            fields.update(cause="person", by=vote.by)
-        event = self.move(move, votes=(*others, vote), **fields).credit(vote)
+            fields["cause"], fields["by"] = "person", vote.by
+        event = self.move(move, **fields).credit(vote)
         event.cause, event.detail = self.request.cause, self.request.reason or self.request.answer
         return event
 

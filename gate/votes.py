@@ -17,7 +17,6 @@ _Reply = Annotated[str, Meta(max_length=MAX_REPLY)]
 
 class _Said(Struct):
     by: Name
-    verdict: Verdict = "yes"
     via: Via = "relay"
     reason: _Reply | None = None
     answer: _Reply | None = None
@@ -34,16 +33,29 @@ def check(at: datetime | None, **said: object) -> None:
         raise Refused(f"Cannot count this answer: {error}".replace("`$.", "`")) from None
 
 
-def count(draft: Draft, vote: Vote, standing: Standing, *, reason: str | None, answer: str | None) -> Result:
+def fitting_answer(request: Request, verdict: Verdict, answer: str | None) -> str | None:
+    """The answer to store. Only a yes to a question has one, and it must."""
+    if request.question is None and answer is not None:
+        raise Refused("This request needs a yes or a no, not an answer.")
+    if request.question is None or verdict == "no":
+        return None
+    if (picked := pick_choice(request, answer or "")) is None:
+        raise Refused(f"This question needs an answer: {', '.join(request.choices) or 'any text'}.")
+    return picked
+
+
+def count(
+    draft: Draft, vote: Vote, standing: Standing, *, reason: str | None, answer: str | None, objection: str | None
+) -> Result:
     request = draft.request
-    if objection := standing.against_vote(request, vote.verdict, vote.at):
-        refuse(draft, vote, objection)
+    if objection := objection or standing.against_vote(request, vote.verdict, vote.at):
+        draft.log("refused").credit(vote).detail = f"{vote.verdict}: {objection}"
         return "forbidden"
     if vote.verdict == "no":
         draft.cast("denied", vote, reason=(reason or "").strip() or f"{standing.person.name} said no.")
     elif request.question is not None:
         draft.cast("answered", vote, answer=answer)
-    elif any(earlier.by == vote.by for earlier in request.votes):
+    elif request.votes and any(earlier.by == vote.by for earlier in request.votes):
         return "duplicate"
     elif len(request.votes) + 1 < request.terms.quorum:
         draft.cast("voted", vote)
@@ -51,10 +63,6 @@ def count(draft: Draft, vote: Vote, standing: Standing, *, reason: str | None, a
     else:
         draft.cast("approved", vote)
     return "ok"
-
-
-def refuse(draft: Draft, vote: Vote, objection: str) -> None:
-    draft.log("refused").credit(vote).detail = f"{vote.verdict}: {objection}"
 
 
 def withdraw(draft: Draft, by: str, message: str) -> bool:

@@ -50,7 +50,10 @@ class Waiters:
 
     def at_hand(self, id: str) -> str | None:
         """The holder that has waited longest and is still there."""
-        return next((each.holder for each in self._by_request.get(id, ()) if not each.woken.done()), None)
+        for waiter in self._by_request.get(id, ()):
+            if not waiter.woken.done():
+                return waiter.holder
+        return None
 
     def take(self, id: str) -> list[Waiter]:
         return self._by_request.pop(id, [])

@@ -22,7 +22,7 @@ async def open_gate(database: str | os.PathLike[str]) -> AsyncIterator[Gate]:
         try:
             await gate.load()
             await gate.recover()
-            gate.start()
+            gate.time.start()
             watch.spawn(close_once_lost())
             yield gate
         finally:

@@ -5,7 +5,7 @@ import ipaddress
 import urllib.request
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TypeVar
 
 import aiohttp
@@ -56,9 +56,8 @@ class Transport:
         query: msgspec.Struct | None = None,
     ) -> T:
         """POST the `body`, or GET. Raises `Unavailable` if trying again may help, and another `SaysoError` if not."""
-        base = self._base()
-        url = (base / path).with_query(msgspec.to_builtins(query))
-        headers = {"Authorization": f"Bearer {self._checked_token()}", "Content-Type": "application/json"}
+        base, headers = self._base, self._headers
+        url = (base / path).with_query(msgspec.to_builtins(query)) if query else base / path
         session = self.hold()
         try:
             async with (
@@ -88,6 +87,7 @@ class Transport:
             await self.let_go()
         return _read(base, response.status, data, reply)
 
+    @cached_property
     def _base(self) -> URL:
         try:
             url = URL(self._url)
@@ -97,12 +97,13 @@ class Transport:
             pass
         raise SetupError("SAYSO_URL must be an http(s) address with no password or query, as in http://127.0.0.1:8470.")
 
-    def _checked_token(self) -> str:
+    @cached_property
+    def _headers(self) -> dict[str, str]:
         if not self._token:
             raise SetupError("There is no token. Set SAYSO_TOKEN, or run `sayso init`.")
         if not (self._token.isascii() and self._token.isprintable()) or " " in self._token:
             raise SetupError("SAYSO_TOKEN holds a space or a stray character. Give the secret alone.")
-        return self._token
+        return {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
 
 
 def proxy_for(url: URL) -> str | None:

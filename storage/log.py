@@ -45,16 +45,9 @@ class EventLog:
         statements = list(beside)
         for event in events:
             event.seq = self._last_seq = self._last_seq + 1
-            columns = (
-                event.seq,
-                to_us(event.at),
-                event.kind,
-                event.request,
-                event.by,
-                event.tool,
-                event.channel,
-            )
-            statements.append((_APPEND, (*columns, int(event.unsent), to_json(event))))
+            at, unsent, body = to_us(event.at), int(event.unsent), to_json(event)
+            row = event.seq, at, event.kind, event.request, event.by, event.tool, event.channel, unsent, body
+            statements.append((_APPEND, row))
 
         def publish(committed: bool) -> None:
             if settled:

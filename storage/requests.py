@@ -31,7 +31,10 @@ _decode = msgspec.json.Decoder(Request).decode
 def saving(draft: Draft) -> Statement:
     row, before = draft.request, draft.before
     state = (
-        *(row.version, row.status, row.run, int(row.unfinished)),
+        row.version,
+        row.status,
+        row.run,
+        int(row.unfinished),
         _claim(row.client, row.key) if row.holds_key else None,
         row.expires_at and to_us(row.expires_at),
         row.closed_at and to_us(row.closed_at),
@@ -40,9 +43,9 @@ def saving(draft: Draft) -> Statement:
     place = row.channel, row.thread, row.card
     if before is None:
         fixed = row.id, row.code, row.thread_name, row.meeting, row.requester, row.client, to_us(row.created_at)
-        return _INSERT, (*state, *place, *fixed)
+        return _INSERT, state + place + fixed
     guard = row.id, before.version, before.status
-    return (_UPDATE, (*state, *guard)) if row.card == before.card else (_MOVE, (*state, *place, *guard))
+    return (_UPDATE, state + guard) if row.card == before.card else (_MOVE, state + place + guard)
 
 
 def _claim(client: str | None, key: str | None) -> str:

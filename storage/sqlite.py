@@ -12,9 +12,12 @@ import aiosqlite
 from filelock import FileLock, Timeout
 
 from sayso.gate.errors import Conflict, SetupError, StoreError
+from sayso.storage.bulk import execute_many
 from sayso.storage.driver import UNSTORABLE, Hold, Row, Sql, Unstorable
 
 BUSY_TIMEOUT_S = 2.0
+# The last is for the journal that undoes one failed statement, which a crash never needs.
+_SETTINGS = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA temp_store=MEMORY;"
 _CURES = {
     "SQLITE_FULL": "Free some disk space.",
     "SQLITE_BUSY": "Another program holds a lock on it; close that program.",
@@ -36,7 +39,7 @@ class _Connection(aiosqlite.Connection):
             with connection:
                 connection.execute("BEGIN IMMEDIATE")
                 for sql, rows in batch.items():
-                    if connection.executemany(sql.text, rows).rowcount != len(rows) and sql.guarded:
+                    if execute_many(connection, sql.text, rows) != len(rows) and sql.guarded:
                         raise Conflict("Another write came first.")
 
         await self._execute(work, self._conn)  # type: ignore[no-untyped-call]
@@ -55,7 +58,7 @@ class Sqlite:
                 writer, reader = _Connection(path), _Connection(path)
                 await stack.enter_async_context(writer)
                 await stack.enter_async_context(reader)
-                await writer.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL;")
+                await writer.executescript(_SETTINGS)
             except Timeout:
                 raise SetupError(
                     f"Another Sayso process is using {path}. Stop it, or set SAYSO_DATABASE to another file."

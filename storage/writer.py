@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -29,6 +29,7 @@ class Writer:
 
     def __init__(self, driver: Driver, hold: Hold) -> None:
         self._driver, self._hold = driver, hold
+        self._loop = asyncio.get_running_loop()
         self._failure: StoreError | None = None
         self._waiting: deque[_Write] = deque()
         self._tasks = Tasks()
@@ -44,7 +45,7 @@ class Writer:
         """All or nothing. Cancelling the future does not stop the write, or its call to `settled`."""
         if self._closed or len(self._waiting) >= _MOST_WAITING:
             raise StoreError("The database is closed." if self._closed else "The database is too far behind.")
-        done = asyncio.get_running_loop().create_future()
+        done = self._loop.create_future()
         self._waiting.append(_Write(statements, settled, done))
         if not self._draining:
             self._draining = True
@@ -67,18 +68,18 @@ class Writer:
         touched: set[tuple[object, ...]] = set()
         while self._waiting and len(writes) < _BATCH:
             statements = self._waiting[0].statements
-            rows = {(sql.in_order, *row[: sql.in_order[1]]) for sql, row in statements if sql.in_order}
-            if not touched.isdisjoint(rows):
-                break
-            touched |= rows
+            if rows := [(sql.in_order, *row[: sql.in_order[1]]) for sql, row in statements if sql.in_order]:
+                if not touched.isdisjoint(rows):
+                    break
+                touched.update(rows)
             writes.append(self._waiting.popleft())
         return writes
 
     async def _commit(self, writes: list[_Write]) -> None:
-        batch: dict[Sql, list[Row]] = {}
+        batch: dict[Sql, list[Row]] = defaultdict(list)
         for write in writes:
             for sql, row in write.statements:
-                batch.setdefault(sql, []).append(row)
+                batch[sql].append(row)
         failure: StoreError | None = None
         try:
             await self._driver.transact(batch)

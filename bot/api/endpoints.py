@@ -128,8 +128,8 @@ async def _read_body(http: web.Request, model: type[msgspec.Struct]) -> msgspec.
     if (http.content_length or 0) > limits.BODY_BYTES:
         raise too_large
     try:
-        async with asyncio.timeout(limits.BODY_S):
-            data = await http.read()
+        arrived = http.content.is_eof()  # as most have, which spares them a timer
+        data = await (http.read() if arrived else asyncio.wait_for(http.read(), limits.BODY_S))
         return msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8) or b"{}", type=model)
     except web.HTTPRequestEntityTooLarge:
         raise too_large from None

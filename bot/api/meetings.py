@@ -79,7 +79,7 @@ async def end_meeting(call: Call, key: str, body: End) -> Ended:
     """End a meeting, now or at `ended_at`. Its requests stay answerable in their threads."""
     gate = call.service.gate
     waiting = [each.id for each in gate.pending(meeting=_checked(key))]
-    await gate.end_meeting(key, min(body.ended_at or now(), now()))
+    await gate.placing.end_meeting(key, min(body.ended_at or now(), now()))
     return Ended(waiting)
 
 

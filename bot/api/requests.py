@@ -34,7 +34,7 @@ async def wait(call: Call, id: str, body: Wait) -> Waited:
     """Renew the lease, wait for the decision, and collect an approval. Poll again while it is pending."""
     await _own(call, id)
     async with call.api.open_calls.holding(call.caller.name, "polls", limits.POLLS):
-        request = await call.service.gate.poll(id, body.holder, body.seconds)
+        request = await call.service.gate.waits.poll(id, body.holder, body.seconds)
     # The asker acts on an answer or a reason, so here alone each is as typed: a masked one would be a wrong one.
     view = replace(view_request(call, request), answer=request.answer, reason=request.reason)
     return Waited(**asdict(view), granted=request.granted_to(body.holder))
@@ -53,7 +53,7 @@ async def cancel(call: Call, id: str, body: Cancel) -> RequestView:
 async def report(call: Call, id: str, body: Report) -> RequestView:
     """Put a granted action's result on its card. Only the first report counts."""
     await _own(call, id)
-    request = await call.service.gate.finish(id, body.ok, body.detail)
+    request = await call.service.gate.results.finish(id, body.ok, body.detail)
     if request.run in (None, "unused"):
         raise Rejected(409, f"Nobody holds an approval for this request, so it has no result. It is {request.state}.")
     return view_request(call, request)

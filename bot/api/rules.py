@@ -5,7 +5,7 @@ from msgspec import Struct
 from sayso.bot.admin import IDS, Wording
 from sayso.bot.api.endpoints import Call, Endpoints
 from sayso.gate.asking import Name
-from sayso.gate.policy import DEFAULTS, Rule, RuleName, applying
+from sayso.gate.policy import DEFAULTS, Rule, RuleName
 from sayso.wire import Input, Said, Words
 
 endpoints = Endpoints()
@@ -40,7 +40,7 @@ async def list_rules(call: Call, query: Scope) -> Rules:
     """List the rules, and say which of them apply."""
     gate = call.service.gate
     channel = query.channel and await call.service.places.existing(query.channel, gate.directory)
-    in_force = applying(gate.rules, channel, query.tool)
+    in_force = gate.rules.applying(channel, query.tool)
     return Rules(
         [_view(rule, default=False) for rule in sorted(gate.rules, key=lambda rule: rule.scope)],
         [_view(rule, default=name not in in_force) for name, rule in (DEFAULTS | in_force).items()],

@@ -12,6 +12,8 @@ from sayso.gate.masking import mask, mask_args
 from sayso.gate.request import Request
 from sayso.wire import EventView, RequestView, VoteView
 
+_WORTH_REMEMBERING = 200
+
 
 def view_event(event: Event) -> EventView:
     return EventView(
@@ -71,7 +73,8 @@ def view_request(call: Call, request: Request) -> RequestView:
 
 
 def masked_args(request: Request) -> dict[str, Any]:
-    masked: dict[str, Any] = json.loads(_masked_json(request))
+    large = len(request.args_json) > _WORTH_REMEMBERING
+    masked: dict[str, Any] = json.loads(_masked_json(request)) if large else mask_args(request.args)
     return masked
 
 

@@ -31,7 +31,7 @@ class Kept:
         """End the turn's waits, but leave its kept requests open."""
         self._left = {*self._owner.requests, *(each.id for each in self._inherited.values())}
         self._inherited = {}
-        self._gate.suspend(self._owner, reason)
+        self._gate.teardown.suspend(self._owner, reason)
 
     @property
     def left_open(self) -> bool:

@@ -175,7 +175,7 @@ class Queue:
             await self._gate.cancel(request.id, f"No action called {request.tool} is registered any more.")
             return
         holder = secrets.token_hex(8)
-        if self._closing or not (await self._gate.poll(request.id, holder, 0)).granted_to(holder):
+        if self._closing or not (await self._gate.waits.poll(request.id, holder, 0)).granted_to(holder):
             return
         ok: bool | None = None
         detail = "Sayso shut down while this was running, so its result is unknown."

@@ -171,14 +171,14 @@ class Turn(Asker):
         except BaseException:
             if decision.granted:
                 why = self._owner.gone or "The asker stopped waiting."
-                await self._gate.hand_back(decision.id, why, self._owner.stopped_by)
+                await self._gate.teardown.hand_back(decision.id, why, self._owner.stopped_by)
             raise
         return decision
 
     async def _park(self, ask: Ask, reports: bool) -> Decision:
         if earlier := self.kept.take(ask.key):
             if _fingerprint(earlier) == _fingerprint(ask):
-                return await self._gate.rejoin(earlier.id, self._owner)
+                return await self._gate.waits.guarded(earlier.id, self._owner)
             await self.kept.drop(earlier, "Its arguments came out differently after a restart, so it is asked again.")
         kept = self.resumable and ask.key is not None
         return await self._gate.park(ask, turn=self._owner, reports=reports, kept=kept, steered_by=self._steered_by)
@@ -255,7 +255,7 @@ class Turn(Asker):
 
     def stop(self, reason: str, act: Act | None = None) -> None:
         """Deny its requests now. It ends at its next boundary."""
-        self._gate.leave(self._owner, reason, act)
+        self._gate.teardown.leave(self._owner, reason, act)
         self._halt()
 
     def suspend(self, reason: str) -> None:

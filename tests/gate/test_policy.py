@@ -1,7 +1,9 @@
 """Rules: how they are typed, which one wins, and what a caller can do to them."""
 
 from contextlib import suppress
+from functools import partial
 from itertools import permutations, product
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 from sayso import Refused
 from sayso.gate.admission import Admission
 from sayso.gate.asking import Ask
+from sayso.gate.codes import Mint
 from sayso.gate.commands import EXAMPLES, parse
 from sayso.gate.durations import parse_duration
 from sayso.gate.ledger import Ledger
@@ -194,8 +197,9 @@ ASKS = st.builds(
 @given(RULES, ASKS)
 async def test_a_caller_never_loosens_an_admins_rule(rules, ask):
     team, holds = Team(), applying(rules, "C1", "drop")
+    book = SimpleNamespace(applying=partial(applying, rules))
     try:
-        request, _ = await Admission(team, rules, Ledger(None, None)).prepare(
+        request, _ = await Admission(team, book, Ledger(None, None), Mint()).prepare(
             ask, "wait", from_turn=False, reports=False
         )
     except Refused:

@@ -23,7 +23,7 @@ def clock(monkeypatch):
 
 
 async def timers_have_run(gate):
-    timer = gate._time.deadlines
+    timer = gate.time.deadlines
     timer._ring()
     await until(lambda: not timer._workers)
 
@@ -48,7 +48,7 @@ async def test_expiry_is_neither_an_approval_nor_a_persons_no(gate, clock):
 @pytest.mark.parametrize("verdict", ["yes", "no"])
 async def test_a_late_answer_loses_even_before_the_timer_rings(gate, clock, verdict):
     task, request = await park(gate)
-    await gate.pause_deadlines()
+    await gate.time.stop()
     clock.tick(905)
     assert await gate.decide(request.id, verdict, by="U1") == "duplicate"
     assert (await task).cause == "expired"
@@ -65,7 +65,7 @@ async def test_a_decision_and_the_timer_have_one_winner(gate, clock, first):
         deciding = asyncio.create_task(in_time)
         await reached.wait()
         clock.tick(905)
-        gate._time.deadlines._ring()
+        gate.time.deadlines._ring()
         await spin(5)
     result, decision, row = await deciding, await task, await gate.get(request.id)
     won = ("ok", True, "person") if first == "decision" else ("duplicate", False, "expired")
@@ -81,7 +81,7 @@ async def test_a_last_look_comes_before_expiry(gate, clock, found, cause):
             await gate.decide(request.id, "yes", by="U1", at=request.expires_at - timedelta(seconds=1))
         return found != "unreadable"
 
-    gate.start(look)
+    gate.time.start(look)
     task, _ = await park(gate)
     clock.tick(905)
     assert (await task).cause == cause
@@ -106,7 +106,7 @@ async def test_an_approval_goes_unused_after_15_minutes(gate, clock, timer):
     await timers_have_run(gate)
     assert gate.peek(request.id).state == "approved"
     if not timer:
-        await gate.pause_deadlines()
+        await gate.time.stop()
     clock.tick(25)
     await until(lambda: not timer or gate.statistics() == NOTHING)
     assert not await gate.wait(request.id)
@@ -150,7 +150,7 @@ async def test_a_lease_lasts_while_it_is_renewed(gate, clock, approved, end):
     for _ in range(3):
         clock.tick(45)
         await timers_have_run(gate)
-        dropped = asyncio.create_task(gate.poll(request.id, "me", 30))
+        dropped = asyncio.create_task(gate.waits.poll(request.id, "me", 30))
         await spin(1)
         dropped.cancel()
         await asyncio.wait([dropped])
@@ -170,7 +170,7 @@ async def test_neither_downtime_nor_a_slow_start_counts_against_a_lease(database
         gate = Gate(store)
         await gate.load()
         clock.tick(300)
-        gate.start()
+        gate.time.start()
         await timers_have_run(gate)
         assert gate.pending() == [request]
         clock.tick(65)
@@ -202,7 +202,7 @@ async def test_a_clock_set_back_gives_no_more_time(gate, clock):
 
 async def test_a_clock_set_back_takes_nothing_from_a_new_request(gate, clock):
     old = await submit(gate)
-    await gate.pause_deadlines()  # so that the jump goes unnoticed until the request is in
+    await gate.time.stop()  # so that the jump goes unnoticed until the request is in
     clock.tick(-3600)
     new = await submit(gate)
     assert await gate.decide(new.id, "yes", by="U1") == "ok"
@@ -219,7 +219,7 @@ async def test_an_approval_after_the_clock_was_set_back_can_be_collected(gate, c
 
 async def test_a_clock_set_forward_spares_a_lease_that_is_mid_poll(gate, clock):
     request = await lease(gate)
-    polling = asyncio.create_task(gate.poll(request.id, "me", 30))
+    polling = asyncio.create_task(gate.waits.poll(request.id, "me", 30))
     await spin(1)
     clock.tick(300)
     await timers_have_run(gate)
@@ -244,7 +244,7 @@ async def main():
         ids = {each.tool: each.id for each in gate.pending()}
         for tool in ("running", "queue-approved", "queue-running"):
             await gate.decide(ids[tool], "yes", by="U1")
-        await gate.poll(ids["queue-running"], "runner", 0)
+        await gate.waits.poll(ids["queue-running"], "runner", 0)
         os._exit(9)
 
 asyncio.run(main())

@@ -172,7 +172,7 @@ class Askers(Resumable):
         def poll(service):
             ask.renewals.append(self._record.now)
             self._record.step("lease renewed", ask.number)
-            return service.gate.poll(id, holder, LEASE_S / 3)
+            return service.gate.waits.poll(id, holder, LEASE_S / 3)
 
         while (request := await self._call(poll)).status == "pending":
             await asyncio.sleep(0.01)
@@ -180,4 +180,4 @@ class Askers(Resumable):
         if request.granted_to(holder):
             self._leaving.pop(ask, None)
             await self._run(id, ask.args)
-            await self._call(lambda service: service.gate.finish(id, True))
+            await self._call(lambda service: service.gate.results.finish(id, True))

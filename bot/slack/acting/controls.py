@@ -15,7 +15,7 @@ from sayso.gate.errors import Refused
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.incoming import Incoming
-from sayso.gate.policy import DEFAULTS, applying
+from sayso.gate.policy import DEFAULTS
 from sayso.gate.request import Request
 from sayso.gate.router import Control
 
@@ -75,7 +75,7 @@ class Controls:
             return True
         if any(turn.owns(request) for request in mine):
             return True
-        approvers = (DEFAULTS | applying(self._gate.rules, turn.channel, None))["approvers"]
+        approvers = (DEFAULTS | self._gate.rules.applying(turn.channel, None))["approvers"]
         return message.user in await people.everyone(approvers.people)
 
     async def _stop(self, message: Incoming, turns: list[Turn], requests: list[Request]) -> str:

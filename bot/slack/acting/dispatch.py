@@ -88,7 +88,7 @@ class Dispatch:
         """The live, the lately closed and the named, oldest first."""
         channel, thread = message.channel, message.thread
         scope = None if await self._covers_whole_dm(message, reading) else thread
-        await self._gate.record_withdrawals(channel)
+        await self._gate.teardown.recorded_in(channel)
         if message.meeting:
             stored = await self._store.in_meeting(message.meeting)
             found = [each for each in stored if not each.meeting_ended_at or message.at < each.meeting_ended_at]
@@ -152,7 +152,7 @@ class Dispatch:
             if request.cause in ("person", "rule"):
                 return []  # people tick what is done
         elif request.card is None and message.ts:  # a card that Sayso never learnt of: now it can be redrawn
-            await self._gate.place(
+            await self._gate.placing.landed(
                 request.id, channel=message.channel, thread=message.thread, card=message.ts, drawn=None
             )
         return await self._decide(message, Decide(request, message.verdict, answer=message.text or None))
@@ -166,7 +166,7 @@ class Dispatch:
         assert message.retracts
         card = await self._named_by(message)
         if card and card.status == "pending" and message.verdict is None:
-            await self._gate.undeliverable(card.id, "Its card was deleted. Ask again.")
+            await self._gate.placing.undeliverable(card.id, "Its card was deleted. Ask again.")
             text = f"The card for {title(card)} was deleted, so the request is closed and nothing ran."
             return [lines.line(message.channel, message.thread, text, to=card.requester)]
         if message.verdict != "no":

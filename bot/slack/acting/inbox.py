@@ -125,7 +125,7 @@ class Inbox:
         pauses = lane.begun.setdefault(message.key, backoff(self._limits.answer_s, first_s=self._limits.first_retry_s))
         try:
             for request in self._overdue(where, message):
-                await self._gate.expire(request.id, thread_read=lane.could_read, at=message.at)
+                await self._gate.time.expire(request.id, thread_read=lane.could_read, at=message.at)
             if self._reads_first and not lane.could_read:  # the host may have spoken, so a bare yes is doubtful
                 unseen = Mark("remark", message.at - timedelta(microseconds=1))
                 await self._store.writer.write([threads.mark(message.channel, message.thread, unseen)])

@@ -9,7 +9,7 @@ from sayso.bot.slack.web import Json, SlackError, Web
 from sayso.gate.commands import EXAMPLES, Command, parse
 from sayso.gate.errors import Refused, SaysoError
 from sayso.gate.gate import Gate
-from sayso.gate.policy import DEFAULTS, RuleName, applying
+from sayso.gate.policy import DEFAULTS, RuleName
 
 log = logging.getLogger("sayso")
 
@@ -24,7 +24,7 @@ class TimeoutsForm:
 
     async def open(self, click: Json) -> None:
         """It shows only what `/sayso rules` would. Who may change that is checked on submission."""
-        rules = DEFAULTS | applying(self._gate.rules, None, None)
+        rules = DEFAULTS | self._gate.rules.applying(None, None)
         blocks = [
             *(
                 _input(name, label, f"As in {EXAMPLES[name]}. For the workspace it is {IDS.value(rules[name])}.")

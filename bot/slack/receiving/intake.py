@@ -132,11 +132,11 @@ class Intake:
     async def root(self, channel: str, message: Json, *, deleted: bool = False) -> None:
         huddle = self._huddles.observe(channel, message, deleted=deleted)
         if huddle and not huddle.live:
-            await self._gate.end_meeting(huddle.room, huddle.ended_at)
+            await self._gate.placing.end_meeting(huddle.room, huddle.ended_at)
         elif message.get("subtype") == "tombstone":  # if it was a huddle's, only its requests remember the room
             for request in self._gate.pending(channel=channel, thread=message["ts"]):
                 if request.meeting and ROOM.fullmatch(request.meeting):
-                    await self._gate.end_meeting(request.meeting)
+                    await self._gate.placing.end_meeting(request.meeting)
 
     async def keep(self, message: Incoming, beside: list[Statement] | None = None) -> bool:
         self._inbox.check_room(message)
@@ -233,7 +233,9 @@ class Intake:
         # Not what was asked since: this may be a retry, from before the bot was invited back.
         at = moment(event["event_ts"]) if "event_ts" in event else now()
         lost = shown_before(at, self._gate.pending(channel=event["channel"]))
-        await asyncio.gather(*(self._gate.undeliverable(each.id, _CHANNEL_LOST[event["type"]]) for each in lost))
+        await asyncio.gather(
+            *(self._gate.placing.undeliverable(each.id, _CHANNEL_LOST[event["type"]]) for each in lost)
+        )
 
 
 def _mark(message: Incoming, mark: Mark) -> Statement:

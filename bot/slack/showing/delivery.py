@@ -160,13 +160,15 @@ class Delivery:
         except SlackError as error:
             log.warning("A message for channel %s could not be posted: %s", channel, error)
             if card_of:
-                await self._gate.undeliverable(card_of, await self._places.cure(channel, error))
+                await self._gate.placing.undeliverable(card_of, await self._places.cure(channel, error))
         except StoreError:
             raise
         except Exception:
             log.exception("Event %s could not be shown", event.seq)
             if card_of:
-                await self._gate.undeliverable(card_of, "The card could not be drawn. The server's log says why.")
+                await self._gate.placing.undeliverable(
+                    card_of, "The card could not be drawn. The server's log says why."
+                )
         return [event], []
 
     async def _post_card(self, id: str, channel: str, posting: Posting) -> None:
@@ -188,11 +190,13 @@ class Delivery:
         await self._place(id, landed, None if landed.found else request.version)
 
     async def _place(self, id: str, landed: Landed, drawn: int | None) -> None:
-        place = partial(self._gate.place, id, channel=landed.channel, thread=landed.thread, card=landed.ts, drawn=drawn)
+        place = partial(
+            self._gate.placing.landed, id, channel=landed.channel, thread=landed.thread, card=landed.ts, drawn=drawn
+        )
         try:
             await persist(place, self._limits)
         except Conflict:
-            await self._gate.undeliverable(id, "Its code was already in use where the card landed. Ask again.")
+            await self._gate.placing.undeliverable(id, "Its code was already in use where the card landed. Ask again.")
             await self._redraws.draw(await self._gate.get(id), landed.ts)
 
     async def _post_notice(self, posting: Posting) -> tuple[list[Event], list[Statement]]:
