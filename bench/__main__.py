@@ -11,7 +11,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import fields
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -32,6 +32,7 @@ PEERS = {
 }
 _PEER_NAMES = [name for name in PEERS if " " not in name]
 SCRIPTS = [name for name in ("audit", "failover") if (ROOT / "bench" / f"{name}.py").exists()]
+_VERSIONED = ("sayso", "slack-bolt", "langgraph", "dbos", "temporalio")
 _NO_TELEMETRY = {"LANGSMITH_TRACING_V2": "false", "TEMPORAL_VERSION_CHECK_DISABLED": "1", "DO_NOT_TRACK": "1"}
 
 
@@ -84,7 +85,7 @@ def main(names: tuple[str, ...], stores: tuple[str, ...], peers: tuple[str, ...]
     print(
         f"{os.cpu_count()} cores at load {os.getloadavg()[0]:.1f}, {_file_system(folder)}, "
         f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}. The Slack side is the sandbox.\n"
-        + ", ".join(f"{name} {version(name)}" for name in ("sayso", "slack-bolt", "langgraph", "dbos", "temporalio"))
+        + ", ".join(f"{each.name} {each.version}" for name in _VERSIONED for each in distributions(name=name))
     )
     os.environ.update(_NO_TELEMETRY, TMPDIR=str(folder))
     tempfile.tempdir = str(folder)

@@ -8,7 +8,6 @@ from msgspec.structs import asdict
 
 from sayso.bot.api import limits
 from sayso.bot.api.endpoints import Call, Endpoints
-from sayso.bot.api.requests import _visible
 from sayso.bot.api.views import masked_args, view_event
 from sayso.gate.codes import CODE_PATTERN
 from sayso.gate.errors import Refused
@@ -39,19 +38,6 @@ async def audit(call: Call, query: AuditFilter) -> AuditPage:
     )
     shown = [entry async for entry in _entries(call, events[: query.limit])]
     return AuditPage(shown, shown[-1].seq if len(shown) < len(events) else None)
-
-
-@endpoints.add("GET /v1/requests/{id}/names/{who}", roles=["ask", "read"], replies={200: dict[str, str]})
-async def name(call: Call, id: str, who: str) -> dict[str, str]:
-    """Name a person or group that this request mentions, as `{who: name}`. Empty if there is none."""
-    request = await _visible(call, id)
-    voters = (vote.by for vote in request.votes)
-    if who not in (request.requester, *voters, *request.terms.approvers, *request.terms.exclude):
-        return {}
-    found = (await call.service.gate.directory.person(who)).name
-    if found == who and (handle := (await call.service.names.known()).get(who)):
-        found = f"@{handle}"  # a group
-    return {} if found == who else {who: found}
 
 
 async def _entries(call: Call, events: list[Event]) -> AsyncIterator[AuditEntry]:

@@ -83,7 +83,8 @@ class Endpoint:
         if caller is None:
             raise Rejected(401, "The token is missing or wrong. Send a secret from SAYSO_TOKENS as the bearer token.")
         if caller.roles.isdisjoint(self.roles):
-            raise Rejected(403, f"This call needs the role {' or '.join(self.roles)}, which {caller.name!r} lacks.")
+            needed = f"This call needs the role {' or '.join(self.roles)}, which {caller.name!r} lacks."
+            raise Rejected(403, f"{needed} Use a token that has it in the server's SAYSO_TOKENS.")
         return caller
 
 

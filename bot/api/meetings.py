@@ -14,10 +14,11 @@ from sayso.bot.slack.workspace.people import UNKNOWN
 from sayso.gate.asking import Name
 from sayso.gate.deadlines import now
 from sayso.gate.errors import Refused
-from sayso.gate.incoming import Incoming, moment
+from sayso.gate.incoming import Incoming
 from sayso.gate.people import Person
 from sayso.gate.replies import addressed, read
 from sayso.gate.request import Request
+from sayso.gate.router import shown_before
 from sayso.storage.driver import to_us
 from sayso.wire import Input, Text, Time
 
@@ -139,7 +140,7 @@ def _not_waiting(request: Request, at: datetime) -> Why | None:
         return "ended"
     if request.overdue(at) or (request.closed_at and at >= request.closed_at):
         return "closed"
-    return None if request.card and moment(request.card) < at else "before_card"
+    return None if shown_before(at, [request]) else "before_card"
 
 
 def _checked(key: str) -> str:

@@ -84,6 +84,19 @@ async def get_request(call: Call, id: str) -> RequestView:
     return view_request(call, await _visible(call, id))
 
 
+@endpoints.add("GET /v1/requests/{id}/names/{who}", roles=["ask", "read"], replies={200: dict[str, str]})
+async def name(call: Call, id: str, who: str) -> dict[str, str]:
+    """Name a person or group that this request mentions, as `{who: name}`. Empty if there is none."""
+    request = await _visible(call, id)
+    voters = (vote.by for vote in request.votes)
+    if who not in (request.requester, *voters, *request.terms.approvers, *request.terms.exclude):
+        return {}
+    found = (await call.service.gate.directory.person(who)).name
+    if found == who and (handle := (await call.service.names.known()).get(who)):
+        found = f"@{handle}"  # a group
+    return {} if found == who else {who: found}
+
+
 @endpoints.add("POST /v1/requests/{id}/decision", roles=["relay"], body=Relayed, replies={200: Decided})
 async def decide(call: Call, id: str, body: Relayed) -> Decided:
     """Relay a person's answer. `by` is checked like anyone who answers in Slack."""

@@ -15,7 +15,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from sayso.bot.api import audit
+from sayso.bot.api import requests
 from sayso.gate.errors import Unavailable
 from tests.cli.terminal import SECRET, environment, finish, serve_clients, started
 from tests.support import cards, closed, code, free_port, next_card, reply
@@ -38,12 +38,16 @@ def stalled_names(monkeypatch):
     """The server never gives a name. Set once it has been asked for one."""
     asked = asyncio.Event()
 
+    visible = requests._visible
+
     async def stall(call, id):
+        if "/names/" not in call.http.path:
+            return await visible(call, id)
         asked.set()
         await asyncio.sleep(2)
         raise Unavailable("Slack is slow.")
 
-    monkeypatch.setattr(audit, "_visible", stall)
+    monkeypatch.setattr(requests, "_visible", stall)
     return asked
 
 

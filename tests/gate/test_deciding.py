@@ -239,6 +239,7 @@ LOOP["self"] = LOOP
         ({"args": [1]}, "args"),
         ({"args": {"a": object()}}, "type object"),
         ({"args": {"a": float("nan")}}, "not JSON"),
+        ({"args": {"a": [{"b": (float("-inf"),)}]}}, "not JSON"),
         ({"args": {"a": 10**5000}}, "digits"),
         ({"args": {"a": "\ud800"}}, "surrogate"),
         ({"args": {"a": "é" * 131_072}}, "256 KiB"),

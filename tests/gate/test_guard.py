@@ -187,6 +187,17 @@ async def test_a_teardown_that_cannot_be_stored_is_retried_and_never_approves(ga
     assert (await gate.get(request.id)).cause == "cancelled"
 
 
+async def test_a_teardown_that_an_answer_records_keeps_its_notice(gate):
+    request = await submit(gate)
+    await gate.placing.landed(request.id, channel="C1", thread="t1", card="1.0", drawn=0)
+    await gate.time.stop()
+    async with failing_writes(gate):
+        with pytest.raises(StoreError):
+            await gate.cancel(request.id, announce=True)
+    assert await gate.decide(request.id, "yes", by="U1") == "duplicate"
+    assert [event.topic for event in await gate._store.log.unsent() if event.kind == "notice"] == ["cancellation"]
+
+
 async def test_an_approval_handed_back_during_an_outage_ends_unused(gate):
     request = await submit(gate)
     await gate.decide(request.id, "yes", by="U1")

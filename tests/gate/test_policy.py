@@ -18,6 +18,7 @@ from sayso.gate.durations import parse_duration
 from sayso.gate.ledger import Ledger
 from sayso.gate.people import ADMINS, Directory, Person, Place
 from sayso.gate.policy import Rule, applying
+from tests.gate.support import submit
 
 
 @pytest.mark.parametrize(
@@ -221,6 +222,14 @@ async def test_a_caller_never_loosens_an_admins_rule(rules, ask):
             assert terms.timeout_s <= holds[name].seconds
     if terms.auto:
         assert (holds["auto-approve"].on, ask.auto_approvable, terms.quorum) == (True, True, 1)
+
+
+async def test_each_change_to_a_rule_holds_for_the_next_ask(gate):
+    timeouts = [(await submit(gate)).terms.timeout_s]
+    for line in ("set timeout 1m", "set timeout 2m", "unset timeout"):
+        await gate.rules.change(parse(line).rule, by="U1", via="typed", words=line, remove=line.startswith("unset"))
+        timeouts.append((await submit(gate)).terms.timeout_s)
+    assert timeouts == [900, 60, 120, 900]
 
 
 def test_a_pattern_longer_than_any_tools_name_is_refused():

@@ -97,6 +97,19 @@ async def test_a_restored_database_can_be_backed_up_and_restored_again(database,
             assert [(await store.request(each.id)).state for each in (running, pending)] == ["interrupted", "denied"]
 
 
+@pytest.mark.parametrize("path", ["", "mistyped.db"])
+async def test_the_manuals_backup_fails_rather_than_save_an_empty_database(tmp_path, path):
+    need("sqlite3")
+    status, _, said = await run(examples("docs/operating.md", "sh")[0], env={"SAYSO_DATABASE": path}, cwd=tmp_path)
+    assert (bool(status), bool(said), list(tmp_path.glob("*.db"))) == (True, True, [])
+
+
+async def test_the_manuals_restore_keeps_the_database_when_the_backup_is_missing(tmp_path):
+    (live := tmp_path / "live.db").write_text("decisions")
+    status, _, said = await run(examples("docs/operating.md", "sh")[2], env={"SAYSO_DATABASE": str(live)}, cwd=tmp_path)
+    assert (bool(status), "sayso-backup.db" in said, live.read_text()) == (True, True, "decisions")
+
+
 async def test_the_manuals_statement_marks_a_restore_that_cannot_be_noticed(database):
     [statement] = examples("docs/operating.md", "sql")
     async with open_gate(database) as gate:

@@ -174,7 +174,8 @@ class Intake:
             return True
         if reading.verdict and self._delivery.unsettled(channel):  # perhaps under a card that closed as it landed
             return True
-        return reading.verdict is not None and any(await self._store.threads.past(channel, thread))
+        # With nothing live, an answer may be late, and a `stop` may be for an approved action that is still queued.
+        return bool(reading.verdict or reading.control) and any(await self._store.threads.past(channel, thread))
 
     async def _answers(self, message: Incoming, reading: Reading, live: list[Request]) -> bool:
         """In a host's app: whether this answers a request whose card was up when it was typed."""
