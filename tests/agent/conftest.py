@@ -66,6 +66,7 @@ async def model(monkeypatch, own_environment):
         monkeypatch.setenv("OPENAI_BASE_URL", str(server.make_url("/v1")))
         monkeypatch.setenv("OPENAI_API_KEY", "not-a-real-key")
         yield model
+        model.will(400)  # or the server waits a minute for a request that has been given no reply
 
 
 @pytest.fixture

@@ -170,7 +170,9 @@ async def test_run_shows_the_exact_command_and_leaves_its_streams_and_status_alo
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 async def test_run_forwards_a_signal_and_reports_it(sayso, slack, number):
-    process = await sayso("run", *python("import time; print(flush=True); time.sleep(60)"))
+    # Python's own handler would miss a SIGINT that came just as the sleep began.
+    program = "import signal, time; signal.signal(signal.SIGINT, signal.SIG_DFL); print(flush=True); time.sleep(60)"
+    process = await sayso("run", *python(program))
     await reply(slack, "UALICE", card := await card_of(slack), "yes")
     await process.stdout.readline()
     process.send_signal(number)
