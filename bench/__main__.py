@@ -11,7 +11,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import fields
-from importlib.metadata import distributions
+from importlib.metadata import distributions, version
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -85,7 +85,7 @@ def main(names: tuple[str, ...], stores: tuple[str, ...], peers: tuple[str, ...]
     print(
         f"{os.cpu_count()} cores at load {os.getloadavg()[0]:.1f}, {_file_system(folder)}, "
         f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}. The Slack side is the sandbox.\n"
-        + ", ".join(f"{each.name} {each.version}" for name in _VERSIONED for each in distributions(name=name))
+        + ", ".join(f"{name} {version(name)}" for name in _VERSIONED if any(distributions(name=name)))
     )
     os.environ.update(_NO_TELEMETRY, TMPDIR=str(folder))
     tempfile.tempdir = str(folder)

@@ -27,6 +27,12 @@ def test_a_link_to_a_section_finds_its_heading():
             assert anchor in anchors, f"{page.name} links to {target}#{anchor}"
 
 
+def test_each_path_that_the_design_names_exists():
+    paths = re.findall(r"`((?:bot|gate|storage|sayso|sandbox)/[\w/.]*)`", prose(ROOT / "docs/design.md"))
+    assert len(paths) > 10
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
 def test_no_commands_summary_is_cut_short():
     for group in ([], ["hook"]):
         listing = CliRunner().invoke(sayso, [*group, "--help"], terminal_width=78).output.split("Commands:")[1]
