@@ -138,6 +138,7 @@ class Service:
     async def _start_hearing(self, stack: AsyncExitStack, ended: list[Request]) -> None:
         for close in (self.inbox.close, self.catch_up.close, self.gate.time.stop, self._tasks.close):
             stack.push_async_callback(close)
+        stack.enter_context(self.store.log.listening(self.catch_up.hear))
         await self.inbox.load()
         if self.socket:
             stack.push_async_callback(self.socket.close)
@@ -145,7 +146,6 @@ class Service:
         # After the socket opens, or an answer could fall between a read and the first event.
         # Before any message or deadline acts, or a yes could overtake an unseen no.
         self.catch_up.everywhere(ended)
-        stack.enter_context(self.store.log.listening(self.catch_up.hear))
         self.inbox.start(self._dispatch.act, ReadBack(self.web, self.store, self.intake, self._people).read)
         self.gate.time.start(self.catch_up.last_look, store_is_down=lambda: self.store.writer.failure is not None)
         self._tasks.spawn(keep_house(self.store, self.gate))

@@ -137,3 +137,17 @@ async def test_an_answer_to_an_unconfirmed_card_is_held_though_another_ask_names
     await bot.service.catch_up.caught_up("COPS", card.ts, 0.2)  # long enough to be dropped, if it is not held
     held.release()
     assert await asyncio.wait_for(bot.gate.wait(first.id), 10)
+
+
+async def test_a_reconnect_also_reads_under_a_card_that_slack_has_yet_to_confirm(slack, bot):
+    held = slack.hold("chat.postMessage", after=True)
+    await bot.gate.submit("deploy", channel="COPS", approvers=["UBOB", "UCAROL"])
+    await held.reached()
+    [card] = cards(slack)
+    await reply(slack, "UBOB", card, "no", deliver=False)
+    await slack.drop_sockets()
+    await slack.until(lambda: bot.service.socket.times_opened == 2)
+    await slack.click("UCAROL", card, "Approve")
+    held.release()
+    await closed(slack, card)
+    assert await state(bot, card) == "denied"

@@ -41,6 +41,8 @@ class CatchUp:
                     self._gaps.unread.add(request.id)
                 else:
                     ended.append(request)
+            elif request.channel and self._delivery.arriving(request.channel) is request:
+                self._gaps.unread.add(request.id)  # its thread is read once that is known
         if self._sweeper:
             self._sweeper.cancel()
         self._sweeper = self._tasks.spawn(self._sweep())
@@ -54,7 +56,8 @@ class CatchUp:
                     self._gaps.reopen(where)
 
     def hear(self, event: Event) -> None:
-        if event.kind == "placed" and event.detail and event.channel:  # it has been up for some time, unrouted
+        # With a `detail`, the card has been up for some time, unrouted.
+        if event.kind == "placed" and event.channel and (event.detail or event.request in self._gaps.unread):
             self._look(conversation(event.channel, event.thread))
             self.missed(self._gate.pending(channel=event.channel, thread=event.thread))
         elif event.kind in ("approved", "denied", "answered") and event.request:
