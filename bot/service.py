@@ -94,6 +94,11 @@ class Service:
             found.append("The inbox is full.")
         return found
 
+    def before_relaying(self, requests: list[Request]) -> None:
+        """The API works while the socket is down, so an answer that it brings could overtake one given in Slack."""
+        if self.socket and not self.socket.connected:
+            self.catch_up.missed(requests)
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
         """Closed in reverse: first hear no more, then end turns and waits, and last deliver what that leaves to say."""

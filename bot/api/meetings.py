@@ -122,6 +122,7 @@ async def _take(call: Call, meeting: str, speech: Utterance) -> Why | None:
         mention=True,
         meeting=meeting,
     )
+    service.before_relaying(waiting)
     await service.intake.keep(message)
     return None
 

@@ -104,6 +104,7 @@ async def decide(call: Call, id: str, body: Relayed) -> Decided:
     by = await person_id(call, body.by)
     verdict, relay = body.verdict or "yes", f"api:{call.caller.name}"
     if verdict == "yes" and (request := gate.peek(id)) and request.status == "pending":
+        call.service.before_relaying([request])
         await call.service.catch_up.require_caught_up(request)
     return Decided(await gate.decide(id, verdict, by=by, reason=body.reason, answer=body.answer, message=relay))
 

@@ -8,6 +8,7 @@ from tests.api.support import ENV, Http
 from tests.gate.support import failing_writes
 from tests.slack.scenes import answer, calls, row, state, submit
 from tests.support import both_transports, cards, closed, on_postgres, quiet, reply, said
+from tests.team.support import speak
 
 READ = "conversations.replies"
 
@@ -87,6 +88,20 @@ async def test_so_does_one_that_an_overloaded_socket_dropped(slack, asked, monke
         await reply(slack, "UBOB", card, "no")
     await slack.click("UCAROL", card, "Approve")
     await closed(slack, card, "denied by <@UBOB>")
+
+
+@pytest.mark.parametrize("how", ["relay", "speech"])
+@pytest.mark.parametrize(("typed", "expected"), [("no", "denied"), ("one moment", "approved")])
+async def test_a_yes_through_the_api_reads_the_thread_first_while_the_socket_is_down(slack, bots, how, typed, expected):
+    bot = await bots.start(env=ENV)
+    card = await submit(slack, bot, approvers=["UBOB", "UCAROL"], meeting="standup")
+    slack.refuse_handshakes(1000)
+    await slack.drop_sockets()
+    await slack.until(bot.service.problems)
+    await reply(slack, "UCAROL", card, typed, deliver=False)
+    await (relay_yes(bot, card) if how == "relay" else speak(Http(bot.url), "UCAROL", "Sayso, yes"))
+    await closed(slack, card)
+    assert await state(bot, card) == expected
 
 
 async def test_a_relayed_yes_waits_for_the_catch_up(slack, unread):
