@@ -15,7 +15,7 @@ import click
 
 from sayso.cli.reaching import reach, server
 from sayso.cli.terminal import Table, harmless, note, shortened
-from sayso.gate.errors import Refused
+from sayso.gate.errors import Refused, Unavailable
 
 if TYPE_CHECKING:
     from sayso.wire import AuditEntry, AuditFilter
@@ -94,10 +94,15 @@ async def _pages(query: "AuditFilter") -> Pages:
     transport.hold()
     coming = fetch(0)
     try:
-        while (page := await coming).next is not None:
-            coming = fetch(page.next)
+        page = await coming
+        while (after := page.next) is not None:
+            coming = fetch(after)
             await asyncio.sleep(0)  # sends it, so that the server works while this page is printed
             yield page.events
+            try:
+                page = await coming
+            except Unavailable:  # printing to a pager can use up all of that call's time
+                page = await fetch(after)
         yield page.events
     finally:
         coming.cancel()

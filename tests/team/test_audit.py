@@ -166,6 +166,15 @@ async def test_the_command_follows_pages_and_stops_quietly_with_its_reader(bot, 
     assert (await run("sayso audit --format csv | head -c 5"))[1:] == ('"seq"', "")
 
 
+async def test_a_reader_that_pauses_for_longer_than_a_page_may_take_still_gets_every_page(bot, shell):
+    await bot.service.store.log.append(
+        [Event(at=datetime.now(UTC), kind="rule", detail="x" * 999) for _ in range(1201)]
+    )
+    hasty = "from sayso.cli import audit, main; audit._PAGE_S = 2; main()"
+    pager = "{ read -r header; sleep 2.5; wc -l; }"
+    assert (await run(f"python -c '{hasty}' audit --format csv | {pager}"))[1:] == ("1201\n", "")
+
+
 async def test_times_are_read_as_people_type_them(bot, shell):
     days = [datetime(2020, 3, day, 12, tzinfo=UTC) for day in (1, 2, 3)]
     await bot.service.store.log.append([Event(at=at, kind="rule") for at in days])
