@@ -67,6 +67,8 @@ class Waiting:
         try:
             return decision, decision.by and await named(decision.id, decision.by)
         except asyncio.CancelledError:
+            if not decision:  # a no stands
+                return decision, decision.by
             if decision.granted:
                 await self.client.report(decision.id, None, f"{_INTERRUPTED} Nothing ran.")
             raise

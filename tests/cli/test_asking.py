@@ -98,6 +98,15 @@ async def test_a_signal_between_the_yes_and_the_start_runs_nothing(sayso, slack,
     assert [each.run for each in await bot.service.store.page(limit=2)] == ["interrupted"]
 
 
+async def test_a_signal_after_a_no_leaves_it_a_no(sayso, slack, stalled_names):
+    process = await sayso("ask", "Ship it")
+    await reply(slack, "UALICE", await card_of(slack), "no, not today")
+    await stalled_names.wait()
+    process.send_signal(signal.SIGINT)
+    done = await finish(process)
+    assert (done.status, done.err.splitlines()[-1]) == (10, "sayso: Denied by UALICE: not today")
+
+
 async def test_expiry_and_failures_have_their_own_exit_codes(sayso):
     async def run(*words, **options):
         return await finish(await sayso(*words, **options))
