@@ -10,12 +10,11 @@ from typing import Any, NoReturn
 import click
 
 from sayso.cli.options import client_options, given_options, json_option, request_options
-from sayso.cli.terminal import harmless, note, print_json
+from sayso.cli.terminal import PART_OF_TEXT, harmless, note, print_json
 from sayso.gate.errors import Refused
 
 NOT_FOUND = 127
 _EXIT_CODES = "10 no, 11 expired, 12 cancelled, 13 undeliverable or unreachable, 2 wrong usage."
-_PART_OF_TEXT = "\n\t\u200c\u200d"  # the joiners belong to emoji and to several scripts
 
 
 @click.command(epilog=f"Exit status: 0 yes or answered, {_EXIT_CODES}")
@@ -59,7 +58,7 @@ def ask(
         if as_json:
             print_json(decision)
         elif decision.answer is not None:
-            click.echo(harmless(decision.answer, keep=_PART_OF_TEXT))
+            click.echo(harmless(decision.answer, keep=PART_OF_TEXT))
         return exit_code(decision)
 
     _exit_with(wait())

@@ -17,6 +17,7 @@ from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, NoReturn
 
 from sayso.cli.hook_hosts import PERMISSION, Host, Verdict
+from sayso.cli.terminal import PART_OF_TEXT, harmless
 from sayso.gate.errors import Refused, SaysoError
 
 if TYPE_CHECKING:
@@ -109,7 +110,7 @@ class Guard:
         _write(1, self._host.reply(self._event or self._host.events[-1], verdict))
         if verdict.allowed:
             return 0
-        _write(2, verdict.reason)
+        _write(2, harmless(verdict.reason, keep=PART_OF_TEXT))
         return 0 if PERMISSION in (self._event, self._installed_for) else 2
 
 

@@ -7,6 +7,7 @@ from itertools import zip_longest
 
 import click
 
+PART_OF_TEXT = "\n\t\u200c\u200d"  # the joiners belong to emoji and to several scripts
 _UNSEEN = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 _WIDEST_COLUMN = 40  # one long cell must not pad every line
 

@@ -79,6 +79,14 @@ async def test_an_installed_hook_allows_on_a_yes_and_blocks_on_a_no(slack, bots,
         assert words == ["allow" if host == "claude" else "", "deny"]
 
 
+async def test_a_reason_cannot_drive_the_terminal_and_is_exact_in_the_json(slack, bots, server):
+    hook = bots.spawn(run(installed("claude", PRE), call(PRE)))
+    await reply(slack, "UALICE", await next_card(slack), "no, wrong\x1b[2J table\nuse staging")
+    done = await hook
+    assert block(PRE, done).endswith("wrong\\x1b[2J table\nuse staging\n")
+    assert "wrong\x1b[2J table" in json.loads(done.out)["hookSpecificOutput"]["permissionDecisionReason"]
+
+
 async def test_one_session_keeps_to_one_thread_even_when_it_asks_twice_at_once(slack, bots, server):
     for session in ("one", "one", "two"):
         bots.spawn(run(installed("claude", PRE), call(PRE, session_id=session, tool_input=f"session-{session}")))
