@@ -16,8 +16,8 @@ class Gaps:
     def __init__(self, gate: Gate) -> None:
         self.due: set[Conversation] = set()  # to be read before their next message acts
         self.unread: set[str] = set()  # requests that may have an unseen answer, so that a yes must wait
-        # Not read since a start or a reconnect. With each, the requests there that the restart ended.
-        self.behind: dict[Conversation, list[Request]] = {}
+        # Not read since a start or a reconnect. With each, the closed requests there whose threads still matter.
+        self.behind: dict[Conversation, dict[str, Request]] = {}
         self._gate = gate
         self._reading: dict[Conversation, bool] = {}  # whether that read began after all that was missed
 
@@ -38,7 +38,7 @@ class Gaps:
     async def fill(self, where: Conversation, read: Read) -> bool:
         """Read a conversation that is due. False if Slack would not show it."""
         self.due.remove(where)
-        requests = [*self.behind.get(where, ()), *where.pending(self._gate)]
+        requests = [*self.behind.get(where, {}).values(), *where.pending(self._gate)]
         self._reading[where] = True
         try:
             outcome = await read(where, requests)

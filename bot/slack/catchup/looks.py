@@ -32,15 +32,16 @@ class CatchUp:
     def everywhere(self, just_ended: Iterable[Request] = ()) -> None:
         """Events may have been missed: read each waiting thread before anything newer acts in it."""
         nearest_first = sorted(self._gate.pending(), key=lambda each: each.expires_at or _NEVER)
-        for request in (*nearest_first, *just_ended):
+        queued = [each for each in self._gate.unfinished() if each.owner == "queue" and each.state == "approved"]
+        for request in (*queued, *nearest_first, *just_ended):  # a `stop` still holds back a queued action
             if request.channel and request.card:
                 where = conversation(request.channel, request.thread)
                 self._gaps.reopen(where)
-                ended = self._gaps.behind.setdefault(where, [])
+                closed = self._gaps.behind.setdefault(where, {})
                 if request.status == "pending":
                     self._gaps.unread.add(request.id)
                 else:
-                    ended.append(request)
+                    closed[request.id] = request
             elif request.channel and self._delivery.arriving(request.channel) is request:
                 self._gaps.unread.add(request.id)  # its thread is read once that is known
         if self._sweeper:

@@ -3,6 +3,7 @@
 import logging
 from datetime import datetime, timedelta
 
+from sayso.bot.housekeeping import SEEN_FOR
 from sayso.bot.slack.catchup.gaps import Outcome
 from sayso.bot.slack.conversations import Conversation, is_direct
 from sayso.bot.slack.receiving import payloads
@@ -49,7 +50,10 @@ class ReadBack:
             found |= await self._since(where.channel, thread, oldest)
         for request in posted:
             await self._card(request, found)
-        newer = [ts for ts in sorted(found, key=moment) if moment(ts) > moment(first)]
+        # Only a pending request keeps older messages on record, and a forgotten one would act a second time.
+        waiting = [moment(each.card) for each in posted if each.card and each.status == "pending"]
+        since = max(moment(first), min([now() - SEEN_FOR, *waiting]))
+        newer = [ts for ts in sorted(found, key=moment) if moment(ts) > since]
         for start in range(0, len(newer), 500):
             batch = {f"{where.channel}:{ts}": found[ts] for ts in newer[start : start + 500]}
             seen = await self._store.threads.seen(list(batch))
