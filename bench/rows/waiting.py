@@ -71,12 +71,14 @@ async def expiry(rig: Rig) -> AsyncIterator[Figure | str]:
         async with rig.serving(slack) as server:
             earlier = len(slack.acks)
             while True:  # a mention is stored before it is acknowledged, so it queues behind the expiries
+                gc.freeze()  # or a sweep of the sandbox's own messages would be timed as a slow acknowledgement
                 await slack.say("UBOB", "CGENERAL", "<@UBOT> ping")
                 waiting = (await server.call("GET", "/v1/requests?status=pending&limit=1"))["requests"]
                 if (took_s := (now() - deadline).total_seconds()) > sizes.expiry_s or not waiting:
                     break
                 await asyncio.sleep(_PROBE_S)
             acks = slack.acks[earlier:]
+            gc.unfreeze()
     require(all(each.acked for each in acks), "every event to be acknowledged")
     times, left = [each.seconds for each in acks], len(await stock.pending(rig.database))
     yield Figure(f"{name}: expiring together", (sizes.parked - left) / took_s, "expiries/s")

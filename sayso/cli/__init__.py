@@ -44,7 +44,10 @@ def sayso() -> None:
 
 
 def main() -> None:
-    if _MODULES.get("".join(sys.argv[1:2])) != "serving":
+    if _MODULES.get("".join(sys.argv[1:2])) == "serving":
+        # At the default, a burst's passing objects count as old, and bring on a full sweep every second.
+        gc.set_threshold(20_000)
+    else:
         # Nearly all of a short command's objects are its imports. Sweeping them is a sixth of its time.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
