@@ -60,7 +60,7 @@ class Service:
         self.catch_up = CatchUp(gate, delivery, self.inbox, gaps, limits)
 
         self._queue = Queue(gate, registry, limits)
-        self._queue.on_end, self._queue.caught_up = self._tell_turn, self.catch_up.caught_up
+        self._queue.on_end, self._queue.heard_out = self._tell_turn, self.catch_up.heard_out
         self.runner = Runner(agent, Workshop(store, gate, self._queue, delivery, partial(history, web), limits))
         controls = Controls(gate, self.runner, self._queue)
         self._dispatch = Dispatch(store, gate, self.places.huddles, self.runner, controls, self.catch_up)

@@ -44,6 +44,7 @@ _PAUSES = {*",.!:;-–—\n、。"}
 _QUOTING = {*"~>\"'“”‘’«»(「"}
 _LINK = re.compile(r"<(https?://|mailto:|tel:)([^<>|]++)(?:\|([^<>]*+))?>")
 _CODE = re.compile(CODE_PATTERN)
+_OPENING_MARKS = re.compile(r"(?<=\s)[-.!*_`]{1,8}\Z")  # part of a word, as in `--force` and `.env`
 _EXTEND = re.compile(rf"extend(?: ({CODE_PATTERN}))?(?: by)?(?: (\d.{{0,40}}?))??(?: ({CODE_PATTERN}))?")
 _LEADING_CODE = re.compile(rf"[*_`]?({CODE_PATTERN})[*_`]?(?:\s*[:,-]\s*|\s+)(?=\S)", re.IGNORECASE)
 _ADDRESS = re.compile(r"\W{0,5}(?:(?:hey|hi|ok|okay)\W{1,3})?say[ -]?so(?![\w'’?])\s*([,:.!–—-][\s,:.!–—-]*)?", re.I)
@@ -182,4 +183,6 @@ def _no_with_reason(parts: list[_Part], typed: str) -> Reading | None:
         return None  # `no, go ahead`
     last_pause = parts[parts.index(rest[0]) - 1]
     start = last_pause.start + 1 if last_pause.kind == "pause" else rest[0].start
+    if marks := _OPENING_MARKS.search(typed, 0, rest[0].start):
+        start = marks.start()
     return Reading("no", head.codes, head.all, typed[start:].strip())

@@ -24,6 +24,7 @@ log = logging.getLogger("sayso")
 Listener = Callable[[Request], object]
 RESULTS = ("succeeded", "failed", "interrupted", "unused")
 HAPPENINGS = ("submitted", "approved", "denied", "finished", *RESULTS)
+_UNREAD = "Slack would not show its thread, where someone may have stopped it. Ask again."
 _Thread = tuple[str | None, str | None]
 
 
@@ -51,7 +52,7 @@ class Registry:
 class Queue:
     def __init__(self, gate: Gate, registry: Registry, limits: Limits) -> None:
         self.on_end: Callable[[Request], None] = lambda request: None
-        self.caught_up: Callable[[str, str | None], Awaitable[object]] = lambda channel, thread: asyncio.sleep(0)
+        self.heard_out: Callable[[Request], Awaitable[bool]] = lambda request: asyncio.sleep(0, True)
         self._gate, self._registry, self._limits = gate, registry, limits
         self._waiting: dict[_Thread, list[str]] = {}
         self._thread_of: dict[str, _Thread] = {}
@@ -151,14 +152,18 @@ class Queue:
         self._news.pop(key, None)
 
     async def _advance(self, key: _Thread) -> None:
-        if (head := self._head(key)) and head.state == "approved":
-            for channel, thread in _places(head):  # a `stop` may be waiting just behind the yes
-                await self.caught_up(channel or "", thread)
         head = self._head(key)
+        if not head or not (head.state == "approved" or (head.terms.auto and head.id not in self._unannounced)):
+            return
+        heard_out = await self.heard_out(head)  # a `no` or a `stop` may have been typed, and be yet to act
+        if (now := self._head(key)) is None or now.id != head.id:
+            return  # it has ended, which brings on another try
         try:
-            if head and head.status == "pending" and head.terms.auto and head.id not in self._unannounced:
+            if not heard_out:
+                await self._gate.cancel(head.id, _UNREAD, announce=True)
+            elif now.status == "pending":
                 await self._gate.apply_rule(head.id)
-            elif head and head.state == "approved":
+            elif head.state == "approved":
                 async with self._places:
                     await self._run(head)
         except StoreError as error:

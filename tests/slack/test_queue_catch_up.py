@@ -6,6 +6,7 @@ import pytest
 
 from sayso import Bot
 from sayso.bot.housekeeping import SEEN_FOR, tidy
+from sayso.bot.slack.conversations import conversation
 from tests.slack.scenes import answer, row, state
 from tests.support import closed, code, moving_clock, next_card, quiet, reply
 
@@ -73,6 +74,31 @@ async def test_a_stop_holds_back_an_approved_action(slack, bots, queued, story, 
     await bots.start(bot)
     await slack.until(lambda: not bot.gate.unfinished())
     assert (await state(bot, card), story) == ("unused", [])
+
+
+@pytest.mark.parametrize(("typed", "heals", "ran"), [("stop", True, []), ("hm", True, ["paid"]), ("hm", False, [])])
+async def test_an_approved_action_waits_while_slack_fails_to_show_its_thread(
+    slack, bots, queued, story, go_on, typed, heals, ran
+):
+    bot, card = await queued("behind an action")
+    await answer(slack, bot, "UALICE", card, "yes all")
+    await stop_between_actions(slack, bots, bot, go_on)
+    await reply(slack, "UALICE", card, typed, deliver=False)
+    slack.fail("conversations.replies", status=503, times=None)
+    await bots.start(bot, lookup_s=0.05, answer_s=60 if heals else 0.3)
+    if heals:
+        inbox, where = bot.service.inbox, conversation(card.channel, card.thread_ts)
+        bot.service.catch_up._gaps.due.add(where)
+        assert not await inbox.drain(where)
+        assert [each.state for each in bot.gate.unfinished()] == ["approved"]
+        slack.heal()
+    await slack.until(lambda: not bot.gate.unfinished())
+    assert (await state(bot, card), [each for each in story if each == "paid"]) == (
+        "succeeded" if ran else "unused",
+        ran,
+    )
+    if not heals:
+        await closed(slack, card, "Slack would not show its thread")
 
 
 async def test_reading_under_an_old_closed_card_repeats_no_forgotten_message(slack, bots, queued, story, go_on):

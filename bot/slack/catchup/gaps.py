@@ -30,6 +30,15 @@ class Gaps:
         if where in self._reading:
             self._reading[where] = False
 
+    def fall_behind(self, where: Conversation, request: Request) -> None:
+        """Anything may have been said under this request's card."""
+        self.reopen(where)
+        closed = self.behind.setdefault(where, {})
+        if request.status != "pending":
+            closed[request.id] = request
+        if request.unfinished:
+            self.unread.add(request.id)
+
     def due_if_unread(self, where: Conversation) -> None:
         if self.unread and where not in self._reading:
             if any(each.id in self.unread for each in where.pending(self._gate)):

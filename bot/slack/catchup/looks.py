@@ -35,13 +35,7 @@ class CatchUp:
         queued = [each for each in self._gate.unfinished() if each.owner == "queue" and each.state == "approved"]
         for request in (*queued, *nearest_first, *just_ended):  # a `stop` still holds back a queued action
             if request.channel and request.card:
-                where = conversation(request.channel, request.thread)
-                self._gaps.reopen(where)
-                closed = self._gaps.behind.setdefault(where, {})
-                if request.status == "pending":
-                    self._gaps.unread.add(request.id)
-                else:
-                    closed[request.id] = request
+                self._gaps.fall_behind(conversation(request.channel, request.thread), request)
             elif request.channel and self._delivery.arriving(request.channel) is request:
                 self._gaps.unread.add(request.id)  # its thread is read once that is known
         if self._sweeper:
@@ -61,7 +55,7 @@ class CatchUp:
         if event.kind == "placed" and event.channel and (event.detail or event.request in self._gaps.unread):
             self._look(conversation(event.channel, event.thread))
             self.missed(self._gate.pending(channel=event.channel, thread=event.thread))
-        elif event.kind in ("approved", "denied", "answered") and event.request:
+        elif event.kind in ("approved", "denied", "answered", "collected", "unused") and event.request:
             self._gaps.unread.discard(event.request)
 
     def require_read(self, id: str) -> None:
@@ -77,6 +71,18 @@ class CatchUp:
             if not await self.caught_up(request.channel, request.thread, self._limits.call_s):
                 raise Unavailable("Earlier messages in its thread have yet to be read and acted on.")
             self.require_read(request.id)
+
+    async def heard_out(self, queued: Request) -> bool:
+        """Wait until what was typed about a queued action has acted. False if its thread stays unread for too long."""
+        places = {queued.origin or (queued.channel, queued.thread), (queued.channel, queued.thread)}
+        for pause in backoff(self._limits.answer_s, first_s=self._limits.first_retry_s):
+            acted = [await self.caught_up(channel or "", thread) for channel, thread in places]
+            if all(acted) and queued.id not in self._gaps.unread:
+                return True
+            await asyncio.sleep(pause)
+            if queued.id in self._gaps.unread and queued.channel:  # the sweep may have given up by now
+                self._gaps.fall_behind(conversation(queued.channel, queued.thread), queued)
+        return False
 
     async def caught_up(self, channel: str, thread: str | None, within_s: float | None = None) -> bool:
         """Wait until what has been typed in a conversation has been acted on. False if that takes too long."""
