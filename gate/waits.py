@@ -30,10 +30,11 @@ class Waits:
         owner.requests.append(id)
         try:
             found = await (store() if store else self._ledger.get(id))
+            del store  # or it is held for the whole wait
             if found.id != id:  # its key already stood for a request
                 self._waiters.remove(id, waiter)
                 return await self.guarded(found.id, owner)
-            request = await self._collect(found, waiter)
+            request = await self._collect(await waiter.woken if found.status == "pending" else found, waiter)
         except BaseException as error:
             self._waiters.remove(id, waiter)
             if not waiter.suspended:
@@ -61,7 +62,8 @@ class Waits:
         waiter = self._waiters.add(id, holder, guarded=False)
         alarm = asyncio.get_running_loop().call_later(0 if self.closing else seconds, wake, [waiter], None)
         try:
-            return await self._collect(request, waiter) or await self._ledger.get(id)
+            closed = await waiter.woken if request.status == "pending" else request
+            return await self._collect(closed, waiter) or await self._ledger.get(id)
         finally:
             alarm.cancel()
             self._waiters.remove(id, waiter)
@@ -73,16 +75,13 @@ class Waits:
             if holder := holder or self._waiters.at_hand(id):
                 draft.move("collected", holder=holder)
 
-    async def _collect(self, request: Request, waiter: Waiter) -> Request | None:
-        """The row once it has closed, or None if the wait ends first."""
-
+    async def _collect(self, closed: Request | None, waiter: Waiter) -> Request | None:
         def step(draft: Draft) -> Request:
-            schedule.advance(draft, self._time.now_for(request.id))
+            schedule.advance(draft, self._time.now_for(draft.request.id))
             if not waiter.dismissed:
                 self.hand_over(draft, waiter.holder)
             return draft.request
 
-        closed = await waiter.woken if request.status == "pending" else request
         if closed and closed.state == "approved":
             closed = await self._ledger.change(closed.id, step)
         if closed and closed.granted_to(waiter.holder):

@@ -6,7 +6,7 @@ import inspect
 import logging
 import secrets
 from collections import deque
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,7 +17,7 @@ from sayso.gate.errors import Refused, StoreError
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.request import Request
-from sayso.gate.tasks import Lanes
+from sayso.gate.tasks import Lanes, Tasks
 
 log = logging.getLogger("sayso")
 
@@ -52,7 +52,7 @@ class Registry:
 class Queue:
     def __init__(self, gate: Gate, registry: Registry, limits: Limits) -> None:
         self.on_end: Callable[[Request], None] = lambda request: None
-        self.heard_out: Callable[[Request], Awaitable[bool]] = lambda request: asyncio.sleep(0, True)
+        self.heard_out: Callable[[Request], Coroutine[Any, Any, bool]] = lambda request: asyncio.sleep(0, True)
         self._gate, self._registry, self._limits = gate, registry, limits
         self._waiting: dict[_Thread, list[str]] = {}
         self._thread_of: dict[str, _Thread] = {}
@@ -61,6 +61,7 @@ class Queue:
         self._places = asyncio.Semaphore(limits.running_actions)
         self._telling: Lanes[_Thread] = Lanes(self._tell)
         self._running: Lanes[_Thread] = Lanes(self._advance)
+        self._hearing = Tasks()
         # Not the loop's own few workers, which every look-up of Slack's address needs.
         self._workers = ThreadPoolExecutor(limits.running_actions * 2, "sayso-action")
         self._closing = False
@@ -78,6 +79,7 @@ class Queue:
 
     async def close(self) -> None:
         self._closing = True
+        await self._hearing.close()  # no more will be heard, and only a running action is worth a wait
         await self._running.close(self._limits.drain_s)
         await self._telling.close(grace_s=1)
         self._workers.shutdown(wait=False, cancel_futures=True)
@@ -155,7 +157,8 @@ class Queue:
         head = self._head(key)
         if not head or not (head.state == "approved" or (head.terms.auto and head.id not in self._unannounced)):
             return
-        heard_out = await self.heard_out(head)  # a `no` or a `stop` may have been typed, and be yet to act
+        # A `no` or a `stop` may have been typed, and be yet to act.
+        heard_out = await self._hearing.spawn(self.heard_out(head))
         if (now := self._head(key)) is None or now.id != head.id:
             return  # it has ended, which brings on another try
         try:

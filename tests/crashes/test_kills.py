@@ -35,6 +35,11 @@ class Job:
     def said(self, fragment):
         return any(fragment in each.text_content for each in self.root.replies if each.user == "UBOT")
 
+    @property
+    def cut_off(self):
+        """Whether Bob was told that his turn ended with its server."""
+        return self.said("restarted") or self.said("is shutting down")
+
 
 class Load:
     """Bob asks and Alice answers, each job in a thread of its own, whether the server is up or not."""
@@ -70,7 +75,7 @@ class Load:
             job.told = denial.decision
 
     async def answer(self, job):
-        await self.slack.until(lambda: any(map(is_card, job.root.replies)) or job.said("restarted"), timeout=90)
+        await self.slack.until(lambda: any(map(is_card, job.root.replies)) or job.cut_off, timeout=90)
         if not (card := next(filter(is_card, job.root.replies), None)):
             return
         await asyncio.sleep(self.random.uniform(0, 0.3))
@@ -110,7 +115,7 @@ def faults(job, rows, runs):
     if len(rows) > 1 or len(cards) != len(rows):
         yield f"{len(rows)} requests and {len(cards)} cards"
     if not rows:
-        if runs or job.owner == "lease" or not job.said("restarted"):
+        if runs or job.owner == "lease" or not job.cut_off:
             yield "no request, and no word of why"
         return
     row, ending = rows[0], rows[0].run or rows[0].cause

@@ -101,6 +101,20 @@ async def test_an_approved_action_waits_while_slack_fails_to_show_its_thread(
         await closed(slack, card, "Slack would not show its thread")
 
 
+async def test_a_shutdown_does_not_wait_for_an_action_that_is_only_being_held(slack, bots, queued, story, go_on):
+    bot, card = await queued("behind an action")
+    await answer(slack, bot, "UALICE", card, "yes all")
+    await stop_between_actions(slack, bots, bot, go_on)
+    reading = slack.hold("conversations.replies")
+    await bots.start(bot, drain_s=3600)
+    await reading.reached()
+    await bots.stop(bot)
+    slack.heal()
+    assert story == []
+    await bots.start(bot)
+    await slack.until(lambda: story == ["paid"])
+
+
 async def test_reading_under_an_old_closed_card_repeats_no_forgotten_message(slack, bots, queued, story, go_on):
     with moving_clock() as clock:
         bot, card = await queued("behind an action")
