@@ -45,7 +45,7 @@ def p99_ms(seconds: Sequence[float]) -> float:
 
 def line(figure: Figure, checks: dict[str, bool | None]) -> str:
     remarks = [text if met is None else f"{text}: {'met' if met else 'MISSED'}" for text, met in checks.items()]
-    return f"  {figure.name:<50}{_number(figure.value):>9} {figure.unit:<10}{'; '.join(remarks)}".rstrip()
+    return f"  {figure.name:<50}{_number(figure.value):>9} {figure.unit:<11}{'; '.join(remarks)}".rstrip()
 
 
 def checks_of(figure: Figure, empty: Figure | None, *, history: bool) -> dict[str, bool | None]:
