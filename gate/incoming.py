@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sayso.gate.request import Act, Verdict
+from sayso.gate.request import Act, Request, Verdict
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -14,6 +14,11 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 def moment(ts: str) -> datetime:
     """The time in a Slack timestamp, to the microsecond."""
     return _EPOCH + timedelta(microseconds=int(Decimal(ts) * 1_000_000))
+
+
+def began(request: Request) -> datetime:
+    """By whichever clock says earlier, Sayso's or Slack's: it is safer to stop too much than too little."""
+    return min(request.created_at, moment(request.card)) if request.card else request.created_at
 
 
 class Incoming(Struct, frozen=True, kw_only=True, omit_defaults=True):

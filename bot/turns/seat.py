@@ -18,7 +18,7 @@ from sayso.bot.turns.watchdog import Watchdog
 from sayso.gate.deadlines import now
 from sayso.gate.errors import StoreError
 from sayso.gate.gate import Gate
-from sayso.gate.incoming import Incoming, Mark
+from sayso.gate.incoming import Incoming, Mark, began
 from sayso.gate.request import Request
 from sayso.gate.tasks import backoff
 from sayso.storage import threads
@@ -86,7 +86,7 @@ class Seat:
         trigger = Incoming(
             key="",
             kind="typed",
-            at=first.created_at,
+            at=began(first),
             user=person,
             channel=self.channel,
             thread=self.thread,

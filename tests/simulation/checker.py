@@ -313,11 +313,17 @@ class Checker:
         # Whoever may deny one of a turn's requests may stop the turn, and so its other requests.
         siblings = [each.ask for each in self._in_channel[channel] if each.ask.since == case.ask.since]
         may = {ADMIN}.union(*({each.requester, *each.approvers} for each in siblings))
-        return any(
-            act.meaning == "stop" and act.user in may and act.at > case.ask.since
+        stops = [
+            act.at
             for act in self._record.acts[channel]
-            if act.message.thread == thread or channel.startswith("D")
-        )
+            if act.meaning == "stop" and act.user in may and (act.message.thread == thread or channel.startswith("D"))
+        ]
+        if any(at > case.ask.since for at in stops):
+            return True
+        # Limit: by a clock that is behind, an action was queued before a `stop` that came just ahead of it.
+        skew = self._record.skew(case.stored)
+        before_a_stop = skew < -0.001 and any(at > case.ask.since + skew for at in stops)
+        return self._limit("a slow clock", case.ask.owner == "queue" and before_a_stop)
 
     # Once the faults are healed
 

@@ -1,10 +1,13 @@
 """Queued actions: asked without waiting, and run once, in order."""
 
 import asyncio
+from datetime import timedelta
 
 import pytest
 
 from sayso import Bot, Refused
+from sayso.gate import admission
+from sayso.gate.deadlines import now
 from tests.docs import ROOT
 from tests.support import cards, closed, code, kill, moving_clock, next_card, quiet, remarks, reply, said
 
@@ -238,3 +241,18 @@ async def test_an_action_asked_in_another_channel_belongs_to_the_thread_that_que
     await reply(slack, "UALICE", b, "yes")
     await closed(slack, b, "succeeded" if under_card else "Cancelled")
     assert (runs(story), bool(a.buttons)) == (["b"] if under_card else [], True)
+
+
+@pytest.mark.parametrize("word", ["stop", "no all"])
+async def test_an_approved_action_can_be_taken_back_though_the_servers_clock_is_ahead(
+    slack, bot, turn, story, monkeypatch, word
+):
+    monkeypatch.setattr(admission, "now", lambda: now() + timedelta(minutes=2))
+    for who in "ab":
+        await turn.queue("pay", {"who": who})
+    second = await next_card(slack, 1)
+    await reply(slack, "UALICE", second, f"yes {code(second)}")
+    await closed(slack, second, "Approved")
+    await reply(slack, "UALICE", second, word)
+    await slack.until(lambda: not bot.gate.unfinished())
+    assert runs(story) == []

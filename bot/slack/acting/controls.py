@@ -14,7 +14,7 @@ from sayso.gate.durations import parse_duration
 from sayso.gate.errors import Refused
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
-from sayso.gate.incoming import Incoming
+from sayso.gate.incoming import Incoming, began
 from sayso.gate.policy import DEFAULTS
 from sayso.gate.request import Request
 from sayso.gate.router import Control
@@ -28,7 +28,7 @@ class Controls:
 
     def busy_since(self, message: Incoming, *, queue_too: bool) -> datetime | None:
         """When the oldest turn or queued action that this message could control began."""
-        queued = [each.created_at for each in self._queued(message)] if queue_too else []
+        queued = [began(each) for each in self._queued(message)] if queue_too else []
         return min([turn.since for turn in self._turns(message)] + queued, default=None)
 
     async def drop_approved(self, message: Incoming) -> None:
@@ -63,7 +63,7 @@ class Controls:
         return self._runner.turns(message.channel, _scope(message))
 
     def _queued(self, message: Incoming) -> list[Request]:
-        return [each for each in self._queue.waiting(message.channel, _scope(message)) if each.created_at < message.at]
+        return [each for each in self._queue.waiting(message.channel, _scope(message)) if began(each) < message.at]
 
     async def _may_stop(self, message: Incoming, request: Request) -> bool:
         person = await self._gate.directory.standing(message.user, request)
