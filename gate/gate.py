@@ -117,8 +117,8 @@ class Gate(Asker):
 
     async def submit(self, tool: str, args: Mapping[str, Any] | None = None, **options: Unpack[Options]) -> Request:
         """Store a request that nobody owns until someone calls `wait`."""
-        request, problem = await self._admission.prepare(make_ask(options, tool=tool, args=args), "nobody")
-        return await self._filing.file(request, problem)
+        request, _ = await self.file(make_ask(options, tool=tool, args=args))
+        return request
 
     async def file(
         self,
@@ -129,7 +129,7 @@ class Gate(Asker):
         origin: tuple[str, str] | None = None,
         steered_by: tuple[str, ...] = (),
     ) -> tuple[Request, bool]:
-        """`submit`, for a client or the queue. Also says whether it is new, or was found by its key."""
+        """Store a request without waiting. Also says whether it is new, or was found by its key."""
         owner: OwnerKind = "queue" if queued else "lease" if ask.lease_s else "nobody"
         request, problem = await self._admission.prepare(
             ask, owner, client=client, from_turn=queued, reports=queued, origin=origin, steered_by=steered_by

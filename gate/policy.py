@@ -1,6 +1,6 @@
 """Admins' rules, and the terms that they and a caller's options come to."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Literal
 
@@ -131,9 +131,9 @@ def too_late(rules: Iterable[Rule], changed: Rule) -> Iterator[tuple[Rule, Rule]
                 yield timer, timeout
 
 
-def terms_for(ask: Ask, admins_set: Mapping[RuleName, Rule], *, in_meeting: bool) -> Terms:
+def terms_for(ask: Ask, admins_set: dict[RuleName, Rule], *, in_meeting: bool) -> Terms:
     """A caller's option replaces a default, but can only tighten what an admin has set."""
-    rules = {**DEFAULTS, **admins_set}
+    rules = DEFAULTS | admins_set
     timeouts = [ask.timeout_s]
     if ask.timeout_s is None or "timeout" in admins_set:
         timeouts.append(rules["timeout"].seconds)

@@ -127,6 +127,12 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
         return self.requester, *self.steered_by
 
     @property
+    def threads(self) -> list[tuple[str | None, str | None]]:
+        """The channel and thread that queued it, which order it, and then its card's if they differ."""
+        here = self.channel, self.thread
+        return [self.origin, here] if self.origin and self.origin != here else [here]
+
+    @property
     def escalates_at(self) -> datetime | None:
         return None if self.terms.escalate_s is None else self.created_at + timedelta(seconds=self.terms.escalate_s)
 

@@ -55,7 +55,7 @@ class Draft:
         target = TABLE.get((state, move))
         if target is None:
             raise IllegalMove(f"A request that is {state} cannot be {move}.")
-        if target != state == "pending":
+        if target != state and state == "pending":
             fields["status"], fields["closed_at"] = target, self.now
         elif target != state:
             fields["run"] = target

@@ -1,7 +1,6 @@
 """Waiting for a decision, and collecting an approval: once, for one holder."""
 
 import asyncio
-import itertools
 import secrets
 from collections.abc import Awaitable, Callable
 
@@ -20,17 +19,16 @@ class Waits:
     def __init__(self, store: Store, ledger: Ledger, waiters: Waiters, teardown: Teardown, time: Timekeeper) -> None:
         self.closing = False
         self._store, self._ledger, self._waiters, self._teardown, self._time = store, ledger, waiters, teardown, time
-        self._holders = map(f"{secrets.token_hex(8)}-{{}}".format, itertools.count())
 
-    async def guarded(self, id: str, owner: Owner, store: Callable[[], Awaitable[Request]] | None = None) -> Decision:
-        """Wait in this process, where leaving in any way withdraws the request. A new one is `store`d meanwhile."""
+    async def guarded(self, id: str, owner: Owner, file: Callable[[], Awaitable[Request]] | None = None) -> Decision:
+        """Wait in this process, where leaving in any way withdraws the request. `file` stores a new one."""
         if owner.gone or self.closing:
             return Decision.failure(owner.gone or "Sayso is shutting down.", cause="cancelled")
-        waiter = self._waiters.add(id, next(self._holders), guarded=True)
+        waiter = self._waiters.add(id, secrets.token_hex(8), guarded=True)
         owner.requests.append(id)
         try:
-            found = await (store() if store else self._ledger.get(id))
-            del store  # or it is held for the whole wait
+            found = await (file() if file else self._ledger.get(id))
+            del file  # or it is held for the whole wait
             if found.id != id:  # its key already stood for a request
                 self._waiters.remove(id, waiter)
                 return await self.guarded(found.id, owner)

@@ -28,11 +28,6 @@ _UNREAD = "Slack would not show its thread, where someone may have stopped it. A
 _Thread = tuple[str | None, str | None]
 
 
-def _places(request: Request) -> list[_Thread]:
-    """The thread that queued it, which orders it, and then its card's."""
-    return [*filter(None, [request.origin]), (request.channel, request.thread)]
-
-
 class GaveUp(Exception):
     """An action or a listener exited, or awaited something cancelled. That must not end its thread's queue."""
 
@@ -102,7 +97,7 @@ class Queue:
         return [
             request
             for request in filter(None, map(self._gate.peek, self._thread_of))
-            if any(place[0] == channel and thread in (None, place[1]) for place in _places(request))
+            if any(place[0] == channel and thread in (None, place[1]) for place in request.threads)
         ]
 
     def hear(self, event: Event) -> None:
@@ -115,7 +110,7 @@ class Queue:
             self._announce(id, event.kind)
 
     def _enlist(self, request: Request) -> _Thread:
-        key = self._thread_of[request.id] = _places(request)[0]
+        key = self._thread_of[request.id] = request.threads[0]
         self._waiting.setdefault(key, []).append(request.id)
         return key
 
@@ -159,14 +154,14 @@ class Queue:
             return
         # A `no` or a `stop` may have been typed, and be yet to act.
         heard_out = await self._hearing.spawn(self.heard_out(head))
-        if (now := self._head(key)) is None or now.id != head.id:
+        if (latest := self._head(key)) is None or latest.id != head.id:
             return  # it has ended, which brings on another try
         try:
             if not heard_out:
                 await self._gate.cancel(head.id, _UNREAD, announce=True)
-            elif now.status == "pending":
+            elif latest.status == "pending":
                 await self._gate.apply_rule(head.id)
-            elif head.state == "approved":
+            elif head.state == "approved":  # a yes that came during the wait brings on another, for what follows it
                 async with self._places:
                     await self._run(head)
         except StoreError as error:

@@ -74,9 +74,8 @@ class CatchUp:
 
     async def heard_out(self, queued: Request) -> bool:
         """Wait until what was typed about a queued action has acted. False if its thread stays unread for too long."""
-        places = {queued.origin or (queued.channel, queued.thread), (queued.channel, queued.thread)}
         for pause in backoff(self._limits.answer_s, first_s=self._limits.first_retry_s):
-            acted = [await self.caught_up(channel or "", thread) for channel, thread in places]
+            acted = [await self.caught_up(channel or "", thread) for channel, thread in queued.threads]
             if all(acted) and queued.id not in self._gaps.unread:
                 return True
             await asyncio.sleep(pause)
