@@ -7,7 +7,7 @@ from itertools import islice
 
 from bench.cycles import ARGS
 from sayso import open_gate
-from sayso.gate.asking import freeze_args
+from sayso.gate.arguments import freeze_args
 from sayso.gate.codes import Mint
 from sayso.gate.deadlines import now
 from sayso.gate.request import Request, Terms, Vote

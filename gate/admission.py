@@ -6,7 +6,8 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from sayso.gate.asking import Ask, freeze_args
+from sayso.gate.arguments import freeze_args
+from sayso.gate.asking import Ask
 from sayso.gate.codes import Mint
 from sayso.gate.deadlines import now
 from sayso.gate.errors import Refused, Unavailable

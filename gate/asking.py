@@ -1,23 +1,19 @@
 """`ask`, `approved` and `question`, written once for the gate, the bot, a turn and the client."""
 
-import math
-import os
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import fields, is_dataclass
 from datetime import timedelta
 from typing import Annotated, Any, TypedDict, Unpack
 
 import msgspec
 from msgspec import Meta, Struct
 
+from sayso.gate.arguments import expand_arguments
 from sayso.gate.durations import LONGEST_S, SHORTEST_S, parse_duration
 from sayso.gate.errors import Refused
 from sayso.gate.request import Decision, Denied
 
-MAX_ARGS_BYTES = 256 * 1024
-MAX_ARGS_DEPTH = 32
 MAX_TEXT = 4000
 MAX_REPLY = 40_000  # the longest message that Slack carries
 
@@ -71,21 +67,26 @@ class Options(TypedDict, total=False):
     key: str | None
 
 
+_OPTIONS = {*Options.__annotations__, "timeout_s"}  # the last is the name of `timeout` over HTTP
+
+
 def make_ask(options: Options, **action: Any) -> Ask:
     """Check what a Python caller passed against the model that also checks HTTP bodies."""
+    # Only these: an option such as `question` would turn an approval into a question, which any reply answers.
+    if unknown := options.keys() - _OPTIONS:
+        raise Refused(f"There is no option `{min(unknown)}`. The options are {', '.join(Options.__annotations__)}.")
     given = {name: value for name, value in {**options, **action}.items() if value is not None}
     for name in ("approvers", "exclude"):
         if isinstance(given.get(name), str):
             given[name] = [given[name]]
     if "timeout" in given:
         given["timeout_s"] = _seconds(given.pop("timeout"))
+    args = expand_arguments(given.pop("args", {}))
     try:
-        plain = msgspec.to_builtins(given, str_keys=True, enc_hook=_plain)
+        plain = msgspec.to_builtins(given) | {"args": args}
         msgspec.json.encode(plain)  # finds text that cannot be stored
         return msgspec.convert(plain, Ask)
-    except RecursionError:
-        raise _too_deep() from None
-    except (msgspec.ValidationError, TypeError, ValueError) as error:
+    except (msgspec.ValidationError, TypeError, ValueError, RecursionError) as error:
         raise Refused(f"Cannot ask this: {error}".replace("`$.", "`")) from None
 
 
@@ -93,50 +94,6 @@ def _seconds(timeout: object) -> object:
     if isinstance(timeout, str):
         return parse_duration(timeout)
     return timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, Mapping):
-        return dict(value)
-    raise TypeError(f"a card cannot show a value of type {type(value).__name__}; pass JSON values")
-
-
-def laid_open(value: Any, depth: int = 0) -> Any:
-    """A function's argument with every field of its objects, even those that they hide when serialised."""
-    if depth > MAX_ARGS_DEPTH:
-        raise _too_deep()
-    if isinstance(value, bytes | bytearray):
-        return repr(bytes(value))  # base64 would hide what it says
-    if is_dataclass(value) and not isinstance(value, type):
-        value = {field.name: getattr(value, field.name) for field in fields(value)}
-    elif hasattr(type(value), "model_fields"):  # pydantic
-        value = dict(value)
-    if isinstance(value, Mapping):
-        return {key: laid_open(item, depth + 1) for key, item in value.items()}
-    return [laid_open(item, depth + 1) for item in value] if isinstance(value, list | tuple) else value
-
-
-def freeze_args(args: dict[str, Any]) -> str:
-    _check_values(args.values(), MAX_ARGS_DEPTH)
-    if len(frozen := msgspec.json.encode(args)) > MAX_ARGS_BYTES:
-        raise Refused(f"The arguments are over {MAX_ARGS_BYTES // 1024} KiB, too much for anyone to review.")
-    return frozen.decode()
-
-
-def _check_values(values: Iterable[Any], levels_left: int) -> None:
-    if not levels_left:
-        raise _too_deep()
-    for value in values:
-        if isinstance(value, (dict, list, tuple)):
-            _check_values(value.values() if isinstance(value, dict) else value, levels_left - 1)
-        elif isinstance(value, float) and not math.isfinite(value):  # it would be shown as null
-            raise Refused(f"The arguments are not JSON, which has no number {value}.")
-
-
-def _too_deep() -> Refused:
-    return Refused(f"The arguments are nested more than {MAX_ARGS_DEPTH} levels deep.")
 
 
 class Asker(ABC):
@@ -161,7 +118,7 @@ class Asker(ABC):
     ) -> AsyncIterator[Decision]:
         """Run the block only after a yes, and report how it went. Raises `Denied` otherwise."""
         decision = await self._ask(make_ask(options, tool=tool, args=args), reports=True)
-        if not decision:
+        if not decision.granted:
             raise Denied(decision)
         try:
             yield decision

@@ -8,7 +8,8 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from sayso.gate.asking import Ask, freeze_args
+from sayso.gate.arguments import freeze_args
+from sayso.gate.asking import Ask
 from sayso.gate.errors import SaysoError, Unavailable
 from sayso.gate.request import SPENT, Decision
 from sayso.transport import Busy, Transport, persist
@@ -33,7 +34,7 @@ class Errand:
         self._posting: asyncio.Task[RequestView] | None = None
 
     async def run(self, patience_s: float, on_submit: Callable[[RequestView], object] | None) -> Decision:
-        freeze_args(self._ask.args)  # JSON would turn NaN into null, and the card would differ from what runs
+        freeze_args(self._ask.args)  # refuses what is too large, before it is sent
         view = await persist(self._post, patience_s)
         if on_submit:
             on_submit(view)

@@ -7,7 +7,8 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from sayso.blocking import blocking
-from sayso.gate.asking import Asker, Options, freeze_args, laid_open, make_ask
+from sayso.gate.arguments import expand_arguments, freeze_args
+from sayso.gate.asking import Asker, Options, make_ask
 from sayso.gate.errors import Refused
 from sayso.gate.request import Decision, Denied
 
@@ -36,14 +37,14 @@ def guarded(asker: Asker, function: Callable[..., Any], given: GuardOptions) -> 
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
         arguments = {name: value for name, value in bound.arguments.items() if name not in omitted}
-        shown = make_ask({}, tool=tool, args=laid_open(arguments)).args
+        shown = make_ask({}, tool=tool, args=arguments).args
         frozen = freeze_args(shown)
 
         def confirm(decision: Decision) -> None:
             try:
-                if freeze_args(make_ask({}, tool=tool, args=laid_open(arguments)).args) == frozen:
+                if freeze_args(expand_arguments(arguments)) == frozen:
                     return
-            except Refused:
+            except (Refused, UnicodeError):
                 pass
             reason = "The arguments changed while the request waited, so nothing ran."
             raise ArgumentsChanged(Decision.failure(reason, id=decision.id, cause="cancelled"))

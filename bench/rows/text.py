@@ -8,7 +8,7 @@ from bench.figures import Figure
 from bench.rig import Rig
 from sayso.bot.slack.showing import cards, markup
 from sayso.gate import commands, masking, replies
-from sayso.gate.asking import freeze_args
+from sayso.gate.arguments import freeze_args
 from sayso.gate.deadlines import now
 from sayso.gate.errors import Refused
 from sayso.gate.request import Request, Terms

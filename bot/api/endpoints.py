@@ -14,7 +14,7 @@ from sayso.bot.api.problems import Rejected
 from sayso.bot.api.quotas import OpenCalls, Pending
 from sayso.bot.api.tokens import NOBODY, Caller, Role, Tokens
 from sayso.bot.service import Service
-from sayso.gate.asking import MAX_ARGS_DEPTH
+from sayso.gate.arguments import MAX_ARGS_DEPTH
 from sayso.gate.errors import Refused
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])

@@ -7,6 +7,7 @@ from sayso.bot.api import limits
 from sayso.bot.api.endpoints import Call, Endpoints, reply
 from sayso.bot.api.problems import Rejected
 from sayso.bot.api.views import view_request
+from sayso.gate.arguments import expand_arguments
 from sayso.gate.asking import Ask
 from sayso.gate.errors import UnknownRequest
 from sayso.gate.request import Request
@@ -18,6 +19,7 @@ endpoints = Endpoints()
 @endpoints.add("POST /v1/requests", roles=["ask"], body=Ask, replies={201: RequestView, 200: RequestView})
 async def ask(call: Call, body: Ask) -> web.Response:
     """Ask for an approval or an answer. The same `key` and action give 200 and the same request."""
+    expand_arguments(body.args)  # refuses what is nested too deep
     client, pending = call.caller.name, call.api.pending
     if pending[client] >= limits.PENDING:
         if not (body.key and await call.service.store.request_with_key(client, body.key)):  # a retry adds nothing

@@ -15,7 +15,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from sayso.bot.limits import Limits
 from sayso.bot.turns.transcript import Transcript
 from sayso.bot.turns.turn import Stopped, Turn
-from sayso.gate.asking import laid_open
+from sayso.gate.arguments import expand_arguments
 from sayso.gate.errors import SaysoError, StoreError
 from sayso.gate.request import Decision, Denied
 
@@ -45,7 +45,7 @@ class Calls:
             return ToolFailed(f"Not run: make at most {self._limits.calls_at_once} calls at once.")
         action = ""
         try:
-            shown = to_jsonable_python(laid_open(args))
+            shown = expand_arguments(args, other=to_jsonable_python)
             if (action := json.dumps([tool, shown], sort_keys=True)) in self.unanswered:
                 return ToolDenied(self.unanswered[action])
             key = hashlib.sha256(json.dumps([self._transcript.batch, id]).encode()).hexdigest()

@@ -22,7 +22,7 @@ from sayso.bot.turns import prompts
 from sayso.bot.turns.gated_tools import Calls, GatedToolset
 from sayso.bot.turns.transcript import Transcript, trimmed
 from sayso.bot.turns.turn import Resumable, Turn
-from sayso.gate.asking import laid_open
+from sayso.gate.arguments import expand_arguments
 from sayso.gate.durations import describe_duration
 from sayso.gate.errors import SetupError
 
@@ -163,7 +163,7 @@ class _Supervision(AbstractCapability[Any]):
         if output_context.has_function:
             args = output if isinstance(output, dict) else {"output": output}
             name = output_context.function_name or "output"
-            if not (decision := await self.turn.ask(name, to_jsonable_python(laid_open(args)))):
+            if not (decision := await self.turn.ask(name, expand_arguments(args, other=to_jsonable_python))):
                 raise _CannotGoOn(f"Not done: {decision.reason}")
         return output
 

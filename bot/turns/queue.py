@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sayso.bot.limits import Limits
+from sayso.gate.arguments import expand_arguments
 from sayso.gate.asking import Ask, Options, make_ask
 from sayso.gate.errors import Refused, StoreError
 from sayso.gate.events import Event
@@ -85,6 +86,7 @@ class Queue:
         name = action if isinstance(action, str) else next(registered, "")
         if name not in actions:
             raise Refused(f"{getattr(action, '__name__', action)!r} is not an action. Register it with @bot.action.")
+        args = expand_arguments(args or {}, bytes_allowed=False)  # the action is called with what is stored
         ask = make_ask({"auto_approvable": actions[name].auto_approvable, **options}, tool=name, args=args)
         try:
             inspect.signature(actions[name].run).bind(**ask.args)
