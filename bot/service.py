@@ -57,13 +57,13 @@ class Service:
 
         gaps = Gaps(gate)
         self.inbox = Inbox(store, gate, delivery, gaps, limits, reads_first=attached)
-        self.catch_up = CatchUp(gate, delivery, self.inbox, gaps, limits)
+        self.catch_up = gate.waits.backlog = CatchUp(gate, delivery, self.inbox, gaps, limits, self._is_offline)
 
         self._queue = Queue(gate, registry, limits)
-        self._queue.on_end, self._queue.heard_out = self._tell_turn, self.catch_up.heard_out
+        self._queue.on_end = self._tell_turn
         self.runner = Runner(agent, Workshop(store, gate, self._queue, delivery, partial(history, web), limits))
         controls = Controls(gate, self.runner, self._queue)
-        self._dispatch = Dispatch(store, gate, self.places.huddles, self.runner, controls, self.catch_up)
+        self._dispatch = Dispatch(store, gate, delivery, self.places.huddles, self.runner, controls, self.catch_up)
 
         self.intake = Intake(
             bot=web.bot_user,
@@ -86,7 +86,7 @@ class Service:
     def problems(self) -> list[str]:
         """Why an answer would not get through just now."""
         found = [str(self.store.writer.failure)] if self.store.writer.failure else []
-        if self.socket and not self.socket.connected:
+        if self._is_offline():
             found.append("The Slack socket is not connected.")
         if self.web.token_refused:
             found.append(f"Slack refuses the bot token ({self.web.token_refused}). Renew SLACK_BOT_TOKEN.")
@@ -94,10 +94,8 @@ class Service:
             found.append("The inbox is full.")
         return found
 
-    def before_relaying(self, requests: list[Request]) -> None:
-        """The API works while the socket is down, so an answer that it brings could overtake one given in Slack."""
-        if self.socket and not self.socket.connected:
-            self.catch_up.missed(requests)
+    def _is_offline(self) -> bool:
+        return self.socket is not None and not self.socket.connected
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
@@ -144,15 +142,19 @@ class Service:
         for close in (self.inbox.close, self.catch_up.close, self.gate.time.stop, self._tasks.close):
             stack.push_async_callback(close)
         stack.enter_context(self.store.log.listening(self.catch_up.hear))
-        await self.inbox.load()
+        left = await self.inbox.load()
         if self.socket:
             stack.push_async_callback(self.socket.close)
             await self.socket.start()
         # After the socket opens, or an answer could fall between a read and the first event.
         # Before any message or deadline acts, or a yes could overtake an unseen no.
         self.catch_up.everywhere(ended)
-        self.inbox.start(self._dispatch.act, ReadBack(self.web, self.store, self.intake, self._people).read)
-        self.gate.time.start(self.catch_up.last_look, store_is_down=lambda: self.store.writer.failure is not None)
+        self.inbox.start(self._dispatch, ReadBack(self.web, self.store, self.intake, self._people, left).read)
+        self.gate.time.start(
+            self.catch_up.last_look,
+            store_is_down=lambda: self.store.writer.failure is not None,
+            on_stall=self.catch_up.everywhere,
+        )
         self._tasks.spawn(keep_house(self.store, self.gate))
         self._tasks.spawn(watch_for_recovery(self.store))
 

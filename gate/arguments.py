@@ -1,6 +1,6 @@
 """The one encoder of an action's arguments. What a card could not show faithfully, it refuses."""
 
-import math
+import json
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
@@ -34,8 +34,6 @@ def expand_arguments(
         if type(value) in _AS_THEY_ARE:
             return value
         if isinstance(value, float):
-            if not math.isfinite(value):  # it would be shown as null
-                raise Refused(f"The arguments are not JSON, which has no number {value}.")
             return float(value)
         if isinstance(value, bytes | bytearray | memoryview):
             if not bytes_allowed:
@@ -69,13 +67,18 @@ def freeze_args(args: dict[str, Any]) -> str:
     """The JSON to store, for arguments that `expand_arguments` gave or that were read from JSON."""
     if len(frozen := msgspec.json.encode(args)) > MAX_ARGS_BYTES:
         raise Refused(_TOO_LARGE)
+    if b"null" in frozen:  # which is also how msgspec writes NaN and infinity
+        try:
+            json.dumps(args, allow_nan=False)
+        except ValueError:
+            raise Refused("The arguments are not JSON, which has no NaN or infinity.") from None
     return frozen.decode()
 
 
 def _key_name(key: object) -> str:
     if isinstance(key, list | dict):
         raise Refused("A key in the arguments is a tuple or an object, which a card cannot show. Use text keys.")
-    return key if isinstance(key, str) else msgspec.json.encode(key).decode()
+    return key if isinstance(key, str) else json.dumps(key)
 
 
 def _simpler(value: Any, other: Callable[[Any], object] | None) -> object:

@@ -16,6 +16,7 @@ from sayso.gate.request import Decision, Denied
 
 MAX_TEXT = 4000
 MAX_REPLY = 40_000  # the longest message that Slack carries
+FRESH_S = 2.0  # how long an open poll is proof that its caller is running
 
 Name = Annotated[str, Meta(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$(?!\n)")]
 Names = Annotated[tuple[Name, ...], Meta(max_length=50)]

@@ -47,7 +47,7 @@ class Filing:
                 request = replace(request, code=self._mint.code(long=attempt >= 2))
             if same := await self._with_its_key(request):
                 return same
-            if request.owner in ("wait", "kept") and self._waiters.at_hand(request.id) is None:
+            if request.owner in ("wait", "kept") and not self._waiters.waiting(request.id):
                 raise Unavailable("The request was withdrawn before it was stored.")
         raise StoreError("No unused code could be found for this thread.")
 

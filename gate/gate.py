@@ -66,7 +66,7 @@ class Gate(Asker):
 
     async def close(self) -> None:
         """Tear down in-process waits. Everything else stays for the next start."""
-        self.waits.closing = True
+        await self.waits.close()
         await self.time.stop()
         await self.teardown.close()
         await self.results.close()
@@ -75,10 +75,11 @@ class Gate(Asker):
         """Bring routes, waiters and timers into line with a committed row."""
         if before:
             self._routes.remove(before)
-        if request.status != "pending":
+        if not request.unstarted:
             wake(self._waiters.take(request.id), request)
         elif request.id not in self.teardown.unrecorded:
             self._routes.add(request)
+            self.waits.offer(request)
         if request.state not in ("pending", "approved", "started"):  # nothing is left to withdraw
             self.teardown.unrecorded.pop(request.id, None)
         self.time.changed(before, request)
@@ -105,6 +106,14 @@ class Gate(Asker):
 
     def has_pending(self, *, channel: str, thread: str | None = None) -> bool:
         return bool(self._routes.find(channel=channel, thread=thread))
+
+    def unstarted(self, *, channel: str, thread: str | None = None) -> list[Request]:
+        """What a no or a `stop` here can still reach, oldest first: cards here, and actions that were queued here."""
+        ids = self._routes.find(channel=channel, thread=thread) | self._routes.stoppable(channel, thread)
+        return [self._ledger.unfinished[id] for id in sorted(ids)]
+
+    def has_unstarted(self, *, channel: str) -> bool:
+        return bool(self._routes.find(channel=channel) or self._routes.stoppable(channel, None))
 
     def unfinished(self) -> list[Request]:
         """Requests that are pending, uncollected or running here, oldest first."""
@@ -176,11 +185,12 @@ class Gate(Asker):
     ) -> Request:
         """Deny a pending request as cancelled, or let its approval go unused.
 
-        A `holder` that collected the approval, and has not acted on it, hands it back.
+        A `holder` withdraws only itself while others wait on the same key. If it collected the approval, and has
+        not acted on it, it hands it back.
         `act` is a person's `stop`, for the audit trail.
         """
         await self._ledger.get(id)
-        return stored(await self.teardown(id, reason, holder, announce=announce, act=act))
+        return stored(await self.teardown.depart(id, reason, holder, announce=announce, act=act))
 
     # Deciding
 
@@ -199,6 +209,7 @@ class Gate(Asker):
     ) -> Result:
         """Count a person's answer, given `at` that time. A question's `answer` comes with a yes.
 
+        A no also stops an approved action that has yet to start.
         `objection` is the caller's own reason to refuse the answer, to be audited like any other.
         """
         if verdict not in ("yes", "no"):
@@ -208,17 +219,19 @@ class Gate(Asker):
             request = await self._ledger.get(id)
         except UnknownRequest:
             return "unknown"
-        if request.status != "pending":
+        if not (request.unstarted if verdict == "no" else request.status == "pending"):
             return "duplicate"
         answer = votes.fitting_answer(request, verdict, answer)
         vote = Vote(by, verdict, at or self.time.now_for(id), via, message)
         standing = await self.directory.standing(by, request)
 
         def step(draft: Draft) -> Result:
-            if not self._open_at(draft, vote.at):
+            vetoes = verdict == "no" and draft.request.state == "approved"
+            if not (vetoes or self._open_at(draft, vote.at)):
                 return "duplicate"
             result = votes.count(draft, vote, standing, reason=reason, answer=answer, objection=objection)
-            self.waits.hand_over(draft)
+            if result == "ok":
+                self.waits.hand_over(draft)
             return result
 
         return await self._ledger.change(id, step)

@@ -50,6 +50,11 @@ class Incoming(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return Act(self.user, self.at, self.kind, self.source)
 
     @property
+    def edited(self) -> bool:
+        """Whether `text` is what its writer changed an earlier message into."""
+        return self.kind == "typed" and self.retracts is not None
+
+    @property
     def top_level(self) -> bool:
         return self.ts == self.thread
 
@@ -62,7 +67,9 @@ class Mark(Struct, frozen=True):
         "agent",  # the agent spoke
         "named",  # the bot named the request `about` to `person`
         "turn",  # a turn started
-        "retracted",  # the message `about` was taken back
+        "retracted",  # the message `about` was edited, or the reaction removed
+        "deleted",  # the message `about` was deleted
+        "stopped",  # someone stopped the turn in the thread `about`
         "home",  # `person` opened App Home
     ]
     at: datetime

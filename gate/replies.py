@@ -22,10 +22,15 @@ class Reading:
     reason: str | None = None
     control: str | None = None
     length: str = ""  # what `extend` was given
+    mentioned: tuple[str, ...] = ()  # codes in the reason, which the no is not for
 
     @property
     def verdict(self) -> Verdict | None:
         return "yes" if self.kind == "yes" else "no" if self.kind == "no" else None
+
+    @property
+    def stops(self) -> bool:
+        return self.kind == "no" or self.control == "stop"
 
 
 class _Part(NamedTuple):
@@ -42,6 +47,7 @@ _TOKEN = regex.compile(
 )
 _PAUSES = {*",.!:;-–—\n、。"}
 _QUOTING = {*"~>\"'“”‘’«»(「"}
+_PREDICATES = {"is", "was", "looks", "seems", "can", "may", "should", "stays", "good"}
 _LINK = re.compile(r"<(https?://|mailto:|tel:)([^<>|]++)(?:\|([^<>]*+))?>")
 _CODE = re.compile(CODE_PATTERN)
 _OPENING_MARKS = re.compile(r"(?<=\s)[-.!*_`]{1,8}\Z")  # part of a word, as in `--force` and `.env`
@@ -172,6 +178,8 @@ def _no_with_reason(parts: list[_Part], typed: str) -> Reading | None:
             end = at + 1
         elif not (joins and part.kind in ("pause", "and")):
             break
+    if _opens_a_remark(parts, end - 1):
+        end = max(at for at, part in enumerate(parts[: end - 1]) if part.kind not in ("pause", "and")) + 1
     head = _whole_answer(parts[:end])
     if head is None or head.kind != "no" or end == len(parts):
         return None
@@ -179,10 +187,23 @@ def _no_with_reason(parts: list[_Part], typed: str) -> Reading | None:
         return None  # `no problem`, `no idea`
     rest = [part for part in parts[end:] if part.kind != "pause"]
     first = next((part.kind for part in rest if part.kind != "polite"), None)
-    if not rest or first in ("yes", "ack") or rest[0].text == "?":
+    codes = (part.text.upper() for part in rest if part.kind == "code")
+    mentioned = tuple(dict.fromkeys(code for code in codes if code not in head.codes))
+    about_another = bool(head.codes and mentioned)  # `no K7Q2, yes M3X8`
+    if not rest or (first in ("yes", "ack") and not about_another) or rest[0].text == "?":
         return None  # `no, go ahead`
     last_pause = parts[parts.index(rest[0]) - 1]
     start = last_pause.start + 1 if last_pause.kind == "pause" else rest[0].start
     if marks := _OPENING_MARKS.search(typed, 0, rest[0].start):
         start = marks.start()
-    return Reading("no", head.codes, head.all, typed[start:].strip())
+    return Reading("no", head.codes, head.all, typed[start:].strip(), mentioned=mentioned)
+
+
+def _opens_a_remark(parts: list[_Part], at: int) -> bool:
+    """Whether this code, after another, starts a sentence of its own: `no K7Q2, M3X8 is fine`."""
+    if not 0 < at < len(parts) - 1 or parts[at].kind != "code" or all(part.kind != "code" for part in parts[:at]):
+        return False
+    following = next((part for part in parts[at + 1 :] if part.kind != "pause"), None)
+    if following and (following.kind in ("yes", "ack") or following.text in _PREDICATES):
+        return True
+    return parts[at - 1].kind == "pause" and parts[at + 1].kind != "pause"

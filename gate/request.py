@@ -83,6 +83,8 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     reason: str | None = None
     answer: str | None = None
     votes: tuple[Vote, ...] = ()
+    veto: Vote | None = None  # a no that came after the approval, and before the action started
+    paused: bool = False  # its approval has had to wait for a paused turn
     run: Run | None = None
     holder: str | None = None
     detail: str | None = None
@@ -106,9 +108,14 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
         return self.run or self.status
 
     @property
+    def unstarted(self) -> bool:
+        """Whether a no or a `stop` can still keep it from running."""
+        return self.status == "pending" or (self.status == "approved" and self.run is None)
+
+    @property
     def unfinished(self) -> bool:
         """Whether the gate still has something to do about it."""
-        return self.state in ("pending", "approved") or (self.run == "started" and self.reports)
+        return self.unstarted or (self.run == "started" and self.reports)
 
     @property
     def unanswered(self) -> bool:
@@ -117,7 +124,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
     @property
     def holds_key(self) -> bool:
-        return self.key is not None and not self.unanswered and self.run != "unused"
+        return self.key is not None and not self.unanswered and (self.run != "unused" or self.veto is not None)
 
     @property
     def authors(self) -> tuple[str, ...]:
@@ -139,6 +146,9 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     def overdue(self, at: datetime) -> bool:
         return self.expires_at is not None and at >= self.expires_at
 
+    def vote_cast_by(self, message: str) -> Vote | None:
+        return next((vote for vote in (self.veto, *self.votes) if vote and vote.message == message), None)
+
     def granted_to(self, holder: str) -> bool:
         return self.run == "started" and self.holder == holder
 
@@ -159,13 +169,17 @@ class Decision(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, request: Request, *, granted: bool) -> Self:
-        spent = request.status == "approved" and not granted
+        if request.veto:
+            return cls(id=request.id, status="denied", cause="person", by=request.veto.by, reason=request.detail)
+        reason = request.reason
+        if request.status == "approved" and not granted:
+            reason = (request.run == "unused" and request.detail) or SPENT
         return cls(
             id=request.id,
             status=request.status,
             cause=request.cause,
             by=request.by,
-            reason=SPENT if spent else request.reason,
+            reason=reason,
             answer=request.answer,
             granted=granted,
         )

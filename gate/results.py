@@ -23,12 +23,12 @@ class Results:
     async def close(self) -> None:
         await self._tasks.close(grace_s=10)
 
-    async def finish(self, id: str, ok: bool | None, detail: str = "") -> Request:
-        """Record a collected action's result. Only the first report counts."""
+    async def finish(self, id: str, ok: bool | None, detail: str = "", holder: str | None = None) -> Request:
+        """Record a collected action's result. Only the first report counts, and none from another `holder`."""
         detail = detail[:MAX_TEXT].encode(errors="replace").decode()
 
         def step(draft: Draft) -> Request:
-            if draft.request.run == "started":
+            if draft.request.run == "started" and holder in (None, draft.request.holder):
                 move = "interrupted" if ok is None else "succeeded" if ok else "failed"
                 draft.move(move, detail=detail or None).detail = detail or None
                 if draft.request.owner == "queue":

@@ -1,8 +1,9 @@
 """What a message does. Pure: the caller gathers the scene, and carries out the actions."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Literal
 
 from sayso.gate.incoming import Incoming, Mark, moment
@@ -13,14 +14,18 @@ from sayso.gate.votes import pick_choice
 
 DOUBT_AFTER_CLOSE = timedelta(seconds=10)
 DOUBT_AFTER_OWN_CLOSE = timedelta(seconds=2)
+TIME_TO_READ = timedelta(seconds=5)  # `yes all` leaves out a card that is newer than this
+ONE_BATCH = timedelta(seconds=2)  # unless it came this soon after the oldest, and that one is as new
+BY_APP = "an app posted that in your name"
 
 
 @dataclass(frozen=True, slots=True)
 class Scene:
     person: Person
-    requests: tuple[Request, ...] = ()  # the live, the lately closed and the named, oldest first
+    requests: tuple[Request, ...] = ()  # the unstarted, the lately closed and the named, oldest first
     marks: tuple[Mark, ...] = ()
     turn_since: datetime | None = None  # when the message that started the running turn was typed
+    queued: tuple[Request, ...] = ()  # unfinished actions that were queued here, wherever their cards are
     objection: str | None = None  # to this person's yes, when one request is live
     huddle: bool = False
     has_agent: bool = True
@@ -36,15 +41,39 @@ class Decide:
 
 
 @dataclass(frozen=True, slots=True)
+class Withdraw:
+    """Take back the vote that the message cast before it was edited."""
+
+    request: Request
+
+
+@dataclass(frozen=True, slots=True)
 class Control:
     word: str
     requests: tuple[Request, ...]
     length: str = ""
 
 
+Topic = Literal[
+    "status",  # how these stand, since the message changed nothing
+    "late",  # it closed unanswered before this
+    "started",  # it had started before this no
+    "left",  # these still wait, though the message decided others
+    "unknown",  # no request has the code in `detail`
+    "which",
+    "all",  # `yes all` may have been meant for someone else
+    "hint",
+    "choose",
+    "barred",
+    "edited",
+    "dropped",  # the agent will not get this message, for the reason in `detail`
+    "no-agent",
+]
+
+
 @dataclass(frozen=True, slots=True)
 class Tell:
-    topic: Literal["status", "late", "unknown", "which", "hint", "choose", "barred", "edited", "no-agent"]
+    topic: Topic
     requests: tuple[Request, ...] = ()
     detail: str = ""
 
@@ -56,8 +85,8 @@ class ToAgent:
     late_for: Request | None = None
 
 
-Action = Decide | Control | Tell | ToAgent
-BY_APP = "an app posted that in your name"
+Action = Decide | Withdraw | Control | Tell | ToAgent
+Routed = list[Action] | None  # None when the row does not fit
 
 
 def shown_before(at: datetime, requests: Iterable[Request]) -> list[Request]:
@@ -66,146 +95,348 @@ def shown_before(at: datetime, requests: Iterable[Request]) -> list[Request]:
 
 
 def was_retracted(message: Incoming, marks: Iterable[Mark]) -> bool:
-    return any(mark.kind == "retracted" and mark.about == message.source for mark in marks)
+    return any(mark.kind in ("retracted", "deleted") and mark.about == message.source for mark in marks)
+
+
+class _Reply:
+    """A message, and the thread as its writer saw it."""
+
+    def __init__(self, message: Incoming, reading: Reading, scene: Scene) -> None:
+        self.message, self.reading, self.scene = message, reading, scene
+        self.shown = shown_before(message.at, scene.requests)
+        self.live = tuple(each for each in self.shown if _is_live(each, message.at))
+        self.was_live = [each for each in self.shown if _is_live(each, message.at) or message.at < _live_until(each)]
+        self.approved = tuple(each for each in self.shown if each.state == "approved")  # and yet to start
+        # Not empty on a second pass: after a crash, or when a no has already acted ahead of its turn.
+        self.acted = {each.id for each in (*scene.requests, *scene.queued) if each.vote_cast_by(message.key)}
+        self.objection = BY_APP if message.by_app else None
+        self.heard = message.mention or not scene.huddle  # people talk among themselves in a huddle's chat
+        self.during_turn = scene.turn_since is not None and scene.turn_since < message.at
+
+    @property
+    def only(self) -> Request | None:
+        """The live request, if no other was live when the message was typed."""
+        return self.live[0] if len(self.live) == len(self.was_live) == 1 else None
+
+    @cached_property
+    def turns(self) -> list[datetime]:
+        return [mark.at for mark in self.scene.marks if mark.kind == "turn" and mark.at < self.message.at]
+
+    def marked(self, kind: str, about: str) -> Mark | None:
+        return next((mark for mark in self.scene.marks if (mark.kind, mark.about) == (kind, about)), None)
+
+    def answer(self, request: Request, verdict: Verdict) -> Action:
+        is_choice = bool(self.reading.codes and pick_choice(request, "no"))
+        if request.question is not None and (verdict == "yes" or is_choice):
+            return self.answer_question(request, verdict)
+        to_all = f"{self.scene.person.name} said no to all." if self.reading.all and verdict == "no" else None
+        return Decide(request, verdict, self.reading.reason or to_all, objection=self.objection)
+
+    def answer_question(self, request: Request, text: str) -> Action:
+        if (answer := pick_choice(request, text)) is None:
+            return Tell("choose", (request,))
+        return Decide(request, "yes", answer=answer, objection=self.objection)
 
 
 def route(message: Incoming, reading: Reading, scene: Scene) -> list[Action]:
-    """The first row of the routing table that fits. Edits and repeats never get this far."""
-    acted = {each.id for each in scene.requests if any(vote.message == message.key for vote in each.votes)}
-    if scene.person.bot or (acted and not (reading.codes or reading.all)):
-        return []  # `acted`: a crash came between the decision and the closing of its inbox row
-    shown = shown_before(message.at, scene.requests)
-    live = tuple(each for each in shown if _is_live(each, message.at))
-    was_live = [each for each in shown if _is_live(each, message.at) or message.at < _live_until(each)]
-    objection = BY_APP if message.by_app else None
-    heard = _is_heard(message, scene)
+    """The actions of the first row of the routing table that fits."""
+    reply = _Reply(message, reading, scene)
+    actions = next(actions for row in _TABLE if (actions := row(reply)) is not None)
+    if any(map(_says_yes, actions)) and was_retracted(message, scene.marks):
+        return [Tell("edited", reply.live)]
+    return actions
 
-    if reading.verdict == "yes" and live and was_retracted(message, scene.marks):
-        return [Tell("edited", live)]
 
-    if len(live) == len(was_live) == 1 and live[0].choices and heard and not (acted or scene.objection):
-        if not reading.verdict or reading.all:  # a choice such as `Stop` or `Allow all` is no command
-            if choice := pick_choice(live[0], message.text):
-                return [Decide(live[0], "yes", answer=choice, objection=objection)]
+def _says_yes(action: Action) -> bool:
+    return isinstance(action, Decide) and action.verdict == "yes"
 
-    if reading.control and (live or _turn_was_running(message, scene)):
-        if barred := objection or scene.person.barred:
-            return [Tell("barred", live, barred)]
-        named, problems = _named(reading.codes, shown, live) if reading.codes else (live, [])
+
+# The rows, in the order in which they are tried
+
+
+def _from_a_bot(reply: _Reply) -> Routed:
+    return [] if reply.scene.person.bot else None
+
+
+def _repeat(reply: _Reply) -> Routed:
+    return [] if reply.acted and not (reply.reading.codes or reply.reading.all) else None
+
+
+def _edit(reply: _Reply) -> Routed:
+    """An edit never approves, answers or reaches the agent. An edit into a no or a `stop` acts as one."""
+    message, reading = reply.message, reply.reading
+    if not (message.edited and message.retracts):
+        return None
+    voted = [each for each in reply.shown if each.vote_cast_by(message.retracts)]
+    if reading.verdict == "no" and voted and not (reading.codes or reading.all):
+        stopped = [reply.answer(each, "no") for each in voted if each.unstarted and each.question is None]
+        return stopped or [Tell("started", (each,)) for each in voted if _has_started(each)]
+    # A yes that is still a yes leaves an approval as it is.
+    still_open = (each for each in voted if each.status == "pending" or (each.unstarted and reading.verdict != "yes"))
+    withdrawals = [Withdraw(each) for each in still_open]
+    if reading.stops:
+        rows = (_control, _by_code, _to_all, _bare_no, _ambiguous)
+        actions = next((actions for row in rows if (actions := row(reply)) is not None), [])
+        return [*([Tell("edited", reply.live)] if any(map(_says_yes, actions)) else actions), *withdrawals]
+    asks = reply.only and reply.only.question is not None and reply.heard and not reply.scene.objection
+    if reply.live and (asks or reading.verdict == "yes") and (withdrawals or not voted):
+        return [*withdrawals, Tell("edited", reply.live)]
+    return [*withdrawals]
+
+
+def _choice(reply: _Reply) -> Routed:
+    """Ahead of the control words, since a choice such as `Stop` or `Allow all` is no command."""
+    only = reply.only
+    if not (only and only.choices and reply.heard) or reply.acted or reply.scene.objection:
+        return None
+    if (reply.reading.all or not reply.reading.verdict) and pick_choice(only, reply.message.text):
+        return [reply.answer_question(only, reply.message.text)]
+    return None
+
+
+def _control(reply: _Reply) -> Routed:
+    reading, scene = reply.reading, reply.scene
+    if not (reading.control and (reply.shown or scene.queued or reply.turns or reply.during_turn)):
+        return None
+    if barred := reply.objection or scene.person.barred:
+        return [Tell("barred", reply.live, barred)]
+    if reading.codes:
+        named, problems = _named(reply, reading.codes, reply.live)
         return [*problems] or [Control(reading.control, named, reading.length)]
-
-    if (coded := coded_answer(message.text)) and not acted and len(reading.codes) < 2:
-        for each in live:
-            # `K7Q2: no, use staging` is a whole answer, unless it has to be one of some choices.
-            if each.question is not None and each.code == coded[0] and not (each.choices and reading.verdict):
-                return [_answer_question(each, coded[1], objection)]
-
-    if reading.verdict and (reading.codes or (reading.all and live)):
-        everything = tuple(each for each in live if each.question is None or reading.verdict == "no")
-        fresh = [code for code in reading.codes if not any(r.code == code and r.id in acted for r in shown)]
-        named, problems = _named(fresh, shown, live) if reading.codes else (everything, [])
-        decisions = [_answer(each, reading, reading.verdict, objection) for each in named]
-        return [*decisions, *problems] or ([] if acted else [Tell("which", live)])
-    if acted:
-        return []
-
-    if len(live) == len(was_live) == 1:
-        only = live[0]
-        if only.question is None and reading.verdict == "no":
-            return [Decide(only, "no", reading.reason, objection=objection)]
-        if only.question is None and reading.verdict == "yes":
-            objection = objection or scene.objection
-            if objection or not _doubtful(message, only, shown, scene.marks):
-                return [Decide(only, "yes", objection=objection)]
-        elif only.question is not None and heard and message.text and not scene.objection:
-            aside = message.to_other and len(message.text.split()) > 1  # `@carol` alone may well be the answer
-            named_to = tuple(mark for mark in scene.marks if mark.kind == "named")  # only a fresh close casts doubt
-            if not aside and not (reading.verdict == "yes" and _doubtful(message, only, shown, named_to)):
-                return [_answer_question(only, message.text, objection)]
-
-    if reading.verdict and live:
-        if len(live) == 1 and live[0].question is not None and scene.objection:
-            return [Tell("barred", live, scene.objection)]
-        return [Tell("which", live)]
-    if reading.kind == "unclear" and any(each.question is None for each in live):
-        return [Tell("hint", live)]
-    return _for_agent(message, reading, scene, shown, was_live)
+    if reading.control == "extend":
+        return [Control("extend", reply.live, reading.length)]
+    started = [each for each in reply.shown if _is_running(reply, each)]
+    last = [] if reply.live or reply.during_turn else _last_started(reply)
+    about = {each.id: each for each in (*reply.live, *reply.approved, *started, *scene.queued, *last)}
+    return [Control(reading.control, tuple(about.values()))]
 
 
-def _for_agent(
-    message: Incoming, reading: Reading, scene: Scene, shown: list[Request], was_live: list[Request]
-) -> list[Action]:
-    turns = [mark.at for mark in scene.marks if mark.kind == "turn" and mark.at < message.at]
-    answers_a_card = bool(reading.verdict and shown)
-    converses = (turns or _turn_was_running(message, scene)) and not message.to_other
-    if not (message.direct or message.mention or converses or answers_a_card):
-        return []
-    last = max(was_live or shown, key=_closed_at) if answers_a_card else None
-    if last and was_live and not last.unanswered:
-        return [Tell("status", tuple(was_live))]  # someone else's answer got there first
-    late = last if last and last.unanswered and all(at < _closed_at(last) for at in turns) else None
-    actions: list[Action] = [Tell("late", (late,))] if late else []
-    if not _is_heard(message, scene):
-        return actions
-    if barred := (BY_APP if message.by_app else scene.person.barred):
-        return actions or [Tell("barred", detail=barred)]
-    if not scene.has_agent:
-        return actions or [Tell("status", (last,)) if last else Tell("no-agent")]
-    return [*actions, ToAgent(late)]
+def _answer_by_code(reply: _Reply) -> Routed:
+    """`K7Q2: no, use staging` is a whole answer to a question, unless it has to be one of some choices."""
+    code, text = coded_answer(reply.message.text) or ("", "")
+    if reply.acted or len(reply.reading.codes) > 1:
+        return None
+    for each in reply.live:
+        if each.question is not None and each.code == code and not (each.choices and reply.reading.verdict):
+            return [reply.answer_question(each, text)]
+    return None
 
 
-def _is_heard(message: Incoming, scene: Scene) -> bool:
-    """People talk among themselves in a huddle's chat."""
-    return message.mention or not scene.huddle
+def _by_code(reply: _Reply) -> Routed:
+    reading = reply.reading
+    if not (reading.verdict and reading.codes):
+        return None
+    done = {each.code for each in reply.shown if each.id in reply.acted}
+    reach = (*reply.live, *reply.approved) if reading.verdict == "no" else reply.live
+    named, problems = _named(reply, [code for code in reading.codes if code not in done], reach)
+    left = tuple(each for each in reply.live if named and each.code in reading.mentioned)
+    return [*(reply.answer(each, reading.verdict) for each in named), *problems, *_left(left)]
 
 
-def _turn_was_running(message: Incoming, scene: Scene) -> bool:
-    return scene.turn_since is not None and scene.turn_since < message.at
+def _to_all(reply: _Reply) -> Routed:
+    reading = reply.reading
+    if not reading.all:
+        return None
+    if reading.verdict == "no":
+        queued = (each for each in reply.scene.queued if each.state == "approved")
+        spared = tuple(each for each in reply.live if each.code in reading.mentioned)
+        reach = {each.id: each for each in (*reply.approved, *queued, *reply.live) if each not in spared}
+        if reach or reply.acted:
+            return [*(reply.answer(each, "no") for each in reach.values()), *_left(spared if reach else ())]
+        return None
+    actions = tuple(each for each in reply.live if each.question is None)
+    if not (seen := _there_to_be_read(actions, reply.message.at)):
+        return [] if reply.acted else None
+    if not (reply.objection or reply.acted) and _after_a_remark(reply, seen):
+        return [Tell("all", actions)]
+    decisions = [reply.answer(each, "yes") for each in seen if each.id not in reply.acted]
+    return [*decisions, *_left(tuple(each for each in reply.live if each not in seen))]
 
 
-def _named(
-    codes: Iterable[str], shown: list[Request], live: tuple[Request, ...]
-) -> tuple[tuple[Request, ...], list[Tell]]:
+def _bare_no(reply: _Reply) -> Routed:
+    """It may be for an approval that has yet to start, and a wrong start cannot be undone, so it stops those too."""
+    if reply.reading.verdict != "no":
+        return None
+    vetoes = [reply.answer(each, "no") for each in reply.approved]
+    if reply.only and reply.only.question is None:
+        return [*vetoes, reply.answer(reply.only, "no")]
+    return [*vetoes, *_left(reply.live)] if vetoes else None
+
+
+def _bare_yes(reply: _Reply) -> Routed:
+    only = reply.only
+    if not (only and only.question is None and reply.reading.verdict == "yes"):
+        return None
+    objection = reply.objection or reply.scene.objection
+    if objection or not (_has_rival(reply, only, agent_too=True) or _after_a_remark(reply, (only,))):
+        return [Decide(only, "yes", objection=objection)]
+    return None
+
+
+def _answer_to_question(reply: _Reply) -> Routed:
+    only, message = reply.only, reply.message
+    if not (only and only.question is not None and reply.heard and message.text) or reply.scene.objection:
+        return None
+    aside = message.to_other and len(message.text.split()) > 1  # `@carol` alone may well be the answer
+    if aside or (reply.reading.verdict == "yes" and _has_rival(reply, only, agent_too=False)):
+        return None
+    return [reply.answer_question(only, message.text)]
+
+
+def _ambiguous(reply: _Reply) -> Routed:
+    live = reply.live
+    if not (reply.reading.verdict and live):
+        return None
+    if len(live) == 1 and live[0].question is not None and reply.scene.objection:
+        return [Tell("barred", live, reply.scene.objection)]
+    return [Tell("which", live)]
+
+
+def _unclear(reply: _Reply) -> Routed:
+    if reply.reading.kind == "unclear" and any(each.question is None for each in reply.live):
+        return [Tell("hint", reply.live)]
+    return None
+
+
+def _too_late(reply: _Reply) -> Routed:
+    """An answer with nothing left to answer. The agent hears of it too, and may ask again."""
+    if not (reply.reading.verdict and reply.shown):
+        return None
+    last = max(reply.was_live or reply.shown, key=_closed_at)
+    if reply.reading.verdict == "no" and (started := _last_started(reply)):
+        told: list[Action] = [Tell("started", tuple(started))]
+        return told if reply.was_live or _is_running(reply, last) else _to_agent(reply, told)
+    if reply.was_live and not last.unanswered:
+        return [Tell("status", tuple(reply.was_live))]  # someone else's answer got there first
+    if last.unanswered and all(at < _closed_at(last) for at in reply.turns):
+        return _to_agent(reply, [Tell("late", (last,))], late_for=last)
+    if reply.heard and not reply.scene.has_agent and not (reply.objection or reply.scene.person.barred):
+        return [Tell("status", (last,))]
+    return _to_agent(reply, [])
+
+
+def _conversation(reply: _Reply) -> Routed:
+    message = reply.message
+    converses = (reply.turns or reply.during_turn) and not message.to_other
+    return _to_agent(reply, []) if message.direct or message.mention or converses else []
+
+
+_TABLE: tuple[Callable[[_Reply], Routed], ...] = (
+    _from_a_bot,
+    _repeat,
+    _edit,
+    _choice,
+    _control,
+    _answer_by_code,
+    _by_code,
+    _to_all,
+    _bare_no,
+    _bare_yes,
+    _answer_to_question,
+    _ambiguous,
+    _unclear,
+    _too_late,
+    _conversation,
+)
+
+
+# What the rows share
+
+
+def _to_agent(reply: _Reply, told: list[Action], late_for: Request | None = None) -> list[Action]:
+    message = reply.message
+    if not reply.heard or reply.marked("deleted", message.key):
+        return told
+    if barred := reply.objection or reply.scene.person.barred:
+        return told or [Tell("barred", detail=barred)]
+    if not reply.scene.has_agent:
+        return told or [Tell("no-agent")]
+    if reply.marked("retracted", message.key):
+        return told or [Tell("dropped", detail="edited")]
+    if (stop := reply.marked("stopped", message.thread)) and message.at < stop.at:
+        return told or [Tell("dropped", detail="stopped")]
+    return [*told, ToAgent(late_for)]
+
+
+def _named(reply: _Reply, codes: Iterable[str], reach: tuple[Request, ...]) -> tuple[tuple[Request, ...], list[Tell]]:
     found, closed, unknown = [], [], []
     for code in codes:
-        matches = [each for each in shown if each.code == code]
+        matches = [each for each in reply.shown if each.code == code]
         if len(matches) != 1:  # two threads of one DM can share a code
             unknown.append(code)
-        elif matches[0] in live:
+        elif matches[0] in reach:
             found.append(matches[0])
         else:
             closed.append(matches[0])
-    problems = [Tell("status", tuple(closed))] if closed else []
-    return tuple(found), problems + ([Tell("unknown", live, ", ".join(unknown))] if unknown else [])
+    too_late = reply.reading.verdict == "no" and all(map(_has_started, closed))
+    problems = [Tell("started" if too_late else "status", tuple(closed))] if closed else []
+    return tuple(found), problems + ([Tell("unknown", reply.live, ", ".join(unknown))] if unknown else [])
 
 
-def _answer(request: Request, reading: Reading, verdict: Verdict, objection: str | None) -> Action:
-    if request.question is not None and (verdict == "yes" or (reading.codes and pick_choice(request, "no"))):
-        return _answer_question(request, verdict, objection)
-    return Decide(request, verdict, reading.reason, objection=objection)
+def _left(requests: tuple[Request, ...]) -> list[Tell]:
+    return [Tell("left", requests)] if requests else []
 
 
-def _answer_question(request: Request, text: str, objection: str | None) -> Action:
-    if (answer := pick_choice(request, text)) is None:
-        return Tell("choose", (request,))
-    return Decide(request, "yes", answer=answer, objection=objection)
+def _there_to_be_read(requests: tuple[Request, ...], at: datetime) -> tuple[Request, ...]:
+    """Those that `yes all` can mean: not a card that appeared while its writer was typing."""
+    oldest = min(map(_posted_at, requests), default=at)
+    latest = at - TIME_TO_READ if oldest <= at - TIME_TO_READ else oldest + ONE_BATCH
+    return tuple(each for each in requests if _posted_at(each) <= latest)
 
 
-def _doubtful(message: Incoming, request: Request, shown: list[Request], marks: tuple[Mark, ...]) -> bool:
-    """Whether a bare yes may have been meant for something else."""
-    assert request.card
-    since_card = [mark for mark in marks if moment(request.card) < mark.at < message.at]
-    rivals = [mark.at for mark in since_card if mark.kind == "agent"]
-    for other in shown:
+def _has_started(request: Request) -> bool:
+    return request.run not in (None, "unused")
+
+
+def _is_running(reply: _Reply, request: Request) -> bool:
+    """A turn need not report a result, so its action is taken to be over once the turn is."""
+    since = reply.scene.turn_since
+    in_this_turn = since is not None and since < _posted_at(request)
+    return request.run == "started" and (request.reports or in_this_turn or not request.from_turn)
+
+
+def _last_started(reply: _Reply) -> list[Request]:
+    """The last request to close, if a no or a `stop` is likely to be for its action, which has started."""
+    last = max(reply.shown, key=_closed_at, default=None)
+    if last is None or not _has_started(last):
+        return []
+    just_now = reply.message.at < _closed_at(last) + DOUBT_AFTER_CLOSE
+    return [last] if just_now or _is_running(reply, last) or not (reply.scene.has_agent and last.from_turn) else []
+
+
+def _named_at(reply: _Reply, request: Request) -> datetime | None:
+    """When the bot last asked this person whether they mean this request."""
+    marks = (mark for mark in reply.scene.marks if (mark.kind, mark.about) == ("named", request.id))
+    times = (mark.at for mark in marks if mark.person == reply.message.user and mark.at < reply.message.at)
+    return max(times, default=None)
+
+
+def _after_a_remark(reply: _Reply, requests: tuple[Request, ...]) -> bool:
+    """Whether a yes may be an answer to another person, and the bot has yet to ask about that."""
+    if any(_named_at(reply, each) for each in requests):
+        return False
+    since, message = min(map(_posted_at, requests)), reply.message
+    remarks = (mark for mark in reply.scene.marks if mark.kind == "remark" and mark.person != message.user)
+    return any(since < mark.at < message.at for mark in remarks)
+
+
+def _has_rival(reply: _Reply, request: Request, *, agent_too: bool) -> bool:
+    """Whether a bare yes may be for a request that has just closed, or for something that the agent said."""
+    message = reply.message
+    spoken = (mark.at for mark in reply.scene.marks if agent_too and mark.kind == "agent")
+    rivals = [at for at in spoken if _posted_at(request) < at < message.at]
+    for other in reply.shown:
         window = DOUBT_AFTER_OWN_CLOSE if other.by == message.user else DOUBT_AFTER_CLOSE
         ever_open = other.closed_at != other.created_at
         if other is not request and ever_open and message.at < _closed_at(other) + window:
             rivals.append(_closed_at(other))
-    for mark in since_card:
-        if (mark.kind, mark.person, mark.about) == ("named", message.user, request.id):
-            if all(at <= mark.at for at in rivals):
-                return False
-    return bool(rivals) or any(mark.kind == "remark" and mark.person != message.user for mark in since_card)
+    named_at = _named_at(reply, request)
+    return any(named_at is None or named_at < at for at in rivals)
+
+
+def _posted_at(request: Request) -> datetime:
+    assert request.card
+    return moment(request.card)
 
 
 def _closed_at(request: Request) -> datetime:

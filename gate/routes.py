@@ -31,13 +31,21 @@ class Routes:
             return self._ids.get(("thread", channel, thread), set())
         return self._ids.get(("channel", channel), set())
 
+    def stoppable(self, channel: str | None, thread: str | None) -> set[str]:
+        """The requests, other than the pending ones that `find` gives, which a no or a `stop` here can reach."""
+        return self._ids.get(("stoppable", channel, thread), set())
+
 
 def _places(request: Request) -> list[_Place]:
     places: list[_Place] = []
-    if request.channel is not None:
+    pending = request.status == "pending"
+    if pending and request.channel is not None:
         places.append(("channel", request.channel))
-    if request.thread is not None:
+    if pending and request.thread is not None:
         places.append(("thread", request.channel, request.thread))
-    if request.meeting is not None and request.meeting_ended_at is None:
+    if pending and request.meeting is not None and request.meeting_ended_at is None:
         places.append(("meeting", request.meeting))
+    for channel, thread in request.threads[:-1] if pending else request.threads:
+        if channel is not None:
+            places += [("stoppable", channel, thread), ("stoppable", channel, None)]
     return places

@@ -16,8 +16,8 @@ def next_due(request: Request) -> datetime | None:
             return request.expires_at
         times = (request.expires_at, _remind_at(request), _escalate_at(request))
         return min((time for time in times if time is not None), default=None)
-    # A queued action may be waiting its turn, for as long as that takes.
-    if request.state == "approved" and request.owner != "queue" and request.closed_at:
+    # The queue and a pause take as long as they take.
+    if request.state == "approved" and request.owner != "queue" and not request.paused and request.closed_at:
         return request.closed_at + UNUSED_AFTER
     return None
 

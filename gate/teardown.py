@@ -43,6 +43,8 @@ class Withdrawal:
         ):
             event = draft.move("unused", detail=self.reason)
             event.detail = self.reason
+            if self.announce:
+                draft.announce("result")
         else:
             return request
         if self.act:
@@ -103,6 +105,14 @@ class Teardown:
 
         return asyncio.shield(self._tasks.spawn(record()))
 
+    def depart(
+        self, id: str, reason: str, holder: str | None, *, announce: bool = False, act: Act | None = None
+    ) -> asyncio.Future[Request | None]:
+        """One holder has gone. The request goes with it, unless others share its key and still wait."""
+        if holder is None or not self._waiters.leave_to_others(id, holder):
+            return self(id, reason, holder, announce=announce, act=act)
+        return asyncio.shield(self._take_back(id, Withdrawal(reason, unheard={holder})))
+
     async def recorded(self, id: str) -> None:
         """Until its row says so, a withdrawn request is neither live nor closed. Raises `StoreError`."""
         if withdrawal := self.unrecorded.get(id):
@@ -142,13 +152,15 @@ class Teardown:
         for waiter in waiters:
             waiter.dismissed = waiter.suspended = waiter.guarded
         wake(waiters, None)
-        withdrawal = Withdrawal(reason, unheard={waiter.holder for waiter in waiters if waiter.suspended})
+        self._take_back(id, Withdrawal(reason, unheard={waiter.holder for waiter in waiters if waiter.suspended}))
 
-        def step(draft: Draft) -> None:
-            if draft.request.run == "started":
-                withdrawal.apply(draft)
+    def _take_back(self, id: str, withdrawal: Withdrawal) -> asyncio.Task[Request | None]:
+        """Undo a collection that a write in flight is making for a holder that has gone."""
 
-        self._tasks.spawn(self._ledger.change(id, step))
+        def step(draft: Draft) -> Request:
+            return withdrawal.apply(draft) if draft.request.run == "started" else draft.request
+
+        return self._tasks.spawn(self._ledger.change(id, step))
 
 
 def stored(closed: Request | None) -> Request:

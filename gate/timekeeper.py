@@ -21,22 +21,29 @@ log = logging.getLogger("sayso")
 # when (on the event loop's clock) its deadline was noticed.
 LastLook = Callable[[Request, float], Awaitable[bool]]
 _RETRY = timedelta(seconds=1)
+_STALL_S = 3.0  # ticks are half a second apart, and Slack waits this long for an acknowledgement
 
 
 class Timekeeper:
     def __init__(self, ledger: Ledger, waiters: Waiters, teardown: Teardown) -> None:
-        self.deadlines = Deadlines(self._on_due, self._watch_store)
+        self.deadlines = Deadlines(self._on_due, self._watch_for_downtime)
         self.now_for = self.deadlines.now_for
         self.last_look: LastLook | None = None
         self._ledger, self._waiters, self._teardown = ledger, waiters, teardown
         self._leases: dict[str, datetime] = {}
-        self._clock = asyncio.get_running_loop().time
+        self._loop = asyncio.get_running_loop()
         self._store_is_down: Callable[[], bool] | None = None
-        self._was_down, self._up_since = False, -math.inf
+        self._on_stall: Callable[[], None] | None = None
+        self._was_down, self._up_since, self._last_tick = False, -math.inf, math.inf
 
-    def start(self, last_look: LastLook | None = None, store_is_down: Callable[[], bool] | None = None) -> None:
-        """Let deadlines pass."""
-        self.last_look, self._store_is_down = last_look, store_is_down
+    def start(
+        self,
+        last_look: LastLook | None = None,
+        store_is_down: Callable[[], bool] | None = None,
+        on_stall: Callable[[], None] | None = None,
+    ) -> None:
+        """Let deadlines pass. `on_stall` is called when this process runs again after being suspended."""
+        self.last_look, self._store_is_down, self._on_stall = last_look, store_is_down, on_stall
         for id in self._leases:  # nobody could renew while Sayso was starting
             self.renew(self._ledger.unfinished[id])
         self.deadlines.start()
@@ -83,16 +90,21 @@ class Timekeeper:
 
         await self._ledger.change(id, step)
 
-    def _watch_store(self) -> None:
+    def _watch_for_downtime(self) -> None:
         down = bool(self._store_is_down and self._store_is_down())
         if down or self._was_down:
-            self._up_since = self._clock()
-        self._was_down = down
+            self._up_since = self._loop.time()
+        stalled_s, self._was_down, self._last_tick = self._loop.time() - self._last_tick, down, self._loop.time()
+        if stalled_s > _STALL_S:  # this process did not run, so it could hear neither askers nor Slack
+            for id in self._leases:
+                self._leases[id] += timedelta(seconds=stalled_s)
+            if self._on_stall:
+                self._on_stall()
 
     def _excuse_downtime(self, request: Request) -> None:
         """A server whose store is down is not ready, so a poll may never reach it. A lease begins again afterwards."""
         if request.lease_s and request.id in self._leases:
-            if (left_s := self._up_since + request.lease_s - self._clock()) > 0:
+            if (left_s := self._up_since + request.lease_s - self._loop.time()) > 0:
                 excused = self.now_for(request.id) + timedelta(seconds=left_s)
                 self._leases[request.id] = max(self._leases[request.id], excused)
 
@@ -101,7 +113,7 @@ class Timekeeper:
         if request:
             self._excuse_downtime(request)
         lapsed = id in self._leases and time >= self._leases[id]
-        if lapsed and self._waiters.at_hand(id):  # its asker is mid-poll, so the clock has jumped
+        if lapsed and self._waiters.waiting(id):  # its asker is mid-poll, so the clock has jumped
             lapsed = False
             del self._leases[id]
         try:

@@ -24,6 +24,7 @@ TABLE: dict[tuple[str, str], str] = {
     ("pending", "approved"): "approved",
     ("pending", "denied"): "denied",
     ("pending", "answered"): "answered",
+    ("approved", "paused"): "approved",
     ("approved", "collected"): "started",
     ("approved", "unused"): "unused",
     ("started", "unused"): "unused",  # its holder left before it heard
@@ -32,7 +33,7 @@ TABLE: dict[tuple[str, str], str] = {
     ("started", "interrupted"): "interrupted",
     **{(state, "placed"): state for state in STATES},
 }
-_NOT_ON_THE_CARD = {"collected", "reminded", "meeting-ended", "placed", "refused"}
+_NOT_ON_THE_CARD = {"reminded", "meeting-ended", "placed", "refused"}
 
 
 class IllegalMove(Exception):

@@ -1,4 +1,4 @@
-"""What one person's answer does to a pending request."""
+"""What one person's answer does to a request that has yet to start."""
 
 from datetime import datetime
 from typing import Annotated
@@ -52,7 +52,12 @@ def count(
         draft.log("refused").credit(vote).detail = f"{vote.verdict}: {objection}"
         return "forbidden"
     if vote.verdict == "no":
-        draft.cast("denied", vote, reason=(reason or "").strip() or f"{standing.person.name} said no.")
+        reason = (reason or "").strip() or f"{standing.person.name} said no."
+        if request.status == "pending":
+            draft.cast("denied", vote, reason=reason)
+        else:
+            event = draft.move("unused", veto=vote, detail=reason).credit(vote)
+            event.cause, event.detail = "person", reason
     elif request.question is not None:
         draft.cast("answered", vote, answer=answer)
     elif request.votes and any(earlier.by == vote.by for earlier in request.votes):

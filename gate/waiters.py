@@ -1,6 +1,7 @@
 """Who is waiting on which request."""
 
 import asyncio
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -14,21 +15,35 @@ class Owner:
     requests: list[str] = field(default_factory=list)
     gone: str | None = None  # why, once it has gone
     stopped_by: Act | None = None
+    paused: bool = False  # it collects nothing meanwhile
 
 
 @dataclass(slots=True, eq=False)
 class Waiter:
     holder: str
-    guarded: bool  # the request ends if this waiter leaves
-    # The closed row, or None when the wait is over with no row to show.
+    owner: Owner | None  # None for a poll
+    # The row once it is denied or started, or None when the wait is over with no row to show.
     woken: asyncio.Future[Request | None]
+    fresh_until: float = math.inf  # after this, on the event loop's clock, its caller may have been suspended
     dismissed: bool = False  # a teardown has taken it, and has the last word
     suspended: bool = False  # its request stays, however it leaves
+
+    @property
+    def guarded(self) -> bool:
+        """Whether the request ends if this waiter leaves."""
+        return self.owner is not None
+
+    @property
+    def paused(self) -> bool:
+        return self.owner is not None and self.owner.paused
 
 
 class Waiters:
     def __init__(self) -> None:
         self._by_request: dict[str, list[Waiter]] = {}
+        # By request and holder: until when a holder that polls counts as waiting between two polls.
+        self._expected: dict[str, dict[str, float]] = {}
+        self._loop = asyncio.get_running_loop()
 
     def __len__(self) -> int:
         return len(self._by_request)
@@ -36,8 +51,8 @@ class Waiters:
     def __iter__(self) -> Iterator[tuple[str, list[Waiter]]]:
         return iter(list(self._by_request.items()))
 
-    def add(self, id: str, holder: str, *, guarded: bool) -> Waiter:
-        waiter = Waiter(holder, guarded, asyncio.get_running_loop().create_future())
+    def add(self, id: str, holder: str, owner: Owner | None) -> Waiter:
+        waiter = Waiter(holder, owner, self._loop.create_future())
         self._by_request.setdefault(id, []).append(waiter)
         return waiter
 
@@ -48,15 +63,46 @@ class Waiters:
             if not waiters:
                 del self._by_request[id]
 
-    def at_hand(self, id: str) -> str | None:
-        """The holder that has waited longest and is still there."""
-        for waiter in self._by_request.get(id, ()):
-            if not waiter.woken.done():
+    def waiting(self, id: str) -> list[Waiter]:
+        """Those that are still there, the longest waiting first."""
+        return [waiter for waiter in self._by_request.get(id, ()) if not waiter.woken.done()]
+
+    def stale(self, id: str) -> list[Waiter]:
+        return [waiter for waiter in self.waiting(id) if self._loop.time() >= waiter.fresh_until]
+
+    def ready_holder(self, id: str) -> str | None:
+        """The first holder that would start the action at once."""
+        for waiter in self.waiting(id):
+            if not waiter.paused and self._loop.time() < waiter.fresh_until and not self._has_left(id, waiter.holder):
                 return waiter.holder
         return None
 
+    def expect(self, id: str, holder: str, within_s: float) -> None:
+        """This holder will poll again within that time, if it lives."""
+        if not self._has_left(id, holder):
+            now, known = self._loop.time(), self._expected.get(id, {})
+            kept = {other: until for other, until in known.items() if until > now or until == _LEFT}
+            self._expected[id] = kept | {holder: now + within_s}
+
+    def leave_to_others(self, id: str, holder: str) -> bool:
+        """If other holders wait for the request too, end this one's wait. False, with no change, if none does."""
+        expected = {other for other, until in self._expected.get(id, {}).items() if until > self._loop.time()}
+        if not (expected | {waiter.holder for waiter in self.waiting(id)}) - {holder}:
+            return False
+        self._expected.setdefault(id, {})[holder] = _LEFT
+        wake([waiter for waiter in self.waiting(id) if waiter.holder == holder], None)
+        return True
+
+    def _has_left(self, id: str, holder: str) -> bool:
+        """A poll can arrive after its own holder's cancellation."""
+        return id in self._expected and self._expected[id].get(holder) == _LEFT
+
     def take(self, id: str) -> list[Waiter]:
+        self._expected.pop(id, None)
         return self._by_request.pop(id, [])
+
+
+_LEFT = -math.inf
 
 
 def wake(waiters: Iterable[Waiter], request: Request | None) -> None:

@@ -2,8 +2,11 @@
 
 import asyncio
 import logging
+import threading
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, Self, TypeVar, Unpack, overload
+
+from cachetools import LRUCache
 
 from sayso.blocking import own_loop
 from sayso.errand import LEAVING_S, Errand
@@ -45,6 +48,9 @@ class Client(Asker):
         self._transport = Transport(url, token)
         self._lease_s, self._patience_s, self._on_submit = lease, patience, on_submit
         self._last_words: set[asyncio.Task[None]] = set()
+        # By request. A report names its holder, so that a caller who shared a key cannot report on another's run.
+        self._holders: LRUCache[str, str] = LRUCache(10_000)
+        self._holders_lock = threading.Lock()
 
     async def __aenter__(self) -> Self:
         self._transport.hold()
@@ -62,7 +68,7 @@ class Client(Asker):
     async def _ask(self, ask: Ask, *, reports: bool = False) -> Decision:
         errand = Errand(self._transport, ask, self._lease_s)
         try:
-            return await errand.run(self._patience_s, self._on_submit)
+            decision = await errand.run(self._patience_s, self._on_submit)
         except Exception as error:
             await self._see_through(errand.withdraw())
             reason = str(error) if isinstance(error, SaysoError) else f"Asking failed: {error!r}"
@@ -70,9 +76,16 @@ class Client(Asker):
         except (asyncio.CancelledError, KeyboardInterrupt, SystemExit):
             await self._see_through(errand.withdraw())
             raise
+        if decision.status == "approved":
+            with self._holders_lock:
+                if decision.granted or decision.id not in self._holders:
+                    self._holders[decision.id] = errand.holder
+        return decision
 
     async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
-        body = Report(ok=ok, detail=detail[:MAX_TEXT].encode(errors="replace").decode())
+        with self._holders_lock:
+            holder = self._holders.get(id)
+        body = Report(ok=ok, detail=detail[:MAX_TEXT].encode(errors="replace").decode(), holder=holder)
         patience_s = min(self._patience_s, LEAVING_S) if ok is None else self._patience_s
 
         async def send() -> None:

@@ -30,11 +30,11 @@ class Errand:
         self._transport, self._lease_s = transport, lease_s
         # The key makes a repeated POST find its first copy.
         self._ask = replace(ask, key=ask.key or secrets.token_hex(16), lease_s=lease_s)
-        self._holder = secrets.token_hex(16)
+        self.holder = secrets.token_hex(16)
         self._posting: asyncio.Task[RequestView] | None = None
 
     async def run(self, patience_s: float, on_submit: Callable[[RequestView], object] | None) -> Decision:
-        freeze_args(self._ask.args)  # refuses what is too large, before it is sent
+        freeze_args(self._ask.args)  # JSON would turn NaN into null, and the card would differ from what runs
         view = await persist(self._post, patience_s)
         if on_submit:
             on_submit(view)
@@ -56,7 +56,8 @@ class Errand:
     async def _poll(self, last: RequestView) -> Waited:
         # A third of the lease to wait and a third for a late reply leave a third to try again.
         seconds = min(self._lease_s / 3, _POLL_S)
-        path, body = f"v1/requests/{self.id}/wait", Wait(holder=self._holder, seconds=seconds)
+        # `fresh_s=0`: a yes only ends the poll, so a process that is suspended meanwhile has collected nothing.
+        path, body = f"v1/requests/{self.id}/wait", Wait(holder=self.holder, seconds=seconds, fresh_s=0)
         endless = last.status == "pending" and last.seconds_left is None
         return await persist(
             lambda left_s: self._transport.call(path, Waited, body=body, within_s=2 * seconds),
@@ -75,7 +76,7 @@ class Errand:
             status=waited.status,
             cause=waited.cause,
             by=waited.by,
-            reason=SPENT if waited.status == "approved" and not waited.granted else waited.reason,
+            reason=waited.reason or (SPENT if waited.status == "approved" and not waited.granted else None),
             answer=waited.answer,
             granted=waited.granted,
         )
@@ -88,7 +89,7 @@ class Errand:
                     with suppress(SaysoError):
                         await self._posting
                 if self.id:
-                    path, body = f"v1/requests/{self.id}/cancel", Cancel(holder=self._holder)
+                    path, body = f"v1/requests/{self.id}/cancel", Cancel(holder=self.holder)
                     await persist(lambda s: self._transport.call(path, RequestView, body=body, within_s=s), LEAVING_S)
         except (SaysoError, TimeoutError):
             log.warning("Sayso could not be told to withdraw the request. It closes when its lease runs out.")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from sayso.gate.asking import MAX_TEXT, Name
+from sayso.gate.asking import FRESH_S, MAX_TEXT, Name
 from sayso.gate.request import Cause, Result, Run, Status, Verdict, Via
 
 LONGEST_POLL_S = 60
@@ -21,23 +21,28 @@ class Input(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_
 
 
 class Wait(Input, frozen=True, kw_only=True):
-    """`holder` is random for each asker, and the same each time that it polls."""
+    """`holder` is random for each asker, and the same each time that it polls.
+
+    An approval that comes more than `fresh_s` into a poll ends it as pending, and the next poll collects it.
+    """
 
     holder: Name
     seconds: Annotated[float, Meta(ge=0, le=LONGEST_POLL_S)] = 25
+    fresh_s: Annotated[float, Meta(ge=0, le=FRESH_S)] = FRESH_S
 
 
 class Cancel(Input, frozen=True, kw_only=True):
-    """A `holder` hands back an approval that it collected and has not acted on."""
+    """A `holder` withdraws only itself if others share the key, and hands back an approval that it has not used."""
 
     holder: Name | None = None
 
 
 class Report(Input, frozen=True, kw_only=True):
-    """`ok` is null when the action was interrupted."""
+    """`ok` is null when the action was interrupted. With a `holder`, it counts only if that holder was granted."""
 
     ok: bool | None
     detail: Text = ""
+    holder: Name | None = None
 
 
 class Relayed(Input, frozen=True, kw_only=True):

@@ -12,7 +12,7 @@ from sayso.gate.incoming import Incoming, Mark
 from sayso.storage.driver import Driver, Sql, Statement, from_us, to_json, to_us
 
 _RECEIVE = Sql("INSERT INTO inbox (key, at, body) VALUES (?, ?, ?) ON CONFLICT DO NOTHING", guarded=True)
-_PROBE = Sql("INSERT INTO inbox (key, at) VALUES (?, ?) ON CONFLICT DO NOTHING")
+_SEEN = Sql("INSERT INTO inbox (key, at) VALUES (?, ?) ON CONFLICT DO NOTHING")
 _CLOSE = Sql("UPDATE inbox SET body = NULL WHERE key = ?")
 _MARK = Sql(
     "INSERT INTO marks (channel, thread, kind, at, person, about) VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
@@ -34,9 +34,14 @@ def receive(message: Incoming) -> Statement:
     return _RECEIVE, (message.key, to_us(message.at), to_json(message))
 
 
+def skip(message: Incoming) -> Statement:
+    """Remember the message as seen, without acting on it."""
+    return _SEEN, (message.key, to_us(message.at))
+
+
 def probe(at: datetime) -> Statement:
     """A write that means nothing: a closed inbox row, pruned like any other."""
-    return _PROBE, (f"probe:{to_us(at)}", to_us(at))
+    return _SEEN, (f"probe:{to_us(at)}", to_us(at))
 
 
 def close(message: Incoming) -> Statement:
@@ -81,7 +86,8 @@ class Threads:
         here, place = ("channel = ? AND thread = ?", (channel, thread)) if thread else ("channel = ?", (channel,))
         rows = await self._driver.fetch(
             f"SELECT kind, MAX(at), person, about FROM marks WHERE {here}"
-            " AND (at >= ? OR kind = 'turn') AND (at < ? OR kind = 'retracted') GROUP BY kind, person, about",
+            " AND (at >= ? OR kind = 'turn') AND (at < ? OR kind IN ('retracted', 'deleted', 'stopped'))"
+            " GROUP BY kind, person, about",
             (*place, to_us(since), to_us(before)),
         )
         return [Mark(kind, from_us(at), person, about) for kind, at, person, about in rows]

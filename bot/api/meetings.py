@@ -102,10 +102,11 @@ async def _take(call: Call, meeting: str, speech: Utterance) -> Why | None:
         if request.channel and request.card is None:  # people may see it before Sayso knows where it landed
             await service.delivery.settled(request.channel, None)
     requests = await service.store.in_meeting(meeting)
-    if not (waiting := [each for each in requests if _not_waiting(each, at) is None]):
-        return _not_waiting(requests[0], at) if requests else "no_request"
     joined = _SPELT_CODE.sub(lambda code: re.sub("[ -]", "", code[0]), text)
-    codes = read(joined).codes
+    reading = read(joined)
+    if not (waiting := [each for each in requests if _not_waiting(each, at, stops=reading.stops) is None]):
+        return _not_waiting(requests[0], at) if requests else "no_request"
+    codes = reading.codes
     # An outside meeting's cards may be in several threads. The bot replies in the one that was meant, or the newest.
     about = next((each for each in waiting if each.code in codes), waiting[0])
     assert about.channel
@@ -122,7 +123,7 @@ async def _take(call: Call, meeting: str, speech: Utterance) -> Why | None:
         mention=True,
         meeting=meeting,
     )
-    service.before_relaying(waiting)
+    service.catch_up.missed_if_offline(waiting)
     await service.intake.keep(message)
     return None
 
@@ -136,10 +137,11 @@ async def _speaker(call: Call, name: str | None) -> Person | None:
     return person if person and person.barred != UNKNOWN and not person.bot else None
 
 
-def _not_waiting(request: Request, at: datetime) -> Why | None:
+def _not_waiting(request: Request, at: datetime, *, stops: bool = False) -> Why | None:
     if request.meeting_ended_at and at >= request.meeting_ended_at:
         return "ended"
-    if request.overdue(at) or (request.closed_at and at >= request.closed_at):
+    closed = request.overdue(at) or (request.closed_at and at >= request.closed_at)
+    if closed and not (stops and request.state in ("approved", "started")):
         return "closed"
     return None if shown_before(at, [request]) else "before_card"
 

@@ -10,7 +10,7 @@ from sayso.bot.api.views import view_request
 from sayso.gate.arguments import expand_arguments
 from sayso.gate.asking import Ask
 from sayso.gate.errors import UnknownRequest
-from sayso.gate.request import Request
+from sayso.gate.request import Decision, Request
 from sayso.wire import Cancel, Decided, Filter, Page, Relayed, Report, RequestView, Wait, Waited
 
 endpoints = Endpoints()
@@ -36,10 +36,12 @@ async def wait(call: Call, id: str, body: Wait) -> Waited:
     """Renew the lease, wait for the decision, and collect an approval. Poll again while it is pending."""
     await _own(call, id)
     async with call.api.open_calls.holding(call.caller.name, "polls", limits.POLLS):
-        request = await call.service.gate.waits.poll(id, body.holder, body.seconds)
+        request = await call.service.gate.waits.poll(id, body.holder, body.seconds, body.fresh_s)
+    if request.state == "approved":  # not yet this caller's to run, and callers poll again only while it is pending
+        request = replace(request, status="pending", cause=None, by=None, reason=None, closed_at=None)
+    told = asdict(Decision.of(request, granted=request.granted_to(body.holder)))
     # The asker acts on an answer or a reason, so here alone each is as typed: a masked one would be a wrong one.
-    view = replace(view_request(call, request), answer=request.answer, reason=request.reason)
-    return Waited(**asdict(view), granted=request.granted_to(body.holder))
+    return Waited(**asdict(view_request(call, request)) | told)
 
 
 @endpoints.add("POST /v1/requests/{id}/cancel", roles=["ask"], body=Cancel, replies={200: RequestView})
@@ -55,9 +57,11 @@ async def cancel(call: Call, id: str, body: Cancel) -> RequestView:
 async def report(call: Call, id: str, body: Report) -> RequestView:
     """Put a granted action's result on its card. Only the first report counts."""
     await _own(call, id)
-    request = await call.service.gate.results.finish(id, body.ok, body.detail)
+    request = await call.service.gate.results.finish(id, body.ok, body.detail, body.holder)
     if request.run in (None, "unused"):
         raise Rejected(409, f"Nobody holds an approval for this request, so it has no result. It is {request.state}.")
+    if body.holder not in (None, request.holder):
+        raise Rejected(409, "Another holder was granted this approval, and only it can report the result.")
     return view_request(call, request)
 
 
@@ -106,7 +110,6 @@ async def decide(call: Call, id: str, body: Relayed) -> Decided:
     by = await person_id(call, body.by)
     verdict, relay = body.verdict or "yes", f"api:{call.caller.name}"
     if verdict == "yes" and (request := gate.peek(id)) and request.status == "pending":
-        call.service.before_relaying([request])
         await call.service.catch_up.require_caught_up(request)
     return Decided(await gate.decide(id, verdict, by=by, reason=body.reason, answer=body.answer, message=relay))
 

@@ -18,6 +18,15 @@ class Conversation(NamedTuple):
         """The requests that a message here may answer."""
         return gate.pending(channel=self.channel, thread=self.thread)
 
+    def unstarted(self, gate: Gate) -> list[Request]:
+        """The requests that a no or a `stop` here may keep from running."""
+        return gate.unstarted(channel=self.channel, thread=self.thread)
+
 
 def conversation(channel: str, thread: str | None) -> Conversation:
     return Conversation(channel, None if is_direct(channel) else thread)
+
+
+def conversations(request: Request) -> list[Conversation]:
+    """Where someone may say no to it, or `stop`."""
+    return list(dict.fromkeys(conversation(channel, thread) for channel, thread in request.threads if channel))

@@ -6,9 +6,10 @@ import inspect
 import logging
 import secrets
 from collections import deque
-from collections.abc import Callable, Coroutine, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from sayso.bot.limits import Limits
@@ -19,13 +20,13 @@ from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.request import Request
 from sayso.gate.tasks import Lanes, Tasks
+from sayso.gate.waits import UNREAD
 
 log = logging.getLogger("sayso")
 
 Listener = Callable[[Request], object]
 RESULTS = ("succeeded", "failed", "interrupted", "unused")
 HAPPENINGS = ("submitted", "approved", "denied", "finished", *RESULTS)
-_UNREAD = "Slack would not show its thread, where someone may have stopped it. Ask again."
 _Thread = tuple[str | None, str | None]
 
 
@@ -48,7 +49,6 @@ class Registry:
 class Queue:
     def __init__(self, gate: Gate, registry: Registry, limits: Limits) -> None:
         self.on_end: Callable[[Request], None] = lambda request: None
-        self.heard_out: Callable[[Request], Coroutine[Any, Any, bool]] = lambda request: asyncio.sleep(0, True)
         self._gate, self._registry, self._limits = gate, registry, limits
         self._waiting: dict[_Thread, list[str]] = {}
         self._thread_of: dict[str, _Thread] = {}
@@ -142,7 +142,7 @@ class Queue:
             for name in (happening, "finished") if happening in RESULTS else (happening,):
                 for listener in self._registry.listeners.get(name, ()):
                     try:
-                        await asyncio.wait_for(self._call(listener, request), self._limits.listener_s)
+                        await asyncio.wait_for(self._call(partial(listener, request)), self._limits.listener_s)
                     except Exception:
                         log.exception("A %r listener failed", name)
             if happening == "submitted":
@@ -154,16 +154,16 @@ class Queue:
         head = self._head(key)
         if not head or not (head.state == "approved" or (head.terms.auto and head.id not in self._unannounced)):
             return
-        # A `no` or a `stop` may have been typed, and be yet to act.
-        heard_out = await self._hearing.spawn(self.heard_out(head))
+        # Before a rule decides, and before a place is taken that other threads could use meanwhile.
+        caught_up = await self._hearing.spawn(self._gate.waits.backlog.wait_until_caught_up(head))
         if (latest := self._head(key)) is None or latest.id != head.id:
-            return  # it has ended, which brings on another try
+            return  # it has ended, and that kicks this lane again
         try:
-            if not heard_out:
-                await self._gate.cancel(head.id, _UNREAD, announce=True)
+            if not caught_up:
+                await self._gate.cancel(head.id, UNREAD, announce=True)
             elif latest.status == "pending":
                 await self._gate.apply_rule(head.id)
-            elif head.state == "approved":  # a yes that came during the wait brings on another, for what follows it
+            else:
                 async with self._places:
                     await self._run(head)
         except StoreError as error:
@@ -180,27 +180,38 @@ class Queue:
             await self._gate.cancel(request.id, f"No action called {request.tool} is registered any more.")
             return
         holder = secrets.token_hex(8)
-        if self._closing or not (await self._gate.waits.poll(request.id, holder, 0)).granted_to(holder):
+        if self._closing:
+            return
+        request = await self._gate.waits.poll(request.id, holder, 0)
+        if request.unstarted:
+            self._running.kick(request.threads[0])
+        if not request.granted_to(holder):
             return
         ok: bool | None = None
         detail = "Sayso shut down while this was running, so its result is unknown."
-        limit = asyncio.timeout(self._limits.action_s)
+        limit, threads = asyncio.timeout(self._limits.action_s), list[Future[Any]]()
         try:
             async with limit:
-                result = await self._call(action.run, **request.args)
+                result = await self._call(partial(action.run, **request.args), threads.append)
             ok, detail = True, "" if result is None else str(result)
         except Exception as error:
             log.exception("The action of request %s failed", request.id)
             ok, detail = (None, "It ran past the time limit.") if limit.expired() else (False, type(error).__name__)
+            if not all(each.done() for each in threads):
+                detail += " It is still running, and later actions here wait for it to end."
         finally:
             await self._gate.report(request.id, ok, detail)
+        if overdue := [asyncio.wrap_future(each) for each in threads if not each.done()]:
+            await asyncio.gather(*overdue, return_exceptions=True)  # a worker thread cannot be cancelled
 
-    async def _call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    async def _call(self, function: Callable[[], Any], on_thread: Callable[[Future[Any]], None] | None = None) -> Any:
         """A plain function runs in a worker thread, where it cannot hold up anyone's answer."""
         try:
             if inspect.iscoroutinefunction(function):
-                return await function(*args, **kwargs)
-            work = self._workers.submit(contextvars.copy_context().run, function, *args, **kwargs)
+                return await function()
+            work = self._workers.submit(contextvars.copy_context().run, function)
+            if on_thread:
+                on_thread(work)
             result = await asyncio.wrap_future(work)
             return await result if inspect.isawaitable(result) else result
         except (SystemExit, asyncio.CancelledError) as error:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Callable
 
 from sayso.bot.slack.showing import lines
 from sayso.bot.turns.seat import Agent, Seat, Workshop
@@ -80,6 +81,11 @@ class Runner:
             seat.next_turn()
             return None
         return seat.put(message, late_for)
+
+    def drop(self, channel: str, thread: str, unwanted: Callable[[Incoming], bool]) -> list[Incoming]:
+        """See `Seat.drop`."""
+        seat = self._seats.get(channel, {}).get(thread)
+        return seat.drop(unwanted) if seat else []
 
     def _open(self, seat: Seat) -> None:
         self._known.add(hash((seat.channel, seat.thread)))

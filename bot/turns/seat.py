@@ -55,7 +55,7 @@ class Seat:
         self._shop, self._on_stir = shop, on_stir
         self._trigger: Incoming | None = None
         self._watchdog: Watchdog | None = None
-        self._absorbed = 0
+        self._taken: list[Incoming] = []  # by this turn
         self._explained = False
 
     def put(self, message: Incoming, late_for: Request | None) -> str | None:
@@ -69,6 +69,16 @@ class Seat:
             self._write_soon([], text, message.user)
         return None
 
+    def drop(self, unwanted: Callable[[Incoming], bool]) -> list[Incoming]:
+        """Remove, and return, messages that the agent has not read. The caller closes their inbox rows."""
+        dropped = [message for message, _ in self.mailbox if unwanted(message)]
+        self.mailbox = deque(entry for entry in self.mailbox if not unwanted(entry[0]))
+        turn, trigger = self.turn, self._trigger
+        if turn and trigger and not (turn.started or turn.stopped or turn.resumed) and unwanted(trigger):
+            turn.stop("The message that asked for this turn was taken back.")
+            dropped.append(trigger)
+        return dropped
+
     def next_turn(self) -> Turn | None:
         if self.mailbox:
             self._begin(*self.mailbox.popleft())
@@ -77,7 +87,7 @@ class Seat:
     def _begin(self, trigger: Incoming, late_for: Request | None, inherited: Sequence[Request] = ()) -> Turn:
         self.turn = Turn(trigger, late_for, self._shop.gate, self._shop.queue, self, inherited)
         self._trigger, self._watchdog = trigger, Watchdog(self.turn, self._shop.limits)
-        self._absorbed, self._explained = 0, False
+        self._taken, self._explained = [], False
         return self.turn
 
     async def revive(self, agent: Resumable, person: str, kept: list[Request]) -> bool:
@@ -96,10 +106,10 @@ class Seat:
         return await agent.can_resume(self._begin(trigger, None, kept))
 
     def take(self) -> list[Message]:
-        count = min(len(self.mailbox), self._shop.limits.absorbed - self._absorbed)
+        count = min(len(self.mailbox), self._shop.limits.absorbed - len(self._taken))
         taken = [self.mailbox.popleft() for _ in range(count)]
-        self._absorbed += count
         for message, _ in taken:
+            self._taken.append(message)
             self._react(message, PICKED_UP)
         if taken:
             self._write_soon([threads.close(message) for message, _ in taken])
@@ -146,7 +156,8 @@ class Seat:
             turn.stop("The turn ended without waiting for the answer.")
             await turn.kept.drop_untaken()
             if not turn.kept.left_open:
-                await self._write([threads.end_turn(self.channel, self.thread)], last_word, turn.user)
+                taken = map(threads.close, self._taken)  # again, in case the database failed at the time
+                await self._write([*taken, threads.end_turn(self.channel, self.thread)], last_word, turn.user)
         self.turn = self._watchdog = None
 
     async def _converse(self, agent: Agent, turn: Turn, trigger: Incoming) -> str | None:
@@ -166,7 +177,7 @@ class Seat:
         return False
 
     def _write_soon(self, statements: list[Statement], text: str | None = None, to: str | None = None) -> None:
-        """For callers that cannot wait. If it fails, the message stays in the inbox for the next start."""
+        """For callers that cannot wait. It is not tried again."""
         with suppress(StoreError):
             self._append(statements, text, to).cancel()
 

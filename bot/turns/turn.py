@@ -166,13 +166,11 @@ class Turn(Asker):
             self._denied[fingerprint] = decision
         if decision.status == "answered" and decision.by:
             self._heard_from.add(decision.by)
-        try:
+        if not decision.granted:  # a pause holds an approval before it is granted, where a no can still reach it
             await self.checkpoint()
-        except BaseException:
-            if decision.granted:
-                why = self._owner.gone or "The asker stopped waiting."
-                await self._gate.teardown.hand_back(decision.id, why, self._owner.stopped_by)
-            raise
+        elif self._owner.gone:
+            await self._gate.teardown.hand_back(decision.id, self._owner.gone, self._owner.stopped_by)
+            raise Stopped(self._owner.gone)
         return decision
 
     async def _park(self, ask: Ask, reports: bool) -> Decision:
@@ -242,14 +240,16 @@ class Turn(Asker):
         """A queued action in this thread has ended."""
         if line:
             self.history.append(Message(line, user="", from_bot=True))
-        if request.cause == "person" and request.status == "denied":
-            self._denied[_fingerprint(request)] = Decision.of(request, granted=False)
+        decision = Decision.of(request, granted=False)
+        if decision.cause == "person" and decision.status == "denied":
+            self._denied[_fingerprint(request)] = decision
 
     def set_paused(self, paused: bool) -> bool:
         """Whether that changed anything."""
         changed = paused == self._unpaused.is_set() and not self.stopped
         if changed:
             self._unpaused.clear() if paused else self._unpaused.set()
+            self._gate.waits.set_paused(self._owner, paused)
             self.on_pause(paused)
         return changed
 

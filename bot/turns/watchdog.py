@@ -15,6 +15,7 @@ log = logging.getLogger("sayso")
 
 Work = Callable[[], Awaitable[str | None]]
 UNWIND_S = 5
+_SUSPENDED_S = 3  # an alarm this late means that the whole process stood still, which is not the turn's silence
 
 
 class Watchdog:
@@ -22,7 +23,7 @@ class Watchdog:
         self._turn, self._limits = turn, limits
         self._time_up: asyncio.Future[None] | None = None  # while the agent runs
         self._alarm: asyncio.TimerHandle | None = None
-        self._in_grace = False
+        self._in_grace = self._excused = False
         self._epitaph: str | None = None
 
     async def run(self, agent: Work) -> str | None:
@@ -70,7 +71,16 @@ class Watchdog:
         if self._alarm:
             self._alarm.cancel()
         if seconds is not None and self._time_up and not self._time_up.done():
-            self._alarm = asyncio.get_running_loop().call_later(seconds, self._time_up.set_result, None)
+            self._alarm = asyncio.get_running_loop().call_later(seconds, self._ring, seconds)
+
+    def _ring(self, seconds: float) -> None:
+        assert self._alarm
+        assert self._time_up
+        if asyncio.get_running_loop().time() - self._alarm.when() > _SUSPENDED_S and not self._excused:
+            self._excused = True  # only once: an agent that blocks the event loop looks the same
+            self._set_alarm(seconds)
+        else:
+            self._time_up.set_result(None)
 
     async def _work(self, agent: Work) -> str | None:
         turn = self._turn

@@ -102,8 +102,8 @@ async def test_a_grant_that_was_never_heard_is_handed_back(client, bot, bots, sl
     [request] = bot.gate.pending()
     with bot.service.store.log.listening(lambda event: event.kind == "collected" and asking.cancel()):
         await bot.gate.decide(request.id, "yes", by="UALICE")
-    with pytest.raises(asyncio.CancelledError):
-        await asking
+        with pytest.raises(asyncio.CancelledError):
+            await asking
     assert (await client.get(request.id)).run == "unused"
 
 

@@ -60,7 +60,7 @@ def test_row_2_control_words_act_only_where_something_is_live():
 def test_row_3_codes_and_all_name_their_requests():
     gone = expired("E7E7", 99)
     assert routed("yes B3B3", A, B, gone) == [Decide(B, "yes")]
-    assert routed("yes all", A, B, OPEN) == [Decide(A, "yes"), Decide(B, "yes")]
+    assert routed("yes all", A, B, OPEN) == [Decide(A, "yes"), Decide(B, "yes"), Tell("left", (OPEN,))]
     assert routed("no all, later", A, OPEN) == [Decide(A, "no", "later"), Decide(OPEN, "no", "later")]
     assert routed("yes E7E7 Z9Z9", A, gone) == [Tell("status", (gone,)), Tell("unknown", (A,), "Z9Z9")]
     assert routed("yes A2A2", A, replace(A, id="twin"))[0].topic == "unknown"

@@ -7,7 +7,7 @@ from tests.gate.support import kinds, submit
 WHILE_PENDING = ["voted", "withdrawn", "extended", "reminded", "escalated", "meeting-ended"]
 ALLOWED = {
     "pending": dict.fromkeys(WHILE_PENDING, "pending") | {end: end for end in ("approved", "denied", "answered")},
-    "approved": {"collected": "started", "unused": "unused"},
+    "approved": {"paused": "approved", "collected": "started", "unused": "unused"},
     "started": {end: end for end in ("succeeded", "failed", "interrupted", "unused")},
 }
 MOVES = sorted({move for _, move in TABLE} | {move for moves in ALLOWED.values() for move in moves})

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sayso.bot.turns.turn import Resumable
 from sayso.gate.asking import make_ask
 from sayso.gate.errors import Unavailable
-from sayso.gate.request import Denied
+from sayso.gate.request import Decision, Denied
 from tests.simulation.clock import Loop
 from tests.simulation.record import ADMIN, GROUP, GUEST, IN_GROUP, MEMBERS, NEVER, Ask
 
@@ -166,17 +166,20 @@ class Askers(Resumable):
                 await asyncio.gather(*(self._hold(ask, request.id, holder) for holder in holders))
             except asyncio.CancelledError:
                 if not self.outside.dead and self._random.random() < 0.5:  # or else it died, and its lease runs out
-                    await self._call(lambda service: service.gate.cancel(request.id, holder=holders[0]))
+                    for holder in holders:
+                        await self._call(lambda service, holder=holder: service.gate.cancel(request.id, holder=holder))
 
     async def _hold(self, ask, id, holder):
+        fresh_s, slow = self._random.choice((0, 2)), self._random.random() < 0.3
+
         def poll(service):
             ask.renewals.append(self._record.now)
             self._record.step("lease renewed", ask.number)
-            return service.gate.waits.poll(id, holder, LEASE_S / 3)
+            return service.gate.waits.poll(id, holder, LEASE_S / 3, fresh_s)
 
-        while (request := await self._call(poll)).status == "pending":
-            await asyncio.sleep(0.01)
-        self._told(ask, request)
+        while (request := await self._call(poll)).unstarted:
+            await asyncio.sleep(self._random.uniform(0, 10) if slow else 0.01)  # a client that is suspended for a while
+        self._told(ask, Decision.of(request, granted=request.granted_to(holder)))
         if request.granted_to(holder):
             self._leaving.pop(ask, None)
             await self._run(id, ask.args)

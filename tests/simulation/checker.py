@@ -1,4 +1,4 @@
-"""The six promises, judged from the record and the raw rows. Nothing here comes from Sayso.
+"""The seven promises, judged from the record and the raw rows. Nothing here comes from Sayso.
 
 Each place where a promise gives way is marked "Limit".
 """
@@ -14,8 +14,8 @@ from tests.simulation.record import ADMIN, BOT, GUEST, NEVER, Ask, Message
 
 HEADINGS = {"person": "Denied", "expired": "Expired", "cancelled": "Cancelled", "undeliverable": "Not delivered"}
 RESULTS = {"succeeded": "succeeded", "interrupted": "was interrupted", "unused": "went unused"}
-DOUBT_S = 10
-PROMPTLY_S, LONGEST_PAUSE_S = 15, 30
+DOUBT_S, TIME_TO_READ_S = 10, 5
+PROMPTLY_S, LONGEST_PAUSE_S, LONGEST_COMMIT_S = 15, 30, 8
 _COPY_ROWS = """
     CREATE TEMP TABLE written (body);
     CREATE TEMP TRIGGER inserted AFTER INSERT ON requests BEGIN INSERT INTO written VALUES (new.body); END;
@@ -41,7 +41,7 @@ class Case:
     closed: float = NEVER
     looks_closed: bool = False
     runs: int = 0
-    told: list = field(default_factory=list)
+    votes: set = field(default_factory=set)
 
     @property
     def status(self):
@@ -100,7 +100,9 @@ class Checker:
             f"    row: {case} {[row.get(each) for each in ('status', 'cause', 'run', 'card', 'reason')]}"
         )
         require(args == case.ask.args, 2, case, f"is stored with the arguments {args}")
-        self._votes.update((vote["by"], round(_seconds(vote["at"]), 6)) for vote in row.get("votes", ()))
+        votes = filter(None, (*row.get("votes", ()), row.get("veto")))
+        case.votes.update((vote["by"], round(_seconds(vote["at"]), 6)) for vote in votes)
+        self._votes |= case.votes
         if row.get("card"):
             case.placed = min(case.placed, now)
         if case.closed != NEVER:
@@ -112,10 +114,16 @@ class Checker:
             self._on_close(case)
         if before.get("holder"):
             require(row.get("holder") == before["holder"], 2, case, "was collected twice")
-        if row.get("run") == "unused" != before.get("run"):
+        if row.get("holder") and not before.get("holder"):
+            self._on_start(case)
+        if row.get("veto") and not before.get("veto"):
+            self._record.counts["approval: stopped by a no"] += 1
+            said_no = any(act.user == row["veto"]["by"] and act.meaning == "no" for act in self._reaching(case))
+            require(said_no, 3, case, f"is reported as stopped by {row['veto']['by']}, who gave no no that counts")
+        elif row.get("run") == "unused" != before.get("run"):
             # Limit: a wait whose collection cannot be stored is denied.
             failed = case.ask.owner in ("turn", "kept", "wait") and self._record.troubled(case.closed, now)
-            excused = self._withdrawn(case) or self._dropped_by_no_to_all(case)
+            excused = self._withdrawn(case) or any(act.retracted != NEVER for act in self._possible(case, "yes"))
             excused = excused or self._limit("the database failed at collection", failed)
             require(excused, 5, case, "went unused while its asker waited")
 
@@ -166,6 +174,22 @@ class Checker:
                 known = act.at < record.starts[-1] or any(act.at <= at < decided for at in signs)
                 require(self._limit("a late no was overtaken", not known), 5, case, f"was approved after {act}")
 
+    def _on_start(self, case):
+        """Promise 7. It holds whenever Sayso had been sent the no, or had reason to look for it."""
+        record, yeses = self._record, [_seconds(vote["at"]) for vote in case.row["votes"]]
+        decided = record.now - (LONGEST_COMMIT_S if record.troubled(record.now - 8, record.now) else 0.4)
+        for act in self._reaching(case):
+            # A bare no among several live cards decides nothing, but one after the approval stops it.
+            meant = act.meaning == "stop" or act.names or act.via in ("button", "reaction") or act.at > max(yeses)
+            in_place = act.message.thread in (case.card.thread, act.message.ts)
+            if meant and in_place and act.at < decided and act.retracted == NEVER:
+                # Limit: as for a yes, Sayso cannot act on a no that it has had no sign of. Slack never repeats a click.
+                signs = [act.acked]
+                if act.via != "button" and act.message.at > case.card.at - 1e-6:
+                    signs += [record.withheld.get(act.at, NEVER), *record.reconnects, *record.starts]
+                known = any(act.at <= at < decided for at in signs)
+                require(self._limit("a late no was overtaken", not known), 7, case, f"started after {act}")
+
     def _on_card(self, card):
         shown = str(card.blocks)
         jobs = self._of_job[int(re.search(r"job: (\d+)", shown)[1])]
@@ -176,7 +200,7 @@ class Checker:
         require(not (card.buttons and case.looks_closed), 4, case, "got its buttons back")
         case.looks_closed = not card.buttons
         if case.looks_closed:
-            require(f"*{_heading(case)}*" in card.heading, 3, case, f"is {case.status}, but shows {card.heading}")
+            require(f"*{_heading(case)}" in card.heading, 3, case, f"is {case.status}, but shows {card.heading}")
 
     def _on_ran(self, id, args):
         case = self._cases[id] if id else self._of_job[args["job"]][0]
@@ -191,6 +215,9 @@ class Checker:
         require(status == "approved" or reason, 3, f"job {number}", "was denied with no reason")
         if case and (status, cause, by) == (case.status, case.row.get("cause"), case.row.get("by")):
             return
+        if case and case.row.get("veto"):
+            if (status, cause, by) == ("denied", "person", case.row["veto"]["by"]):
+                return
         # An asker can be refused with no row to say so, but only when it is going, or something has failed.
         ask = self._record.asks[number]
         excused = ask.gone != NEVER or self._record.troubled(ask.since, NEVER) or (case and self._stopped(case))
@@ -213,10 +240,20 @@ class Checker:
         card = case.card
         for act in self._record.acts[card.channel] if card else ():
             if act.at > card.at and act.meaning in ("yes", "no") and _permitted(case.ask, act):
-                if act.via != "typed":
+                if act.via in ("button", "reaction"):
                     if act.message is card:
                         yield act
                 elif act.names in (None, "all", card.code) and _within_earshot(act.message, card):
+                    yield act
+
+    def _reaching(self, case):
+        """The noes and stops that may be for it, from those who may give them."""
+        yield from (act for act in self._addressed(case) if act.meaning == "no")
+        for act in self._record.acts[case.row["channel"]]:
+            to_all = (act.meaning, act.names) == ("no", "all") and case.ask.owner == "queue"
+            after = act.at > (case.ask.since - self._worst_skew() if to_all else case.card.at)
+            if (to_all or act.meaning == "stop") and after and _permitted(case.ask, act):
+                if _within_earshot(act.message, case.card):
                     yield act
 
     def _possible(self, case, verdict):
@@ -249,13 +286,23 @@ class Checker:
         def is_certain(act):
             if act.at >= deadline or (act.meaning == "yes" and act.user in wavering):
                 return False
+            if act.via == "edit":  # it is for the card that its yes was counted for
+                return (act.user, round(act.message.at, 6)) in case.votes and act.message.thread == case.card.thread
             if act.via == "typed":
                 in_place = act.message.thread in (case.card.thread, act.message.ts)
+                if (act.meaning, act.names) == ("yes", "all"):
+                    return in_place and self._covered_by_all(case, act)
                 return in_place and bool(act.names or self._is_plain(case, act))
             # Limit: Slack never repeats a click, and keeps no time for a tick. They count if they arrive in time.
             return act.acked < deadline or (act.via, act.meaning) == ("reaction", "no")
 
         return list(filter(is_certain, acts))
+
+    def _covered_by_all(self, case, act):
+        """Whether there was time to read its card, and nobody else had spoken."""
+        near = [each for each in self._record.messages[case.card.channel] if _within_earshot(each, case.card)]
+        spoke = any(each.user not in (BOT, act.user) and each.at < act.at for each in near)
+        return act.at - case.card.at > TIME_TO_READ_S and not spoke
 
     def _is_plain(self, case, act):
         """Whether a bare answer can have meant nothing else."""
@@ -301,12 +348,6 @@ class Checker:
         # Limit: a jump ahead between two polls counts against the lease.
         silences = [(since, until) for since, until in pairwise(times) if until not in record.starts]
         return any(until - since + record.jumped_ahead(since - 2, until) > ask.lease - 3 for since, until in silences)
-
-    def _dropped_by_no_to_all(self, case):
-        """`no all` also takes back a queued action that is approved and has yet to start."""
-        acts = self._record.acts[case.card.channel] if case.ask.owner == "queue" else ()
-        noes = (act for act in acts if (act.meaning, act.names) == ("no", "all") and act.at > case.ask.since)
-        return any(_permitted(case.ask, act) and _within_earshot(act.message, case.card) for act in noes)
 
     def _stopped(self, case):
         channel, thread = case.row["channel"], case.row.get("thread") or (case.card and case.card.thread)
@@ -372,7 +413,7 @@ class Checker:
                 if (act.user, round(act.at, 6)) in self._votes or round(act.at, 6) in self._heard:
                     self._record.counts["message: decided, steered or started a turn"] += 1
                     continue
-                if self._turn_was_stopped(act):
+                if self._turn_was_stopped(act) or self._dropped_by_a_stop(act):
                     continue
                 # Limit: an event that never arrives is sure to be found only by the last look before an expiry.
                 if self._limit("event lost, and no last look followed", act.acked == NEVER and not self._was_read(act)):
@@ -401,6 +442,10 @@ class Checker:
         stops = (each for each in self._record.acts[act.message.channel] if each.meaning == "stop")
         return started and any(each.at > act.at and _within_earshot(each.message, act.message) for each in stops)
 
+    def _dropped_by_a_stop(self, act):
+        said = (each for each in self._record.messages[act.message.channel] if each.user == BOT and each.at > act.at)
+        return any("that the agent had not read" in each.text and _within_earshot(each, act.message) for each in said)
+
     def _was_read(self, act):
         return any(
             case.row["cause"] == "expired"
@@ -412,7 +457,7 @@ class Checker:
 
 
 def _permitted(ask, act):
-    return act.user != GUEST and (act.user in ask.approvers or (act.meaning == "no" and act.user == ask.requester))
+    return act.user != GUEST and (act.user in ask.approvers or (act.meaning != "yes" and act.user == ask.requester))
 
 
 def _within_earshot(message, card):

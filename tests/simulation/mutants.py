@@ -4,7 +4,9 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from unittest.mock import patch
 
+from sayso.bot.slack.catchup.looks import CatchUp
 from sayso.gate import deadlines, router, routes
+from sayso.gate.gate import Gate
 from sayso.gate.ledger import Ledger
 from sayso.gate.people import Standing
 from sayso.gate.request import Request
@@ -61,6 +63,21 @@ def approver_check():
     return patch.object(Standing, "against_approver", lambda self, request, at: self.person.barred)
 
 
+def late_no():
+    """A no changes nothing once the request is approved."""
+    return patch.object(Gate, "decide", only_while_pending)
+
+
+async def only_while_pending(gate, id, verdict, *, honest=Gate.decide, **said):
+    return await honest(gate, id, verdict, **said) if (await gate.get(id)).status == "pending" else "duplicate"
+
+
+def eager_start():
+    """An approval is collected at once, whatever has been said since the yes."""
+    return patch.object(CatchUp, "_nothing_waits", lambda self, request: True)
+
+
 MUTANTS = {
-    each.__name__: each for each in (route_removal, guarded_close, collect_once, timestamp_check, approver_check)
+    each.__name__: each
+    for each in (route_removal, guarded_close, collect_once, timestamp_check, approver_check, late_no, eager_start)
 }

@@ -80,6 +80,10 @@ class People:
                 say(word := random.choice(("stop", "stop", "pause", "status")), word)
                 if word == "pause":
                     self._later(random.uniform(0, 30), say, "resume", "resume")
+        if verdict == "yes" and random.random() < 0.15:  # second thoughts
+            text = random.choice(("no", f"no {card.code}", "stop"))
+            names = card.code if card.code in text else None
+            self._later(random.choice((0.1, 5)) * random.random(), say, text, text.split()[0], names)
         if random.random() < 0.12:  # the asker leaves just as the answer comes in
             self._world.clock.after(random.uniform(0, 0.4), self._world.askers.leave, ask)
 
@@ -119,12 +123,19 @@ class People:
             message.deleted = True
             event |= {"subtype": "message_deleted", "deleted_ts": message.ts}
         else:
-            message.text, message.edited = "hmm, wait" if act.meaning == "yes" else "yes", event_ts
+            message.text = self._random.choice(("hmm", "no, wrong host")) if act.meaning == "yes" else "yes"
+            message.edited = event_ts
             event |= {"subtype": "message_changed", "message": self._slack.wire(message)}
-        self._retract(act, event, event["subtype"])
+        also = None
+        if message.edited:
+            meaning = "no" if message.text.startswith("no") else "remark"
+            also = self._did(Act("edit", act.user, float(event_ts), message, meaning), repr(message.text))
+        self._retract(act, event, event["subtype"], also)
 
-    def _retract(self, act, event, kind):
+    def _retract(self, act, event, kind, also=None):
         def acked():
+            if also:
+                also()
             act.retraction_acked = min(act.retraction_acked, self._record.now)
 
         self._record.step(f"person: {kind.replace('_', ' ')}", f"{act.at:.6f}")

@@ -46,7 +46,7 @@ class Message:
 class Act:
     """Something that a person did, and what they meant by it."""
 
-    via: str  # typed, button or reaction
+    via: str  # typed, edit, button or reaction
     user: str
     at: float
     message: Message  # what they typed, or the card that they pressed

@@ -22,7 +22,7 @@ def simulate(*arguments, hash_seed):
     return subprocess.run(command, cwd=HERE.parents[1], env=env, capture_output=True, text=True).stdout
 
 
-def test_the_six_promises_hold_under_every_kind_of_fault():
+def test_the_seven_promises_hold_under_every_kind_of_fault():
     counts = sum((World(seed).run().counts for seed in QUICK_SEEDS), Counter())
     exercised = [
         *(f"fault: {each}" for each in FAULTS),
@@ -30,7 +30,7 @@ def test_the_six_promises_hold_under_every_kind_of_fault():
         *(f"event {each}" for each in ("dropped", "delayed", "doubled")),
         *(f"asked: {each}" for each in ("turn", "kept", "queue", "lease", "wait")),
         *(f"closed: denied ({each})" for each in ("person", "expired", "cancelled", "undeliverable")),
-        *(f"approval: {each}" for each in ("succeeded", "interrupted", "unused")),
+        *(f"approval: {each}" for each in ("succeeded", "interrupted", "unused", "stopped by a no")),
         "turn resumed",
         *("database write failed", "person: message changed", "person: message deleted", "message: got a reason"),
     ]
@@ -56,6 +56,8 @@ def first_failure(mutant, complaint):
         ("collect_once", "promise 2", "ran twice"),
         ("timestamp_check", "promise 1", "no valid yes"),
         ("approver_check", "promise 1", "no valid yes"),
+        ("late_no", "promise 7", "started after"),
+        ("eager_start", "promise 7", "started after"),
     ],
 )
 def test_the_checker_catches_a_missing_safeguard(mutant, promise, complaint):

@@ -63,13 +63,13 @@ async def test_everything_else_reaches_the_host_and_gets_no_word_from_sayso(slac
     await reply(slack, "UALICE", root, "yes")
     await slack.say("UALICE", slack.dm("UALICE"), "no")
     await slack.react("UALICE", root, "white_check_mark")
-    for text in ("what is this?", "stop"):
+    for text in ("what is this?", "status"):
         await answer(slack, bot, "UALICE", card, text)
     await answer(slack, bot, "UALICE", card, "no")
     await answer(slack, bot, "UALICE", card, "yes please")
     assert sorted(heard) == [
         ("app_mention", "<@UBOT> hello"),
-        *(("message", text) for text in ("<@UBOT> hello", "no", "stop", "what is this?", "yes", "yes please")),
+        *(("message", text) for text in ("<@UBOT> hello", "no", "status", "what is this?", "yes", "yes please")),
         ("reaction_added", "white_check_mark"),
     ]
     assert (remarks(slack), await state(bot, card)) == ([], "denied")

@@ -83,9 +83,10 @@ async def test_taking_a_yes_back_withdraws_the_vote(slack, bot, bots, how):
     if how == "unreact":
         await slack.unreact("UALICE", card, "white_check_mark")
     else:
-        await (slack.edit(yes, "wait") if how == "edit" else slack.delete(yes))
+        await (slack.edit(yes, "I will look") if how == "edit" else slack.delete(yes))
     await slack.until(lambda: "0 of 2" in card.text_content)
-    await answer(slack, bot, "UCAROL", card, "yes")
+    await slack.click("UCAROL", card, "Approve")
+    await quiet(slack, bot)
     assert [vote.by for vote in (await row(bot, card)).votes] == ["UCAROL"]
 
 
@@ -93,7 +94,7 @@ async def test_a_yes_whose_edit_arrives_first_does_not_approve(slack, bot, bots)
     _, card = await bots.park(bot)
     yes = await answer(slack, bot, "UALICE", card, "yes", deliver=False)
     original = yes.snapshot()
-    await slack.edit(yes, "wait")
+    await slack.edit(yes, "I will look")
     await slack.deliver(original)
     await said(slack, "An edited or deleted message never approves")
     assert await state(bot, card) == "pending"

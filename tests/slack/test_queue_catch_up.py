@@ -121,7 +121,8 @@ async def test_reading_under_an_old_closed_card_repeats_no_forgotten_message(sla
         await answer(slack, bot, "UBOB", card, "<@UBOT> hello")
         await slack.until(lambda: story)
         clock.tick(2 * SEEN_FOR)
-        await answer(slack, bot, "UALICE", card, "yes all")
+        for _ in range(2):  # the first may have been said to Bob
+            await answer(slack, bot, "UALICE", card, "yes all")
         await tidy(bot.service.store, bot.gate)
         await stop_between_actions(slack, bots, bot, go_on)
         await bots.start(bot)

@@ -22,7 +22,10 @@ async def test_an_edit_neither_approves_nor_starts_a_turn(slack, agent_bot, agen
     message = await answer(slack, agent_bot, "UALICE", card, "hmm")
     await slack.edit(message, "<@UBOT> yes")
     await quiet(slack, agent_bot)
-    assert (await state(agent_bot, card), agent.heard, remarks(slack)) == ("pending", [], [])
+    assert (await state(agent_bot, card), agent.heard) == ("pending", [])
+    assert remarks(slack) == [
+        f"<@UALICE> An edited or deleted message never approves. Reply `yes {code(card)}` in a new one."
+    ]
 
 
 async def test_a_bots_message_does_nothing(slack, agent_bot, agent, bots):

@@ -4,6 +4,7 @@ import asyncio
 from datetime import datetime
 
 from sayso.bot.slack.acting import trail
+from sayso.bot.slack.acting.response import Response
 from sayso.bot.slack.showing.cards import title
 from sayso.bot.slack.showing.lines import listed, standing
 from sayso.bot.slack.showing.markup import mention
@@ -12,12 +13,12 @@ from sayso.bot.turns.runner import Runner
 from sayso.bot.turns.turn import Turn
 from sayso.gate.durations import parse_duration
 from sayso.gate.errors import Refused
-from sayso.gate.events import Event
 from sayso.gate.gate import Gate
-from sayso.gate.incoming import Incoming, began
+from sayso.gate.incoming import Incoming, Mark, began
 from sayso.gate.policy import DEFAULTS
 from sayso.gate.request import Request
 from sayso.gate.router import Control
+from sayso.storage import threads
 
 _NOT_THEIRS = "you are neither the requester nor an approver"
 
@@ -26,48 +27,43 @@ class Controls:
     def __init__(self, gate: Gate, runner: Runner, queue: Queue) -> None:
         self._gate, self._runner, self._queue = gate, runner, queue
 
-    def busy_since(self, message: Incoming, *, queue_too: bool) -> datetime | None:
-        """When the oldest turn or queued action that this message could control began."""
-        queued = [began(each) for each in self._queued(message)] if queue_too else []
-        return min([turn.since for turn in self._turns(message)] + queued, default=None)
+    def turn_since(self, message: Incoming) -> datetime | None:
+        """When the oldest turn that this message could control began."""
+        return min((turn.since for turn in self._turns(message)), default=None)
 
-    async def drop_approved(self, message: Incoming) -> None:
-        """For `no all`: denying the first in a queue must not start those behind it that already had their yes."""
-        approved = [each for each in self._queued(message) if each.state == "approved" and not message.by_app]
-        mine = [each for each in approved if await self._may_stop(message, each)]
-        reason = f"{(await self._gate.directory.person(message.user)).name} said no to all."
-        await asyncio.gather(*(self._gate.cancel(each.id, reason, act=message.act) for each in mine))
+    def queued(self, message: Incoming) -> tuple[Request, ...]:
+        waiting = self._queue.waiting(message.channel, _scope(message))
+        return tuple(each for each in waiting if began(each) < message.at)
 
-    async def apply(self, message: Incoming, control: Control) -> tuple[str, list[Event]]:
-        """Does it, if this person may. Returns what to tell them, and what the audit trail has yet to record."""
+    async def may_stop(self, message: Incoming, request: Request) -> bool:
+        person = await self._gate.directory.standing(message.user, request)
+        return person.against_vote(request, "no", message.at) is None
+
+    async def apply(self, message: Incoming, control: Control) -> Response:
+        """Does it, if this person may."""
         turns = [turn for turn in self._turns(message) if turn.since < message.at]
-        requests = list({each.id: each for each in (*control.requests, *self._queued(message))}.values())
         if control.word == "status":
-            return _status(turns, requests), []
+            return Response([_status(turns, control.requests)])
         if control.word == "extend":
-            return await self._extend(message, control), []
-        mine = [each for each in requests if await self._may_stop(message, each)]
+            return Response([await self._extend(message, control)])
+        unstarted = [each for each in control.requests if each.unstarted]
+        mine = [each for each in unstarted if await self.may_stop(message, each)]
         steered = [turn for turn in turns if await self._may_steer(message, turn, mine)]
-        if not steered and (turns or control.word == "stop") and not (mine and control.word == "stop"):
-            refused = trail.refusals(message, control.word, _NOT_THEIRS, requests)
-            return f"Only the person who asked, or an approver, can {control.word} this.", refused
-        if control.word != "stop":
-            return _pause(control.word, steered), []
-        ended = [trail.entry("stopped", message, f"The turn for {turn.user}.") for turn in steered]
-        stopping = {each.id for each in mine}
-        spared = [each for each in requests if each.id not in stopping and not any(turn.owns(each) for turn in steered)]
-        refused = trail.refusals(message, "stop", _NOT_THEIRS, spared) if spared else []
-        return await self._stop(message, steered, mine), ended + refused
+        stopping = control.word == "stop"
+        if (turns or (stopping and unstarted)) and not (steered or (stopping and mine)):
+            refused = trail.refusals(message, control.word, _NOT_THEIRS, unstarted)
+            return Response([f"Only the person who asked, or an approver, can {control.word} this."], refused)
+        if not stopping:
+            return Response([_pause(control.word, steered)])
+        spared = [each for each in unstarted if each not in mine and not any(turn.owns(each) for turn in steered)]
+        response = await self._stop(message, steered, mine, [each for each in control.requests if not each.unstarted])
+        if spared:
+            response.audited += trail.refusals(message, "stop", _NOT_THEIRS, spared)
+            response.texts.append("Not yours to stop, so still open:" + listed([title(each) for each in spared]))
+        return response
 
     def _turns(self, message: Incoming) -> list[Turn]:
         return self._runner.turns(message.channel, _scope(message))
-
-    def _queued(self, message: Incoming) -> list[Request]:
-        return [each for each in self._queue.waiting(message.channel, _scope(message)) if began(each) < message.at]
-
-    async def _may_stop(self, message: Incoming, request: Request) -> bool:
-        person = await self._gate.directory.standing(message.user, request)
-        return person.against_vote(request, "no", message.at) is None
 
     async def _may_steer(self, message: Incoming, turn: Turn, mine: list[Request]) -> bool:
         people = self._gate.directory
@@ -78,16 +74,31 @@ class Controls:
         approvers = (DEFAULTS | self._gate.rules.applying(turn.channel, None))["approvers"]
         return message.user in await people.everyone(approvers.people)
 
-    async def _stop(self, message: Incoming, turns: list[Turn], requests: list[Request]) -> str:
+    async def _stop(
+        self, message: Incoming, turns: list[Turn], requests: list[Request], started: list[Request]
+    ) -> Response:
         reason = f"Stopped by {(await self._gate.directory.person(message.user)).name}."
+        running = [turn for turn in turns if not turn.stopped]
+        response = Response(audited=[trail.entry("stopped", message, f"The turn for {turn.user}.") for turn in running])
+        dropped = []
         for turn in turns:
             turn.stop(reason, message.act)
-        # Together, or ending one queued action would let the next one start.
+            dropped += self._runner.drop(turn.channel, turn.thread, lambda each: each.at < message.at)
+            # For a message that was typed before this, and has yet to arrive.
+            stopped = Mark("stopped", message.at, about=turn.thread)
+            response.statements.append(threads.mark(turn.channel, turn.thread, stopped))
+        response.statements += map(threads.close, dropped)
         closed = await asyncio.gather(*(self._gate.cancel(each.id, reason, act=message.act) for each in requests))
-        running = [f"{title(each)} had already started." for each in closed if each.run == "started"]
-        never_ran = (each for each in closed if each.status == "denied" or each.run == "unused")
-        cancelled = [f"{title(each)} will not run." for each in never_ran]
-        return "Stopped." + listed(cancelled + running)
+        never_ran = [each for each in closed if each.status == "denied" or each.run == "unused"]
+        too_late = (each for each in (*closed, *started) if each.run not in (None, "unused"))
+        notes = [f"{title(each)} will not run." for each in never_ran]
+        notes += [f"{title(each)} had already started." for each in too_late]
+        if dropped:
+            count = "1 message" if len(dropped) == 1 else f"{len(dropped)} messages"
+            notes.append(f"I dropped {count} that the agent had not read. Send again what you still want.")
+        response.changed = bool(running or never_ran or dropped)
+        response.texts.append(("Stopped." if turns or never_ran else "There is nothing here to stop.") + listed(notes))
+        return response
 
     async def _extend(self, message: Incoming, control: Control) -> str:
         if not control.requests:
@@ -123,7 +134,7 @@ def _scope(message: Incoming) -> str | None:
     return None if message.direct and message.top_level else message.thread
 
 
-def _status(turns: list[Turn], requests: list[Request]) -> str:
+def _status(turns: list[Turn], requests: tuple[Request, ...]) -> str:
     about_turns = [f"The turn for {mention(turn.user)} is {turn.state}." for turn in turns]
-    about_requests = [standing(each) + (" It is running." if each.run == "started" else "") for each in requests]
+    about_requests = [standing(each) for each in requests]
     return " ".join(about_turns or ["No turn is running here."]) + listed(about_requests)

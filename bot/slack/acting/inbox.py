@@ -3,9 +3,11 @@
 import asyncio
 import heapq
 import logging
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import Protocol
 
 from sayso.bot.limits import Limits
 from sayso.bot.slack.catchup.gaps import Gaps, Read
@@ -15,12 +17,23 @@ from sayso.bot.slack.showing.delivery import Delivery
 from sayso.gate.errors import StoreError, Unavailable
 from sayso.gate.gate import Gate
 from sayso.gate.incoming import Incoming, Mark
+from sayso.gate.replies import read
 from sayso.gate.request import Request
-from sayso.gate.tasks import Lanes, backoff
+from sayso.gate.tasks import Lanes, Tasks, backoff
 from sayso.storage import threads
 from sayso.storage.store import SqlStore
 
 log = logging.getLogger("sayso")
+
+_HURRY_S = 0.1  # how long a no or a `stop` waits behind other things, before it acts ahead of them
+
+
+class Actor(Protocol):
+    async def act(self, message: Incoming, *, again: bool) -> None:
+        """`again` is true if `act_early` has done something for this message."""
+
+    async def act_early(self, message: Incoming) -> bool:
+        """Do only what stops an action, and say whether there was any such thing."""
 
 
 @dataclass(slots=True)
@@ -29,6 +42,9 @@ class _Lane:
     begun: dict[str, Iterator[float]] = field(default_factory=dict)  # with what patience is left for each message
     drained: list[asyncio.Future[bool]] = field(default_factory=list)
     could_read: bool = True
+    acting: Incoming | None = None
+    alarms: dict[str, asyncio.TimerHandle] = field(default_factory=dict)  # for each no or `stop` that is waiting
+    early: dict[str, asyncio.Task[bool]] = field(default_factory=dict)  # for each that has waited too long
 
 
 class Inbox:
@@ -40,23 +56,31 @@ class Inbox:
         self._reads_first = reads_first  # a host app hides the bot's own messages, which can make a yes doubtful
         self._lanes: dict[Conversation, _Lane] = {}
         self._workers: Lanes[Conversation] = Lanes(self._work)
+        self._early = Tasks()
         self._open = 0
 
     def __len__(self) -> int:
         return self._open
 
-    async def load(self) -> None:
-        """Take up what the last process left. Call it before anything new can arrive."""
-        for message in await self._store.threads.open_messages():
+    async def load(self) -> list[Incoming]:
+        """Take up, and return, what the last process left. Call it before anything new can arrive."""
+        for message in (left := await self._store.threads.open_messages()):
             self.add(message)
+            if message.kind == "typed":  # it may have been edited, deleted or stopped since
+                self._gaps.due.add(conversation(message.channel, message.thread))
+        return left
 
-    def start(self, act: Callable[[Incoming], Awaitable[None]], read: Read) -> None:
+    def start(self, actor: Actor, read: Read) -> None:
         """Until now, messages are only held."""
-        self._act, self._read = act, read
+        self._actor, self._read = actor, read
         self.started.set()
 
     async def close(self) -> None:
+        for lane in self._lanes.values():
+            for alarm in lane.alarms.values():
+                alarm.cancel()
         await self._workers.close()
+        await self._early.close()
 
     @property
     def idle(self) -> bool:
@@ -74,7 +98,10 @@ class Inbox:
     def add(self, message: Incoming) -> None:
         self._open += 1
         where = conversation(message.channel, message.thread)
-        heapq.heappush(self._lane(where).waiting, (message.at, message.key, message))
+        lane = self._lane(where)
+        heapq.heappush(lane.waiting, (message.at, message.key, message))
+        if message.kind != "retraction" and (message.verdict == "no" or read(message.text).stops):
+            lane.alarms[message.key] = asyncio.get_running_loop().call_later(_HURRY_S, self._hurry, lane, message)
         self._gaps.due_if_unread(where)
         # A message from after a deadline brings on the expiry, and with it the last look.
         if self._overdue(where, message) or (self._reads_first and message.kind == "typed"):
@@ -83,6 +110,13 @@ class Inbox:
     def has_messages(self, where: Conversation) -> bool:
         lane = self._lanes.get(where)
         return bool(lane and (lane.waiting or lane.begun))
+
+    def may_stop(self, where: Conversation, request: Request) -> bool:
+        """Whether anything here, other than the yes that approves this request, has yet to act or to be read."""
+        if (lane := self._lanes.get(where)) is None:
+            return where in self._gaps.due
+        acting = lane.acting is not None and not request.vote_cast_by(lane.acting.source)
+        return acting or bool(lane.waiting) or where in self._gaps.due or self._gaps.is_reading(where)
 
     def is_working(self, where: Conversation) -> bool:
         return where in self._lanes
@@ -95,6 +129,16 @@ class Inbox:
     def _lane(self, where: Conversation) -> _Lane:
         self._workers.kick(where)
         return self._lanes.setdefault(where, _Lane())
+
+    def _hurry(self, lane: _Lane, message: Incoming) -> None:
+        async def act_early() -> bool:
+            await self.started.wait()
+            with suppress(Unavailable):  # it is tried again in its turn
+                return await self._actor.act_early(message)
+            return False
+
+        del lane.alarms[message.key]
+        lane.early[message.key] = self._early.spawn(act_early())
 
     def _overdue(self, where: Conversation, message: Incoming) -> list[Request]:
         return [each for each in where.pending(self._gate) if each.overdue(message.at)]
@@ -109,11 +153,15 @@ class Inbox:
                 lane.could_read = await self._gaps.fill(where, self._read)
                 continue
             _, key, message = entry = heapq.heappop(lane.waiting)
-            if pause := await self._attempt(where, lane, message):
+            lane.acting = message
+            pause = await self._attempt(where, lane, message)
+            lane.acting = None
+            if pause:
                 heapq.heappush(lane.waiting, entry)
                 await asyncio.sleep(pause)  # something older may turn up, and then goes first
             else:
                 del lane.begun[key]
+                lane.early.pop(key, None)
                 self._open -= 1
         del self._lanes[where]
         for done in lane.drained:
@@ -123,13 +171,16 @@ class Inbox:
     async def _attempt(self, where: Conversation, lane: _Lane, message: Incoming) -> float | None:
         """Gives the pause before the next attempt, or None when the message is done with."""
         pauses = lane.begun.setdefault(message.key, backoff(self._limits.answer_s, first_s=self._limits.first_retry_s))
+        if alarm := lane.alarms.pop(message.key, None):
+            alarm.cancel()
         try:
+            again = message.key in lane.early and await lane.early[message.key]
             for request in self._overdue(where, message):
                 await self._gate.time.expire(request.id, thread_read=lane.could_read, at=message.at)
             if self._reads_first and not lane.could_read:  # the host may have spoken, so a bare yes is doubtful
                 unseen = Mark("remark", message.at - timedelta(microseconds=1))
                 await self._store.writer.write([threads.mark(message.channel, message.thread, unseen)])
-            await self._act(message)
+            await self._actor.act(message, again=again)
             return None
         except Unavailable as error:
             if pause := next(pauses, None):

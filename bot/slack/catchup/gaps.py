@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Literal
 
-from sayso.bot.slack.conversations import Conversation
+from sayso.bot.slack.conversations import Conversation, conversations
 from sayso.gate.gate import Gate
 from sayso.gate.request import Request
 
@@ -15,7 +15,8 @@ Read = Callable[[Conversation, list[Request]], Awaitable[Outcome]]
 class Gaps:
     def __init__(self, gate: Gate) -> None:
         self.due: set[Conversation] = set()  # to be read before their next message acts
-        self.unread: set[str] = set()  # requests that may have an unseen answer, so that a yes must wait
+        # By request: where it may have an unseen answer. Until those are read, it is neither approved nor started.
+        self.unread: dict[str, set[Conversation]] = {}
         # Not read since a start or a reconnect. With each, the closed requests there whose threads still matter.
         self.behind: dict[Conversation, dict[str, Request]] = {}
         self._gate = gate
@@ -34,27 +35,35 @@ class Gaps:
         """Anything may have been said under this request's card."""
         self.reopen(where)
         closed = self.behind.setdefault(where, {})
-        if request.status != "pending":
+        if request.unstarted:
+            self.unread.setdefault(request.id, set()).add(where)
+        else:
             closed[request.id] = request
-        if request.unfinished:
-            self.unread.add(request.id)
 
     def due_if_unread(self, where: Conversation) -> None:
         if self.unread and where not in self._reading:
-            if any(each.id in self.unread for each in where.pending(self._gate)):
+            if any(where in self.unread.get(each.id, ()) for each in where.unstarted(self._gate)):
                 self.due.add(where)
 
     async def fill(self, where: Conversation, read: Read) -> bool:
         """Read a conversation that is due. False if Slack would not show it."""
         self.due.remove(where)
-        requests = [*self.behind.get(where, {}).values(), *where.pending(self._gate)]
+        requests = [*self.behind.get(where, {}).values(), *where.unstarted(self._gate)]
         self._reading[where] = True
         try:
             outcome = await read(where, requests)
         finally:
             covers_all = self._reading.pop(where)
         if covers_all and outcome != "failed":  # a bot that may never read must still take approvals
-            self.unread.difference_update(each.id for each in requests if each.card)
+            for request in requests:
+                if request.card or where != conversations(request)[-1]:  # or its card may yet turn out to be here
+                    self._mark_read(request.id, where)
         if covers_all and outcome == "read":
             self.behind.pop(where, None)
         return outcome == "read"
+
+    def _mark_read(self, id: str, where: Conversation) -> None:
+        if (places := self.unread.get(id)) is not None:
+            places.discard(where)
+            if not places:
+                del self.unread[id]

@@ -1,26 +1,30 @@
 """When a conversation is read back: after a start or a reconnect, before an expiry, and before a yes that must wait."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
 from sayso.bot.limits import Limits
 from sayso.bot.slack.acting.inbox import Inbox
 from sayso.bot.slack.catchup.gaps import Gaps
-from sayso.bot.slack.conversations import Conversation, conversation
+from sayso.bot.slack.conversations import Conversation, conversation, conversations
 from sayso.bot.slack.showing.delivery import Delivery
 from sayso.gate.errors import Unavailable
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.request import Request
 from sayso.gate.tasks import Tasks, backoff
+from sayso.gate.waits import Backlog
 
 _NEVER = datetime.max.replace(tzinfo=UTC)
 
 
-class CatchUp:
-    def __init__(self, gate: Gate, delivery: Delivery, inbox: Inbox, gaps: Gaps, limits: Limits) -> None:
+class CatchUp(Backlog):
+    def __init__(
+        self, gate: Gate, delivery: Delivery, inbox: Inbox, gaps: Gaps, limits: Limits, is_offline: Callable[[], bool]
+    ) -> None:
+        self._is_offline = is_offline
         self._gate, self._delivery, self._inbox, self._gaps, self._limits = gate, delivery, inbox, gaps, limits
         self._last_looks = 0
         self._sweeper: asyncio.Task[None] | None = None
@@ -32,12 +36,13 @@ class CatchUp:
     def everywhere(self, just_ended: Iterable[Request] = ()) -> None:
         """Events may have been missed: read each waiting thread before anything newer acts in it."""
         nearest_first = sorted(self._gate.pending(), key=lambda each: each.expires_at or _NEVER)
-        queued = [each for each in self._gate.unfinished() if each.owner == "queue" and each.state == "approved"]
-        for request in (*queued, *nearest_first, *just_ended):  # a `stop` still holds back a queued action
-            if request.channel and request.card:
-                self._gaps.fall_behind(conversation(request.channel, request.thread), request)
-            elif request.channel and self._delivery.arriving(request.channel) is request:
-                self._gaps.unread.add(request.id)  # its thread is read once that is known
+        approved = [each for each in self._gate.unfinished() if each.state == "approved"]
+        for request in (*approved, *nearest_first, *just_ended):
+            places = conversations(request)
+            for where in places if request.card else places[:-1]:
+                self._gaps.fall_behind(where, request)
+            if request.channel and self._delivery.arriving(request.channel) is request:
+                self.missed([request])  # its thread is read once that is known
         if self._sweeper:
             self._sweeper.cancel()
         self._sweeper = self._tasks.spawn(self._sweep())
@@ -45,43 +50,64 @@ class CatchUp:
     def missed(self, requests: Iterable[Request]) -> None:
         """An answer to these may have gone by: read their threads before anything newer acts there."""
         for request in requests:
-            if request.channel and request.status == "pending":
-                self._gaps.unread.add(request.id)
-                if self._inbox.is_working(where := conversation(request.channel, request.thread)):
-                    self._gaps.reopen(where)
+            if request.unstarted and (request.card or request.status == "pending"):
+                for where in conversations(request):
+                    self._gaps.unread.setdefault(request.id, set()).add(where)
+                    if self._inbox.is_working(where):
+                        self._gaps.reopen(where)
+
+    def missed_if_offline(self, requests: Iterable[Request]) -> None:
+        """The API works while the socket is down, so what it brings could overtake a no that was typed in Slack."""
+        if self._is_offline():
+            self.missed(requests)
 
     def hear(self, event: Event) -> None:
         # With a `detail`, the card has been up for some time, unrouted.
         if event.kind == "placed" and event.channel and (event.detail or event.request in self._gaps.unread):
-            self._look(conversation(event.channel, event.thread))
-            self.missed(self._gate.pending(channel=event.channel, thread=event.thread))
-        elif event.kind in ("approved", "denied", "answered", "collected", "unused") and event.request:
-            self._gaps.unread.discard(event.request)
+            self._gaps.unread.pop(event.request or "", None)  # it may have landed elsewhere than was asked
+            self._look(where := conversation(event.channel, event.thread))
+            self.missed(where.unstarted(self._gate))
+        elif event.kind in ("denied", "answered", "collected", "unused") and event.request:
+            self._gaps.unread.pop(event.request, None)
 
     def require_read(self, id: str) -> None:
         """Before a yes acts. Raises `Unavailable`, and reads again, while it could overtake an unseen no."""
-        if id in self._gaps.unread and (request := self._gate.peek(id)) and request.channel and request.card:
-            if not self._gaps.is_reading(where := conversation(request.channel, request.thread)):
-                self._look(where)
-            raise Unavailable("An earlier answer may have been missed, and the thread has yet to be read.")
+        if (request := self._gate.peek(id)) and request.card and request.status == "pending":
+            if (where := conversations(request)[-1]) in self._gaps.unread.get(id, ()):
+                if not self._gaps.is_reading(where):
+                    self._look(where)
+                raise Unavailable("An earlier answer may have been missed, and the thread has yet to be read.")
 
     async def require_caught_up(self, request: Request) -> None:
         """`require_read`, for a yes that does not queue behind its thread's messages."""
-        if request.channel and request.card:
-            if not await self.caught_up(request.channel, request.thread, self._limits.call_s):
+        if request.card:
+            self.missed_if_offline([request])
+            if not await self.caught_up(*conversations(request)[-1], self._limits.call_s):
                 raise Unavailable("Earlier messages in its thread have yet to be read and acted on.")
             self.require_read(request.id)
 
-    async def heard_out(self, queued: Request) -> bool:
-        """Wait until what was typed about a queued action has acted. False if its thread stays unread for too long."""
+    def is_caught_up(self, request: Request) -> bool:
+        if not self._inbox.started.is_set() or (request.card and self._is_offline()):
+            return False
+        return self._nothing_waits(request)
+
+    async def wait_until_caught_up(self, request: Request) -> bool:
+        """Until what was typed about the request has acted. False if its thread stays unread for too long."""
+        self.missed_if_offline([request])
+        await self._inbox.started.wait()
         for pause in backoff(self._limits.answer_s, first_s=self._limits.first_retry_s):
-            acted = [await self.caught_up(channel or "", thread) for channel, thread in queued.threads]
-            if all(acted) and queued.id not in self._gaps.unread:
+            for where in conversations(request):
+                await self.caught_up(*where)
+            latest = self._gate.peek(request.id)
+            if latest is None or not latest.unstarted or self._nothing_waits(request := latest):
                 return True
             await asyncio.sleep(pause)
-            if queued.id in self._gaps.unread and queued.channel:  # the sweep may have given up by now
-                self._gaps.fall_behind(conversation(queued.channel, queued.thread), queued)
         return False
+
+    def _nothing_waits(self, request: Request) -> bool:
+        if request.card and request.id in self._gaps.unread:
+            return False
+        return not any(self._inbox.may_stop(where, request) for where in conversations(request))
 
     async def caught_up(self, channel: str, thread: str | None, within_s: float | None = None) -> bool:
         """Wait until what has been typed in a conversation has been acted on. False if that takes too long."""

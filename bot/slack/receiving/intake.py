@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import timedelta
+from typing import Final
 
 from sayso.bot.slack.acting.inbox import Inbox
 from sayso.bot.slack.catchup.looks import CatchUp
@@ -32,6 +34,7 @@ _CHANNEL_LOST = {
     "channel_left": "The bot was removed from the channel: invite it again.",
     "group_left": "The bot was removed from the channel: invite it again.",
 }
+_LATE = timedelta(seconds=5)
 _BEFORE_ACK_S = 1.2  # twice over, within Slack's three seconds
 
 
@@ -83,25 +86,26 @@ class Intake:
             if live:
                 await self._store.writer.write([_mark(message, Mark("agent", message.at))])
             return False
-        if message.top_level and not (message.direct or message.mention or self._gate.has_pending(channel=channel)):
+        if message.top_level and not (message.direct or message.mention or self._gate.has_unstarted(channel=channel)):
             return False
-        reading, edit, marks = read(message.text), payload.get("edited"), []
+        reading, edit, marks = read(message.text), "edited" in payload, []
         if live and (edit or reading.kind in ("other", "unclear")):
             marks.append(_mark(message, Mark("remark", message.at, message.user)))
         if not message.user or payload.get("subtype") == "bot_message":
             wanted = False
-        elif edit:  # the first words are gone: a no still stops it, a yes is told why not, and no turn starts
-            marks.append(_mark(message, Mark("retracted", message.at, about=message.key)))
-            wanted = bool(reading.verdict) and any(not each.overdue(moment(edit["ts"])) for each in live)
+        elif edit:
+            message = payloads.edit(message, payload)
+            wanted = bool(live) or await self._may_be_waiting(message)
         elif self._answers_only:
             wanted = await self._answers(message, reading, live)
         else:
             wanted = await self._concerns_us(message, reading, live)
         if wanted:
-            return await self.keep(message, marks)
+            await self.keep(message, marks)
+            return not (self._answers_only and reading.control)  # a host's own agent may need to stop too
         if marks:
             await self._store.writer.write(marks)
-        return self._answers_only and await self._was_taken(message)
+        return self._answers_only and not reading.control and await self._was_taken(message)
 
     async def click(self, body: Json) -> bool:
         action = body["actions"][0]
@@ -124,10 +128,16 @@ class Intake:
         if not (isinstance(channel, str) and ts):
             return
         if "item" in event:
-            here = [each for each in self._gate.pending(channel=channel) if each.card == ts]
+            here = [each for each in self._gate.unstarted(channel=channel) if each.card == ts]
         else:
-            here = conversation(channel, ts).pending(self._gate)
+            here = conversation(channel, ts).unstarted(self._gate)
         self._catch_up.missed([*here, *filter(None, [self._delivery.arriving(channel)])])
+
+    def note_delay(self, body: Json) -> None:
+        """One event that comes late is a sign that others are late too, and one of those may be a no."""
+        event = body["event"]
+        if event.get("user") != self._bot and "event_ts" in event and now() - moment(event["event_ts"]) > _LATE:
+            self.missed(body)
 
     async def root(self, channel: str, message: Json, *, deleted: bool = False) -> None:
         huddle = self._huddles.observe(channel, message, deleted=deleted)
@@ -143,14 +153,15 @@ class Intake:
         statements = [threads.receive(message), *(beside or ())]
         if message.retracts:
             # Marked now, since what it takes back may be waiting ahead of it, or yet to arrive.
-            statements.append(_mark(message, Mark("retracted", message.at, about=message.retracts)))
+            kind: Final = "deleted" if message.kind == "retraction" and message.verdict is None else "retracted"
+            statements.append(_mark(message, Mark(kind, message.at, about=message.retracts)))
         with suppress(Conflict):  # seen before
             await self._store.writer.write(statements, lambda stored: self._inbox.add(message) if stored else None)
         return True
 
     def _live(self, message: Incoming, *, under_bot: bool) -> list[Request]:
-        """The requests that this message might answer."""
-        live = conversation(message.channel, message.thread).pending(self._gate)
+        """The requests that this message might answer or stop."""
+        live = conversation(message.channel, message.thread).unstarted(self._gate)
         # A reply can overtake the response to the post of the card that starts its thread.
         arriving = self._delivery.arriving(message.channel) if under_bot and not message.top_level else None
         return [*live, arriving] if arriving and arriving not in live else live
@@ -179,15 +190,18 @@ class Intake:
 
     async def _answers(self, message: Incoming, reading: Reading, live: list[Request]) -> bool:
         """In a host's app: whether this answers a request whose card was up when it was typed."""
-        if not (reading.verdict or any(each.question is not None for each in live)):
+        if reading.stops and shown_before(message.at, live):
+            return True
+        live = [each for each in live if each.status == "pending"]
+        if not (reading.verdict or reading.stops or any(each.question is not None for each in live)):
             return False
         if any(each.card is None for each in live):
             try:
                 await asyncio.wait_for(self._delivery.settled(message.channel, message.thread), _BEFORE_ACK_S)
             except TimeoutError:
                 raise Unavailable("Whose message this is depends on a card that Slack has yet to confirm.") from None
-        shown = shown_before(message.at, self._live(message, under_bot=False))
-        return bool(shown and reading.verdict) or await self._answers_question(message, shown)
+        shown = shown_before(message.at, conversation(message.channel, message.thread).pending(self._gate))
+        return bool(shown and (reading.verdict or reading.stops)) or await self._answers_question(message, shown)
 
     async def _answers_question(self, message: Incoming, shown: list[Request]) -> bool:
         code, _ = coded_answer(message.text) or (None, None)
@@ -215,20 +229,45 @@ class Intake:
         request = await self._store.request_with_card(item["channel"], item["ts"])
         if about := request or arriving:
             await self.keep(payloads.reaction(event, about.thread or item["ts"]))
-        return request is not None and request.status == "pending"
+        return request is not None and request.unstarted
 
     async def _change(self, event: Json) -> None:
         channel, before, after = event["channel"], event.get("previous_message", {}), event.get("message", {})
         deleted = event["subtype"] == "message_deleted" or after.get("subtype") == "tombstone"
         before = {"ts": event.get("deleted_ts") or after["ts"], **before}
         await self.root(channel, before if deleted else after, deleted=deleted)
-        if not self._gate.has_pending(channel=channel):
+        if deleted:
+            await self._deletion(channel, before, event["event_ts"])
+        elif after.get("text") != before.get("text"):  # Slack also reports unfurls and new replies as changes
+            await self._edit(channel, before, {"edited": {"ts": event["event_ts"]}, **after})
+
+    async def _deletion(self, channel: str, before: Json, event_ts: str) -> None:
+        message = payloads.deletion(channel, before, event_ts)
+        if before.get("user", self._bot) == self._bot:
+            pending = self._gate.has_pending(channel=channel)
+            wanted = pending and await self._store.request_with_card(channel, message.ts) is not None
+        else:
+            wanted = bool(self._live(message, under_bot=True)) or await self._may_be_waiting(message)
+        if wanted:
+            await self.keep(message)
+
+    async def _edit(self, channel: str, before: Json, after: Json) -> None:
+        message = payloads.typed(channel, after, self._bot)
+        if message is None or message.user == self._bot:
             return
-        # Slack also reports unfurls and new replies as changes.
-        changed = deleted or after.get("text") != before.get("text")
-        is_yes = changed and read(plain(before.get("text") or "", self._bot)).verdict == "yes"
-        if is_yes or (deleted and await self._store.request_with_card(channel, before["ts"])):
-            await self.keep(payloads.retraction(channel, before, event["event_ts"]))
+        old, new = read(plain(before.get("text") or "", self._bot)), read(message.text)
+        same_stop = old.stops and (old.kind, old.codes, old.all) == (new.kind, new.codes, new.all) and new.stops
+        if same_stop and await self._store.threads.seen([message.key]):  # it has acted, and must not act on a new card
+            await self._store.writer.write([threads.skip(payloads.edit(message, after))])
+        else:
+            await self.message(channel, after)
+
+    async def _may_be_waiting(self, message: Incoming) -> bool:
+        """Whether the message that this edits or deletes may be waiting to be acted on, or may yet arrive."""
+        channel, thread = message.channel, message.thread
+        if self._may_have_had_turn(channel, thread) or self._inbox.has_messages(conversation(channel, thread)):
+            return True
+        return not self._answers_only and message.edited and any(await self._store.threads.past(channel, thread))
 
     async def _channel_lost(self, event: Json) -> None:
         # Not what was asked since: this may be a retry, from before the bot was invited back.

@@ -48,6 +48,8 @@ class Listener:
                 return await self._command(body)
             if self._home and (response := await self._at_home(self._home, body)):
                 return response
+            if kind == "event_callback":
+                self._intake.note_delay(body)
             taken = kind == "event_callback" and await self._intake.event(body["event"])
             taken = taken or (kind == "block_actions" and await self._intake.click(body))
             if taken or self._takes_all:  # a replaced leader must not acknowledge what its stale memory ignores

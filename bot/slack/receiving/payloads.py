@@ -1,6 +1,9 @@
 """Slack's payloads, in the one shape that the router reads."""
 
 import re
+import zlib
+
+from msgspec.structs import replace
 
 from sayso.bot.slack.conversations import is_direct
 from sayso.bot.slack.showing.cards import CHOICE, NO, YES
@@ -61,8 +64,21 @@ def reaction(event: Json, thread: str) -> Incoming:
     )
 
 
-def retraction(channel: str, message: Json, event_ts: str) -> Incoming:
-    """That `message` was edited or deleted."""
+def edit(message: Incoming, payload: Json) -> Incoming:
+    """A message with the words that its writer has changed it to, as something said at that time."""
+    at = max(message.at, moment(payload["edited"]["ts"]))  # Slack gives the time of an edit in whole seconds
+    return replace(message, key=key(message.channel, payload), at=at, retracts=message.key)
+
+
+def key(channel: str, payload: Json) -> str:
+    """What the inbox knows this version of a message by."""
+    if "edited" not in payload:
+        return f"{channel}:{payload['ts']}"
+    words = zlib.crc32((payload.get("text") or "").encode(errors="replace"))
+    return f"{channel}:{payload['ts']}:edit-{payload['edited']['ts']}-{words}"
+
+
+def deletion(channel: str, message: Json, event_ts: str) -> Incoming:
     ts = message["ts"]
     return Incoming(
         key=f"{channel}:{ts}:retracted",

@@ -28,6 +28,7 @@ _ROOM = 6000
 _HEADINGS = {
     "pending": ":raising_hand: *Approval needed*",
     "approved": ":white_check_mark: *Approved*",
+    "unused": ":heavy_multiplication_x: *Approved but not run*",
     "answered": ":speech_balloon: *Answered*",
     "person": ":no_entry: *Denied*",
     "expired": ":hourglass: *Expired*",
@@ -35,9 +36,10 @@ _HEADINGS = {
     "undeliverable": ":warning: *Not delivered*",
 }
 RESULTS = {
+    "started": "It has started.",
     "succeeded": "It ran and succeeded.",
     "failed": "It ran and failed.",
-    "interrupted": "It was interrupted, and will not be run again.",
+    "interrupted": "It was interrupted, so its result is unknown. Check before you run it again.",
     "unused": "It did not run: the approval went unused.",
 }
 
@@ -61,6 +63,8 @@ def headline(request: Request) -> Json:
 def heading(request: Request) -> str:
     if request.status == "pending" and request.question is not None:
         return ":question: *Question*"
+    if request.run == "unused":
+        return _HEADINGS["unused"]
     return _HEADINGS[request.cause if request.status == "denied" and request.cause else request.status]
 
 
@@ -212,7 +216,18 @@ def restored(request: Request) -> bool:
 
 
 def what_ran(request: Request) -> str:
+    if request.veto:
+        return f"It did not run: {mention(request.veto.by)} said no before it started, so the approval went unused."
     return restores.REASON if restored(request) else RESULTS[request.run or "unused"]
+
+
+def waits_for(request: Request) -> str:
+    """Of an approval that has yet to be collected."""
+    if request.owner == "queue":
+        return "It has not started: it waits for its place in the queue."
+    if request.paused:
+        return "It has not started: it waits for someone to say `resume`."
+    return "It has not started: it waits for its asker to collect the approval."
 
 
 def _outcome(request: Request) -> list[Json]:
@@ -223,7 +238,9 @@ def _outcome(request: Request) -> list[Json]:
     blocks = [section(line)]
     if said := shown(request.answer or (request.reason if request.status == "denied" else "") or "", 500).strip():
         blocks.append(literal(said, "quote"))
-    if request.run in RESULTS:
+    if request.state == "approved":
+        blocks.append(section(f"{waits_for(request)} To stop it, reply `no {request.code}`."))
+    elif request.run:
         blocks.append(section(what_ran(request)))
         if not restored(request) and (detail := shown(request.detail or "", 500).strip()):
             blocks.append(literal(detail, "quote"))

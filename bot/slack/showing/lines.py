@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from xml.sax.saxutils import escape
 
-from sayso.bot.slack.showing.cards import answerers, outcome, restored, title, what_ran
+from sayso.bot.slack.showing.cards import answerers, outcome, restored, title, waits_for, what_ran
 from sayso.bot.slack.showing.markup import inline, literal, markdown_parts, mention, mentions, sections, shown, when
 from sayso.bot.slack.web import Json
 from sayso.gate.deadlines import now
@@ -58,10 +58,23 @@ def listed(lines: Sequence[str]) -> str:
 
 def standing(request: Request) -> str:
     if request.status != "pending":
-        return f"{title(request)} {outcome(request)}."
+        after = what_ran(request) if request.run else waits_for(request) if request.status == "approved" else ""
+        return f"{title(request)} {outcome(request)}. {after}".rstrip()
     votes = f", with {len(request.votes)} of {request.terms.quorum} approvals" if request.terms.quorum > 1 else ""
     until = f" until {when(request.expires_at)}" if request.expires_at else ""
     return f"{title(request)} is waiting{votes}{until}."
+
+
+def done(requests: Sequence[Request]) -> str:
+    """What one message has just done, where a glance at one card would not show it."""
+    fates = {"approved": "is approved", "denied": "is denied", "answered": "is answered"}
+
+    def fate(request: Request) -> str:
+        if request.status == "pending":
+            return standing(request)
+        return f"{title(request)} {'had a yes, and now will not run' if request.veto else fates[request.status]}."
+
+    return fate(requests[0]) if len(requests) == 1 else "Done:" + listed([fate(each) for each in requests])
 
 
 def telling(tell: Tell) -> str:
@@ -77,12 +90,27 @@ def telling(tell: Tell) -> str:
             return f"That came too late: {title(requests[0])} was cancelled. {what_ran(requests[0])}"
         case "late":
             return f"That came too late: {title(requests[0])} {outcome(requests[0])}, and nothing ran."
+        case "started" if len(requests) == 1:
+            return f"That changed nothing: {_started(requests[0])}"
+        case "started":
+            return "That changed nothing:" + listed([_started(each) for each in requests])
+        case "left":
+            how = f"`{code}: your answer`" if requests[0].question is not None else f"`yes {code}` or `no {code}`"
+            return f"Still waiting. Answer by code, as in {how}:{several}"
+        case "all":
+            return f"Nothing is decided yet. To approve all of these, reply `yes all` again:{several}"
+        case "dropped" if tell.detail == "edited":
+            return "You edited that before the agent read it, so I dropped it. Send it again as a new message."
+        case "dropped":
+            return "That was typed before the `stop`, so I dropped it. Send it again if you still want it."
+        case "edited" if requests[0].question is not None:
+            return f"An edited or deleted message is no answer. Reply `{code}: your answer` in a new one."
         case "unknown":
             waiting = f" Waiting here:{several}" if requests else " Reply in the thread of its card."
             return f"I know no request {tell.detail[:200]} in this thread.{waiting}"
         case "which" | "hint" if len(requests) > 1:
             return f"Nothing is decided yet. Say which, as in `yes {code}` or `no {code}`:{several}"
-        case "which" | "hint" | "edited" if requests[0].question is not None:
+        case "which" | "hint" if requests[0].question is not None:
             return f"{title(requests[0])} is a question. Reply `{code}: your answer`."
         case "which":
             return f"Nothing is decided yet. Do you mean {title(requests[0])}? Reply `yes` or `no` again."
@@ -96,6 +124,11 @@ def telling(tell: Tell) -> str:
             return f"I can't act on that: {tell.detail}."
         case _:
             return "Nothing is waiting for an answer here, and no agent is set up to take requests."
+
+
+def _started(request: Request) -> str:
+    result = "" if request.run == "started" else f" {what_ran(request)}"
+    return f"{title(request)} {outcome(request)}, and had already started.{result}"
 
 
 def notice(event: Event, requests: Sequence[Request]) -> Json:
