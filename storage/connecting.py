@@ -1,15 +1,16 @@
 """Connections to PostgreSQL, and what its failures mean. No message repeats the URL, which may hold a password."""
 
 import os
+import ssl
 from typing import TYPE_CHECKING, TypeAlias
 from urllib.parse import urlsplit
 
 import asyncpg
 from asyncpg import exceptions
-from asyncpg.connect_utils import SessionAttribute
 
 from sayso.gate.errors import Conflict, SetupError, StoreError
 from sayso.storage.driver import UNSTORABLE, Disconnected, Unstorable
+from sayso.storage.url_parameters import for_asyncpg
 
 if TYPE_CHECKING:
     Connection: TypeAlias = asyncpg.Connection[asyncpg.Record]
@@ -24,6 +25,11 @@ _BAD_URL = (
     "Write the database's URL as postgresql://USER:PASSWORD@HOST:PORT/NAME?sslmode=verify-full,"
     " and percent-encode any @ / ? # or % in the password."
 )
+_TLS_CURES = {
+    "root certificate": "This sslmode needs sslrootcert in the database's URL: `system`, or your provider's CA file.",
+    "TLS version": "Write ssl_min_protocol_version and ssl_max_protocol_version as in TLSv1.3.",
+    "direct TLS": "sslnegotiation=direct needs sslmode=require, verify-ca or verify-full.",
+}
 _CURES: dict[type[Exception], str] = {
     exceptions.InvalidAuthorizationSpecificationError: "Check the user and password in the URL, and pg_hba.conf.",
     exceptions.InvalidCatalogNameError: "Make it with `createdb`, or correct its name in the URL.",
@@ -50,10 +56,21 @@ async def connect(url: str) -> Connection:
         parts = urlsplit(url)
         if url.count("@") != min(parts.netloc.count("@"), 1) or "#" in url:  # part of a password would pass for a host
             raise ValueError
+        url, timeout_s = for_asyncpg(url)
         # A replica grants advisory locks too, so it has to be turned down here.
-        connection = await asyncpg.connect(url, timeout=CONNECT_S, target_session_attrs=SessionAttribute.read_write)
-    except (ValueError, IndexError, OverflowError):  # their text quotes the URL
-        raise SetupError(_BAD_URL) from None
+        connection: Connection = await asyncpg.connect(
+            url,
+            timeout=timeout_s or CONNECT_S,
+            target_session_attrs="read-write",  # type: ignore[call-overload]  # the stubs want a private enum
+        )
+    except ssl.SSLError as error:
+        cause = getattr(error, "verify_message", None) or error.reason or "a file is not PEM"
+        raise Disconnected(f"TLS to PostgreSQL failed ({cause}). Check sslmode, sslrootcert and the host.") from None
+    except (ValueError, IndexError, OverflowError) as error:  # their text quotes the URL
+        raise SetupError(next((cure for sign, cure in _TLS_CURES.items() if sign in str(error)), _BAD_URL)) from None
+    except (exceptions.UndefinedObjectError, exceptions.InvalidParameterValueError) as error:
+        cause = str(error).partition("\n")[0]
+        raise SetupError(f"PostgreSQL refuses a parameter of the URL: {cause}. Correct or remove it.") from None
     except FAILURES as error:
         raise Disconnected(f"Cannot connect to PostgreSQL: {_with_cure(error)}") from None
     if connection.get_server_version().major < _OLDEST or connection.get_settings().server_encoding != "UTF8":
@@ -73,6 +90,8 @@ def explain(error: Exception) -> StoreError:
 
 
 def _with_cure(error: Exception) -> str:
+    if isinstance(error, ConnectionError) and "rejected SSL" in str(error):
+        return "it offers no TLS, which the URL asks for. Turn on `ssl` there, or change sslmode."
     if isinstance(error, OSError):
         cause = os.strerror(error.errno) if isinstance(error, ConnectionError) and error.errno else error.strerror
         return f"{cause or 'no answer'}. Check that it is running, and the host and port in the URL."

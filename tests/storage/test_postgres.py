@@ -1,6 +1,7 @@
 """PostgreSQL: how it is opened, who owns it, and what a lost connection does."""
 
 import asyncio
+import re
 import sys
 import traceback
 
@@ -174,3 +175,59 @@ async def test_routine_upkeep_does_not_count_as_a_restore(database):
     await sql(database, "VACUUM (FULL, FREEZE, ANALYZE)")
     async with open_gate(database) as gate:
         assert gate.pending() == [request]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "connect_timeout=10&channel_binding=prefer&gssencmode=disable&keepalives=1&sslcompression=0&sslsni=1&",
+        "connect_timeout=0&keepalives=0&keepalives_idle=5&client_encoding=auto&fallback_application_name=x&ssl=false",
+        "schema=public&connection_limit=5&supa=base&load_balance_hosts=random&target_session_attrs=primary",
+    ],
+)
+async def test_the_parameters_that_hosted_services_hand_out_work(database, query):
+    async with open_gate(f"{database}?{query}") as gate:
+        assert await submit(gate)
+
+
+async def test_keepalives_and_options_are_applied(database):
+    query = "keepalives_idle=31&keepalives_interval=7&keepalives_count=4&options=-c%20work_mem%3D9MB"
+    async with open_store(f"{database}?{query}") as store, store.hold.session.using() as connection:
+        names = "tcp_keepalives_idle", "tcp_keepalives_interval", "tcp_keepalives_count", "work_mem"
+        assert [await connection.fetchval(f"SHOW {name}") for name in names] == ["31", "7", "4", "9MB"]
+
+
+async def test_connect_timeout_is_applied(database, network, monkeypatch):
+    monkeypatch.setattr("sayso.storage.connecting.CONNECT_S", 3600)
+    network.flowing.clear()
+    async with asyncio.timeout(30):
+        assert "no answer" in await refusal(f"{network.instead_of(database)}?connect_timeout=1")
+
+
+@pytest.mark.parametrize(
+    ("query", "cure"),
+    [
+        ("channel_binding=require", "verify-full"),
+        ("gssencmode=require", "verify-full"),
+        ("require_auth=scram-sha-256", "verify-full"),
+        ("oauth_client_secret=horse", "password"),
+        ("pgbouncer=true", "session"),
+        ("target_session_attrs=standby", "primary"),
+        ("connect_timeout=soon", "whole number"),
+        ("sslmode=required", "one of"),
+        ("sslmode=verify-full", "CA file"),
+        ("sslrootcert=missing.pem", "missing"),
+        ("sslrootcert=system&sslmode=require", "verify-full"),
+        ("ssl=true&sslmode=disable", "sslmode"),
+        ("colour=red", "remove it"),
+    ],
+)
+async def test_a_parameter_that_cannot_be_applied_is_refused_by_name(database, query, cure):
+    message = await refusal(f"{database}?{query}")
+    assert query.partition("=")[0] in message
+    assert cure in message
+
+
+@pytest.mark.parametrize("query", ["ssl=true", "requiressl=1", "sslrootcert=system"])
+async def test_other_ways_of_asking_for_tls_do_not_connect_without_it(database, query):
+    assert re.search("TLS|CA file", await refusal(f"{database}?{query}"))
