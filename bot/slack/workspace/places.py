@@ -3,9 +3,11 @@
 import re
 
 from async_lru import alru_cache
+from msgspec.structs import replace
 
 from sayso.bot.slack.web import SlackError, Web
 from sayso.bot.slack.workspace.huddles import ROOM, Huddle, Huddles
+from sayso.bot.slack.workspace.links import read_link, read_stamp, unwrapped
 from sayso.gate.asking import Ask
 from sayso.gate.errors import Refused
 from sayso.gate.people import Directory, Place
@@ -37,6 +39,16 @@ class Places:
         meeting = ask.meeting
         named: str = ask.channel or self._default
         try:
+            if link := read_link(ask.thread or "", self._web.workspace_url):
+                if not link.ts:
+                    raise Refused("`thread` is a link to a channel. Give a message's link, or pass this as `channel`.")
+                if ask.channel and await self.channel_id(ask.channel, people) != link.channel:
+                    raise Refused(
+                        f"The `thread` link is in {await self.name(link.channel)}, but `channel` is {ask.channel}."
+                        " Leave out `channel`."
+                    )
+                named = link.channel
+                ask = replace(ask, channel=named, thread=await self._thread_at(named, link.ts, must_exist=True))
             huddle = await self.huddles.rechecked(meeting) if meeting else None
             if meeting and not huddle and (meeting.startswith(("#", "<#")) or await self._is_channel(meeting)):
                 huddle = await self.huddles.live_in(await self.channel_id(meeting, people))
@@ -55,6 +67,9 @@ class Places:
             if meeting and not huddle and ROOM.fullmatch(meeting):
                 await self.huddles.live_in(channel)
                 huddle = self.huddles.in_room(meeting)
+            if ask.thread and not _TS.fullmatch(ask.thread) and (stamp := read_stamp(ask.thread)):
+                thread = await self._thread_at(channel, stamp.ts, must_exist=stamp.certain)
+                ask = replace(ask, thread=thread or ask.thread)
         except NoSuchChannel as error:
             return Place(problem=str(error))
         except SlackError as error:
@@ -71,8 +86,12 @@ class Places:
         return Place(channel, await self._store.named_thread(channel, ask.thread, client), ask.thread, meeting)
 
     async def channel_id(self, name: str, people: Directory) -> str:
-        """From an id, a #name, or a person, which gives the bot's DM with them."""
-        name = _CHANNEL_LINK.sub(r"\1", name.strip())
+        """From an id, a #name, a link, or a person, which gives the bot's DM with them."""
+        if link := read_link(name, self._web.workspace_url):
+            return link.channel
+        name = _CHANNEL_LINK.sub(r"\1", unwrapped(name))
+        if "://" in name:
+            raise NoSuchChannel(f"{name} is not a link into Slack. Give a channel's #name, id or link.")
         if _CHANNEL.fullmatch(name):
             return name
         if _PERSON.fullmatch(name):
@@ -116,6 +135,23 @@ class Places:
         }
         usual = f"let {bot} post there, or ask in another channel" if error.final else "ask again when Slack is back"
         return f"The card could not be posted in {name} ({error.code}): {cures.get(error.code, usual)}."
+
+    async def _thread_at(self, channel: str, ts: str, *, must_exist: bool) -> str | None:
+        """The thread that this message starts or is in. Slack would take a wrong `ts`, and post at the top level."""
+        try:
+            messages = (await self._web.read("conversations.replies", channel=channel, ts=ts, limit=1))["messages"]
+        except SlackError as error:
+            if error.code != "thread_not_found":
+                raise
+            messages = []
+        if messages:
+            return str(messages[0].get("thread_ts", ts))
+        if must_exist:
+            raise Refused(
+                f"`thread` reads as the message {ts}, but {await self.name(channel)} has none such. Give the message's"
+                " link or, for a thread name of your own, start it with a word."
+            )
+        return None
 
     async def _is_channel(self, key: str) -> bool:
         try:
