@@ -1,23 +1,29 @@
 """Settings: the environment first, then the user's own config file."""
 
 import difflib
+import io
+import logging
 import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 from urllib.parse import urlsplit
 
 import msgspec
 import platformdirs
-from dotenv.parser import Binding, parse_stream
+from dotenv import dotenv_values
 
+from sayso import placeholders
 from sayso.gate.errors import SetupError
 
 DEFAULT_LISTEN = "127.0.0.1:8470"
 _OURS = re.compile("SAYSO_|SLACK_", re.IGNORECASE)
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_SECRETS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "SLACK_SIGNING_SECRET", "SAYSO_TOKEN", "SAYSO_TOKENS")
+# One line, or several if a quoted value runs on.
+_STATEMENT = re.compile(r"""(?:[^\n=#]*=[ \t]*(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"))?[^\n]*\n?""", re.DOTALL)
 
 
 def config_file() -> Path:
@@ -43,6 +49,16 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename=_variable):
     token: str = ""
     advertise: str = ""
     log_format: str = "text"
+
+    def __post_init__(self) -> None:
+        for name, value in zip(self.__struct_encode_fields__, msgspec.structs.astuple(self), strict=True):
+            if found := _placeholder(name, str(value)):
+                secret = name in _SECRETS or "@" in value  # a URL's password ends at an @
+                shown = f" {found}" if not secret or placeholders.names_a_variable(found) else ""
+                raise SetupError(
+                    f"{name} holds a placeholder{shown}, which Sayso does not fill in. Write the value itself,"
+                    " or have your shell expand it."
+                )
 
     def __repr__(self) -> str:
         return "Settings(…)"  # they hold secrets
@@ -86,6 +102,22 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename=_variable):
         return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+def _placeholder(name: str, value: str) -> str | None:
+    if name == "SAYSO_TOKENS":
+        entries = [entry.split(":", 2) for entry in re.split(r"[,\n]", value)]
+        # An entry with a part missing is all secret, for all we know.
+        parts = (part.strip() for entry in entries for part in (":".join(entry), entry[-1]))
+        return next(filter(None, map(placeholders.in_secret, parts)), None)
+    if name in _SECRETS:
+        return placeholders.in_secret(value)
+    if "://" in value:
+        return placeholders.in_url(value)
+    if name == "SAYSO_DATABASE":
+        # libpq's `password=…` form is refused when it is opened, by a message that repeats none of it.
+        return None if "password=" in value.lower() else placeholders.in_path(value)
+    return placeholders.in_text(value)
+
+
 def read_variables(path: Path) -> dict[str, str]:
     last = {line.key.upper(): (line.value or "").strip() for line in _lines(path) if line.key}
     return {name: value for name, value in last.items() if value}
@@ -95,38 +127,60 @@ def save_variables(path: Path, values: Mapping[str, str]) -> None:
     """Set these, and keep every other line as it is."""
     from sayso.files import replace_file
 
-    kept = "".join(line.original.string for line in _lines(path) if (line.key or "").upper() not in values)
+    kept = "".join(line.text for line in _lines(path) if (line.key or "").upper() not in values)
     escaped = {name: re.sub(r"['\\]", r"\\\g<0>", value) for name, value in values.items()}
     lines = [kept.rstrip("\n"), *(f"{name}='{value}'" for name, value in escaped.items())]
     replace_file(path, "".join(f"{line}\n" for line in lines if line), private=True)
 
 
-def _lines(path: Path) -> list[Binding]:
+class _Line(NamedTuple):
+    text: str
+    key: str | None
+    value: str | None
+
+
+def _parsed(text: str) -> _Line:
+    """One statement at a time, since dotenv would skip one that it cannot read."""
+
+    def silence(record: logging.LogRecord) -> bool:
+        return False
+
+    logger = logging.getLogger(dotenv_values.__module__)
+    logger.addFilter(silence)  # its warning would always blame line 1
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            lines = list(parse_stream(file))
+        values = dotenv_values(stream=io.StringIO(text), interpolate=False)
+    finally:
+        logger.removeFilter(silence)
+    return _Line(text, *next(iter(values.items()), (None, None)))
+
+
+def _lines(path: Path) -> list[_Line]:
+    try:
+        lines = [_parsed(text) for text in _STATEMENT.findall(path.read_text("utf-8-sig"))]
     except (FileNotFoundError, IsADirectoryError):  # `.env` is also a common name for a virtual environment
         return []
     except (OSError, UnicodeError) as error:
         raise SetupError(f"Cannot read {path} ({error}). Make it a readable UTF-8 file.") from None
-    for before, line in zip([None, *lines], lines, strict=False):
+    number, before = 1, None
+    for line in lines:
         if problem := _problem(line, before):
-            text = line.original.string
-            number = line.original.line + text.removesuffix(text.lstrip()).count("\n")
             raise SetupError(f"{path}, line {number}: {problem}")
+        number += line.text.count("\n")
+        before = line if line.text.strip() else before
     return lines
 
 
-def _problem(line: Binding, before: Binding | None) -> str | None:
+def _problem(line: _Line, before: _Line | None) -> str | None:
     """Skipping a line is not safe: without its SAYSO_ADMINS, other people approve. Never quote it; it may be secret."""
     name, value = (line.key or "").upper(), line.value or ""
     known = Settings.__struct_encode_fields__
-    if "\0" in line.original.string:
+    if "\0" in line.text:
         return "this is not UTF-8 text. Save the file as UTF-8."
     wrapped = before and (before.key or "").upper() in known and (before.value or "").endswith(",")
-    if (line.error or (name and line.value is None)) and (wrapped or _OURS.search(line.original.string)):
+    unread = line.value is None and line.text.strip()[:1] not in ("", "#")
+    if unread and (wrapped or _OURS.search(line.text)):
         return "write it as NAME=value, and close any quote."
-    if name == "SAYSO_CHANNEL" and not value and re.search(r"=\s+#\w", line.original.string):
+    if name == "SAYSO_CHANNEL" and not value and re.search(r"=\s+#\w", line.text):
         return "after a space, # starts a comment. Write SAYSO_CHANNEL='#name'."
     if re.search(rf"\n\s*({'|'.join(known)})\s*=", value):
         return "a quote is left open, and takes in the settings below it."

@@ -19,6 +19,7 @@ def write(data):
         "SAYSO_ADMINS=UALICE,UBOB\nSAYSO_CHANNEL=#ops\n",
         "\ufeffSAYSO_ADMINS=UALICE,UBOB\r\nSAYSO_CHANNEL=#ops",
         "# ours\n\nexport SAYSO_ADMINS = \"UALICE, UBOB,\"  # on call\n  SAYSO_CHANNEL='#ops'\n",
+        "SAYSO_CHANNEL=#ops\n\ufeffSAYSO_ADMINS=UALICE,UBOB\n",
         "sayso_admins=UALICE UBOB\nSayso_Channel=#ops\n",
         "SAYSO_ADMINS=UDAVE\nnot ours at all\nSAYSO_ADMINS=UALICE,UBOB\nSAYSO_CHANNEL=#ops\nSAYSO_VERSION=1\n",
         "SAYSO_ADMINS=UALICE,UBOB\nSAYSO_CHANNEL= '#ops'\n",
@@ -40,7 +41,6 @@ def test_each_usual_form_reads_like_the_clean_one(text):
         ("A='xoxb-secret\nSAYSO_ADMINS=UBOB\nB=2'\n", "a quote is left open"),
         ("SAYSO_TOKEN=“xoxb-secret”\n", "curly quotes"),
         ("SAYSO_ADMIN=UBOB\n", "Did you mean SAYSO_ADMINS?"),
-        ("A=1\n\ufeffSAYSO_ADMINS=UBOB\n", "Did you mean SAYSO_ADMINS?"),
         ("SAYSO_CHANNEL = #ops\n", "SAYSO_CHANNEL='#"),
         ("SAYSO_ADMINS=UALICE,\n  UBOB\n", "line 2: write it as NAME=value"),
         ("SAYSO_ADMINS=UBOB\n".encode("utf-16"), "UTF-8"),
@@ -85,3 +85,72 @@ def test_a_saved_value_reads_back_the_same(tmp_path_factory, value):
     path = tmp_path_factory.getbasetemp() / "saved.env"
     save_variables(path, {"SAYSO_CHANNEL": value, "SAYSO_ADMINS": "UBOB"})
     assert read_variables(path) == {"SAYSO_CHANNEL": value, "SAYSO_ADMINS": "UBOB"}
+
+
+PLACEHOLDERS = [
+    *("${ADMIN_VALUE}", "$ADMIN_VALUE", "$x", "${X:-d}", "%X%", "%DB_NAME%", "{{ x }}", "${{ secrets.X }}"),
+    *("<your-token>", "<paste it here>", "$(cat file)", "`cat file`", "$env:X", "{name}"),
+]
+
+
+@pytest.mark.parametrize("placeholder", PLACEHOLDERS)
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(f"{name}=*" for name in Settings.__struct_encode_fields__),
+        "SAYSO_TOKENS=ci:ask:real-one,ops:admin:*",
+        "SAYSO_DATABASE=/srv/*/x.db",
+        "SAYSO_DATABASE=postgresql://sayso:real-one@*/sayso",
+        "SAYSO_DATABASE=postgresql://*:real-one@db/sayso",
+        "SAYSO_ADMINS=UALICE,*",
+    ],
+)
+def test_a_placeholder_is_refused_by_its_settings_name(monkeypatch, line, placeholder):
+    name, value = line.replace("*", placeholder).split("=", 1)
+    write(f"{name}={value}\n")
+    for load in (Settings.load, lambda: Settings.of({name: value})):
+        with pytest.raises(SetupError, match=f"{name} holds a placeholder") as raised:
+            load()
+        assert "real-one" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "SAYSO_TOKENS=ops:admin:sayso_$ADMIN_SECRET",
+        "SAYSO_TOKENS=ops:admin:YOUR_TOKEN_HERE",
+        "SAYSO_TOKENS=ops:admin:prod-$suffix",
+        "SAYSO_TOKENS=ops:admin:$A$B",
+        "SAYSO_TOKENS=auditor:read:SECRET",
+        "SAYSO_DATABASE=./~/x.db",
+        "SAYSO_DATABASE=~no-such-user/x.db",
+        *(f"SAYSO_DATABASE=postgres://u:{each}@db/x" for each in ("${P}", "$DB_PASS", "<password>", "[YOUR-PASSWORD]")),
+    ],
+)
+def test_less_obvious_placeholders_are_refused(line):
+    write(line)
+    with pytest.raises(SetupError, match="placeholder"):
+        Settings.load()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(f"SAYSO_DATABASE=postgres://u:{each}@db/x" for each in ("pa$$word", "$ecret", "a$B_C9", "%C3%A9", "a${b")),
+        "SAYSO_DATABASE=postgres://u@%2Fvar%2Frun/caf%C3%A9?password=pa$word&options=-c%20a%3Db",
+        "SAYSO_DATABASE=~/x.db",
+        "SAYSO_TOKENS=ops:admin:x9$Kq2<z%Lw%7",
+        "SAYSO_ADMINS=<@UALICE>,<!subteam^S1>",
+        "SAYSO_CHANNEL=<#COPS|ops>",
+        "SAYSO_CHANNEL=<https://acme.slack.com/archives/COPS>",
+    ],
+)
+def test_a_real_value_that_only_resembles_one_is_kept(line):
+    write(line)
+    name, value = line.split("=", 1)
+    assert getattr(Settings.load(), name.removeprefix("SAYSO_").lower()) == value
+
+
+def test_a_quoted_value_may_span_lines_and_a_foreign_line_is_passed_in_silence(caplog):
+    write("not ours at all\nSAYSO_TOKENS='a:ask:one,\nb:ask:two'  # it's ours\nSAYSO_CHANNEL=ops\n")
+    assert (Settings.load().tokens, Settings.load().channel, caplog.text) == ("a:ask:one,\nb:ask:two", "ops", "")

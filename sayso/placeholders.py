@@ -1,0 +1,61 @@
+"""Finds a placeholder that nothing filled in. Taken as it stands, it would be a guessable token or a stray folder."""
+
+import os
+import re
+
+_NAME = r"[A-Za-z_]\w*"
+# No generated secret is likely to hold one of these by chance.
+_PLAIN = re.compile(rf"\$\{{\{{.*?\}}\}}|\$\{{{_NAME}[^}}]*\}}|\{{\{{.*?\}}\}}|\$\({_NAME}[^)]*\)|\$env:\w+")
+# A password may hold one of these by chance, such as the `$word` of `pa$word`.
+_LOOSE = re.compile(rf"\$[{{(]?{_NAME}|%{_NAME}%|%\({_NAME}\)s|<\w[\w .':/@-]*>|\{{{_NAME}\}}|`[^`]+`")
+_STAND_IN = re.compile(r"SECRET|(?i:\[?(\w+[-_])?your[-_ ][a-z_ -]+\]?|(change|replace)[-_]?me)|__[A-Z_]+__|@[A-Z_]+@")
+_JOINED = re.compile(r"([A-Za-z0-9]+[-_])*(\$[A-Z_]+|\$[a-z_]+|%[A-Z_]+%){1,4}(-[a-z0-9]+)*")  # as in prod-$suffix
+_TELLING = re.compile(r"[A-Z]_[A-Z]|(?i:secret|token|passw|your)|PASS|KEY|PW")
+_ENCODED = re.compile(r"(%[0-9A-Fa-f]{2}[^%]*)+")
+_PASSWORD = re.compile(r"(://(?:\$\{[^}]*\}|[^:/@])*+:)(.*)(?=@)|([?&](?:ssl)?password=)([^&]*)")
+_SLACK_LINK = re.compile(r"<((?:https?|mailto):[^<>]*|[^<>]*@[^<>]*)>")
+
+
+def in_text(text: str) -> str | None:
+    text = _SLACK_LINK.sub(r"\1", text)
+    return found[0] if (found := _PLAIN.search(text) or _LOOSE.search(text)) else None
+
+
+def in_path(path: str) -> str | None:
+    """A leading `~` is expanded when the file is opened. Any other would become a folder."""
+    parts = re.split(r"[/:]", os.path.expanduser(path))
+    return in_text(path) or ("~" if "~" in parts or parts[0].startswith("~") else None)
+
+
+def in_url(url: str) -> str | None:
+    passwords = [found[2] or found[4] or "" for found in _PASSWORD.finditer(url)]
+    if found := next(filter(None, map(_in_password, passwords)), None):
+        return found
+    # `%C3%A9` is a letter, not the variable C3.
+    rest = re.split(r"([/?&=@])", _PASSWORD.sub(r"\1\3", url))
+    return in_text("".join(part.replace("%", "") if _is_encoded(part) else part for part in rest))
+
+
+def in_secret(secret: str) -> str | None:
+    if found := _PLAIN.search(secret) or _LOOSE.fullmatch(secret) or _STAND_IN.fullmatch(secret):
+        return found[0]
+    if _JOINED.fullmatch(secret):
+        return in_text(secret)
+    return next((each for each in _LOOSE.findall(secret) if names_a_variable(each)), None)
+
+
+def names_a_variable(found: str) -> bool:
+    """Whether it is surely a placeholder, and so safe to repeat in an error."""
+    name = found.strip("${}()%<>")
+    return bool(_PLAIN.fullmatch(found) or _TELLING.search(name) or (len(name) > 2 and name in os.environ))
+
+
+def _in_password(password: str) -> str | None:
+    """Only all of a password counts. A placeholder that is missed here admits nobody: it just fails to log in."""
+    whole = _PLAIN.fullmatch(password) or _LOOSE.fullmatch(password) or re.fullmatch(r"\[YOUR.*\]", password)
+    surely = names_a_variable(password) and not re.fullmatch(r"\$\w*[a-z]\w*", password)
+    return password if whole and surely else None
+
+
+def _is_encoded(part: str) -> bool:
+    return "%" in part and bool(_ENCODED.fullmatch(part[part.index("%") :]))
