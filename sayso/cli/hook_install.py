@@ -18,6 +18,7 @@ from sayso.gate.errors import Refused, SetupError
 
 # -P keeps the agent's working folder off the import path, and -E ignores PYTHONPATH.
 _PYTHON = (sys.executable, "-E", "-P")
+_STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\])*"|//|/\*')  # a // inside a string is no comment
 _NOT_RUN = Verdict(False, "Sayso blocked this: its hook could not run. Install the hook again.")
 
 
@@ -99,7 +100,13 @@ def _merged(groups: list[dict[str, Any]], ours: dict[str, Any], host: Host) -> l
 
 def _read(path: Path) -> Any:
     try:
-        return json.loads(path.read_text("utf-8-sig").strip() or "{}", object_pairs_hook=_without_repeats)
+        text = path.read_text("utf-8-sig").strip() or "{}"
+        if any(not found[0].startswith('"') for found in _STRING_OR_COMMENT.finditer(text)):
+            raise SetupError(
+                f"{path} has comments, which installing would lose. Nothing was changed."
+                " Run this again with --print and add what it shows by hand, or remove the comments."
+            )
+        return json.loads(text, object_pairs_hook=_without_repeats)
     except FileNotFoundError:
         return {}
     except (OSError, ValueError, RecursionError) as error:

@@ -107,3 +107,17 @@ async def test_print_changes_nothing_and_a_name_stays_text(settings):
     command = json.loads(result.out)["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
     assert f"--channel={name}" in (await run(f"printf '%s\\n' {command}")).out.splitlines()
     assert not settings.exists()
+
+
+@pytest.mark.parametrize("text", ["// mine\n{}", '{"a": "\\"", /* mine */ "b": 1,}', '{"a": 1} // mine'])
+async def test_comments_that_would_be_lost_are_named_with_the_way_out(settings, text):
+    settings.write_text(text)
+    result = await run("sayso hook install claude")
+    assert (result.status, settings.read_text()) == (1, text)
+    assert "has comments" in result.err
+    assert "--print" in result.err
+
+
+async def test_slashes_in_a_string_are_no_comment(settings):
+    settings.write_text('{"$schema": "https://example.com/*.json"}')
+    assert (await run("sayso hook install claude")).status == 0
