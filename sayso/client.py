@@ -59,8 +59,11 @@ class Client(Asker):
         finally:
             await self._transport.let_go()
 
+    def _errand(self, ask: Ask) -> Errand:
+        return Errand(self._transport, ask, self._lease_s)
+
     async def _ask(self, ask: Ask, *, reports: bool = False) -> Decision:
-        errand = Errand(self._transport, ask, self._lease_s)
+        errand = self._errand(ask)
         try:
             return await errand.run(self._patience_s, self._on_submit)
         except Exception as error:
