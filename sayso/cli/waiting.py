@@ -8,9 +8,9 @@ from contextlib import suppress
 
 import click
 
+from sayso.cli.one_request import OneRequest
 from sayso.cli.reaching import UNREACHABLE, named
 from sayso.cli.terminal import clock, harmless, note
-from sayso.client import Client
 from sayso.gate.errors import SaysoError
 from sayso.gate.request import Decision
 from sayso.wire import RequestView
@@ -37,9 +37,11 @@ def on_signals(names: Iterable[str], handler: Callable[[signal.Signals], object]
 
 
 class Waiting:
-    def __init__(self, lease: float, patience: float) -> None:
+    def __init__(self, lease: float, patience: float, obstacle: Callable[[], str | None] | None = None) -> None:
+        """`obstacle` is asked last of all after a yes. If it gives a reason, the approval goes unused."""
+        self._obstacle = obstacle
         self._stored: asyncio.Future[RequestView] = asyncio.get_running_loop().create_future()
-        self.client = Client(lease=lease, patience=patience, on_submit=self._submitted)
+        self.client = OneRequest(lease=lease, patience=patience, on_submit=self._submitted)
         self._counting = False
 
     async def decision(self, asking: Awaitable[Decision]) -> Decision:
@@ -65,12 +67,17 @@ class Waiting:
     async def _with_decider(self, asking: Awaitable[Decision]) -> tuple[Decision, str | None]:
         decision = await asking
         try:
-            return decision, decision.by and await named(decision.id, decision.by)
+            decider = decision.by and await named(decision.id, decision.by)
+            # In a thread, so that Ctrl-C is still heard while a large file is read.
+            if decision and self._obstacle and (reason := await asyncio.to_thread(self._obstacle)):
+                await self.client.hand_back()
+                return Decision.failure(f"{reason} Nothing ran; ask again.", id=decision.id, cause="cancelled"), None
+            return decision, decider
         except asyncio.CancelledError:
             if not decision:  # a no stands
                 return decision, decision.by
             if decision.granted:
-                await self.client.report(decision.id, None, f"{_INTERRUPTED} Nothing ran.")
+                await self.client.hand_back()
             raise
 
     def _submitted(self, view: RequestView) -> None:

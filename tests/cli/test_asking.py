@@ -95,7 +95,7 @@ async def test_a_signal_between_the_yes_and_the_start_runs_nothing(sayso, slack,
     await stalled_names.wait()
     process.send_signal(signal.SIGINT)
     assert ((await finish(process)).status, (tmp_path / "ran").exists()) == (12, False)
-    assert [each.run for each in await bot.service.store.page(limit=2)] == ["interrupted"]
+    assert [each.run for each in await bot.service.store.page(limit=2)] == ["unused"]
 
 
 async def test_a_signal_after_a_no_leaves_it_a_no(sayso, slack, stalled_names):

@@ -1,0 +1,43 @@
+"""Holds a yes to the contents that files had when the card was made."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable
+
+
+class Pins:
+    def __init__(self, find: Callable[[], Iterable[str]]) -> None:
+        """`find` gives the files' paths. It is called again later, since a script may appear where there was none."""
+        self._find = find
+        self._pinned = self._look()
+
+    @property
+    def shown(self) -> list[dict[str, str]]:
+        """For the card. A path is a value and not a key, where `password` in it would get the hash masked."""
+        return list(self._pinned.values())
+
+    def broken(self) -> str | None:
+        """What is no longer as the card showed it, if anything."""
+        now = self._look()
+        for path, pin in self._pinned.items():
+            if not os.path.isfile(path):
+                return f"{path} has gone since the card was posted."
+            if now.get(path, pin).get("leads to") != pin.get("leads to"):
+                return f"{path} leads to another file since the card was posted."
+            if now.get(path) != pin:
+                return f"{path} has changed since the card was posted."
+        new = next((path for path in now if path not in self._pinned), None)
+        return new and f"{new} is a script that was not there when the card was posted."
+
+    def _look(self) -> dict[str, dict[str, str]]:
+        return {path: _pin(path) for path in self._find() if os.path.isfile(path)}
+
+
+def _pin(path: str) -> dict[str, str]:
+    real = os.path.realpath(path)
+    pin = {"file": path} | ({} if real == path else {"leads to": real})
+    try:
+        with open(real, "rb") as file:
+            return pin | {"sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+    except OSError:  # as for a script that only sudo can read. No write leaves this time as it was.
+        return pin | {"unreadable, last changed (ns)": str(os.stat(real).st_ctime_ns)}

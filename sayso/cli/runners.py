@@ -1,0 +1,73 @@
+"""Programs that run something named in their arguments, and what their flags mean."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+# What a flag's value is. A `module` and a `script` are the program; a `library` is loaded before it.
+Meaning = Literal["other", "folder", "library", "script", "module", "code", "line"]
+
+
+@dataclass(frozen=True, slots=True)
+class Runner:
+    """A wrapper's first operand is another command. A filter's is code. Any other's is a script."""
+
+    kind: Literal["wrapper", "shell", "interpreter", "filter"]
+    flags: dict[str, Meaning]  # only those that take a value
+
+
+def _flags(**named: str) -> dict[str, Meaning]:
+    return {flag: meaning for meaning, flags in named.items() for flag in flags.split()}  # type: ignore[misc]
+
+
+def _wrapper(other: str = "", **named: str) -> Runner:
+    return Runner("wrapper", _flags(other=other, **named))
+
+
+def _interpreter(other: str = "", **named: str) -> Runner:
+    return Runner("interpreter", _flags(other=other, **named))
+
+
+_BY_NAMES = {
+    "sh bash dash ash zsh ksh mksh csh tcsh fish source .": Runner(
+        "shell", _flags(other="-o +o -O +O", library="--rcfile --init-file", line="--command")
+    ),
+    "python pypy ipython": _interpreter("-W -X", code="-c", module="-m"),
+    "node nodejs tsx ts-node bun": _interpreter(
+        "-C --conditions --env-file",
+        library="-r --require --import --loader --experimental-loader --preload",
+        code="-e --eval -p --print",
+        folder="--cwd",
+    ),
+    "deno": _interpreter("-c --config --import-map --lock --cert"),
+    "ruby jruby": _interpreter("-I -E", library="-r", code="-e", folder="-C"),
+    "perl": _interpreter("-I -M -m", code="-e -E"),
+    "php": _interpreter("-c -d", script="-f", code="-r"),
+    "lua luajit": _interpreter(library="-l -e"),
+    "awk gawk mawk": Runner("filter", _flags(other="-v -F", script="-f --file")),
+    "pwsh powershell": _interpreter(line="-c -Command -command"),
+    "java": _interpreter("-cp -classpath --class-path", script="-jar"),
+    "Rscript julia tclsh expect osascript groovy elixir swift": _interpreter(code="-e"),
+    "env": _wrapper("-u --unset -a --argv0", folder="-C --chdir", line="-S --split-string"),
+    "sudo doas": _wrapper("-u --user -g --group -p --prompt -C -r -t -T -U", folder="-D --chdir"),
+    "su runuser": _wrapper("-u --user -g --group -s --shell", line="-c --command"),
+    "timeout gtimeout": _wrapper("-s --signal -k --kill-after"),
+    "flock": _wrapper("-w -E", line="-c --command"),
+    "time": _wrapper("-f --format -o --output"),
+    "xargs": _wrapper("-a --arg-file -d -E -I -L -n -P -s"),
+    "exec": _wrapper("-a"),
+    "strace ltrace": _wrapper("-o -e -u"),
+    "uv uvx poetry pipenv pdm hatch pipx conda mamba micromamba": _wrapper(
+        "-p --python --with --env-file --project -n --name --extra --group", folder="--directory -C", module="-m"
+    ),
+    "npx pnpm yarn bundle": _wrapper("-p --package"),
+    "nice ionice chrt taskset nohup setsid stdbuf unbuffer command builtin busybox watch chronic caffeinate "
+    "xvfb-run systemd-run tini dumb-init": _wrapper(),
+}
+_RUNNERS = {name: runner for names, runner in _BY_NAMES.items() for name in names.split()}
+_VERSION = re.compile(r"(?<=[a-z])-?\d[\d.]*t?$")  # as in python3.12
+
+
+def runner_named(program: str) -> Runner | None:
+    return _RUNNERS.get(_VERSION.sub("", os.path.basename(program).removesuffix(".exe")))

@@ -1,0 +1,169 @@
+"""Finds the scripts that a command would run, as far as its words say."""
+
+import glob
+import os
+import re
+import shutil
+from collections import deque
+from collections.abc import Sequence
+from string import Template
+
+from sayso.cli.runners import Meaning, Runner, runner_named
+
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_SCRIPT_NAME = re.compile(r"\.(\w*sh|py|[cm]?[jt]sx?|rb|pl|php|lua|R|jl|ps1|tcl|exs)$")
+# What an interpreter adds to a folder's or a module's name.
+_ENDINGS = ("", "/__main__.py", ".js", "/index.js")
+
+
+class Scripts:
+    """Give it a `command` or a `line`, and read `found`."""
+
+    def __init__(self, folder: str) -> None:
+        self.found: list[str] = []
+        # A `cd` may fail or be in a subshell, so a name is looked for in every folder so far.
+        self._folders = [folder]
+        self._variables = {**os.environ, "PWD": folder}
+
+    def line(self, text: str) -> None:
+        from sayso.cli.shell_lines import simple_commands  # most commands need no parser
+
+        for words, fed in simple_commands(text):
+            self.command(words, fed)
+
+    def command(self, words: Sequence[str], fed: Sequence[str] = ()) -> None:
+        """`fed` names the files that are its standard input."""
+        rest = deque(words)
+        while rest and self._assigned(rest[0]):
+            rest.popleft()
+        if not rest:
+            return
+        name = rest.popleft()
+        if name in ("cd", "pushd"):
+            self._enter(rest[-1] if rest else "~")
+        elif name == "eval":
+            self.line(" ".join(rest))
+        else:
+            programs = self._programs(name)
+            self.found += filter(_is_script, programs)
+            names = [self._expanded(name), *map(os.path.realpath, programs)]
+            if runner := next(filter(None, map(runner_named, names)), None):
+                self._arguments(runner, rest, fed)
+
+    def _arguments(self, runner: Runner, rest: deque[str], fed: Sequence[str]) -> None:
+        """Reads up to the script and no further: the script's own arguments may be files that are meant to change."""
+        after_flag = takes_line = False
+        while rest:
+            word = rest.popleft()
+            if word.startswith(("-", "+")):
+                takes_line |= runner.kind == "shell" and bool(re.fullmatch(r"-[a-zA-Z]*c[a-zA-Z]*", word))
+                if runner.kind == "shell" and word == "-s":  # the script comes on standard input
+                    break
+                meaning, value = _flag(runner, word, rest)
+                if meaning and self._follow(meaning, value, rest):
+                    return
+                after_flag = not meaning and "=" not in word and word != "--"
+                continue
+            if takes_line:
+                self._variables |= {str(number): each for number, each in enumerate(rest)}
+                self.line(word)
+                if re.search(r'(^|exec )"?\$@', word):  # the line runs its arguments
+                    self.command(list(rest)[1:])
+                return
+            if runner.kind == "filter" or self._operand(runner, word, rest, fed, after_flag=after_flag):
+                return
+            after_flag = False
+        if runner.kind in ("shell", "interpreter"):
+            self.found += (file for word in fed for file in self._files(word))
+
+    def _operand(self, runner: Runner, word: str, rest: deque[str], fed: Sequence[str], *, after_flag: bool) -> bool:
+        """Whether this is what the runner runs, and not a subcommand, a time limit or some flag's value."""
+        if runner.kind == "wrapper":
+            if self._assigned(word):
+                return False
+            # A lock file, say, is no program.
+            if runner_named(word) or any(os.access(each, os.X_OK) for each in self._programs(word)):
+                self.command([word, *rest], fed)
+                return True
+            files = list(filter(_looks_runnable, self._files(word)))  # as in `uv run x.py`
+        elif runner.kind == "shell":
+            files = self._files(word) or list(filter(_is_script, self._programs(word, os.R_OK)))
+        else:
+            files = next(filter(None, (self._files(word + ending) for ending in _ENDINGS)), [])
+        self.found += files
+        return any(not after_flag or _looks_runnable(each) for each in files)
+
+    def _follow(self, meaning: Meaning, value: str, rest: deque[str]) -> bool:
+        """Whether the flag says what runs, so that there is no script after it."""
+        if meaning == "folder":
+            self._enter(value)
+        elif meaning in ("library", "script"):
+            self.found += self._files(value)
+        elif meaning == "module":
+            path = value.replace(".", "/")
+            self.found += self._files(f"{path}.py") + self._files(f"{path}/__main__.py")
+        elif meaning == "line":
+            self.line(" ".join([value, *rest]))
+        return meaning in ("script", "module", "code", "line")
+
+    def _assigned(self, word: str) -> bool:
+        if match := _ASSIGNMENT.fullmatch(word):
+            self._variables[match[1]] = self._expanded(match[2])
+        return bool(match)
+
+    def _enter(self, name: str) -> None:
+        for start in (self._folders[0], self._folders[-1]):
+            if os.path.isdir(folder := os.path.normpath(os.path.join(start, self._expanded(name)))):
+                self._folders.append(folder)
+                self._variables["PWD"] = folder
+
+    def _expanded(self, word: str) -> str:
+        return os.path.expanduser(_Word(word).safe_substitute(self._variables))
+
+    def _files(self, word: str) -> list[str]:
+        """Both as written and as a shell would expand it, since its quotes are gone."""
+        files = []
+        for folder in dict.fromkeys(self._folders):
+            names = [word, self._expanded(word), *sorted(glob.glob(self._expanded(word), root_dir=folder))[:1]]
+            files += [os.path.join(folder, name.removeprefix("./")) for name in names]
+        return list(filter(os.path.isfile, dict.fromkeys(files)))
+
+    def _programs(self, word: str, mode: int = os.X_OK) -> list[str]:
+        if "/" in (name := self._expanded(word)):
+            return self._files(word)  # even if it cannot be run yet, as in `chmod +x x.sh && ./x.sh`
+        entries = self._variables.get("PATH", os.defpath).split(os.pathsep)
+        paths = (os.pathsep.join(os.path.join(folder, each) for each in entries) for folder in self._folders)
+        return [found for path in dict.fromkeys(paths) if (found := shutil.which(name, mode, path))]
+
+
+class _Word(Template):
+    idpattern = r"[_a-z][_a-z0-9]*|[0-9]"
+
+
+def _flag(runner: Runner, word: str, rest: deque[str]) -> tuple[Meaning | None, str]:
+    """Reads `--name=value`, `--name value`, `-abc value` and `-abcvalue`. No meaning, for a flag with no value."""
+    name, _, value = word.partition("=")
+    if name not in runner.flags and not word.startswith("--"):
+        letters = ((word[0] + letter, word[at + 1 :]) for at, letter in enumerate(word) if at)
+        name, value = next((each for each in letters if each[0] in runner.flags), ("", ""))
+    if name not in runner.flags:
+        return None, ""
+    return runner.flags[name], value or (rest.popleft() if rest else "")
+
+
+def _looks_runnable(path: str) -> bool:
+    return bool(_SCRIPT_NAME.search(path)) or _start(path).startswith(b"#!")
+
+
+def _is_script(path: str) -> bool:
+    """A compiled program has a zero byte near its start."""
+    start = _start(path)
+    return start.startswith(b"#!") or b"\0" not in start
+
+
+def _start(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read(256)
+    except OSError:
+        return b""
