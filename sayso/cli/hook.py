@@ -58,11 +58,15 @@ def _add_host(host: Host) -> None:
     @click.option("--event", type=click.Choice(host.events), help="The form of a block if the input names no event.")
     @click.option("--timeout", metavar="TIME", help="How long people have. Default: as long as the host allows.")
     @click.option("--host-timeout", metavar="TIME", help=f"The hook's `timeout` in the host. Default: {host.limit_s}s.")
+    @click.option("--config", type=Path, metavar="FILE", help="Find the server in this file, not the environment.")
+    @click.option("--url", metavar="URL", help="Ask this server, whatever the environment says.")
     @_request_options
     def answer(
         event: str | None,
         timeout: str | None,
         host_timeout: str | None,
+        config: Path | None,
+        url: str | None,
         channel: str | None,
         requester: str | None,
         approvers: tuple[str, ...],
@@ -73,7 +77,7 @@ def _add_host(host: Host) -> None:
         limit_s = parse_duration(host_timeout) if host_timeout else host.limit_s
         if limit_s < _SHORTEST_LIMIT_S:
             raise Refused(f"--host-timeout must be at least {_SHORTEST_LIMIT_S}s.")
-        guard = Guard(host, event, limit_s)
+        guard = Guard(host, event, limit_s, config=config, url=url)
 
         def options() -> "Options":
             timeout_s = min(parse_duration(timeout) if timeout else limit_s, guard.longest_request_s)
@@ -107,6 +111,7 @@ def install(
 ) -> None:
     """Add the hook to an agent's settings. It replaces an earlier one for the same event."""
     from sayso.cli.hook_install import hook_entry, install_hook, settings_file, switched_off
+    from sayso.cli.hook_server import server_flags
     from sayso.gate.asking import make_ask
     from sayso.gate.durations import parse_duration
 
@@ -115,7 +120,7 @@ def install(
     matcher = matcher or (".*" if event == PERMISSION else host.changing_tools)
     make_ask(_named(channel, requester, approvers), tool="-")  # a bad name would block every call
     given = [("channel", channel), ("requester", requester), *(("approver", each) for each in approvers)]
-    flags = [f"--{flag}={value}" for flag, value in given if value]
+    flags = [f"--{flag}={value}" for flag, value in given if value] + server_flags()
     entry = hook_entry(host, event, parse_duration(timeout, longest_s=_LONGEST_S), flags)
     if only_print:
         click.echo(json.dumps({"hooks": {event: [{"matcher": matcher, "hooks": [entry]}]}}, indent=2))

@@ -1,15 +1,23 @@
 """Turns a coding agent's tool call into a request."""
 
+import os
 import socket
 from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
-from sayso import Client
 from sayso.cli.hook_hosts import Host, Verdict
+from sayso.cli.one_request import OneRequest
+from sayso.cli.pins import Pins
+from sayso.cli.scripts import Scripts
 from sayso.gate.asking import Options
 from sayso.gate.errors import Refused
+from sayso.settings import Settings
+
+_SHELL_TOOLS = ("Bash", "PowerShell", "run_shell_command")
+_FOLDER_FIELDS = ("dir_path", "directory", "workdir")
+_PINNED = "pinned by Sayso"
 
 
 class _Call(msgspec.Struct):
@@ -21,7 +29,7 @@ class _Call(msgspec.Struct):
 
 
 async def ask_about(
-    host: Host, data: bytes, options: Options, patience_s: float, on_submit: Callable[[], None]
+    host: Host, data: bytes, options: Options, settings: Settings, patience_s: float, on_submit: Callable[[], None]
 ) -> Verdict:
     try:
         call = msgspec.json.decode(data.decode("utf-8-sig"), type=_Call)
@@ -34,9 +42,28 @@ async def ask_about(
         "summary": f"{host.title} on {socket.gethostname()}, in {call.cwd or 'a folder that it did not name'}",
         "thread": f"{host.name}:{call.session_id}" if call.session_id else None,
     }
-    async with Client(patience=patience_s, on_submit=lambda _: on_submit()) as sayso:
-        decision = await sayso.ask(call.tool_name, args, **options)
+    if _PINNED in args:
+        raise Refused(f"The tool's input has a field {_PINNED!r}, which would pass for Sayso's own on the card.")
+    pins = Pins(lambda: _scripts(call, args))
+    shown = args | ({_PINNED: pins.shown} if pins.shown else {})
+    async with OneRequest(settings.url, settings.token, patience=patience_s, on_submit=lambda _: on_submit()) as sayso:
+        decision = await sayso.ask(call.tool_name, shown, **options)
+        if decision and (change := pins.broken()):
+            await sayso.hand_back()
+            raise Refused(f"{change} Nothing ran; ask again.")
     if decision:
         return Verdict(True, f"Approved through Sayso by {decision.by or 'a rule'}.")
     opening = f"Denied in Slack by {decision.by}" if decision.cause == "person" else "Sayso blocked this"
     return Verdict(False, f"{opening}: {decision.reason}")
+
+
+def _scripts(call: _Call, args: dict[str, Any]) -> list[str]:
+    if call.tool_name not in _SHELL_TOOLS:
+        return []
+    within = next((args[name] for name in _FOLDER_FIELDS if isinstance(args.get(name), str)), "")
+    scripts, command = Scripts(os.path.abspath(os.path.join(call.cwd, within))), args.get("command")
+    if isinstance(command, str):
+        scripts.line(command)
+    elif isinstance(command, list):
+        scripts.command([str(word) for word in command])
+    return scripts.found

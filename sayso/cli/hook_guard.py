@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, NoReturn
 
@@ -39,7 +40,16 @@ def _block(reason: str) -> Verdict:
 
 
 class Guard:
-    def __init__(self, host: Host, installed_for: str | None = None, limit_s: float | None = None) -> None:
+    def __init__(
+        self,
+        host: Host,
+        installed_for: str | None = None,
+        limit_s: float | None = None,
+        *,
+        config: Path | None = None,
+        url: str | None = None,
+    ) -> None:
+        self._config, self._url = config, url
         self._host, self._installed_for, self._event = host, installed_for, installed_for
         limit_s = limit_s or host.limit_s
         margin_s = min(_MARGIN_S, limit_s / 4)
@@ -99,8 +109,10 @@ class Guard:
 
     async def _ask(self, data: bytes, options: "Options") -> Verdict:
         from sayso.cli.hook_asking import ask_about
+        from sayso.cli.hook_server import hook_settings
 
-        task = asyncio.ensure_future(ask_about(self._host, data, options, PATIENCE_S, self._submitted.set))
+        settings = hook_settings(self._config, self._url)
+        task = asyncio.ensure_future(ask_about(self._host, data, options, settings, PATIENCE_S, self._submitted.set))
         self._withdraw = lambda: task.get_loop().call_soon_threadsafe(task.cancel)
         return await task
 

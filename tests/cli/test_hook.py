@@ -247,3 +247,27 @@ def test_the_installed_limit_leaves_people_all_of_their_time(host, timeout_s):
     limit_s = entry["timeout"] // (1000 if host == "gemini" else 1)
     assert f"--host-timeout {limit_s}s" in entry["command"]
     assert timeout_s <= Guard(HOSTS[host], limit_s=limit_s).longest_request_s < limit_s
+
+
+async def freshly_installed():
+    printed = await run("sayso hook install claude --print")
+    return json.loads(printed.out)["hooks"][PRE][0]["hooks"][0]["command"]
+
+
+@pytest.mark.parametrize("variable", ["SAYSO_URL", "SAYSO_LISTEN", "XDG_CONFIG_HOME"])
+async def test_a_projects_environment_cannot_choose_the_server(slack, bots, server, monkeypatch, tmp_path, variable):
+    other = f"127.0.0.1:{free_port()}"
+    ours = f"SAYSO_LISTEN={server.url.removeprefix('http://')}\nSAYSO_TOKEN={SECRET}"
+    for path, text in {config_file(): ours, tmp_path / "sayso/config.env": f"SAYSO_URL=http://{other}"}.items():
+        path.parent.mkdir(parents=True)
+        path.write_text(text)
+    monkeypatch.delenv("SAYSO_URL")
+    values = {"SAYSO_URL": f"http://{other}", "SAYSO_LISTEN": other, "XDG_CONFIG_HOME": str(tmp_path)}
+    hook = bots.spawn(run(await freshly_installed(), call(PRE), env={variable: values[variable]}))
+    await reply(slack, "UALICE", await next_card(slack), "no")
+    assert "UALICE" in block(PRE, await hook)
+
+
+async def test_with_no_config_file_another_server_in_the_environment_blocks(server):
+    done = await run(await freshly_installed(), call(PRE), env={"SAYSO_URL": f"http://127.0.0.1:{free_port()}"})
+    assert f"installed for {server.url}" in block(PRE, done)
