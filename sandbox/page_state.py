@@ -11,7 +11,7 @@ def state_for(workspace: Workspace, user: str, channel: Channel, thread: str | N
     workspace.dm(user)
     private = [m for m in workspace.ephemerals[-SHOWN:] if m.recipient == user and m.channel == channel.id]
     root = workspace.root_of(channel.id, thread)
-    home, modals = workspace.homes.get(user), workspace.modals.get(user)
+    home, modals = workspace.homes.get(workspace.local_id(user)), workspace.modals.get(user)
     return {
         "bot": BOT_USER,
         "channel": channel.id,

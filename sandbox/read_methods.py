@@ -31,7 +31,7 @@ class ReadMethods:
             "user_id": BOT_USER,
             "bot_id": BOT_ID,
             "is_enterprise_install": False,
-        }
+        } | ({"enterprise_id": id} if (id := self._workspace.organisation) else {})
 
     def history(self, params: Json) -> Json:
         messages = self._readable(params).top_level
@@ -83,9 +83,22 @@ class ReadMethods:
 
     def list_users(self, params: Json) -> Json:
         def show(user: Json) -> Json | None:
-            return self._shown(user) if user["team_id"] == TEAM else None
+            listed = user["team_id"] == TEAM and self._workspace.local_id(user["id"]) == user["id"]
+            return self._shown(user) if listed else None
 
         return self._listing("members", self._workspace.users.values(), show, params)
+
+    def exchange_ids(self, params: Json) -> Json:
+        if not self._workspace.organisation:
+            raise SlackError("not_enterprise_team")
+        ids, known = str(params.get("users", "")).split(","), self._workspace.users
+        if len(ids) > 400:
+            raise SlackError("too_many_users")
+        exchange = self._workspace.local_id if flag(params, "to_old") else self._workspace.global_id
+        return {
+            "user_id_map": {id: exchange(id) for id in ids if id in known},
+            "invalid_user_ids": [id for id in ids if id not in known],
+        }
 
     def user_by_email(self, params: Json) -> Json:
         email = str(params.get("email")).lower()

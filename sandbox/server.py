@@ -69,6 +69,7 @@ class Sandbox:
         # The workspace
         self.users, self.groups, self.channels = workspace.users, workspace.groups, workspace.channels
         self.add_user, self.add_group = workspace.add_user, workspace.add_group
+        self.join_organisation = workspace.join_organisation
         self.add_channel, self.archive, self.dm = workspace.add_channel, workspace.archive, workspace.dm
 
         # What people do

@@ -21,7 +21,7 @@ class Views:
         self._triggers: dict[str, tuple[str | None, float]] = {}  # the user is None once it is used
 
     def home(self, user: str) -> View:
-        return self._workspace.homes.get(user) or View(user)
+        return self._workspace.homes.get(self._workspace.local_id(user)) or View(user)
 
     def modal(self, user: str) -> View | None:
         stack = self._workspace.modals.get(user)
@@ -46,7 +46,7 @@ class Views:
         return View(user, {**validation.view(raw, kind), **stamps, "state": {"values": {}}})
 
     def publish(self, params: Json) -> Json:
-        user = params.get("user_id", "")
+        user = self._workspace.local_id(params.get("user_id", ""))
         if not self._installation.home_tab:
             raise SlackError("not_enabled")
         if user not in self._workspace.users:

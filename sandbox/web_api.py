@@ -64,6 +64,7 @@ class WebApi:
             "conversations.replies": (read.replies, None),
             "files.completeUploadExternal": (chat.complete_upload, "files:write"),
             "files.getUploadURLExternal": (chat.begin_upload, "files:write"),
+            "migration.exchange": (read.exchange_ids, None),
             "reactions.add": (chat.add_reaction, "reactions:write"),
             "usergroups.list": (read.list_groups, "usergroups:read"),
             "usergroups.users.list": (read.group_members, "usergroups:read"),

@@ -7,6 +7,7 @@ from typing import Any
 Json = dict[str, Any]
 
 TEAM = "TSANDBOX"
+ORGANISATION = "ESANDBOX"
 APP = "ASANDBOX"
 BOT_USER = "UBOT"
 BOT_ID = "BBOT"

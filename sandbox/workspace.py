@@ -9,7 +9,7 @@ from typing import Any
 from .changes import Changes
 from .models import Channel, File, Group, Message, View
 from .reading import notified_by
-from .wire import APP, BOT_ID, BOT_USER, SLACKBOT, TEAM, Json, SlackError, is_ts, to_micros, to_ts
+from .wire import APP, BOT_ID, BOT_USER, ORGANISATION, SLACKBOT, TEAM, Json, SlackError, is_ts, to_micros, to_ts
 
 _USER_FLAGS = (
     "deleted",
@@ -65,6 +65,30 @@ class Workspace:
         self.changes.announce()
         return self.users[id]
 
+    def join_organisation(self, user: str, global_id: str | None = None) -> None:
+        """Enterprise Grid. With a `global_id` the person has two ids, and can act under either."""
+        person = self.users[user]
+        id = global_id or user
+        person["enterprise_user"] = {"id": id, "enterprise_id": ORGANISATION, "teams": [person["team_id"]]}
+        if id != user:
+            self.users[id] = person | {"id": id}
+
+    def global_id(self, user: str) -> str:
+        id: str = self.users.get(user, {}).get("enterprise_user", {}).get("id", user)
+        return id
+
+    def local_id(self, user: str) -> str:
+        """The workspace's own id for someone who has two."""
+        if self.users.get(user, {}).get("enterprise_user", {}).get("id") != user:
+            return user
+        return next((id for id in self.users if id != user and self.global_id(id) == user), user)
+
+    @property
+    def organisation(self) -> str | None:
+        """The workspace is in one as soon as any of its members is."""
+        members = (user.get("enterprise_user") for user in self.users.values() if user["team_id"] == TEAM)
+        return next((each.get("enterprise_id") for each in members if each), None)
+
     def add_group(self, id: str, handle: str, members: list[str]) -> Group:
         self.groups[id] = Group(id, handle, list(members))
         return self.groups[id]
@@ -79,7 +103,7 @@ class Workspace:
 
     def dm(self, user: str) -> str:
         """The id of this person's DM with the bot."""
-        id = f"D{user[1:]}"
+        id = f"D{self.local_id(user)[1:]}"
         if id not in self.channels:
             self.channels[id] = Channel(id, self.users[user]["name"], user=user)
         return id
