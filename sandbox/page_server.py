@@ -15,6 +15,7 @@ from .interactions import Interactions
 from .models import Message, View
 from .page_state import state_for
 from .people import People
+from .reading import buttons_in
 from .wire import Json, SlackError
 from .workspace import Workspace
 
@@ -115,6 +116,7 @@ class Page:
                 await (self._people.unreact if reacted else self._people.react)(user, message, name)
             case "click":
                 target = self._view(user, body["view"]) if body.get("view") else self._message(body)
+                _check_unchanged(target, body)
                 if not await self._interactions.click(user, target, body["button"], block_id=body["block"]):
                     raise TimeoutError("The app did not respond to that button.")
             case "start-huddle":
@@ -160,7 +162,8 @@ class Page:
         return message
 
     def _view(self, user: str, kind: str) -> View:
-        return self._workspace.homes[user] if kind == "home" else self._workspace.modals[user][-1]
+        workspace = self._workspace
+        return workspace.homes[workspace.local_id(user)] if kind == "home" else workspace.modals[user][-1]
 
 
 def _own_page_only(handler: Handler) -> Handler:
@@ -191,7 +194,16 @@ async def _asset(request: web.Request) -> web.Response:
 async def _permalink(request: web.Request) -> web.Response:
     digits = request.match_info["digits"]
     thread = request.query.get("thread_ts", f"{digits[:-6]}.{digits[-6:]}")
-    raise web.HTTPFound(f"/#{urlencode({'channel': request.match_info['channel'], 'thread': thread})}")
+    reader = {"user": request.query["user"]} if "user" in request.query else {}
+    place = reader | {"channel": request.match_info["channel"], "thread": thread}
+    raise web.HTTPFound(f"/#{urlencode(place)}")
+
+
+def _check_unchanged(target: Message | View, click: Json) -> None:
+    """The page may be a redraw behind, and another button may stand in the same block by now."""
+    values = [button.get("value") for block, button in buttons_in(target.blocks) if block["block_id"] == click["block"]]
+    if "value" in click and click["value"] not in values:
+        raise LookupError("That button has just changed. Look again.")
 
 
 def _text(body: Json) -> str:

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { act, state } from "./store.js";
-import { emoji, formatDate, link, markdown, mrkdwn, reference, withEmoji } from "./text.js";
+import { asReader, emoji, formatDate, link, markdown, mrkdwn, reference, withEmoji } from "./text.js";
 
 const STYLE_TAGS = { code: "code", bold: "strong", italic: "em", strike: "s" };
 const RUN_TAGS = { rich_text_section: "div", rich_text_preformatted: "pre", rich_text_quote: "blockquote" };
@@ -63,9 +63,10 @@ function control(element, block, target) {
   if (element.type !== "button") return h("span.context", {}, `[${element.alt_text ?? element.type}]`);
   const press = async () => {
     if (element.confirm && !confirm(`${element.confirm.title.text}\n\n${element.confirm.text.text}`)) return;
-    if (/^https?:\/\//i.test(element.url ?? "")) open(element.url, "_blank", "noopener");
+    if (/^https?:\/\//i.test(element.url ?? "")) open(asReader(element.url), "_blank", "noopener");
     button.disabled = true;
-    await act("click", { ...target, block: block.block_id, button: element.action_id ?? element.text.text });
+    const which = { block: block.block_id, button: element.action_id ?? element.text.text, value: element.value };
+    await act("click", { ...target, ...which });
     button.disabled = false;
   };
   const look = element.style ? `button.button.${element.style}` : "button.button";

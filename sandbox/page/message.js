@@ -7,6 +7,16 @@ import { asTyped, emoji, formatDate, mrkdwn } from "./text.js";
 
 const QUICK_REACTIONS = ["white_check_mark", "x", "+1", "-1"];
 
+// A tap counts as a hover just before it counts as a click. If hovering showed the tools, the same tap would press one.
+for (const type of ["pointerover", "pointerdown", "pointermove"]) {
+  addEventListener(type, (event) => document.body.classList.toggle("mouse", event.pointerType === "mouse"), true);
+}
+addEventListener("click", ({ target }) => {
+  const tapped = target.closest("a, button, textarea") ? null : target.closest(".message");
+  for (const other of document.querySelectorAll(".tapped")) if (other !== tapped) other.classList.remove("tapped");
+  tapped?.classList.add("tapped");
+});
+
 export function avatar(id) {
   if (id === state.bot) return h("img.avatar", { src: "/page/icon.svg", alt: "" });
   const node = h("span.avatar", { ariaHidden: "true" }, nameOf(id)[0]);

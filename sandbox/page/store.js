@@ -24,8 +24,11 @@ export function go(move) {
 async function refresh() {
   const mine = ++asked;
   const response = await fetch(`/state?${new URLSearchParams(place)}`).catch(() => null);
-  const lost = response?.status === 404 && (place.user !== START.user || place.channel !== START.channel);
-  if (lost) return go(START);
+  if (response?.status === 404) {
+    // The channel is given up first, so that a link to an unknown one does not change who the reader is.
+    if (place.channel !== START.channel) return go({ ...START, user: place.user });
+    if (place.user !== START.user) return go(START);
+  }
   const fresh = response?.ok && (await response.json());
   if (!fresh || mine <= shown) return;
   shown = mine;

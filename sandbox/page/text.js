@@ -19,9 +19,18 @@ export const withEmoji = (text) => text.replace(/:([\w+-]+):(?::skin-tone-\d:)?/
 
 const decode = (text) => text.replaceAll("&lt;", "<").replaceAll("&gt;", ">").replaceAll("&amp;", "&");
 
+/** A link to a message opens a new tab, which has to be told who the reader is. */
+export function asReader(url) {
+  const [, path, query] = url.match(/^http:\/\/(?:127\.0\.0\.1|localhost):\d+(\/archives\/\w+\/p\d+)(\?[^#]*)?$/) ?? [];
+  if (!path) return url;
+  const parameters = new URLSearchParams(query);
+  parameters.set("user", place.user);
+  return `${path}?${parameters}`;
+}
+
 export function link(url, label) {
   if (!/^(https?:\/\/|mailto:)/i.test(url)) return label;
-  return h("a", { href: url, target: "_blank", rel: "noopener noreferrer" }, label);
+  return h("a", { href: asReader(url), target: "_blank", rel: "noopener noreferrer" }, label);
 }
 
 export function formatDate(seconds, format) {

@@ -19,13 +19,13 @@ HOSTILE = '<img src=x onerror="document.title=1"> & <!channel>'
 
 
 @pytest.fixture
-async def page() -> AsyncIterator[Page]:
+async def page(request: pytest.FixtureRequest) -> AsyncIterator[Page]:
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not installed")
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=chromium)
-        page = await browser.new_page(viewport={"width": 1280, "height": 720})
+        page = await browser.new_page(**{"viewport": {"width": 1280, "height": 720}, **getattr(request, "param", {})})
         page.set_default_timeout(15_000)
         expect.set_options(timeout=15_000)
         errors: list[Exception] = []
@@ -163,6 +163,45 @@ async def use_home_and_a_modal(page: Page) -> None:
     await expect(page.get_by_role("dialog")).to_be_hidden()
 
 
+PHONE = {"viewport": {"width": 420, "height": 760}, "has_touch": True, "is_mobile": True}
+
+
+@pytest.mark.parametrize("page", [PHONE, {"has_touch": True}], indirect=True, ids=["phone", "laptop"])
+async def test_a_tap_presses_no_tool_that_was_hidden(slack: Sandbox, page: Page) -> None:
+    messages = [await slack.say("UALICE", "COPS", f"message {number}", deliver=False) for number in range(3)]
+    await page.goto(slack.url)
+    row, other = page.locator(".message").last, page.locator(".message").first
+    await row.tap(position={"x": 5, "y": 30})
+    await expect(row.locator(".tools")).to_be_visible()
+    boxes = [await each.bounding_box() for each in await row.locator(".tools button").all()]
+    for box in filter(None, boxes):
+        await other.tap(position={"x": 5, "y": 30})
+        await expect(row.locator(".tools")).to_be_hidden()
+        await page.touchscreen.tap(box["x"] + box["width"] / 2, box["y"] + box["height"] - 3)
+        await expect(row.locator(".tools")).to_be_visible()
+    await screenshot(page, f"touch-{(page.viewport_size or {}).get('width')}")
+    await row.get_by_label("React with x").tap()
+    await slack.until(lambda: "x" in messages[-1].reactions)
+    assert ([each.reactions for each in messages], slack.all_messages()) == ([{}, {}, {"x": ["UALICE"]}], messages)
+
+
+@pytest.mark.parametrize("where", ["tab=home", "channel=COPS"])
+async def test_a_link_keeps_the_person_you_were(slack: Sandbox, client: AsyncWebClient, page: Page, where: str) -> None:
+    target = await slack.say("UCAROL", "CDEPLOYS", "the card", deliver=False)
+    url = (await client.chat_getPermalink(channel="CDEPLOYS", message_ts=target.ts))["permalink"]
+    blocks = [section(f"<{url}|Open the card>"), actions(button("Open it") | {"url": url})]
+    await client.views_publish(user_id="UBOB", view={"type": "home", "blocks": blocks})
+    await client.chat_postMessage(channel="COPS", text="link", blocks=blocks)
+    await page.goto(f"{slack.url}#user=UBOB&{where}")
+    for control in (page.get_by_role("link", name="Open the card"), page.get_by_role("button", name="Open it")):
+        async with page.context.expect_page() as opening:
+            await control.click()
+        opened = await opening.value
+        await expect(opened.locator("#thread")).to_contain_text("the card")
+        assert await opened.get_by_label("You are").input_value() == "UBOB"
+        await opened.close()
+
+
 @pytest.mark.parametrize("headers", [{"Host": "example.com"}, {"Origin": "http://example.com"}, {"Origin": "null"}])
 async def test_other_sites_cannot_use_the_page(slack: Sandbox, headers: dict[str, str]) -> None:
     words = {"user": "UALICE", "channel": "COPS", "text": "yes"}
@@ -182,3 +221,12 @@ async def test_the_page_refuses_what_a_person_could_not_do(slack: Sandbox) -> No
         assert (await session.post("/act/say", data=as_bob)).status == 415
         assert (await session.get("/page/..%2Fserver.py")).status == 404
     assert slack.all_messages() == [message]
+
+
+async def test_a_click_on_a_page_that_is_behind_presses_no_other_button(slack: Sandbox, client: AsyncWebClient) -> None:
+    blocks = [actions(button("Approve") | {"value": "second"})]
+    await client.views_publish(user_id="UBOB", view={"type": "home", "blocks": blocks})
+    click = {"user": "UBOB", "view": "home", "block": "auto0", "button": "approve", "value": "first"}
+    async with over_socket(slack), aiohttp.ClientSession(slack.url) as session:
+        assert "just changed" in (await (await session.post("/act/click", json=click)).json())["problem"]
+    assert not slack.acks
