@@ -91,43 +91,53 @@ async def _admit(
     terms = terms_for(ask, admins_set, in_meeting=place.meeting is not None)
 
     named = await directory.everyone(terms.approvers)
-    able = named & await directory.everyone(terms.within) if terms.within else named
+    able = await _within(named, terms.within, directory) if terms.within else named
     if terms.approvers == (ADMINS,):
         # The card needs people to mention; being an admin is still checked when they answer.
         terms = replace(terms, approvers=tuple(sorted(able)), within=terms.within or (ADMINS,))
     elif able != named and len(able) <= _MOST_NAMED:
         terms = replace(terms, approvers=tuple(sorted(able)))
 
-    if terms.exclude:
-        able -= await directory.everyone(terms.exclude)
+    left_out = await directory.everyone(terms.exclude)
     if ask.question is not None and from_turn and requester is not None:
         able.add(requester)
+        left_out.difference_update((await directory.person(requester)).ids)
     elif ask.question is None and not terms.self_approval:
         if requester is None:
             raise Refused("Self-approval is off here, so the request needs a `requester`.")
-        able.discard(requester)
-        if not able.isdisjoint(steered_by):
-            able.difference_update(steered_by)
-            try:
-                await _check_quorum(able, terms, directory)
-            except Refused:
-                raise Refused(
-                    "Self-approval is off, and too few approvers have not steered this turn. Start a new one."
-                ) from None
-    await _check_quorum(able, terms, directory)
+        left_out.add(requester)
+        if steered_by and await _count(able, {*left_out, *steered_by}, terms.quorum, directory) < terms.quorum:
+            await _check_quorum(able, left_out, terms, directory)  # the steering may not be to blame
+            raise Refused("Self-approval is off, and too few approvers have not steered this turn. Start a new one.")
+    await _check_quorum(able, left_out, terms, directory)
     return requester, terms
+
+
+async def _within(people: set[str], allowed: tuple[str, ...], directory: Directory) -> set[str]:
+    members = await directory.everyone(allowed)
+    return people if people <= members else people & (members | await directory.other_ids(members))
 
 
 async def _resolve(names: Iterable[str], directory: Directory) -> tuple[str, ...]:
     return tuple(dict.fromkeys([await directory.resolve(name) for name in names]))
 
 
-async def _check_quorum(people: set[str], terms: Terms, directory: Directory) -> None:
-    found = 0
-    for id in sorted(people):
-        found += (await directory.person(id)).barred is None
-        if found == terms.quorum:
-            return
+async def _count(people: set[str], left_out: set[str], enough: int, directory: Directory) -> int:
+    """How many could say yes, up to `enough`. Someone who is listed under two ids counts once."""
+    found, passed = 0, set(left_out)
+    for id in sorted(people - left_out):
+        person = await directory.person(id)
+        found += person.barred is None and not person.among(passed)
+        passed.update(person.ids)
+        if found == enough:
+            break
+    return found
+
+
+async def _check_quorum(people: set[str], left_out: set[str], terms: Terms, directory: Directory) -> None:
+    found = await _count(people, left_out, terms.quorum, directory)
+    if found == terms.quorum:
+        return
     if found:
         raise Refused(f"The quorum of {terms.quorum} cannot be reached: only {found} may approve this.")
     if terms.chosen and terms.within:

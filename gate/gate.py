@@ -225,7 +225,9 @@ class Gate(Asker):
 
     async def withdraw(self, id: str, *, by: str, message: str) -> bool:
         """Take back the vote that this message cast, while the request is pending."""
-        return await self._ledger.change(id, lambda draft: votes.withdraw(draft, by, message))
+        voter = await self.directory.voter_id(by, await self._ledger.get(id))
+        source = message.replace(by, voter)  # a reaction's source holds the id too
+        return await self._ledger.change(id, lambda draft: votes.withdraw(draft, voter, source))
 
     async def extend(
         self,

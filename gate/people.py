@@ -1,12 +1,12 @@
 """Who someone is, and what that lets them do to a request."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from datetime import datetime
 
 from msgspec import Struct
 
 from sayso.gate.asking import Ask
-from sayso.gate.request import Request, Verdict
+from sayso.gate.request import Request, Verdict, Vote
 
 ADMINS = "(admins)"  # the group that approves when no rule says otherwise
 
@@ -17,6 +17,19 @@ class Person(Struct, frozen=True):
     admin: bool = False
     bot: bool = False
     barred: str | None = None  # why they can neither answer nor start a turn
+    other_ids: tuple[str, ...] = ()  # on Enterprise Grid, a workspace and its organisation each give someone an id
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return self.id, *self.other_ids
+
+    def among(self, ids: Container[str | None]) -> bool:
+        """Use this, not `==` or `in`: a stored request, a rule or a group may hold any of a person's ids."""
+        return any(id in ids for id in self.ids)
+
+    def voter_id(self, request: Request) -> str:
+        """The id under which they have voted already, if they have."""
+        return next((vote.by for vote in request.votes if vote.by in self.ids), self.id)
 
 
 class Place(Struct, frozen=True):
@@ -44,6 +57,16 @@ class Directory:
     async def person(self, id: str) -> Person:
         return Person(id, id)
 
+    async def other_ids(self, ids: set[str]) -> set[str]:
+        """The further ids that these people have."""
+        return set()
+
+    async def voter_id(self, id: str, request: Request) -> str:
+        """As `Person.voter_id`, with no look-up unless one is needed."""
+        if not request.votes or any(vote.by == id for vote in request.votes):
+            return id
+        return (await self.person(id)).voter_id(request)
+
     async def place(self, ask: Ask, client: str | None) -> Place:
         return Place(thread=ask.thread, meeting=ask.meeting)
 
@@ -57,7 +80,7 @@ class Directory:
         person, terms = await self.person(id), request.terms
         roles = {ADMINS} if person.admin else set()
         for group in {*terms.approvers, *terms.within, *terms.exclude, *terms.escalate_to} - {ADMINS}:
-            if person.barred is None and id in await self.members(group):
+            if person.barred is None and person.among(await self.members(group)):
                 roles.add(group)
         return Standing(person, frozenset(roles))
 
@@ -70,13 +93,14 @@ class Standing(Struct, frozen=True):
 
     person: Person
     roles: frozenset[str]
+    void_votes: tuple[Vote, ...] = ()  # anyone's earlier yeses that must be taken back before another is counted
 
     def against_vote(self, request: Request, verdict: Verdict, at: datetime) -> str | None:
-        own = self.person.id in (request.requester, *request.authors)
+        own = self.person.among((request.requester, *request.authors))
         if own and (verdict == "no" or (request.question is not None and request.from_turn)):
             return self.person.barred
-        if self.person.id in request.authors:
-            what = "your request" if self.person.id == request.requester else "a request from a turn that you steered"
+        if self.person.among(request.authors):
+            what = "your request" if request.requester in self.person.ids else "a request from a turn that you steered"
             return self.person.barred or f"self-approval is off, so someone else must approve {what}"
         return self.against_approver(request, at)
 

@@ -47,7 +47,10 @@ def fitting_answer(request: Request, verdict: Verdict, answer: str | None) -> st
 def count(
     draft: Draft, vote: Vote, standing: Standing, *, reason: str | None, answer: str | None, objection: str | None
 ) -> Result:
+    for void in standing.void_votes:
+        withdraw(draft, void.by, void.message)
     request = draft.request
+    vote = msgspec.structs.replace(vote, by=standing.person.voter_id(request))  # one vote, whichever id they use
     if objection := objection or standing.against_vote(request, vote.verdict, vote.at):
         draft.log("refused").credit(vote).detail = f"{vote.verdict}: {objection}"
         return "forbidden"
@@ -65,7 +68,7 @@ def count(
     return "ok"
 
 
-def withdraw(draft: Draft, by: str, message: str) -> bool:
+def withdraw(draft: Draft, by: str, message: str | None) -> bool:
     request = draft.request
     vote = next((vote for vote in request.votes if (vote.by, vote.message) == (by, message)), None)
     if vote is None or request.status != "pending":

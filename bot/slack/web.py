@@ -17,6 +17,8 @@ from sayso.gate.tasks import backoff
 
 Json = dict[str, Any]
 
+SYSTEM_USERS = ("USLACKBOT", "USLACK")  # Slack itself, which it does not flag as a bot
+
 _WAIT = {"ratelimited", "rate_limited", "service_unavailable", "request_timeout"}
 _WAIT |= {"team_added_to_org", "external_channel_migrating"}
 _UNCERTAIN = {"internal_error", "fatal_error"}
@@ -46,6 +48,7 @@ class Web:
         self.client.proxy = None  # the session honours NO_PROXY as well; the SDK does not
         self.limits = limits
         self.bot_user = self.team = self.workspace_url = ""
+        self.organisation = ""  # on Enterprise Grid
         self.handle = "sayso"
         self.scopes: set[str] | None = None
         self.token_refused: str | None = None  # Slack's word for it, until a call succeeds again
@@ -77,6 +80,7 @@ class Web:
         if not me.get("bot_id"):
             raise SetupError(f"That token belongs to a person, not a bot. {cure}")
         self.bot_user, self.team, self.workspace_url = me["user_id"], me["team_id"], me.get("url", "")
+        self.organisation = me.get("enterprise_id") or ""
         self.handle = me.get("user", self.handle)
 
     def link(self, channel: str, thread: str, ts: str) -> str:

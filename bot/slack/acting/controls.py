@@ -71,12 +71,12 @@ class Controls:
 
     async def _may_steer(self, message: Incoming, turn: Turn, mine: list[Request]) -> bool:
         people = self._gate.directory
-        if message.user == turn.user or (await people.person(message.user)).admin:
+        if (person := await people.person(message.user)).admin or turn.user in person.ids:
             return True
         if any(turn.owns(request) for request in mine):
             return True
         approvers = (DEFAULTS | self._gate.rules.applying(turn.channel, None))["approvers"]
-        return message.user in await people.everyone(approvers.people)
+        return person.among(await people.everyone(approvers.people))
 
     async def _stop(self, message: Incoming, turns: list[Turn], requests: list[Request]) -> str:
         reason = f"Stopped by {(await self._gate.directory.person(message.user)).name}."

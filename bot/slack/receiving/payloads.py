@@ -4,7 +4,7 @@ import re
 
 from sayso.bot.slack.conversations import is_direct
 from sayso.bot.slack.showing.cards import CHOICE, NO, YES
-from sayso.bot.slack.web import Json
+from sayso.bot.slack.web import SYSTEM_USERS, Json
 from sayso.gate import vocabulary
 from sayso.gate.incoming import Incoming, moment
 from sayso.gate.replies import plain
@@ -35,7 +35,7 @@ def typed(channel: str, message: Json, bot: str) -> Incoming | None:
         mention=f"<@{bot}>" in text or f"<@{bot}|" in text,
         to_other=bool(opening and opening[1] != bot),
         by_app=bool(footers or message.get("bot_id") or message.get("app_id")),
-        maybe_huddle=message.get("parent_user_id") == "USLACKBOT",
+        maybe_huddle=message.get("parent_user_id") in SYSTEM_USERS,
     )
 
 
