@@ -25,7 +25,7 @@ async def test_an_approver_sees_the_whole_action_and_approves_it_there(slack, bo
     assert await outcome(task)
     await closed(slack, card, "approved")
     await at_rest(slack, bot)
-    assert slack.home("UALICE").buttons == ["Change timeouts"]
+    assert slack.home("UALICE").buttons == ["Approved", "Change timeouts"]
     assert code(card) in slack.home("UALICE").text_content.partition("Your recent decisions")[2]
     assert (await row(bot, card)).votes[0].message.startswith("home:")
 
@@ -62,7 +62,7 @@ async def test_an_open_home_follows_requests_and_costs_nothing_for_others(slack,
     await slack.until(lambda: "Approve" in slack.home("UBOB").buttons)
     await answer(slack, bot, "UCAROL", card, "no")
     await at_rest(slack, bot)
-    assert (slack.home("UBOB").buttons, published(slack)) == ([], ["UALICE", "UBOB", "UBOB", "UBOB"])
+    assert (slack.home("UBOB").buttons, published(slack)) == (["Denied"], ["UALICE", "UBOB", "UBOB", "UBOB"])
 
 
 async def test_a_burst_is_one_redraw(slack, bot, monkeypatch):
@@ -121,7 +121,7 @@ async def test_a_slow_or_failed_publish_leaves_no_dead_buttons(slack, bot, fault
         slack.fail("views.publish", **{"times": 2} if fault == "failed" else {"retry_after": 0})
     hold.release()
     await at_rest(slack, bot)
-    assert slack.home("UALICE").buttons == ["Change timeouts"]
+    assert slack.home("UALICE").buttons == ["Cancelled", "Change timeouts"]
 
 
 async def test_home_shows_no_action_while_slack_cannot_say_who_is_looking(slack, bots):

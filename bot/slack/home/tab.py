@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from sayso.bot.admin import MARKUP, Admin
+from sayso.bot.slack.home.layout import HOLD, Layout
 from sayso.bot.slack.home.view import desk_of, home
 from sayso.bot.slack.showing.cards import answerers
 from sayso.bot.slack.showing.markup import section
@@ -16,7 +17,7 @@ from sayso.gate.errors import Unavailable
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.incoming import Mark
-from sayso.gate.request import Request
+from sayso.gate.request import Act, Request
 from sayso.gate.tasks import Lanes, backoff
 from sayso.storage import threads
 from sayso.storage.store import SqlStore
@@ -24,16 +25,23 @@ from sayso.storage.store import SqlStore
 log = logging.getLogger("sayso")
 
 PAUSE_S = 0.75  # Slack allows 100 publishes a minute, and openings need some of them
+_RESULT_WITHIN_S = 0.3  # a click's redraw waits this long for its result, to show both at once
 _OPEN_FOR = timedelta(minutes=30)
 _PLACE = "home", "home"  # where openings are marked, so that a restart knows whose buttons may be stale
 _UNSEEN = ("notice", "refused", "stopped", "reminded", "collected", "meeting-ended", "pruned")
 _WIDENING = ("placed", "escalated", "withdrawn")  # these can put a request before someone new
 _UNAVAILABLE = "I cannot check with Slack or my database just now. Cards still work. Open this tab again in a moment."
+_MOVED = ":warning: The list had just moved, so your click did not count. Read this, then click again."
+_UNCOUNTED = ":hourglass_flowing_sand: Your click is not counted yet. If this stays, check the card's thread."
 
 
 @dataclass(slots=True)
 class _Viewer:
+    user: str
     opened_at: datetime
+    layout: Layout
+    ids: tuple[str, ...] = ()  # all that the person has: they share one Home
+    result: asyncio.Event | None = None  # of a click that has yet to be drawn
     admin: bool = False
     shown: set[str] = field(default_factory=set)
     buttons: set[str] = field(default_factory=set)
@@ -60,7 +68,8 @@ class Home:
         oldest = min((each.created_at for each in (*self._gate.pending(), *just_ended)), default=now())
         openings = await self._store.threads.marks(*_PLACE, oldest - _OPEN_FOR, now())
         for mark in sorted(openings, key=lambda mark: mark.at, reverse=True):
-            self._viewers[mark.person], self._due[mark.person] = _Viewer(mark.at), None
+            self._viewers[mark.person] = _Viewer(mark.person, mark.at, Layout(known=False))
+            self._due[mark.person] = None
         self._sweeper.kick(None)
 
     async def close(self) -> None:
@@ -73,16 +82,57 @@ class Home:
         await self._drawers.close(self._limits.drain_s)
 
     async def opened(self, user: str) -> None:
-        viewer = self._viewers.setdefault(user, _Viewer(now()))
-        viewer.opened_at, viewer.blocks = now(), None
-        self._drawers.kick(user)
-        with suppress(Unavailable):  # Home must say so itself when the database is down
-            await self._store.writer.write([threads.mark(*_PLACE, Mark("home", now(), user))])
+        viewer = self._viewer(user, known=True)
+        viewer.layout.clear(now() - HOLD)
+        viewer.layout.notes.clear()
+        await self._refresh(viewer)
+
+    async def pressed(self, user: str, *, clear: bool = False) -> None:
+        """A button other than an answer."""
+        viewer = self._viewer(user)
+        if clear:
+            viewer.layout.clear(now())
+        await self._refresh(viewer)
+
+    async def answered(self, user: str, id: str) -> None:
+        """Their click on this request is in the inbox."""
+        viewer = self._viewer(user)
+        viewer.layout.notes[id] = _UNCOUNTED
+        if (request := self._gate.peek(id)) and request.status == "pending":
+            viewer.result = asyncio.Event()
+        await self._refresh(viewer)
+
+    async def refuses_yes(self, click: Act, id: str) -> bool:
+        """True, once that is audited and shown, if the request has only just moved to where they clicked."""
+        viewer, request = self._viewer(click.by), self._gate.peek(id)
+        if request is None or request.status != "pending" or not viewer.layout.just_moved(id, click.at):
+            return False
+        event = Event(at=now(), kind="refused", request=id, tool=request.tool, channel=request.channel)
+        event.credit(click).detail = "yes: the list in App Home had just moved"
+        await self._store.log.append([event])
+        viewer.layout.notes[id] = _MOVED
+        await self._refresh(viewer)
+        return True
 
     def hear(self, event: Event) -> None:
+        for viewer in self._viewers.values():
+            if event.request in viewer.layout.notes and event.kind != "notice":  # whoever clicked waits for no sweep
+                if viewer.result:
+                    viewer.result.set()
+                self._drawers.kick(viewer.user)
         if self._viewers and event.kind not in _UNSEEN:
             self._news.append(event)
             self._sweeper.kick(None)
+
+    def _viewer(self, user: str, *, known: bool = False) -> _Viewer:
+        viewer = self._viewers.get(user) or next((each for each in self._viewers.values() if user in each.ids), None)
+        return viewer or self._viewers.setdefault(user, _Viewer(user, now(), Layout(known=known)))
+
+    async def _refresh(self, viewer: _Viewer) -> None:
+        viewer.opened_at, viewer.blocks = now(), None
+        self._drawers.kick(viewer.user)
+        with suppress(Unavailable):  # Home must say so itself when the database is down
+            await self._store.writer.write([threads.mark(*_PLACE, Mark("home", now(), viewer.user))])
 
     async def _sweep(self, _: None) -> None:
         """One redraw at a time, with a pause before each that gathers a burst and keeps within Slack's rate limit."""
@@ -103,7 +153,8 @@ class Home:
             if viewer.drawing:  # it may have read the requests just before this news
                 due = bool(news)
             elif self._is_open(viewer):
-                due = user in concerned or not changed.isdisjoint(viewer.shown) or (rules_changed and viewer.admin)
+                named = not concerned.isdisjoint((user, *viewer.ids))
+                due = named or not changed.isdisjoint(viewer.shown) or (rules_changed and viewer.admin)
             elif not (due := not changed.isdisjoint(viewer.buttons)) and not viewer.buttons and user not in self._due:
                 del self._viewers[user]
             if due:
@@ -132,6 +183,10 @@ class Home:
         viewer.drawing = True
         pauses = backoff(self._limits.notice_s, first_s=self._limits.first_retry_s)
         try:
+            if viewer.result:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(viewer.result.wait(), _RESULT_WITHIN_S)
+                viewer.result = None
             while True:
                 try:
                     return await self._publish(user, viewer)
@@ -147,17 +202,26 @@ class Home:
         buttons: set[str] = set()
         try:
             person = await self._gate.directory.person(user)
+            viewer.ids = person.ids
+            for id in person.other_ids:  # two layouts would take turns to move the rows of one Home
+                if other := self._viewers.pop(id, None):
+                    viewer.opened_at = max(viewer.opened_at, other.opened_at)
+                    self._viewers[user] = viewer
             if person.barred:
                 blocks = [section(f"There is nothing here for you: {person.barred}.")]
             else:
-                desk, is_open = await desk_of(user, self._gate, self._store), self._is_open(viewer)
+                desk = await desk_of(person, viewer.layout.ids, self._gate, self._store)
+                if self._is_open(viewer):
+                    rows = viewer.layout.arrange(self._web, person, desk)
+                else:
+                    rows, viewer.layout = None, Layout(known=True)
                 rules = self._admin.overview(None, None, MARKUP) if person.admin else None
-                blocks = home(self._web, desk, rules, buttons=is_open)
-                viewer.admin, shown = person.admin, desk.ids
-                buttons = {each.id for each in desk.waiting if is_open}
+                blocks = home(self._web, desk, rules, rows)
+                viewer.admin, shown, buttons = person.admin, desk.ids, viewer.layout.buttons
         except Unavailable:
             blocks = [section(_UNAVAILABLE)]
         if blocks != viewer.blocks:
             viewer.blocks = None  # a call that fails may still have been applied
-            await self._web.call("views.publish", user_id=user, view={"type": "home", "blocks": blocks})
+            with viewer.layout.publishing():
+                await self._web.call("views.publish", user_id=user, view={"type": "home", "blocks": blocks})
         viewer.blocks, viewer.shown, viewer.buttons = blocks, shown, buttons

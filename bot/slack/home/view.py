@@ -1,19 +1,23 @@
 """What App Home shows to one person."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from operator import attrgetter
 
 from sayso.bot.slack.showing import cards
 from sayso.bot.slack.showing.markup import button, context, section, sections, when
 from sayso.bot.slack.web import Json, Web
 from sayso.gate.deadlines import now
 from sayso.gate.gate import Gate
-from sayso.gate.people import Standing
+from sayso.gate.people import Person, Standing
 from sayso.gate.request import Request, Terms
 from sayso.storage.store import SqlStore
 
 CHANGE_TIMEOUTS = "sayso:timeouts"
+SHOW_MORE = "sayso:more"
+MOST_WAITING = 8
+_RESULT = "sayso:result"
 _MOST_BLOCKS = 100  # Slack's limit
-_MOST_WAITING = 8
 _MOST_LISTED = 5
 
 
@@ -21,44 +25,55 @@ _MOST_LISTED = 5
 class Desk:
     """The requests that one person may see: those that they may answer, asked for, or have answered."""
 
-    waiting: list[Request]
-    more_waiting: bool
+    waiting: list[Request]  # those already on show, and the oldest of the rest
+    settled: list[Request]  # on show, but no longer theirs to answer
     asked: list[Request]
     decided: list[Request]
 
     @property
     def ids(self) -> set[str]:
-        return {each.id for each in (*self.waiting, *self.asked, *self.decided)}
+        return {each.id for each in (*self.waiting, *self.settled, *self.asked, *self.decided)}
 
 
-async def desk_of(user: str, gate: Gate, store: SqlStore) -> Desk:
+async def desk_of(person: Person, on_show: Collection[str], gate: Gate, store: SqlStore) -> Desk:
     """Raises `Unavailable`."""
-    pending, waiting = gate.pending(), []
+    pending, at = gate.pending(), now()
     standings: dict[Terms, Standing] = {}
-    at = now()
+    waiting, further = [], 0
     for request in pending:
-        if request.card is None or request.overdue(at) or any(vote.by == user for vote in request.votes):
+        if further > MOST_WAITING and request.id not in on_show:
+            continue
+        if request.card is None or request.overdue(at) or _has_voted(person, request):
             continue
         if (standing := standings.get(request.terms)) is None:
-            standing = standings[request.terms] = await gate.directory.standing(user, request)
+            standing = standings[request.terms] = await gate.directory.standing(person.id, request)
         if standing.against_vote(request, "yes", at) is None:
             waiting.append(request)
-            if len(waiting) > _MOST_WAITING:
-                break
-    still_open = [each for each in reversed(pending) if each.requester == user][:_MOST_LISTED]
-    asked = {each.id: each for each in (*still_open, *await store.page(requester=user, limit=_MOST_LISTED))}
-    decided = await store.decided_by(user, _MOST_LISTED)
-    return Desk(waiting[:_MOST_WAITING], len(waiting) > _MOST_WAITING, list(asked.values()), decided)
+            further += request.id not in on_show
+    settled = await store.with_ids(list({*on_show} - {each.id for each in waiting}))
+    still_open = [each for each in reversed(pending) if each.requester in person.ids][:_MOST_LISTED]
+    latest = _newest([each for id in person.ids for each in await store.page(requester=id, limit=_MOST_LISTED)])
+    asked = {each.id: each for each in (*still_open, *latest)}
+    decided = _newest([each for id in person.ids for each in await store.decided_by(id, _MOST_LISTED)])
+    return Desk(waiting, settled, list(asked.values()), decided)
 
 
-def home(web: Web, desk: Desk, rules: str | None, *, buttons: bool) -> list[Json]:
-    """Without `buttons` it is a view that will not be kept up to date, and says so."""
-    blocks = [] if buttons else [context(f"As of {when(now())}. Open this tab again to refresh it.")]
-    blocks.append(_header("Waiting for you"))
-    for request in desk.waiting:
-        blocks += _waiting(web, request) if buttons else [_line(web, request)]
-    if desk.more_waiting or not desk.waiting:
-        blocks.append(context("More are waiting. These are the oldest." if desk.waiting else "Nothing."))
+def _newest(requests: list[Request]) -> list[Request]:
+    return sorted(requests, key=attrgetter("id"), reverse=True)[:_MOST_LISTED]
+
+
+def _has_voted(person: Person, request: Request) -> bool:
+    return any(vote.by in person.ids for vote in request.votes)
+
+
+def home(web: Web, desk: Desk, rules: str | None, rows: list[Json] | None) -> list[Json]:
+    """Without `rows` it is a view with no buttons, which will not be kept up to date, and says so."""
+    blocks = [_header("Waiting for you")]
+    if rows is None:
+        blocks.insert(0, context(f"As of {when(now())}. Open this tab again to refresh it."))
+        rows = [_line(web, each) for each in desk.waiting[:MOST_WAITING]]
+        rows += more_waiting(can_clear=False) if len(desk.waiting) > MOST_WAITING else []
+    blocks += rows or [context("Nothing.")]
     for title, requests in {"You asked for": desk.asked, "Your recent decisions": desk.decided}.items():
         blocks += [_header(title), *([_line(web, each) for each in requests] or [context("Nothing yet.")])]
     if rules:
@@ -68,11 +83,42 @@ def home(web: Web, desk: Desk, rules: str | None, *, buttons: bool) -> list[Json
     return blocks
 
 
-def _waiting(web: Web, request: Request) -> list[Json]:
-    action = cards.action_blocks(request, link=_link(web, request))
-    place = context(f"In <#{request.channel}>  ·  <{_link(web, request)}|Open the card>")
+def waiting_row(web: Web, request: Request, note: str | None) -> list[Json]:
     buttons = cards.buttons(request, only_no=not cards.fits(request))  # the rest is in a file that they may not see
-    return [cards.headline(request), *action, *cards.terms_blocks(request), buttons, place]
+    return _row(web, request, cards.terms_blocks(request), buttons, note)
+
+
+def settled_row(web: Web, request: Request, person: Person) -> list[Json]:
+    """Line for line as tall as `waiting_row`. The result is a button, since nothing else has a button's height."""
+    terms = cards.terms_blocks(request)
+    if request.status != "pending":
+        *kept, _expiry = "\n".join(block["text"]["text"] for block in terms).split("\n")
+        ran = f" {cards.what_ran(request)}" if request.run in cards.RESULTS else ""
+        text = "\n".join([*kept, f"This request {cards.outcome(request)}.{ran}"])
+        terms = sections(text.replace("Who may answer", "Who could answer"))
+    result = {"type": "actions", "elements": [button(_result(request, person), _RESULT, "none")]}
+    return _row(web, request, terms, result, None)
+
+
+def more_waiting(*, can_clear: bool) -> list[Json]:
+    if not can_clear:
+        return [context("More are waiting. Answer these to see them.")]
+    show = {"type": "actions", "elements": [button("Show more", SHOW_MORE, "more")]}
+    return [context("More are waiting. This clears the finished ones to make room."), show]
+
+
+def _result(request: Request, person: Person) -> str:
+    if request.status != "pending":
+        return cards.heading(request).split("*")[1]
+    if _has_voted(person, request):
+        return "Your yes is counted"
+    return "Time is up" if request.overdue(now()) else "No longer waiting for you"
+
+
+def _row(web: Web, request: Request, terms: list[Json], buttons: Json, note: str | None) -> list[Json]:
+    link = _link(web, request)
+    place = context(f"{note or f'In <#{request.channel}>'}  ·  <{link}|Open the card>")
+    return [cards.headline(request), *cards.action_blocks(request, link=link), *terms, buttons, place]
 
 
 def _line(web: Web, request: Request) -> Json:

@@ -12,10 +12,14 @@ from slack_bolt.async_app import AsyncApp
 from sayso.bot.admin import Admin
 from sayso.bot.slack.home.tab import Home
 from sayso.bot.slack.home.timeouts_form import CALLBACK, TimeoutsForm
-from sayso.bot.slack.home.view import CHANGE_TIMEOUTS
+from sayso.bot.slack.home.view import CHANGE_TIMEOUTS, SHOW_MORE
 from sayso.bot.slack.receiving.intake import Intake
+from sayso.bot.slack.receiving.payloads import is_answer_button
+from sayso.bot.slack.showing.cards import NO
 from sayso.bot.slack.web import Json, Web
 from sayso.gate.errors import Unavailable
+from sayso.gate.incoming import moment
+from sayso.gate.request import Act
 from sayso.gate.tasks import Tasks
 from sayso.storage.store import SqlStore
 
@@ -64,7 +68,7 @@ class Listener:
         return None
 
     async def _at_home(self, home: Home, body: Json) -> BoltResponse | None:
-        """None leaves the payload to the intake, an answer given in Home included."""
+        """None leaves the payload to the intake."""
         event, view = body.get("event", {}), body.get("view", {})
         if event.get("type") == "app_home_opened" and event.get("tab") == "home":
             await home.opened(event["user"])
@@ -72,9 +76,22 @@ class Listener:
             errors = await self._form.submit(body)
             return BoltResponse(status=200, body={"response_action": "errors", "errors": errors} if errors else "")
         elif body.get("type") == "block_actions" and view.get("type") == "home":
-            if body["actions"][0].get("action_id") == CHANGE_TIMEOUTS:
+            await self._click_at_home(home, body)
+            await self._store.confirm()
+            return BoltResponse(status=200, body="")
+        return None
+
+    async def _click_at_home(self, home: Home, body: Json) -> None:
+        action, user = body["actions"][0], body["user"]["id"]
+        if not is_answer_button(action):
+            if action.get("action_id") == CHANGE_TIMEOUTS:
                 self._tasks.spawn(self._form.open(body))
-            await home.opened(body["user"]["id"])
+            return await home.pressed(user, clear=action.get("action_id") == SHOW_MORE)
+        id, ts = action.get("value", ""), action["action_ts"]
+        click = Act(user, moment(ts), "button", f"home:{id}:{user}:{ts}")
+        if action["action_id"] == NO or not await home.refuses_yes(click, id):
+            await self._intake.click(body)
+            await home.answered(user, id)
         return None
 
     async def _command(self, body: Json) -> BoltResponse:
