@@ -2,15 +2,17 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 
+from sayso.bot.slack.conversations import is_direct
 from sayso.gate.deadlines import now
 from sayso.gate.errors import StoreError
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.storage import threads
-from sayso.storage.pruning import apply_retention, forget_seen
+from sayso.storage.pruning import apply_retention, forget_seen, forget_threads
 from sayso.storage.store import SqlStore
 
 log = logging.getLogger("sayso")
@@ -49,3 +51,11 @@ async def tidy(store: SqlStore, gate: Gate) -> None:
             await store.log.append(
                 [Event(at=now(), kind="pruned", detail=f"{deleted} events before {before:%Y-%m-%d}")]
             )
+        await forget_threads(store.driver, store.writer, before, _in_use(gate))
+
+
+def _in_use(gate: Gate) -> Callable[[str, str], bool]:
+    """Whether a thread's marks may yet bear on an answer or a `stop`. In a DM, every thread's may."""
+    places = {place for request in gate.unfinished() for place in request.threads}
+    channels = {channel for channel, _ in places}
+    return lambda channel, thread: (channel, thread) in places or (is_direct(channel) and channel in channels)

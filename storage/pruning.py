@@ -1,15 +1,17 @@
 """Deletes what is no longer needed, in slices that never hold up a decision for long."""
 
+from collections.abc import Callable
 from datetime import datetime
 
 from sayso.storage.driver import Driver, Sql, to_us
 from sayso.storage.writer import Writer
 
 _SLICE = 2000
+_FORGET_MARKS = Sql("DELETE FROM marks WHERE channel = ? AND thread = ? AND at < ?")
 
 
 async def forget_seen(driver: Driver, writer: Writer, before: datetime) -> None:
-    """Forget closed inbox rows and spent marks. That a thread has had a turn is kept."""
+    """Forget closed inbox rows and spent marks. That a thread has had a turn is left to retention."""
     await _delete(driver, writer, "inbox", "key", "body IS NULL AND at < ?", before)
     await _delete(
         driver,
@@ -33,6 +35,19 @@ async def apply_retention(driver: Driver, writer: Writer, before: datetime) -> i
     old = f"unsent = 0 AND kind <> 'rule' AND {orphan} AND at < ?"
     newest = "SELECT seq FROM events WHERE kind <> 'notice' ORDER BY seq DESC LIMIT 1"  # stays: no number is reused
     return await _delete(driver, writer, "events", "seq", f"seq < ({newest}) AND {old}", before)
+
+
+async def forget_threads(driver: Driver, writer: Writer, before: datetime, in_use: Callable[[str, str], bool]) -> None:
+    """Delete old marks of every kind, except in a thread that is `in_use`, has a running turn, or is remembered."""
+    here = "channel = marks.channel AND thread = marks.thread"
+    rows = await driver.fetch(
+        "SELECT DISTINCT channel, thread FROM marks WHERE at < ?"
+        f" AND NOT EXISTS (SELECT 1 FROM turns WHERE {here}) AND NOT EXISTS (SELECT 1 FROM memories WHERE {here})",
+        (to_us(before),),
+    )
+    idle = [(channel, thread, to_us(before)) for channel, thread in rows if not in_use(channel, thread)]
+    for start in range(0, len(idle), _SLICE):
+        await writer.write([(_FORGET_MARKS, row) for row in idle[start : start + _SLICE]])
 
 
 async def _delete(driver: Driver, writer: Writer, table: str, key: str, old: str, before: datetime) -> int:
