@@ -119,10 +119,16 @@ class Asker(ABC):
     ) -> AsyncIterator[Decision]:
         """Run the block only after a yes, and report how it went. Raises `Denied` otherwise."""
         decision = await self._ask(make_ask(options, tool=tool, args=args), reports=True)
+        async with self.running(decision):
+            yield decision
+
+    @asynccontextmanager
+    async def running(self, decision: Decision) -> AsyncIterator[None]:
+        """Run the block only if the decision is a granted approval, and report how it went."""
         if not decision.granted:
             raise Denied(decision)
         try:
-            yield decision
+            yield
         except BaseException as error:
             # Only the type: an exception's text is not written for a channel's eyes.
             await self.report(decision.id, False if isinstance(error, Exception) else None, type(error).__name__)

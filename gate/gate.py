@@ -29,6 +29,8 @@ from sayso.gate.transitions import Draft
 from sayso.gate.waiters import Owner, Waiters, wake
 from sayso.gate.waits import Waits
 
+WITHDRAWN = "The asker withdrew the request."
+
 
 @dataclass(frozen=True, slots=True)
 class Statistics:
@@ -177,7 +179,7 @@ class Gate(Asker):
     async def cancel(
         self,
         id: str,
-        reason: str = "The asker withdrew the request.",
+        reason: str = WITHDRAWN,
         *,
         holder: str | None = None,
         announce: bool = False,

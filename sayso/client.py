@@ -16,7 +16,7 @@ from sayso.gate.request import Decision, Status
 from sayso.guarding import GuardOptions, guarded
 from sayso.settings import Settings
 from sayso.transport import Transport, persist
-from sayso.wire import Filter, Page, Report, RequestView
+from sayso.wire import Cancel, Filter, Page, Report, RequestView
 
 log = logging.getLogger("sayso")
 T = TypeVar("T")
@@ -65,11 +65,8 @@ class Client(Asker):
         finally:
             await self._transport.let_go()
 
-    def _errand(self, ask: Ask) -> Errand:
-        return Errand(self._transport, ask, self._lease_s)
-
     async def _ask(self, ask: Ask, *, reports: bool = False) -> Decision:
-        errand = self._errand(ask)
+        errand = Errand(self._transport, ask, self._lease_s)
         try:
             decision = await errand.run(self._patience_s, self._on_submit)
         except Exception as error:
@@ -85,10 +82,20 @@ class Client(Asker):
                     self._holders[decision.id] = errand.holder
         return decision
 
+    async def hand_back(self, id: str, reason: str) -> None:
+        """Give up an approval that this client was granted and has not acted on. Its card says that nothing ran."""
+        body = Cancel(holder=self._holder(id), reason=_storable(reason))
+
+        async def send() -> None:
+            try:
+                await self._call(f"{_path(id)}/cancel", RequestView, LEAVING_S, body=body)
+            except SaysoError as error:
+                log.error("The approval of request %s went unused, and its card does not say so: %s", id, error)
+
+        await self._see_through(send())
+
     async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
-        with self._holders_lock:
-            holder = self._holders.get(id)
-        body = Report(ok=ok, detail=detail[:MAX_TEXT].encode(errors="replace").decode(), holder=holder)
+        body = Report(ok=ok, detail=_storable(detail), holder=self._holder(id))
         patience_s = min(self._patience_s, LEAVING_S) if ok is None else self._patience_s
 
         async def send() -> None:
@@ -127,6 +134,10 @@ class Client(Asker):
         query = Filter(status=status, code=code, before=before, limit=limit)
         return await self._call("v1/requests", Page, self._patience_s, query=query)
 
+    def _holder(self, id: str) -> str | None:
+        with self._holders_lock:
+            return self._holders.get(id)
+
     async def _call(self, path: str, reply: type[T], patience_s: float, **given: Any) -> T:
         return await persist(lambda left_s: self._transport.call(path, reply, within_s=left_s, **given), patience_s)
 
@@ -136,6 +147,10 @@ class Client(Asker):
         self._last_words.add(task)
         task.add_done_callback(self._last_words.discard)
         await asyncio.shield(task)
+
+
+def _storable(text: str) -> str:
+    return text[:MAX_TEXT].encode(errors="replace").decode()
 
 
 def _path(id: str) -> str:

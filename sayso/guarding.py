@@ -2,15 +2,18 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager
-from typing import Any
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any
 
 from sayso.blocking import blocking
 from sayso.gate.arguments import expand_arguments, freeze_args
-from sayso.gate.asking import Asker, Options, make_ask
+from sayso.gate.asking import Options, make_ask
 from sayso.gate.errors import Refused
 from sayso.gate.request import Decision, Denied
+
+if TYPE_CHECKING:
+    from sayso.client import Client
 
 
 class GuardOptions(Options, total=False):
@@ -22,7 +25,7 @@ class ArgumentsChanged(Denied):
     """The arguments are no longer those that the card showed."""
 
 
-def guarded(asker: Asker, function: Callable[..., Any], given: GuardOptions) -> Callable[..., Any]:
+def guarded(client: "Client", function: Callable[..., Any], given: GuardOptions) -> Callable[..., Any]:
     _check(function)
     signature = inspect.signature(function)
     options: Any = dict(given)
@@ -31,41 +34,39 @@ def guarded(asker: Asker, function: Callable[..., Any], given: GuardOptions) -> 
     options.setdefault("summary", (inspect.getdoc(function) or "").partition("\n")[0])
     make_ask(options, tool=tool)  # a wrong option fails where it is written
 
-    def prepare(
-        args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> tuple[AbstractAsyncContextManager[Decision], Callable[[Decision], None]]:
+    @asynccontextmanager
+    async def approval(args: Sequence[Any], kwargs: dict[str, Any]) -> AsyncIterator[None]:
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
         arguments = {name: value for name, value in bound.arguments.items() if name not in omitted}
         shown = make_ask({}, tool=tool, args=arguments).args
         frozen = freeze_args(shown)
-
-        def confirm(decision: Decision) -> None:
-            try:
-                if freeze_args(expand_arguments(arguments)) == frozen:
-                    return
-            except (Refused, UnicodeError):
-                pass
+        decision = await client.ask(tool, shown, **options)
+        if decision.granted and _changed(arguments, frozen):
             reason = "The arguments changed while the request waited, so nothing ran."
+            await client.hand_back(decision.id, reason)
             raise ArgumentsChanged(Decision.failure(reason, id=decision.id, cause="cancelled"))
-
-        return asker.approved(tool, shown, **options), confirm
+        async with client.running(decision):
+            yield
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        approval, confirm = prepare(args, kwargs)
-        async with approval as decision:
-            confirm(decision)
+        async with approval(args, kwargs):
             return await function(*args, **kwargs)
 
     def call_sync(*args: Any, **kwargs: Any) -> Any:
-        approval, confirm = prepare(args, kwargs)
-        with blocking(approval) as decision:
-            confirm(decision)
+        with blocking(approval(args, kwargs)):
             return function(*args, **kwargs)
 
     # A plain wrapper around an `async def` only makes the coroutine; the work is done when that is awaited.
     is_async = any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
     return functools.wraps(function)(call_async if is_async else call_sync)
+
+
+def _changed(arguments: dict[str, Any], frozen: str) -> bool:
+    try:
+        return freeze_args(expand_arguments(arguments)) != frozen
+    except (Refused, UnicodeError):
+        return True
 
 
 def _check(function: Callable[..., Any]) -> None:

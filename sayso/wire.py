@@ -35,6 +35,7 @@ class Cancel(Input, frozen=True, kw_only=True):
     """A `holder` withdraws only itself if others share the key, and hands back an approval that it has not used."""
 
     holder: Name | None = None
+    reason: Text = ""
 
 
 class Report(Input, frozen=True, kw_only=True):

@@ -10,6 +10,7 @@ from sayso.bot.api.views import view_request
 from sayso.gate.arguments import expand_arguments
 from sayso.gate.asking import Ask
 from sayso.gate.errors import UnknownRequest
+from sayso.gate.gate import WITHDRAWN
 from sayso.gate.request import Decision, Request
 from sayso.wire import Cancel, Decided, Filter, Page, Relayed, Report, RequestView, Wait, Waited
 
@@ -49,7 +50,7 @@ async def cancel(call: Call, id: str, body: Cancel) -> RequestView:
     """Withdraw a pending request, or let its approval go unused. A decision that came first stands."""
     gate = call.service.gate
     if (await _visible(call, id)).client == call.caller.name:
-        return view_request(call, await gate.cancel(id, holder=body.holder))
+        return view_request(call, await gate.cancel(id, body.reason.strip() or WITHDRAWN, holder=body.holder))
     return view_request(call, await gate.cancel(id, f"The admin token {call.caller.name} withdrew it.", announce=True))
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from sayso.cli.hook_hosts import Host, Verdict
-from sayso.cli.one_request import OneRequest
 from sayso.cli.pins import Pins
 from sayso.cli.scripts import Scripts
+from sayso.client import Client
 from sayso.gate.asking import Options
 from sayso.gate.errors import Refused
 from sayso.settings import Settings
@@ -46,10 +46,10 @@ async def ask_about(
         raise Refused(f"The tool's input has a field {_PINNED!r}, which would pass for Sayso's own on the card.")
     pins = Pins(lambda: _scripts(call, args))
     shown = args | ({_PINNED: pins.shown} if pins.shown else {})
-    async with OneRequest(settings.url, settings.token, patience=patience_s, on_submit=lambda _: on_submit()) as sayso:
+    async with Client(settings.url, settings.token, patience=patience_s, on_submit=lambda _: on_submit()) as sayso:
         decision = await sayso.ask(call.tool_name, shown, **options)
         if decision and (change := pins.broken()):
-            await sayso.hand_back()
+            await sayso.hand_back(decision.id, change)
             raise Refused(f"{change} Nothing ran; ask again.")
     if decision:
         return Verdict(True, f"Approved through Sayso by {decision.by or 'a rule'}.")

@@ -8,9 +8,9 @@ from contextlib import suppress
 
 import click
 
-from sayso.cli.one_request import OneRequest
 from sayso.cli.reaching import UNREACHABLE, named
 from sayso.cli.terminal import clock, harmless, note
+from sayso.client import Client
 from sayso.gate.errors import SaysoError
 from sayso.gate.request import Decision
 from sayso.wire import RequestView
@@ -41,7 +41,7 @@ class Waiting:
         """`obstacle` is asked last of all after a yes. If it gives a reason, the approval goes unused."""
         self._obstacle = obstacle
         self._stored: asyncio.Future[RequestView] = asyncio.get_running_loop().create_future()
-        self.client = OneRequest(lease=lease, patience=patience, on_submit=self._submitted)
+        self.client = Client(lease=lease, patience=patience, on_submit=self._submitted)
         self._counting = False
 
     async def decision(self, asking: Awaitable[Decision]) -> Decision:
@@ -70,14 +70,14 @@ class Waiting:
             decider = decision.by and await named(decision.id, decision.by)
             # In a thread, so that Ctrl-C is still heard while a large file is read.
             if decision and self._obstacle and (reason := await asyncio.to_thread(self._obstacle)):
-                await self.client.hand_back()
+                await self.client.hand_back(decision.id, reason)
                 return Decision.failure(f"{reason} Nothing ran; ask again.", id=decision.id, cause="cancelled"), None
             return decision, decider
         except asyncio.CancelledError:
             if not decision:  # a no stands
                 return decision, decision.by
             if decision.granted:
-                await self.client.hand_back()
+                await self.client.hand_back(decision.id, _INTERRUPTED)
             raise
 
     def _submitted(self, view: RequestView) -> None:

@@ -135,3 +135,9 @@ async def test_the_host_keeps_its_messages_when_sayso_is_broken_or_stopped(slack
     await bots.stop(bot)
     await slack.say("UBOB", slack.dm("UBOB"), "two")
     assert heard == [("message", "one"), ("message", "two")]
+
+
+async def test_stop_cancels_a_card_and_reaches_the_host_too(slack, bot, bots, heard):
+    _, card = await bots.park(bot)
+    await answer(slack, bot, "UALICE", card, "stop")
+    assert (await state(bot, card), heard) == ("denied", [("message", "stop")])

@@ -1,6 +1,7 @@
 """Queued actions: asked without waiting, and run once, in order."""
 
 import asyncio
+import threading
 from datetime import timedelta
 
 import pytest
@@ -256,3 +257,26 @@ async def test_an_approved_action_can_be_taken_back_though_the_servers_clock_is_
     await reply(slack, "UALICE", second, word)
     await slack.until(lambda: not bot.gate.unfinished())
     assert runs(story) == []
+
+
+async def test_the_next_action_waits_for_a_plain_function_that_ran_past_its_limit(slack, bots, story):
+    async def agent(turn):
+        for action in ("stuck", "next"):
+            await turn.queue(action)
+
+    bot, release = Bot(agent), threading.Event()
+    bot.action(name="stuck")(lambda: release.wait(30) and story.append("stuck ended"))
+    bot.action(name="next")(lambda: story.append("next ran"))
+    await bots.start(bot, action_s=0.1)
+    await slack.say("UBOB", "COPS", "<@UBOT> go")
+    await reply(slack, "UALICE", await next_card(slack, 1), "yes all")
+    await said(slack, "It is still running")
+    await quiet(slack, bot)
+    release.set()
+    await slack.until(lambda: len(story) == 2)
+    assert story == ["stuck ended", "next ran"]
+
+
+async def test_bytes_are_refused_since_the_action_would_get_text(turn):
+    with pytest.raises(Refused, match="no bytes"):
+        await turn.queue("pay", {"who": b"a"})

@@ -185,8 +185,8 @@ class Dispatch:
             why = decide.objection or standing.against_vote(request, decide.verdict, message.at)
             response.texts.append(f"That does not count for {title(request)}: {why or 'you may not answer it'}.")
             return False
-        votes = filter(None, (*request.votes, request.veto))
-        repeat = any((vote.by, vote.verdict) == (message.user, decide.verdict) for vote in votes)
+        ids, votes = (await self._gate.directory.person(message.user)).ids, (*request.votes, request.veto)
+        repeat = any(vote and vote.by in ids and vote.verdict == decide.verdict for vote in votes)
         if decide.verdict == "no" and request.run not in (None, "unused"):
             response.tell(Tell("started", (request,)))
         elif not (repeat and message.kind in ("button", "reaction")):  # a double click
