@@ -378,7 +378,7 @@ class Checker:
         for name, rows in ("turns", "turns"), ("posts", "events WHERE unsent"):
             [(leftovers[name],)] = self._database.execute(f"SELECT COUNT(*) FROM {rows}")
         for key, at in self._database.execute("SELECT key, at / 1e6 FROM inbox WHERE body NOTNULL"):
-            # Limit: if the database fails just as a turn takes a message, the next start hands it over again.
+            # Limit: if the database fails just as a turn takes a message, a restart can hand it over again.
             heard = self._heard.get(round(at, 6), (NEVER,))[-1]
             leftovers[key] = not self._limit("a message will be heard twice", self._record.troubled(heard, heard + 5))
         left = {name: count for name, count in leftovers.items() if count}
