@@ -5,14 +5,18 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from markdown_it import MarkdownIt
+
 from .reading import is_rich, text_of
 from .wire import Json, SlackError, as_stored
 
+MESSAGE_BLOCKS = 50
 MARKDOWN_LIMIT = 12_000
 RICH_MESSAGE_LIMIT = 11_000  # undocumented; the low end of what has been reported
 METADATA_BYTES = 8_000  # Slack has a limit but does not publish it, so this is a guess
 VIEW_BYTES = 250_000
 
+_MARKDOWN = MarkdownIt("js-default").disable("inline")
 _BLOCK_FIELDS = {
     "section": {"text", "fields", "accessory", "expand"},
     "context": {"elements"},
@@ -52,9 +56,11 @@ def message_blocks(raw: Any) -> list[Json]:
         return []
     if not isinstance(blocks, list):
         raise SlackError("invalid_blocks_format")
-    stored = _blocks(blocks, 50, _BLOCK_FIELDS)
+    stored = _blocks(blocks, MESSAGE_BLOCKS, _BLOCK_FIELDS)
     markdown = sum(len(block["text"]) for block in stored if block["type"] == "markdown")
     _need(markdown <= MARKDOWN_LIMIT, "/blocks", f"markdown must be at most {MARKDOWN_LIMIT} characters")
+    expanded = sum(map(_expands_to, stored))
+    _need(expanded <= MESSAGE_BLOCKS, "/blocks", f"no more than {MESSAGE_BLOCKS} items allowed")
     if any(map(is_rich, stored)) and len(text_of(stored)) > RICH_MESSAGE_LIMIT:
         raise SlackError("msg_blocks_too_long")
     return stored
@@ -89,6 +95,13 @@ def metadata(raw: Any) -> Json | None:
     if len(json.dumps(given)) > METADATA_BYTES:
         raise SlackError("metadata_too_large")
     return given if re.fullmatch(r"[A-Za-z0-9_-]+", given["event_type"]) else None
+
+
+def _expands_to(block: Json) -> int:
+    """Slack turns markdown into a block for each heading, paragraph, list, quote, table, rule and piece of code."""
+    if block["type"] != "markdown":
+        return 1
+    return sum(token.level == 0 and token.nesting >= 0 for token in _MARKDOWN.parse(block["text"]))
 
 
 def _decoded(raw: Any, error: str) -> Any:

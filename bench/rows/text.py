@@ -6,7 +6,7 @@ from time import process_time
 
 from bench.figures import Figure
 from bench.rig import Rig
-from sayso.bot.slack.showing import cards, markup
+from sayso.bot.slack.showing import cards, markdown
 from sayso.gate import commands, masking, replies
 from sayso.gate.asking import freeze_args
 from sayso.gate.deadlines import now
@@ -31,7 +31,7 @@ _READERS: dict[str, Callable[[str], object]] = {
     "command parser": commands.parse,
     "masking": masking.mask,
     "card renderer": _card,
-    "agent's Markdown": markup.markdown_parts,
+    "agent's Markdown": markdown.markdown_parts,
 }
 
 

@@ -26,6 +26,7 @@ BAD_BLOCKS = {
     "unknown field": [section("a", emoji=True)],
     "empty rich text": [code("")],
     "too much markdown": [{"type": "markdown", "text": "a" * 6001}] * 2,
+    "markdown that expands past 50": [{"type": "markdown", "text": "# a\nb\n" * 25}, section("a")],
     "input with no label": [{"type": "input", "element": {"type": "plain_text_input"}}],
 }
 

@@ -215,7 +215,15 @@ class Delivery:
         async def draw() -> Json:
             return lines.notice(event, requests)
 
-        landed = await posting.send(draw, self._limits.notice_s)
+        async def draw_plain() -> Json:
+            return lines.plain_speech(event)
+
+        try:
+            landed = await posting.send(draw, self._limits.notice_s)
+        except SlackError as error:
+            if not (event.topic == "agent" and error.final):
+                raise
+            landed = await posting.send(draw_plain, self._limits.notice_s)
         if landed.found and event.seq in self._inherited:  # the last process may have told of fewer
             covered = [event]
         mark = _mark(event, moment(landed.ts))

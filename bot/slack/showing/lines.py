@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from xml.sax.saxutils import escape
 
 from sayso.bot.slack.showing.cards import answerers, outcome, restored, title, what_ran
-from sayso.bot.slack.showing.markup import inline, literal, markdown_parts, mention, mentions, sections, shown, when
+from sayso.bot.slack.showing.markdown import markdown_parts
+from sayso.bot.slack.showing.markup import inline, literal, mention, mentions, sections, shown, when
 from sayso.bot.slack.web import Json
 from sayso.gate.deadlines import now
 from sayso.gate.events import Event
@@ -41,6 +42,11 @@ def speech(channel: str, thread: str, markdown: str) -> list[Event]:
         Event(at=now(), kind="notice", topic="agent", channel=channel, thread=thread, detail=part, unsent=True)
         for part in markdown_parts(markdown)
     ]
+
+
+def plain_speech(event: Event) -> Json:
+    """The agent's words as typed, for when Slack refuses them as Markdown."""
+    return {"text": escape(event.detail or ""), "blocks": [literal(event.detail or "")]}
 
 
 def frozen(request: Request) -> Event:

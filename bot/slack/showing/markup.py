@@ -1,6 +1,5 @@
 """Slack's markup, and keeping other people's text from becoming any."""
 
-import re
 from collections.abc import Iterable
 from datetime import datetime
 from xml.sax.saxutils import escape
@@ -17,8 +16,6 @@ _HIDDEN = regex.compile(
 )
 _MOST_MENTIONS = 50
 _SECTION = 3000
-_PART = 3500
-_FENCE = re.compile(r" {0,3}(`{3,20}|~{3,20})(\w{0,20})")
 
 
 def reveal(text: str) -> str:
@@ -82,18 +79,3 @@ def literal(text: str, style: str = "section") -> Json:
 def button(label: str, action: str, value: str, style: str | None = None) -> Json:
     text = {"type": "plain_text", "text": label, "emoji": False}
     return {"type": "button", "text": text, "action_id": action, "value": value} | ({"style": style} if style else {})
-
-
-def markdown_parts(text: str) -> list[str]:
-    """An agent's Markdown, unable to ping, in pieces that Slack accepts. Code fences survive the cuts."""
-    text = re.sub(r"<(?=!(?:channel|here|everyone|group|subteam)\b)", "<\u200b", mask(text), flags=re.IGNORECASE)
-    parts, part, fence = [], "", None
-    for line in text.encode(errors="replace").decode().splitlines(keepends=True):
-        for piece in re.findall(rf"(?s).{{1,{_PART}}}(?:(?<=\s)|\Z)|.{{{_PART}}}", line):
-            if len(part) + len(piece) > _PART and len(part) > 50:
-                parts.append(f"{part.rstrip()}\n{fence[1]}" if fence else part)
-                part = f"{fence[0]}\n" if fence else ""
-            part += piece
-        if (found := _FENCE.match(line)) and (fence is None or found[1].startswith(fence[1])):
-            fence = None if fence else found
-    return [part.strip("\n") for part in (*parts, part) if part.strip()]
