@@ -88,6 +88,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename=_variable):
 
 def read_variables(path: Path) -> dict[str, str]:
     last = {line.key.upper(): (line.value or "").strip() for line in _lines(path) if line.key}
+    # Other programs' names are also kept as written, since `${shop_key}` in a servers.json is not `${SHOP_KEY}`.
+    last |= {line.key: (line.value or "").strip() for line in _lines(path) if line.key and not _OURS.match(line.key)}
     return {name: value for name, value in last.items() if value}
 
 
