@@ -7,8 +7,9 @@ from pydantic_ai import Agent
 from pydantic_ai.models import infer_model
 
 from sayso.bot.limits import Limits
-from sayso.bot.turns.mcp_servers import load_servers, read_text
+from sayso.bot.turns.mcp_servers import load_servers
 from sayso.bot.turns.model_agent import one_line
+from sayso.bot.turns.servers_file import read_text
 from sayso.gate.errors import SetupError
 
 
@@ -16,7 +17,7 @@ def builtin_agent(model: str, servers: Path | None, instructions: str | None, li
     """`instructions` is text, or `@` and a file's path."""
     provider, _, name = (part.strip() for part in model.partition(":"))
     if not (provider and name):
-        raise SetupError(f"--model is {model!r}. Write it as PROVIDER:NAME, as in openai:gpt-5.")
+        raise SetupError(f"--model is {model!r}. Write it as PROVIDER:NAME, as in openai:gpt-6.1-sol.")
     try:
         found = infer_model(f"{provider.lower()}:{name}")
     except Exception as error:  # each provider's library has errors of its own, which name the key or package

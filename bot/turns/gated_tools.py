@@ -5,7 +5,7 @@ import json
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from pydantic_ai import ModelRetry, RunContext, ToolDenied, ToolFailed, ToolReturn
 from pydantic_ai.messages import ToolReturnPart
@@ -13,6 +13,8 @@ from pydantic_ai.toolsets import ToolsetTool, WrapperToolset
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from sayso.bot.limits import Limits
+from sayso.bot.turns.tool_errors import NotSent, result_is_unknown
+from sayso.bot.turns.tool_names import name_for_model
 from sayso.bot.turns.transcript import Transcript
 from sayso.bot.turns.turn import Stopped, Turn
 from sayso.gate.asking import laid_open
@@ -21,7 +23,10 @@ from sayso.gate.request import Decision, Denied
 
 log = logging.getLogger("sayso")
 
-_UNKNOWN = "This call was approved and had begun, but its result is unknown. Do not repeat it unless you are asked to."
+_UNKNOWN = (
+    "This call was approved and had begun, but its result is unknown: it may have taken effect. Do not simply retry it."
+    " Check what happened, or tell the people in the thread, and repeat it only if they ask you to."
+)
 _EXPIRED = "Not run: the request expired. Nobody refused it; nobody answered in time. Ask again only if told to."
 
 
@@ -65,18 +70,14 @@ class Calls:
     async def _run(self, id: str, tool: str, run: Callable[[], Awaitable[Any]], decision: Decision) -> Any:
         self._transcript.journal[id] = _part(id, tool, ToolFailed(_UNKNOWN))
         await self.save()
-        ok: bool | None = False
+        ok: bool | None
         try:
             async with self._turn.busy(self._limits.tool_s):
                 result = await run()
             result, ok, detail = self._bounded(id, tool, result), True, ""
-        except (ModelRetry, ToolFailed) as error:  # a retry is a new call, and needs its own yes
-            result, detail = ToolFailed(error.message[: self._limits.result_chars]), "The tool reported an error."
-        except (TimeoutError, ConnectionError):
-            result, ok, detail = ToolFailed(_UNKNOWN), None, "The tool did not answer in time, or its connection broke."
         except (Exception, SystemExit) as error:
-            log.exception("The tool of request %s failed", decision.id)
-            result, detail = ToolFailed(f"The tool raised {type(error).__name__}."), type(error).__name__
+            message, ok, detail = _after_error(error, decision)
+            result = ToolFailed(message[: self._limits.result_chars])
         await self._note(id, tool, result)
         await self._turn.report(decision.id, ok, detail)
         return result
@@ -127,7 +128,21 @@ class GatedToolset(WrapperToolset[Any]):
         return result
 
 
+def _after_error(error: BaseException, decision: Decision) -> tuple[str, Literal[False] | None, str]:
+    """What to tell the model, the outcome (None if it is unknown), and the card's detail."""
+    if isinstance(error, NotSent):
+        return f"Not run: {error}", False, str(error)
+    if result_is_unknown(error):
+        log.warning("The result of request %s is unknown: %r", decision.id, error.__cause__ or error)
+        return _UNKNOWN, None, "The tool did not answer in time, or its answer was lost or unclear."
+    if isinstance(error, ModelRetry | ToolFailed):  # a retry is a new call, and needs its own yes
+        return error.message, False, "The tool reported an error."
+    log.error("The tool of request %s failed", decision.id, exc_info=error)
+    return f"The tool raised {type(error).__name__}.", False, type(error).__name__
+
+
 def _part(id: str, tool: str, result: Any) -> ToolReturnPart:
+    tool = name_for_model(tool)
     if isinstance(result, ToolDenied | ToolFailed):
         denied = isinstance(result, ToolDenied)
         return ToolReturnPart(tool, result.message, id, outcome="denied" if denied else "failed")

@@ -1,103 +1,54 @@
-"""The MCP servers that a `servers.json` names."""
+"""Connections to the MCP servers that a `servers.json` names."""
 
 import asyncio
 import logging
-import os
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-import msgspec
-from fastmcp.client.transports import StdioTransport
+from fastmcp.client.transports import ClientTransport, SSETransport, StdioTransport, StreamableHttpTransport
 from fastmcp.exceptions import ToolError
 from mcp import MCPError
-from mcp.types import CONNECTION_CLOSED, REQUEST_TIMEOUT
 from pydantic_ai import RunContext, ToolFailed
 from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 from sayso.bot.limits import Limits
 from sayso.bot.turns.model_agent import one_line
+from sayso.bot.turns.servers_file import Entry, read_servers
+from sayso.bot.turns.tool_errors import NotSent, result_is_unknown
 from sayso.gate.errors import SetupError
 
 log = logging.getLogger("sayso")
 
-_SHAPE = '{"mcpServers": {"NAME": {"command": "…", "args": ["…"]}}}'
-_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
-
-
-class _Entry(msgspec.Struct):
-    """Other programs' fields are let through, so that their files can be shared."""
-
-    command: str = ""
-    args: list[str] | None = None
-    env: dict[str, str] | None = None
-    cwd: str | None = None
-    url: str = ""
-    headers: dict[str, str] | None = None
-    disabled: bool = False
-
-
-class _File(msgspec.Struct, rename="camel"):
-    mcp_servers: dict[str, _Entry]
-
 
 def load_servers(path: Path, limits: Limits) -> list[AbstractToolset[Any]]:
     """Each server's tools, named SERVER_TOOL."""
-    try:
-        entries = msgspec.json.decode(read_text(path), type=_File).mcp_servers
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise SetupError(f"{path}: {one_line(error)}. Write it as {_SHAPE}.") from None
     servers: list[AbstractToolset[Any]] = []
-    for name, entry in entries.items():
-        if not entry.disabled:
-            prefix = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)  # all that providers allow in a tool's name
-            try:
-                servers.append(_Server(_toolset(prefix, entry, limits), name).prefixed(prefix))
-            except ValueError as error:
-                raise SetupError(f"{path}, server {name!r}: {one_line(error)}.") from None
+    owners: dict[str, str] = {}
+    for entry in read_servers(path):
+        try:
+            toolset: MCPToolset[Any] = MCPToolset(
+                _transport(entry, limits),
+                id=entry.name,
+                init_timeout=limits.mcp_start_s,
+                read_timeout=limits.tool_s,
+                tool_error_behavior="error",
+                max_retries=3,
+            )
+        except ValueError as error:
+            raise SetupError(f"{path}, server {entry.name!r}: {one_line(error)}.") from None
+        servers.append(_Server(toolset, entry, owners).prefixed(entry.prefix))
     return servers
 
 
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeError:
-        raise SetupError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except OSError as error:
-        raise SetupError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-
-
-def _toolset(id: str, entry: _Entry, limits: Limits) -> MCPToolset[Any]:
-    options: dict[str, Any] = {
-        "id": id,
-        "init_timeout": limits.mcp_start_s,
-        "read_timeout": limits.tool_s,
-        "tool_error_behavior": "error",
-        "max_retries": 3,
-    }
-    if entry.command:
+def _transport(entry: Entry, limits: Limits) -> ClientTransport:
+    if entry.transport == "stdio":
         # Beyond `env`, the MCP library passes on only HOME, PATH and the like: none of Sayso's secrets.
-        args, cwd = [_expand(each) for each in entry.args or ()], entry.cwd and _expand(entry.cwd)
-        process = StdioTransport(_expand(entry.command), args, _expand_all(entry.env), cwd, keep_alive=False)
-        return MCPToolset(process, **options)
-    if not (url := _expand(entry.url)).startswith(("http://", "https://")):
-        raise ValueError("give it a `command`, or a `url` that starts with https:// or http://")
-    return MCPToolset(url, headers=_expand_all(entry.headers), **options)
-
-
-def _expand(text: str) -> str:
-    def value(match: re.Match[str]) -> str:
-        if (found := os.environ.get(match[1], match[2])) is None:
-            raise ValueError(f"it uses {match[0]}, so set {match[1]}")
-        return found
-
-    return _VARIABLE.sub(value, text)
-
-
-def _expand_all(values: dict[str, str] | None) -> dict[str, str] | None:
-    return values and {name: _expand(value) for name, value in values.items()}
+        return StdioTransport(entry.command, entry.args, entry.env, entry.cwd, keep_alive=False)
+    if entry.transport == "sse":
+        return SSETransport(entry.url, entry.headers, sse_read_timeout=limits.tool_s)
+    return StreamableHttpTransport(entry.url, entry.headers)
 
 
 @dataclass
@@ -105,16 +56,26 @@ class _Server(WrapperToolset[Any]):
     """One connection for every turn, made again if the server has died."""
 
     wrapped: MCPToolset[Any]
-    name: str
+    entry: Entry
+    owners: dict[str, str]  # shared by all servers: which of them has each SERVER_TOOL name
     _users: int = 0
     _connected: bool = False
     _lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _tools: dict[str, ToolsetTool[Any]] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
 
     async def __aenter__(self) -> Self:
         if not self._users:
             try:
                 await self._connect()
+                self._claim([tool.name for tool in await self.wrapped.list_tools()])
             except Exception as error:
+                await self._disconnect()
+                if isinstance(error, SetupError):
+                    raise
                 raise SetupError(
                     f"The MCP server {self.name!r} did not start ({one_line(error)})."
                     " Try its command or URL by hand, or take it out of the file."
@@ -148,13 +109,35 @@ class _Server(WrapperToolset[Any]):
                 await self._disconnect()
                 await self._connect()
 
+    def _claim(self, tools: list[str]) -> None:
+        """A card or a rule could not tell two tools of one name apart."""
+        for name in (f"{self.entry.prefix}_{tool}" for tool in tools if self.entry.offers(tool)):
+            if (owner := self.owners.setdefault(name, self.name)) != self.name:
+                raise SetupError(
+                    f"The MCP servers {owner!r} and {self.name!r} both give a tool the name {name}. Rename one server."
+                )
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        """While the server is down, its last list stands, so that the model can still be told what happened."""
+        try:
+            tools = await self.wrapped.get_tools(ctx)
+        except Exception as error:
+            log.warning("The MCP server %r did not list its tools: %s", self.name, one_line(error))
+        else:
+            self._tools = {name: tool for name, tool in tools.items() if self.entry.offers(name)}
+        return self._tools
+
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        await self._revive()  # before the call, since a call is never sent twice
+        try:
+            await self._revive()  # before the call, since a call is never sent twice
+        except Exception as error:
+            log.warning("The MCP server %r is down: %s", self.name, one_line(error))
+            raise NotSent("The tool's server is down, so the call was not sent. Ask again when it is back.") from None
         try:
             return await self.wrapped.call_tool(name, tool_args, ctx, tool)
-        except (ToolError, MCPError) as error:
-            if isinstance(error, MCPError) and error.code in (CONNECTION_CLOSED, REQUEST_TIMEOUT):
-                raise ConnectionError from error
-            raise ToolFailed(str(error)) from error
+        except Exception as error:
+            if isinstance(error, ToolError | MCPError) and not result_is_unknown(error):
+                raise ToolFailed(str(error)) from error
+            raise ConnectionError from error  # anything else, even an unreadable result, may follow a run

@@ -20,6 +20,7 @@ from pydantic_core import to_json, to_jsonable_python
 from sayso.bot.limits import Limits
 from sayso.bot.turns import prompts
 from sayso.bot.turns.gated_tools import Calls, GatedToolset
+from sayso.bot.turns.tool_names import NamedForModel
 from sayso.bot.turns.transcript import Transcript, trimmed
 from sayso.bot.turns.turn import Resumable, Turn
 from sayso.gate.asking import laid_open
@@ -52,7 +53,10 @@ class ModelAgent(Resumable):
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        await self._agent.__aexit__(None, None, None)
+        try:
+            await self._agent.__aexit__(None, None, None)
+        except Exception as error:  # an MCP connection that broke earlier raises again here
+            log.warning("The agent did not close cleanly: %s", one_line(error))
 
     async def can_resume(self, turn: Turn) -> bool:
         transcript = Transcript.load(await turn.recall())
@@ -105,7 +109,7 @@ class _Supervision(AbstractCapability[Any]):
         return CapabilityOrdering(position="innermost")  # so that no other hook changes what a card has shown
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return GatedToolset(toolset, self.calls)
+        return NamedForModel(GatedToolset(toolset, self.calls))
 
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -29,12 +30,19 @@ class Model:
         """What the last request held from this role."""
         return [each["content"] for each in self.requests[-1]["messages"] if each["role"] == role]
 
+    def offered(self):
+        """The last request's tools: each name, and its description."""
+        tools = [each["function"] for each in self.requests[-1].get("tools", ())]
+        return {tool["name"]: tool.get("description") for tool in tools}
+
     async def complete(self, request):
         self.requests.append(body := await request.json())
         calls = [call["id"] for each in body["messages"] for call in each.get("tool_calls", ())]
         results = [each["tool_call_id"] for each in body["messages"] if each["role"] == "tool"]
         if sorted(calls) != sorted(results):
             return web.json_response({"error": {"message": "Every call needs one result."}}, status=400)
+        if not all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in self.offered()):
+            return web.json_response({"error": {"message": "A tool's name is invalid."}}, status=400)
         reply = await self._replies.get()
         if isinstance(reply, int):
             return web.json_response({"error": {"message": "private detail"}}, status=reply)
