@@ -218,7 +218,7 @@ async def test_a_long_answer_is_markdown_in_parts_and_pings_nobody(model, slack,
 
 async def test_the_manuals_agent(model, slack, bots, mention):
     names = {}
-    exec(examples("docs/agents.md", "python")[2].replace("openai:gpt-5", MODEL), names)
+    exec(examples("docs/agents.md", "python")[2].replace("openai:gpt-6.1-sol", MODEL), names)
     await bots.start(names["agent"])
     await slack.command("UALICE", "COPS", "set auto-approve on tool:*")
     model.will([("look_up", {"order": 41})], [("refund", {"order": 41})], "Done.")

@@ -3,12 +3,15 @@
 import codecs
 import json
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pydantic_ai
 import pytest
 from click.testing import CliRunner
+from pydantic_ai.models import infer_model
 
 from sayso.bot.turns.builtin import builtin_agent
 from sayso.cli.serving import serve
@@ -53,8 +56,8 @@ def test_bad_options_name_the_cure(refusal, arguments, cure):
 @pytest.mark.parametrize(
     ("content", "cure"),
     [
-        (b'{"mcpServers": {},}', "trailing comma"),
-        (b'{"servers": {}}', "`mcpServers`"),
+        (b'{"mcpServers": {}\n"a": 1}', "line 2"),
+        (b'{"server": {}}', "`mcpServers`"),
         (b'{"mcpServers": {"a": {"command": "x", "args": "y"}}}', "args"),
         (b'{"mcpServers": {"a": {}}}', "server 'a': give it a `command`"),
         (b'{"mcpServers": {"a": {"command": "${NOT_SET_ANYWHERE}"}}}', "set NOT_SET_ANYWHERE"),
@@ -100,6 +103,12 @@ def test_the_manuals_servers_file_loads(model, servers, monkeypatch):
     servers.write_text(examples("docs/agents.md", "json")[0])
     toolsets = builtin_agent(MODEL, servers, None, QUICK).toolsets
     assert [each.prefix for each in toolsets if hasattr(each, "prefix")] == ["shop", "tickets"]
+
+
+def test_the_manual_names_no_retired_model(model):
+    names = re.findall(r"openai:[\w.-]+", (Path(__file__).parents[2] / "docs/agents.md").read_text())
+    assert names
+    assert [name for name in names if infer_model(name).profile.get("deprecation")] == []
 
 
 def test_without_the_extra_the_bot_loads_and_model_says_what_to_install(tmp_path):
