@@ -159,7 +159,10 @@ def _from_a_bot(reply: _Reply) -> Routed:
 
 
 def _repeat(reply: _Reply) -> Routed:
-    return [] if reply.acted and not (reply.reading.codes or reply.reading.all) else None
+    if not reply.acted or reply.reading.codes or reply.reading.all:
+        return None
+    # A no that acted ahead of its turn still stops what an earlier yes has approved since.
+    return [reply.answer(each, "no") for each in reply.approved if reply.reading.verdict == "no"]
 
 
 def _edit(reply: _Reply) -> Routed:

@@ -3,7 +3,10 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterator
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
+
+from sayso.gate.errors import StoreError
 
 log = logging.getLogger("sayso")
 T = TypeVar("T")
@@ -84,3 +87,12 @@ def backoff(patience_s: float, *, first_s: float = 0.1, longest_s: float = 30) -
             pause = min(pause * 2, longest_s)
 
     return pauses(first_s)
+
+
+async def despite_store_faults(step: Callable[[], Awaitable[T]], patience_s: float = 900) -> T:
+    """Repeat a step while the database fails. Raises `StoreError` when patience runs out."""
+    for pause in backoff(patience_s, longest_s=1):
+        with suppress(StoreError):
+            return await step()
+        await asyncio.sleep(pause)
+    return await step()

@@ -180,9 +180,10 @@ class Checker:
         decided = record.now - (LONGEST_COMMIT_S if record.troubled(record.now - 8, record.now) else 0.4)
         for act in self._reaching(case):
             # A bare no among several live cards decides nothing, but one after the approval stops it.
-            meant = act.meaning == "stop" or act.names or act.via in ("button", "reaction") or act.at > max(yeses)
+            after_it = act.at > max(yeses) and not act.acked < case.closed < act.acked + PROMPTLY_S
+            meant = act.meaning == "stop" or act.names or act.via in ("button", "reaction") or after_it
             in_place = act.message.thread in (case.card.thread, act.message.ts)
-            if meant and in_place and act.at < decided and act.retracted == NEVER:
+            if meant and in_place and case.card.at < act.at < decided and act.retracted == NEVER:
                 # Limit: as for a yes, Sayso cannot act on a no that it has had no sign of. Slack never repeats a click.
                 signs = [act.acked]
                 if act.via != "button" and act.message.at > case.card.at - 1e-6:

@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import datetime
+from functools import partial
 
 from sayso.bot.slack.acting import trail
 from sayso.bot.slack.acting.response import Response
@@ -18,6 +19,7 @@ from sayso.gate.incoming import Incoming, Mark, began
 from sayso.gate.policy import DEFAULTS
 from sayso.gate.request import Request
 from sayso.gate.router import Control
+from sayso.gate.tasks import despite_store_faults
 from sayso.storage import threads
 
 _NOT_THEIRS = "you are neither the requester nor an approver"
@@ -88,7 +90,9 @@ class Controls:
             stopped = Mark("stopped", message.at, about=turn.thread)
             response.statements.append(threads.mark(turn.channel, turn.thread, stopped))
         response.statements += map(threads.close, dropped)
-        closed = await asyncio.gather(*(self._gate.cancel(each.id, reason, act=message.act) for each in requests))
+        # Here, not by acting on the message again, which would no longer find what was dropped.
+        cancels = (partial(self._gate.cancel, each.id, reason, act=message.act) for each in requests)
+        closed = await asyncio.gather(*map(despite_store_faults, cancels))
         never_ran = [each for each in closed if each.status == "denied" or each.run == "unused"]
         too_late = (each for each in (*closed, *started) if each.run not in (None, "unused"))
         notes = [f"{title(each)} will not run." for each in never_ran]

@@ -1,5 +1,7 @@
 """Acts on one stored message: gathers its scene, asks the router, and does what it says."""
 
+from functools import partial
+
 from sayso.bot.slack.acting import trail
 from sayso.bot.slack.acting.controls import Controls
 from sayso.bot.slack.acting.response import Response
@@ -10,6 +12,7 @@ from sayso.bot.slack.showing.cards import title
 from sayso.bot.slack.showing.delivery import Delivery
 from sayso.bot.slack.workspace.huddles import Huddles
 from sayso.bot.turns.runner import Runner
+from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.incoming import Incoming, moment
 from sayso.gate.replies import Reading, read
@@ -26,7 +29,9 @@ from sayso.gate.router import (
     shown_before,
     was_retracted,
 )
+from sayso.gate.tasks import despite_store_faults
 from sayso.storage import threads
+from sayso.storage.driver import Statement
 from sayso.storage.store import SqlStore
 
 
@@ -54,7 +59,7 @@ class Dispatch:
         if message.retracts:
             self._drop_unread(message, response)
         if response.to_agent is None:
-            await self._store.log.append(response.events(message), [*response.statements, threads.close(message)])
+            await self._write(response.events(message), [*response.statements, threads.close(message)])
             return
         if notices := response.events(message):
             await self._store.log.append(notices)
@@ -78,8 +83,12 @@ class Dispatch:
                         actions.append(action)
         response = await self._carry_out(message, reading, actions, again=True)
         if response.changed:
-            await self._store.log.append(response.events(message), response.statements)
+            await self._write(response.events(message), response.statements)
         return response.changed
+
+    async def _write(self, events: list[Event], statements: list[Statement]) -> None:
+        """Waits out a database fault: acting again could not tell what this message has already done."""
+        await despite_store_faults(partial(self._store.log.append, events, statements))
 
     async def _route(self, message: Incoming, reading: Reading) -> list[Action]:
         if message.kind in ("button", "reaction"):
