@@ -33,6 +33,8 @@ def expand_arguments(
             raise Refused(_TOO_LARGE)
         if type(value) in _AS_THEY_ARE:
             return value
+        if isinstance(value, str) and not isinstance(value, Enum):
+            return "".join(value)  # a subclass, as plain text
         if isinstance(value, float):
             return float(value)
         if isinstance(value, bytes | bytearray | memoryview):

@@ -159,12 +159,18 @@ class Gate(Asker):
         turn: Owner | None = None,
         reports: bool = False,
         kept: bool = False,
+        origin: tuple[str, str] | None = None,
         steered_by: tuple[str, ...] = (),
     ) -> Decision:
         """Submit and wait under one guard. A `kept` request outlives a shutdown or a crash, to be waited on again."""
         try:
             request, problem = await self._admission.prepare(
-                ask, "kept" if kept else "wait", from_turn=turn is not None, reports=reports, steered_by=steered_by
+                ask,
+                "kept" if kept else "wait",
+                from_turn=turn is not None,
+                reports=reports,
+                origin=origin,
+                steered_by=steered_by,
             )
         except Unavailable as error:
             return Decision.failure(str(error))

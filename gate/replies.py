@@ -100,14 +100,17 @@ def read(typed: str) -> Reading:
     kinds = [part.kind for part in parts]
     if whole and (control := _control(parts)):
         return control
+    if kinds[1:2] in (["pause"], ["code"]) and parts[0].text == "stop":
+        if kinds[1] == "pause":  # `stop, wrong table`
+            return Reading("control", control="stop")
+        parts[0] = parts[0]._replace(kind="no")  # `stop K7Q2`
     if whole and (answer := _whole_answer(parts)):
         return answer
     if no := _no_with_reason(parts, typed):
         return no
     opening = [part.kind for part in parts if part.text not in _QUOTING and part.kind not in ("polite", "code")]
     first = next((kind for kind in opening if kind != "pause"), None)
-    near_stop = kinds[1:2] in (["pause"], ["code"]) and parts[0].text == "stop"  # as in `stop, wrong table`
-    return Reading("unclear" if first in ("yes", "no", "ack") or kinds == ["code"] or near_stop else "other")
+    return Reading("unclear" if first in ("yes", "no", "ack") or kinds == ["code"] else "other")
 
 
 def coded_answer(typed: str) -> tuple[str, str] | None:

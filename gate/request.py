@@ -71,7 +71,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     steered_by: tuple[str, ...] = ()  # the others whose words its turn had taken
     owner: OwnerKind = "nobody"
     from_turn: bool = False
-    origin: tuple[str, str] | None = None  # the channel and thread that queued it, wherever its card went
+    origin: tuple[str, str] | None = None  # the channel and thread of its turn, if it is queued or asks elsewhere
     client: str | None = None
     key: str | None = None
     lease_s: float | None = None
@@ -135,7 +135,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
     @property
     def threads(self) -> list[tuple[str | None, str | None]]:
-        """The channel and thread that queued it, which order it, and then its card's if they differ."""
+        """The channel and thread of its turn, and then its card's if they differ."""
         here = self.channel, self.thread
         return [self.origin, here] if self.origin and self.origin != here else [here]
 

@@ -16,6 +16,7 @@ DOUBT_AFTER_CLOSE = timedelta(seconds=10)
 DOUBT_AFTER_OWN_CLOSE = timedelta(seconds=2)
 TIME_TO_READ = timedelta(seconds=5)  # `yes all` leaves out a card that is newer than this
 ONE_BATCH = timedelta(seconds=2)  # unless it came this soon after the oldest, and that one is as new
+ASKED_JUST_NOW = timedelta(seconds=30)  # a yes this soon after the bot's question is the answer to it
 BY_APP = "an app posted that in your name"
 
 
@@ -25,7 +26,7 @@ class Scene:
     requests: tuple[Request, ...] = ()  # the unstarted, the lately closed and the named, oldest first
     marks: tuple[Mark, ...] = ()
     turn_since: datetime | None = None  # when the message that started the running turn was typed
-    queued: tuple[Request, ...] = ()  # unfinished actions that were queued here, wherever their cards are
+    asked_from: tuple[Request, ...] = ()  # unfinished requests of this thread's turns, wherever their cards are
     objection: str | None = None  # to this person's yes, when one request is live
     huddle: bool = False
     has_agent: bool = True
@@ -106,9 +107,11 @@ class _Reply:
         self.shown = shown_before(message.at, scene.requests)
         self.live = tuple(each for each in self.shown if _is_live(each, message.at))
         self.was_live = [each for each in self.shown if _is_live(each, message.at) or message.at < _live_until(each)]
-        self.approved = tuple(each for each in self.shown if each.state == "approved")  # and yet to start
+        shown = {each.id for each in self.shown}
+        self.elsewhere = [each for each in scene.asked_from if each.id not in shown]  # a no reaches them from here
+        self.approved = tuple(each for each in (*self.shown, *self.elsewhere) if each.state == "approved")
         # Not empty on a second pass: after a crash, or when a no has already acted ahead of its turn.
-        self.acted = {each.id for each in (*scene.requests, *scene.queued) if each.vote_cast_by(message.key)}
+        self.acted = {each.id for each in (*scene.requests, *scene.asked_from) if each.vote_cast_by(message.key)}
         self.objection = BY_APP if message.by_app else None
         self.heard = message.mention or not scene.huddle  # people talk among themselves in a huddle's chat
         self.during_turn = scene.turn_since is not None and scene.turn_since < message.at
@@ -174,9 +177,11 @@ def _edit(reply: _Reply) -> Routed:
     if reading.verdict == "no" and voted and not (reading.codes or reading.all):
         stopped = [reply.answer(each, "no") for each in voted if each.unstarted and each.question is None]
         return stopped or [Tell("started", (each,)) for each in voted if _has_started(each)]
-    # A yes that is still a yes leaves an approval as it is.
-    still_open = (each for each in voted if each.status == "pending" or (each.unstarted and reading.verdict != "yes"))
-    withdrawals = [Withdraw(each) for each in still_open]
+    # An approval stands if the new words are still a yes to it.
+    stand = [each for each in voted if reading.verdict == "yes" and (not reading.codes or each.code in reading.codes)]
+    withdrawals = [
+        Withdraw(each) for each in voted if each.status == "pending" or (each.unstarted and each not in stand)
+    ]
     if reading.stops:
         rows = (_control, _by_code, _to_all, _bare_no, _ambiguous)
         actions = next((actions for row in rows if (actions := row(reply)) is not None), [])
@@ -199,7 +204,7 @@ def _choice(reply: _Reply) -> Routed:
 
 def _control(reply: _Reply) -> Routed:
     reading, scene = reply.reading, reply.scene
-    if not (reading.control and (reply.shown or scene.queued or reply.turns or reply.during_turn)):
+    if not (reading.control and (reply.shown or scene.asked_from or reply.turns or reply.during_turn)):
         return None
     if barred := reply.objection or scene.person.barred:
         return [Tell("barred", reply.live, barred)]
@@ -210,7 +215,7 @@ def _control(reply: _Reply) -> Routed:
         return [Control("extend", reply.live, reading.length)]
     started = [each for each in reply.shown if _is_running(reply, each)]
     last = [] if reply.live or reply.during_turn else _last_started(reply)
-    about = {each.id: each for each in (*reply.live, *reply.approved, *started, *scene.queued, *last)}
+    about = {each.id: each for each in (*reply.live, *reply.approved, *started, *scene.asked_from, *last)}
     return [Control(reading.control, tuple(about.values()))]
 
 
@@ -229,8 +234,8 @@ def _by_code(reply: _Reply) -> Routed:
     reading = reply.reading
     if not (reading.verdict and reading.codes):
         return None
-    done = {each.code for each in reply.shown if each.id in reply.acted}
-    reach = (*reply.live, *reply.approved) if reading.verdict == "no" else reply.live
+    done = {each.code for each in (*reply.shown, *reply.elsewhere) if each.id in reply.acted}
+    reach = _reach_of_a_no(reply) if reading.verdict == "no" else reply.live
     named, problems = _named(reply, [code for code in reading.codes if code not in done], reach)
     left = tuple(each for each in reply.live if named and each.code in reading.mentioned)
     return [*(reply.answer(each, reading.verdict) for each in named), *problems, *_left(left)]
@@ -241,17 +246,17 @@ def _to_all(reply: _Reply) -> Routed:
     if not reading.all:
         return None
     if reading.verdict == "no":
-        queued = (each for each in reply.scene.queued if each.state == "approved")
         spared = tuple(each for each in reply.live if each.code in reading.mentioned)
-        reach = {each.id: each for each in (*reply.approved, *queued, *reply.live) if each not in spared}
+        reach = [each for each in _reach_of_a_no(reply) if each not in spared]
         if reach or reply.acted:
-            return [*(reply.answer(each, "no") for each in reach.values()), *_left(spared if reach else ())]
+            return [*(reply.answer(each, "no") for each in reach), *_left(spared if reach else ())]
         return None
     actions = tuple(each for each in reply.live if each.question is None)
     if not (seen := _there_to_be_read(actions, reply.message.at)):
         return [] if reply.acted else None
-    if not (reply.objection or reply.acted) and _after_a_remark(reply, seen):
-        return [Tell("all", actions)]
+    replaced = reply.message.at < _posted_at(seen[0]) + TIME_TO_READ and _has_rival(reply, seen[-1], agent_too=False)
+    if not (reply.objection or reply.acted) and (replaced or _after_a_remark(reply, seen)):
+        return [Tell("all", seen)]
     decisions = [reply.answer(each, "yes") for each in seen if each.id not in reply.acted]
     return [*decisions, *_left(tuple(each for each in reply.live if each not in seen))]
 
@@ -261,8 +266,10 @@ def _bare_no(reply: _Reply) -> Routed:
     if reply.reading.verdict != "no":
         return None
     vetoes = [reply.answer(each, "no") for each in reply.approved]
-    if reply.only and reply.only.question is None:
-        return [*vetoes, reply.answer(reply.only, "no")]
+    if (only := reply.only) and only.question is None:
+        return [*vetoes, reply.answer(only, "no")]
+    if only and all(_closed_at(each) < _posted_at(only) for each in reply.approved):
+        return None  # it answers a question that was asked since
     return [*vetoes, *_left(reply.live)] if vetoes else None
 
 
@@ -308,7 +315,7 @@ def _too_late(reply: _Reply) -> Routed:
     last = max(reply.was_live or reply.shown, key=_closed_at)
     if reply.reading.verdict == "no" and (started := _last_started(reply)):
         told: list[Action] = [Tell("started", tuple(started))]
-        return told if reply.was_live or _is_running(reply, last) else _to_agent(reply, told)
+        return told if reply.was_live else _to_agent(reply, told)
     if reply.was_live and not last.unanswered:
         return [Tell("status", tuple(reply.was_live))]  # someone else's answer got there first
     if last.unanswered and all(at < _closed_at(last) for at in reply.turns):
@@ -364,7 +371,8 @@ def _to_agent(reply: _Reply, told: list[Action], late_for: Request | None = None
 def _named(reply: _Reply, codes: Iterable[str], reach: tuple[Request, ...]) -> tuple[tuple[Request, ...], list[Tell]]:
     found, closed, unknown = [], [], []
     for code in codes:
-        matches = [each for each in reply.shown if each.code == code]
+        known = (*reply.shown, *(reply.elsewhere if reply.reading.verdict == "no" else ()))
+        matches = [each for each in known if each.code == code]
         if len(matches) != 1:  # two threads of one DM can share a code
             unknown.append(code)
         elif matches[0] in reach:
@@ -374,6 +382,10 @@ def _named(reply: _Reply, codes: Iterable[str], reach: tuple[Request, ...]) -> t
     too_late = reply.reading.verdict == "no" and all(map(_has_started, closed))
     problems = [Tell("started" if too_late else "status", tuple(closed))] if closed else []
     return tuple(found), problems + ([Tell("unknown", reply.live, ", ".join(unknown))] if unknown else [])
+
+
+def _reach_of_a_no(reply: _Reply) -> tuple[Request, ...]:
+    return *reply.approved, *reply.live, *(each for each in reply.elsewhere if each.status == "pending")
 
 
 def _left(requests: tuple[Request, ...]) -> list[Tell]:
@@ -392,10 +404,10 @@ def _has_started(request: Request) -> bool:
 
 
 def _is_running(reply: _Reply, request: Request) -> bool:
-    """A turn need not report a result, so its action is taken to be over once the turn is."""
+    """A plain `ask` reports no result, so a turn's action is taken to be over once the turn is."""
     since = reply.scene.turn_since
     in_this_turn = since is not None and since < _posted_at(request)
-    return request.run == "started" and (request.reports or in_this_turn or not request.from_turn)
+    return request.run == "started" and (request.reports or in_this_turn or request.client is not None)
 
 
 def _last_started(reply: _Reply) -> list[Request]:
@@ -404,7 +416,7 @@ def _last_started(reply: _Reply) -> list[Request]:
     if last is None or not _has_started(last):
         return []
     just_now = reply.message.at < _closed_at(last) + DOUBT_AFTER_CLOSE
-    return [last] if just_now or _is_running(reply, last) or not (reply.scene.has_agent and last.from_turn) else []
+    return [last] if just_now or _is_running(reply, last) or not reply.scene.has_agent else []
 
 
 def _named_at(reply: _Reply, request: Request) -> datetime | None:
@@ -416,9 +428,10 @@ def _named_at(reply: _Reply, request: Request) -> datetime | None:
 
 def _after_a_remark(reply: _Reply, requests: tuple[Request, ...]) -> bool:
     """Whether a yes may be an answer to another person, and the bot has yet to ask about that."""
-    if any(_named_at(reply, each) for each in requests):
+    message, named_at = reply.message, _named_at(reply, requests[-1])
+    if named_at and message.at < named_at + ASKED_JUST_NOW:  # or a busy thread could keep it doubtful for ever
         return False
-    since, message = min(map(_posted_at, requests)), reply.message
+    since = named_at or min(map(_posted_at, requests))
     remarks = (mark for mark in reply.scene.marks if mark.kind == "remark" and mark.person != message.user)
     return any(since < mark.at < message.at for mark in remarks)
 
@@ -431,7 +444,7 @@ def _has_rival(reply: _Reply, request: Request, *, agent_too: bool) -> bool:
     for other in reply.shown:
         window = DOUBT_AFTER_OWN_CLOSE if other.by == message.user else DOUBT_AFTER_CLOSE
         ever_open = other.closed_at != other.created_at
-        if other is not request and ever_open and message.at < _closed_at(other) + window:
+        if other.id != request.id and other not in reply.live and ever_open and message.at < _closed_at(other) + window:
             rivals.append(_closed_at(other))
     named_at = _named_at(reply, request)
     return any(named_at is None or named_at < at for at in rivals)

@@ -179,7 +179,10 @@ class Turn(Asker):
                 return await self._gate.waits.guarded(earlier.id, self._owner)
             await self.kept.drop(earlier, "Its arguments came out differently after a restart, so it is asked again.")
         kept = self.resumable and ask.key is not None
-        return await self._gate.park(ask, turn=self._owner, reports=reports, kept=kept, steered_by=self._steered_by)
+        origin = None if (ask.channel, ask.thread) == (self.channel, self.thread) else (self.channel, self.thread)
+        return await self._gate.park(
+            ask, turn=self._owner, reports=reports, kept=kept, origin=origin, steered_by=self._steered_by
+        )
 
     @property
     def _steered_by(self) -> tuple[str, ...]:

@@ -135,7 +135,7 @@ async def test_once_it_has_started_a_no_is_told_so(slack, bots, make_bot, story,
 async def test_deleting_the_yes_stops_an_approval_that_waits(slack, bot):
     card = await submit(slack, bot)
     await slack.delete(await answer(slack, bot, "UALICE", card, "yes"))
-    await closed(slack, card, "took back their yes")
+    await closed(slack, card, "changed or removed their yes")
     assert await state(bot, card) == "unused"
 
 
@@ -406,3 +406,100 @@ async def test_only_the_client_that_was_granted_can_report(slack, bots, monkeypa
     await loser.report(id, False)
     await winner.report(id, True)
     assert await state(bot, card) == "succeeded"
+
+
+# Cards in another channel
+
+
+@pytest.mark.parametrize(
+    ("approved", "text"), [(True, "no"), (True, "no {code}"), (False, "no all"), (False, "stop {code}")]
+)
+async def test_a_no_in_a_turns_thread_reaches_its_card_elsewhere(slack, bots, make_bot, story, approved, text):
+    bot = await bots.start(make_bot())
+    root = await slack.say("UBOB", "COPS", "<@UBOT> queue elsewhere")
+    await next_card(slack, 1)
+    [elsewhere] = [each for each in cards(slack) if each.channel == "CDEPLOYS"]
+    if approved:
+        await answer(slack, bot, "UALICE", elsewhere, "yes")
+    await answer(slack, bot, "UBOB", root, text.format(code=code(elsewhere)))
+    assert await state(bot, elsewhere) == ("unused" if approved else "denied")
+
+
+async def test_a_missed_stop_in_a_turns_thread_keeps_its_card_elsewhere_from_running(slack, bots, story):
+    async def agent(turn):
+        async with turn.approved("pay", channel="CDEPLOYS"):
+            story.append("paid")
+
+    bot = await bots.start(agent)
+    root = await slack.say("UBOB", "COPS", "<@UBOT> go")
+    card = await next_card(slack)
+    await reply(slack, "UBOB", root, "stop", deliver=False)
+    await reply(slack, "UALICE", card, "yes", deliver=False)
+    await quiet(slack, bot)
+    bot.service.catch_up.everywhere()
+    await said(slack, "Stopped.")
+    await slack.until(lambda: bot.gate.statistics() == NOTHING_LEFT)
+    assert story == []
+
+
+# What a no is not for
+
+
+async def test_a_no_that_answers_a_later_question_leaves_an_approval_alone(slack, bot, bots):
+    card = await submit(slack, bot)
+    await answer(slack, bot, "UALICE", card, "yes")
+    asking = bots.spawn(bot.question("Send a receipt too?", ["yes", "no"], channel="COPS", thread=card.ts))
+    await reply(slack, "UALICE", await next_card(slack, 1), "no")
+    assert ((await outcome(asking)).answer, await state(bot, card)) == ("no", "approved")
+
+
+async def test_a_no_after_the_start_still_reaches_the_turn(slack, bots, go_on):
+    async def agent(turn):
+        await turn.ask("backup")
+        await go_on.wait()
+        return f"Mailbox: {turn.take_messages()[0]}"
+
+    bot = await bots.start(agent)
+    await slack.say("UBOB", "COPS", "<@UBOT> go")
+    for text in ("yes", "no, leave the old tables alone"):
+        await answer(slack, bot, "UALICE", await next_card(slack), text)
+    go_on.set()
+    await said(slack, "Mailbox: no, leave the old tables alone")
+
+
+async def test_mending_a_no_from_before_the_card_does_not_deny_it(slack, bot, bots):
+    root = await slack.say("UBOB", "COPS", "Lunch today?")
+    message = await answer(slack, bot, "UALICE", root, "no, tomorow")
+    _, card = await bots.park(bot, thread=root.ts)
+    await slack.edit(message, "no, tomorrow")
+    await quiet(slack, bot)
+    assert await state(bot, card) == "pending"
+
+
+async def test_editing_a_code_out_of_a_yes_stops_that_approval_alone(slack, bot):
+    first = await submit(slack, bot)
+    second = await submit(slack, bot, thread=first.ts)
+    await slack.edit(
+        await answer(slack, bot, "UALICE", first, f"yes {code(first)} {code(second)}"), f"yes {code(first)}"
+    )
+    await quiet(slack, bot)
+    assert [await state(bot, each) for each in (first, second)] == ["approved", "unused"]
+
+
+async def test_yes_all_does_not_land_on_a_card_that_has_just_replaced_the_others(slack, bot, bots):
+    _, old = await bots.park(bot, approvers=["UALICE", "UCAROL"])
+    await answer(slack, bot, "UCAROL", old, "yes")
+    _, new = await bots.park(bot, "drop_database", thread=old.ts)
+    await answer(slack, bot, "UALICE", old, "yes all")
+    assert await state(bot, new) == "pending"
+
+
+@pytest.mark.parametrize("text", ["yes", "yes, all"])
+async def test_an_old_hint_does_not_settle_what_a_yes_after_a_new_remark_means(slack, bot, bots, text):
+    with moving_clock() as clock:
+        _, card = await bots.park(bot)
+        await answer(slack, bot, "UALICE", card, "ok")
+        clock.tick(60)
+        await answer(slack, bot, "UBOB", card, "did you read the tickets?")
+        await answer(slack, bot, "UALICE", card, text)
+    assert await state(bot, card) == "pending"

@@ -33,9 +33,11 @@ class Controls:
         """When the oldest turn that this message could control began."""
         return min((turn.since for turn in self._turns(message)), default=None)
 
-    def queued(self, message: Incoming) -> tuple[Request, ...]:
-        waiting = self._queue.waiting(message.channel, _scope(message))
-        return tuple(each for each in waiting if began(each) < message.at)
+    def asked_from(self, message: Incoming) -> tuple[Request, ...]:
+        """The unfinished requests of this thread's turns, wherever their cards are."""
+        channel, scope = message.channel, _scope(message)
+        found = (*self._queue.waiting(channel, scope), *self._gate.unstarted(channel=channel, thread=scope))
+        return tuple({each.id: each for each in found if each.origin and began(each) < message.at}.values())
 
     async def may_stop(self, message: Incoming, request: Request) -> bool:
         person = await self._gate.directory.standing(message.user, request)

@@ -138,7 +138,7 @@ class Dispatch:
             requests=requests,
             marks=tuple(marks),
             turn_since=self._controls.turn_since(message),
-            queued=self._controls.queued(message) if reading.control or reading.all else (),
+            asked_from=self._controls.asked_from(message) if reading.control or reading.stops else (),
             objection=objection,
             huddle=self._huddles.at(channel, thread) is not None,
             has_agent=self._runner.has_agent,
@@ -245,9 +245,9 @@ class Dispatch:
             return
         request = self._gate.peek(request.id) or request
         if request.state == "approved" and request.vote_cast_by(message.retracts):
-            reason = f"{(await self._gate.directory.person(message.user)).name} took back their yes."
+            reason = f"{(await self._gate.directory.person(message.user)).name} changed or removed their yes."
             if (await self._gate.cancel(request.id, reason, act=message.act)).run == "unused":
-                response.texts.append(f"You took back your yes, so {title(request)} will not run.")
+                response.texts.append(f"Your yes to {title(request)} was changed or removed, so it will not run.")
 
     def _drop_unread(self, message: Incoming, response: Response) -> None:
         """The agent never gets words that their writer has since changed or deleted."""

@@ -22,7 +22,7 @@ class Response:
     def tell(self, tell: Tell) -> None:
         self.texts.append(lines.telling(tell))
         if tell.topic == "all" or (tell.topic in ("which", "hint") and len(tell.requests) == 1):
-            self.naming = tell.requests[0]
+            self.naming = tell.requests[-1]
 
     def events(self, message: Incoming) -> list[Event]:
         reply = [lines.reply(message, "\n".join(self.texts), self.naming)] if self.texts else []

@@ -257,7 +257,11 @@ class Intake:
             return
         old, new = read(plain(before.get("text") or "", self._bot)), read(message.text)
         same_stop = old.stops and (old.kind, old.codes, old.all) == (new.kind, new.codes, new.all) and new.stops
-        if same_stop and await self._store.threads.seen([message.key]):  # it has acted, and must not act on a new card
+        # Those words have acted already, or were typed before any of these cards.
+        if same_stop and (
+            not shown_before(message.at, self._live(message, under_bot=False))
+            or await self._store.threads.seen([message.key])
+        ):
             await self._store.writer.write([threads.skip(payloads.edit(message, after))])
         else:
             await self.message(channel, after)
