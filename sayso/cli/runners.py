@@ -61,6 +61,8 @@ _BY_NAMES = {
     "uv uvx poetry pipenv pdm hatch pipx conda mamba micromamba": _wrapper(
         "-p --python --with --env-file --project -n --name --extra --group", folder="--directory -C", module="-m"
     ),
+    "aws-vault op dotenv direnv doppler chamber infisical sops mise asdf": _wrapper(),
+    "coverage cProfile profile pdb trace debugpy": _interpreter("-o -s --rcfile --source --listen", module="-m"),
     "npx pnpm yarn bundle": _wrapper("-p --package"),
     "nice ionice chrt taskset nohup setsid stdbuf unbuffer command builtin busybox watch chronic caffeinate "
     "xvfb-run systemd-run tini dumb-init": _wrapper(),

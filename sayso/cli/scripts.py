@@ -28,6 +28,8 @@ class Scripts:
     def line(self, text: str) -> None:
         from sayso.cli.shell_lines import simple_commands  # most commands need no parser
 
+        if whole_file := re.fullmatch(r"\s*\$\((?:cat |<)\s*([^\s()]+)\s*\)\s*", text):  # the line is a file's text
+            self.found += self._files(whole_file[1])
         for words, fed in simple_commands(text):
             self.command(words, fed)
 
@@ -49,6 +51,10 @@ class Scripts:
             names = [self._expanded(name), *map(os.path.realpath, programs)]
             if runner := next(filter(None, map(runner_named, names)), None):
                 self._arguments(runner, rest, fed)
+            elif "--" in rest:  # most wrappers that are not listed mark their command so
+                after = list(rest)[rest.index("--") + 1 :]
+                if after and (runner_named(after[0]) or any(os.access(f, os.X_OK) for f in self._files(after[0]))):
+                    self.command(after, fed)
 
     def _arguments(self, runner: Runner, rest: deque[str], fed: Sequence[str]) -> None:
         """Reads up to the script and no further: the script's own arguments may be files that are meant to change."""
@@ -102,6 +108,8 @@ class Scripts:
         elif meaning == "module":
             path = value.replace(".", "/")
             self.found += self._files(f"{path}.py") + self._files(f"{path}/__main__.py")
+            if runner := runner_named(value):  # as in `python -m cProfile x.py`
+                self._arguments(runner, rest, ())
         elif meaning == "line":
             self.line(" ".join([value, *rest]))
         return meaning in ("script", "module", "code", "line")
