@@ -1,0 +1,241 @@
+"""Reads shell text into simple commands, whose words remember where they stood. It never runs anything.
+
+tree-sitter-bash finds the quotes, substitutions, here-documents and comments. The bare text between them is split
+here, because the grammar breaks a word at a line continuation, and can run the lines after a pipeline together.
+Text that is not valid shell is read as far as it goes, so a result does not show that the text is valid.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tree_sitter import Language, Node
+
+# Stands in a word for what only the shell can know, such as a variable's value.
+UNKNOWN = "\N{OBJECT REPLACEMENT CHARACTER}"
+
+Span = tuple[int, int]
+# Text, and the start and end of its source. An escape or an expansion is one character with a longer source.
+Part = tuple[str, int, int]
+
+_HOLD_COMMANDS = {"command_substitution", "process_substitution", "expansion", "arithmetic_expansion"}
+_EXPANSIONS = {*_HOLD_COMMANDS, "simple_expansion"}
+_NOT_BARE = {*_EXPANSIONS, "string", "raw_string", "ansi_c_string", "heredoc_body", "heredoc_end", "comment"}
+_KEYWORDS = {"if", "then", "elif", "else", "fi", "while", "until", "do", "done", "esac", "{", "}", "!"}
+_BARE = re.compile(
+    r"""(?P<redirect>(?:(?<!\S)\d|&)?(?:<<<|<<-?|>>|[<>][&|]?))|(?P<plain>[^ \t\r\n\\;&|()<>`$'"]+)[ \t]*
+    |(?P<space>[ \t\r]+)|\\\r?\n|\\(?P<escaped>.)|(?P<pipe>\|(?!\|)&?)|(?P<end>\|\||&&|[;&()`\n]|\$\()
+    |(?P<variable>\$[\w{]+)|(?P<dollar>\$)""",
+    re.VERBOSE,
+)
+_ESCAPES = {"string": re.compile(r'\\([$`"\\\n])'), "ansi_c_string": re.compile(r"\\(.)")}
+_ESCAPED = {"\n": "", "n": "\n", "t": "\t"}
+_HEREDOC = re.compile(r"""<<[-~]?\s*+(?:'(?:\\.|[^'])*+|"(?:\\.|[^"])*+|(?:\\.|\S)*+)""", re.DOTALL)
+_PIECE = re.compile(r".{1,200}(?:\n|\Z)|.{1,200}\s|.{1,200}", re.DOTALL)
+_MOST_PIPES = 32
+_MOST_HEREDOC_BYTES = 900
+_CHUNK = 128
+
+
+@dataclass
+class Word:
+    parts: list[Part]
+    # As the program receives it, without quotes or escapes.
+    text: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.text = self.parts[0][0] if len(self.parts) == 1 else "".join(part[0] for part in self.parts)
+
+    @classmethod
+    def verbatim(cls, text: str, start: int) -> "Word":
+        return cls([(text, start, start + len(text))])
+
+    @classmethod
+    def joined(cls, words: Iterable["Word"]) -> "Word":
+        """The words with spaces between them, as `eval` and `ssh` hand them to the next shell."""
+        return cls([part for word in words for part in ((" ", 0, 0), *word.parts)])
+
+    def source(self, start: int, end: int) -> list[Span]:
+        """Where `text[start:end]` was written. It is several spans if quotes open or close within it."""
+        spans: list[Span] = []
+        for index in range(bisect_right(self._offsets, start) - 1, len(self.parts)):
+            (text, first, last), offset = self.parts[index], self._offsets[index]
+            if offset >= end:
+                break
+            if len(text) == last - first:
+                first, last = first + max(start - offset, 0), min(last, first + end - offset)
+            if text and first < last:
+                spans.append((spans.pop()[0] if spans and spans[-1][1] == first else first, last))
+        return spans
+
+    @cached_property
+    def _offsets(self) -> list[int]:
+        return [0, *accumulate(len(part[0]) for part in self.parts)]
+
+
+@dataclass
+class Command:
+    # Leading assignments, the program and its arguments. Redirections are left out.
+    words: list[Word] = field(default_factory=list)
+    # Here-strings and here-documents.
+    inputs: list[Word] = field(default_factory=list)
+    piped_from: "Command | None" = field(default=None, repr=False, compare=False)
+
+
+@dataclass
+class Script:
+    # Those in substitutions follow those around them.
+    commands: list[Command] = field(default_factory=list)
+    comments: list[Word] = field(default_factory=list)
+
+
+def parse(text: str) -> Script:
+    """Takes linear time. Text that would cost the grammar more is read in short pieces, each on its own."""
+    script = Script()
+    for offset, length, root in _trees(text):
+        scopes = [(root, offset, offset + length)]
+        for scope, start, end in scopes:  # grows as substitutions are found
+            reader = _Reader(text, offset, script)
+            reader.read(scope, start, end)
+            scopes += [(node, *reader.span(node)) for node in reader.substitutions]
+    return script
+
+
+@cache
+def _bash() -> "Language":
+    # Imported on first use, so that a client starts without it.
+    import tree_sitter_bash
+    from tree_sitter import Language
+
+    return Language(tree_sitter_bash.language())
+
+
+def _trees(text: str) -> Iterator[tuple[int, int, "Node"]]:
+    """The offset, length and tree of the whole text, or else of each piece."""
+    from tree_sitter import Parser
+
+    # One byte for each character, so that the tree's offsets are the text's.
+    source = re.sub(r"[^\x01-\x7f]", "_", text).encode()
+    if source.count(b"|") > _MOST_PIPES:
+        # A long pipeline costs the grammar quadratic time. `&` ends a command too, and operators are read from `text`.
+        source = source.replace(b"|", b"&")
+    reads_left = 200 + 8 * len(source) // _CHUNK
+
+    def read(offset: int, _point: object) -> bytes:
+        """Ends the text early if the grammar keeps going back over it."""
+        nonlocal reads_left
+        reads_left -= 1
+        return source[offset : offset + _CHUNK] if reads_left > 0 else b""
+
+    # The grammar keeps open here-documents in a 1 KiB buffer, and aborts the process if they overflow it.
+    if sum(len(opening) + 8 for opening in _HEREDOC.findall(text)) + text.count("<<") * 8 < _MOST_HEREDOC_BYTES:
+        tree = Parser(_bash()).parse(read)
+        if reads_left > 0:
+            yield 0, len(text), tree.root_node
+            return
+    parser = Parser(_bash())
+    for piece in _PIECE.finditer(text):
+        yield (
+            piece.start(),
+            len(piece[0]),
+            parser.parse(source[piece.start() : piece.end()].replace(b"<<", b"< ")).root_node,
+        )
+
+
+class _Reader:
+    """Adds the commands of one script or substitution to a `Script`."""
+
+    def __init__(self, text: str, offset: int, script: Script) -> None:
+        self.substitutions: list[Node] = []
+        self._text, self._offset, self._script = text, offset, script
+        self._command = self._awaits_heredoc = Command()
+        self._parts: list[Part] = []
+        self._redirect = ""
+
+    def span(self, node: "Node") -> Span:
+        return self._offset + node.start_byte, self._offset + node.end_byte
+
+    def read(self, scope: "Node", position: int, end: int) -> None:
+        # A stack rather than recursion, since the text decides how deep the tree is.
+        stack = scope.children[::-1]
+        while stack:
+            node = stack.pop()
+            if node.type in _NOT_BARE:
+                self._read_bare(position, self.span(node)[0])
+                self._read_node(node)
+                position = self.span(node)[1]
+            elif node.child_count:
+                stack += node.children[::-1]
+        self._read_bare(position, end)
+        self._end_command()
+
+    def _read_bare(self, start: int, end: int) -> None:
+        for token in _BARE.finditer(self._text, start, end):
+            match kind := token.lastgroup:
+                case "plain":
+                    self._parts.append((token[kind], *token.span(kind)))
+                    if token.end(kind) < token.end():
+                        self._end_word()
+                case "escaped" | "dollar":
+                    self._parts.append((token[kind], *token.span()))
+                case "variable":
+                    self._parts.append((UNKNOWN, *token.span()))
+                case "space":
+                    self._end_word()
+                case "redirect":
+                    self._end_word()
+                    self._redirect = token[0]
+                    if token[0].endswith(("<<", "<<-")):
+                        self._awaits_heredoc = self._command
+                case "pipe" | "end":
+                    self._end_command(piped=kind == "pipe")
+
+    def _read_node(self, node: "Node") -> None:
+        start, end = self.span(node)
+        if node.type in _EXPANSIONS:
+            self._parts.append((UNKNOWN, start, end))
+            if node.type in _HOLD_COMMANDS:
+                self.substitutions.append(node)
+        elif node.type == "comment":
+            self._script.comments.append(Word.verbatim(self._text[start + 1 : end], start + 1))
+        elif node.type == "heredoc_body":
+            self._awaits_heredoc.inputs.append(Word.verbatim(self._text[start:end], start))
+        elif node.type != "heredoc_end":
+            position = start + (2 if node.type == "ansi_c_string" else 1)
+            for child in node.children:
+                if child.type in _EXPANSIONS:
+                    self._read_quoted(node.type, position, self.span(child)[0])
+                    self._read_node(child)
+                    position = self.span(child)[1]
+            # A quote that is never closed has no last character to leave out.
+            self._read_quoted(node.type, position, max(position, end - (self._text[end - 1] in "'\"")))
+
+    def _read_quoted(self, kind: str, start: int, end: int) -> None:
+        for escape in _ESCAPES[kind].finditer(self._text, start, end) if kind in _ESCAPES else ():
+            character = _ESCAPED.get(escape[1], UNKNOWN if escape[1].isalnum() else escape[1])
+            self._parts += [(self._text[start : escape.start()], start, escape.start()), (character, *escape.span())]
+            start = escape.end()
+        self._parts.append((self._text[start:end], start, end))
+
+    def _end_word(self) -> None:
+        if not self._parts:
+            return
+        word = Word(self._parts)
+        if self._redirect.endswith("<<<"):
+            self._command.inputs.append(word)
+        elif not self._redirect and (self._command.words or word.text not in _KEYWORDS):
+            self._command.words.append(word)
+        self._parts, self._redirect = [], ""
+
+    def _end_command(self, piped: bool = False) -> None:
+        self._end_word()
+        self._redirect = ""
+        # With no words yet it stays open, so that a pipe carries over a line break.
+        if self._command.words:
+            self._script.commands.append(self._command)
+            self._command = Command(piped_from=self._command if piped else None)
