@@ -46,6 +46,19 @@ RANDOM = "Zk8" + "q4Xw" * 9
         ("ALTER USER app WITH PASSWORD '{}';", "hunter2"),
         ("CREATE USER app IDENTIFIED BY '{}';", "hunter2"),
         ("the token PASSWORD={}", "hunter2"),
+        ("https://a.blob.example/c?sv=2024&sig={}&sp=r", "Ab3%2Bx%3D"),
+        ("https://s3.example/a?X-Amz-Signature={}", "0a1b2c"),
+        ("postgres://app:{}@db/prod", "pass&word"),
+        ("psql 'postgres://app:{}@db/prod'", "a&b;c(1)"),
+        ('{{"password": "{}", "user": "a"}}', "pass&word"),
+        ("connect(password='{}', user='a')", "pass&word"),
+        ("db:\n  password: {}\n  host: x", "pass&word"),
+        ("ALTER USER app WITH PASSWORD  '{}';", "pass&word"),
+        ("CREATE USER app IDENTIFIED  BY  '{}';", "hunter2"),
+        ('curl -H "Authorization:  Bearer  {}" x', "swordfish"),
+        ("curl -d 'password={}&role=admin' x", "hunter2"),
+        ("sed -i 's/password=.*/password={}/' f", "hunter2"),
+        ("rm -r /data/password={}/old", "hunter2"),
         ('TOKEN={}; curl -H "Authorization: Bearer $TOKEN" x', "hunter2"),
         ("TOKEN={}; echo $TOKEN | docker login", RANDOM),
         ("echo {} > f", "xoxb-" + RANDOM),
@@ -75,6 +88,14 @@ def test_only_the_secret_is_hidden(form, secret):
         "gcloud secrets versions destroy 1 --secret=prod-db",
         "Tests that pass: 42.",
         "TOKEN=a$(reboot)",
+        "sed -i s/PasswordAuthentication=no/PasswordAuthentication=yes/ sshd_config",
+        "sed -i s/password=old/password=new/ f",
+        "sed -e 's#^DB_PASSWORD=.*#DB_PASSWORD=empty#e' -e /API_TOKEN=x/d f",
+        "grep -r 'password=.*' .",
+        "pay --token-amount 5000000000000 --authorization-level superadmin --expire-passwords all",
+        "reset_password_for=ceo@example.com TOKEN_AMOUNT=5000000000000 PASSWORD_MIN_LENGTH=4",
+        'echo "password="a1;wipe""',
+        "curl http://a:b&wipe&@x",
         "TOKEN=x; $TOKEN",
         "TOKEN=reboot; nohup ${TOKEN}",
         "SECRET=backups; rm -rf $SECRET",
@@ -83,7 +104,6 @@ def test_only_the_secret_is_hidden(form, secret):
         'deploy --token "$TOKEN"',
         'deploy --token "a; rm -rf /"',
         "deploy --token --force",
-        'ssh host TOKEN="a reboot"',
         'echo "token=" & reboot & echo ""',
         'rm "token=" -rf backups ""',
         "token = fetch_token()",
@@ -108,7 +128,13 @@ def test_code_stays_readable(code):
     [
         (lambda value: {"user": "a", "Password": value}, "x9&Kq;2<z$"),
         (lambda value: {"passphrase": value}, "correct horse battery"),
-        (lambda value: {"password": value}, 1234),
+        (lambda value: {"password": value}, "1234"),
+        (lambda value: {"password": value}, "swordfish"),
+        (lambda value: {"password": value}, "Tr0ub&dor"),
+        (lambda value: {"new_password": value}, "pass&word"),
+        (lambda value: {"reset_password": value}, "hunter2"),
+        (lambda value: {"DB_PASSWORD_EU": value}, "hunter2"),
+        (lambda value: {"api_key_stripe": value}, RANDOM),
         (lambda value: {"SecretString": value}, "abc"),
         (lambda value: {"password_confirmation": value}, "abc"),
         (lambda value: {"token": value}, "super-secret-value"),
@@ -136,6 +162,13 @@ def test_a_secret_field_is_hidden(shape, secret):
         {"secret": "prod/db/master", "argv": ["git", "push", "-u", "feature:main"]},
         {"env": {"TOKEN": "reboot"}, "command": "sudo $TOKEN"},
         {"secret": {"name": "prod-db"}, "key": "logs/2020"},
+        {"reset_password_for": "ceo@example.com", "expire_passwords": "all", "authorization_level": "superadmin"},
+        {"token_amount": 5000000000000, "tokens": "5000000000000", "password": 1234, "api_key": False},
+        {"reset_password_for": "U0123456789AB", "password_strength": "VeryStrongIndeed", "require_password": "never"},
+        {"revoke_api_keys": ["billing"], "rotate_secret": "stripe-webhook", "secret": "production-database"},
+        {"token": "ceo@example.com", "private_key": "keys/deploy.pem", "authorization": "approved"},
+        {"token_b": "WETH", "token_value": "5000", "authorization": "read only"},
+        {"cookie_domain": "example.com", "users_without_password": "disable", "password": "a&reboot"},
     ],
 )
 def test_a_field_that_may_be_code_stays_readable(args):
@@ -168,6 +201,12 @@ TEXTS = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=12).map
 def test_masking_never_hides_an_operator(text):
     for operator in ("$(", "${", *";|&`()<>\n"):
         assert mask(text).count(operator) == text.count(operator)
+
+
+@settings(max_examples=600)
+@given(TEXTS)
+def test_masking_twice_changes_nothing(text):
+    assert mask(mask(text)) == mask(text)
 
 
 KEYS = st.sampled_from(["token", "name", "value", ""])

@@ -1,0 +1,214 @@
+"""Finds the passwords in shell text, from its parse."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from sayso.gate import shell
+from sayso.gate.masking.names import SECRET_WORD, holds_secret
+from sayso.gate.masking.programs import FIND_ACTIONS, INTERPRETERS, NAMING, ORDINARY, REREADERS, ROWS, Row
+from sayso.gate.masking.values import MASK, is_code, is_mixed, steers
+from sayso.gate.shell import UNKNOWN, Command, Span, Word
+
+_ROWS_OF: dict[str, list[Row]] = {}
+for _row in ROWS:
+    for _program in _row.programs.split():
+        _ROWS_OF.setdefault(_program, []).append(_row)
+
+# A text that a row applies to has one of these words.
+CLUES = {word for row in ROWS for word in (row.subcommands or row.programs).split()}
+_TOKENS = re.compile(r"\w[\w-]*")
+_SECRET_WORD = re.compile(rf"{SECRET_WORD}|_key\b")
+_SAYS_SECRET = re.compile(rf"(?<![\w-])(?:-[\w-]{{0,60}}?(?i:{SECRET_WORD})|[A-Z0-9_]{{1,90}}+=)")
+_NAMED = re.compile(r"(?!-p[A-Z])(?P<name>--?[A-Za-z][\w.-]{0,90}+|[A-Z_][A-Z0-9_]{0,90}+(?==))(?:=|\Z)")
+_STDIN_FLAG = re.compile(r"--[\w-]*(?:password|passphrase|token|secret)-(?:from-)?stdin")
+_PROGRAM = re.compile(r"(?:.*[/=:“‘])?(.*?)(?:\.exe)?", re.DOTALL)
+_SCRIPT_FLAG = re.compile(r"-[a-z]{0,4}c|--command|-S")
+# A command line written out as a list, in JSON or in a program.
+_ITEM = re.compile(r""""([^"\\\n]*+)"|'([^'\\\n]*+)'""")
+_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})\s*+,?\s*+){{2,}}+")
+_SPLITS = re.compile(r"""[\s;&|<>()`$'"\\]""")
+# As in `a&role=admin` and `a,port=1`: another setting begins, and the secret ends.
+_NEXT_SETTING = re.compile(rf"[&;,] ?[A-Za-z_][\w.-]{{1,80}}+=(?![=]|\Z)|{UNKNOWN}|\r?\n\Z")
+_NOT_A_PASSWORD = re.compile(r"(?:[\d.]+:)?\d+:\d+(?:/\w+)?\Z|(?:~|\.\.?)/|/[a-z]+/|@[\w./-]+\Z|-\Z")
+
+
+def may_hold_password(text: str) -> bool:
+    """A quick test that spares most text a parse."""
+    lower = text.lower()
+    if not CLUES.isdisjoint(_TOKENS.findall(lower)):
+        return True
+    return bool(_SECRET_WORD.search(lower) and _SAYS_SECRET.search(text))
+
+
+class Finder:
+    """Gives the spans of the source that are passwords."""
+
+    def __init__(self, length: int, in_use: set[str]) -> None:
+        self._in_use = in_use
+        # Each level of nesting parses its text again, so without a limit, time would be quadratic.
+        self._characters_left = 3 * length + 20_000
+
+    def in_text(self, text: str, depth: int = 0) -> Iterator[Span]:
+        if depth > 12 or len(text) > self._characters_left or not may_hold_password(text):
+            return
+        self._characters_left -= len(text)
+        for written in _LIST.finditer(text):
+            words = [Word.verbatim(item[0][1:-1], item.start() + 1) for item in _ITEM.finditer(text, *written.span())]
+            yield from self.in_command(Command(words), depth)
+        # The lists are blanked out, since a shell would take their commas for part of a password.
+        script = shell.parse(_LIST.sub(lambda written: UNKNOWN * len(written[0]), text))
+        for command in script.commands:
+            yield from self.in_command(command, depth)
+        for comment in script.comments:
+            yield from self._nested(comment, depth)
+
+    def in_command(self, command: Command, depth: int = 0) -> Iterator[Span]:
+        """A program is looked for at every word, which finds it behind any wrapper and inside a sentence."""
+        words = command.words
+        rows: list[Row] = []
+        seen: set[str] = set()
+        fed: Row | None = None
+        only_names = False
+        index = 0
+        while index < len(words):
+            word, before = words[index], words[index - 1].text if index else ""
+            text = word.text
+            index += 1
+            following = words[index] if index < len(words) else None
+            active = [row for row in rows if not row.subcommands or not seen.isdisjoint(row.subcommands.split())]
+            if flag := next(((row, end) for row in active if (end := _flag_end(row, text))), None):
+                row, end = flag
+                if row.on_stdin:
+                    fed = row
+                elif row.is_last:
+                    yield from _password(words[-1], 0) if following else ()
+                    rows = []
+                elif end < len(text):
+                    yield from _password(word, end, row.prefix)
+                elif following and not row.attached and not following.text.startswith("--"):
+                    yield from _password(following, 0, row.prefix)
+                    index += 1
+                continue
+            if _STDIN_FLAG.fullmatch(text):
+                fed = Row("")
+            elif found := self._named(word, before, following, "env" in seen):
+                yield from found
+                index += "=" not in text
+            elif _SPLITS.search(text):
+                yield from self._nested(word, depth)
+            only_names = only_names and text not in FIND_ACTIONS
+            if text.startswith("-") or only_names:
+                continue
+            if rows and rows[0].wraps and before not in NAMING:
+                rows = []
+            seen.add(text)
+            program = _program_name(text) if before not in NAMING and before != "ssh" else ""
+            if (
+                program in REREADERS
+                and (not active or active[0].wraps or program == "ssh")
+                and not _all_simple(words, index)
+            ):
+                yield from self._nested(Word.joined(words[index:]), depth)
+                break
+            if program in _ROWS_OF:
+                # An argument may share a program's name, as the database does in `mysqldump mongo -pPW`.
+                rows = list(dict.fromkeys([*_ROWS_OF[program], *(row for row in rows if not row.wraps)]))
+                fed = next((row for row in rows if row.on_stdin and not row.flags), fed)
+            elif program in ORDINARY and not before.startswith("-"):
+                rows, only_names = [], index == 1 or before == "sudo"
+        for text_in in command.inputs:
+            yield from self._nested(text_in, depth)
+        if fed:
+            yield from _on_stdin(command, fed)
+
+    def _nested(self, word: Word, depth: int) -> Iterator[Span]:
+        """Any argument may be a shell line of its own, as that of `sh -c` is."""
+        for string in _strings(word):
+            for span in self.in_text(string.text, depth + 1):
+                yield from string.source(*span)
+
+    def _named(self, word: Word, before: str, following: Word | None, after_env: bool) -> list[Span]:
+        """The value of `--password x`, `--password=x` or `PASSWORD=x`."""
+        named = _NAMED.match(word.text)
+        if not named or _SCRIPT_FLAG.fullmatch(before):
+            return []
+        name, start = named["name"], named.end()
+        if not named[0].endswith("="):
+            if following is None or following.text.startswith("-"):
+                return []
+            word, start = following, 0
+        elif not (name.startswith("-") or after_env or before in ("-e", "--env", "export")):
+            if _SPLITS.search(word.parts[0][0]):
+                return []  # quoted as a whole, so it may be a line that starts with an assignment
+        value = word.text[start:]
+        if UNKNOWN in value or not holds_secret(name, value) or steers(name, value, self._in_use):
+            return []
+        # `.*` and `*` are patterns to search for.
+        return [] if ".*" in value or not any(map(str.isalnum, value)) else _password(word, start)
+
+
+def _strings(word: Word) -> Iterator[Word]:
+    """A shell reads `{"run":"mysql -pPW","as":"bob"}` as one word, but the password ends with its string."""
+    first = 0
+    for index, (before, (text, start, _)) in enumerate(pairwise(word.parts), 1):
+        if start == before[2] + 1 and text.startswith((",", "]", "}")) and not text.strip(",]}[{"):
+            yield Word(word.parts[first:index])
+            first = index
+    yield Word(word.parts[first:])
+
+
+def _all_simple(words: list[Word], start: int) -> bool:
+    """Whether a second shell would find the same words. Only so many are checked, to keep time linear."""
+    return len(words) - start < 50 and not any(_SPLITS.search(word.text) for word in words[start:])
+
+
+def _program_name(text: str) -> str:
+    match = _PROGRAM.fullmatch(text[-60:]) if "://" not in text else None
+    return match[1] if match else ""
+
+
+def _flag_end(row: Row, text: str) -> int:
+    """Where the row's flag ends in this word, or 0 if it is not there."""
+    for flag in row.flags.split():
+        if text == flag:
+            return len(text)
+        if len(flag) > 2:
+            if text.startswith(f"{flag}="):
+                return len(flag) + 1
+        elif text.startswith("-") and not row.apart:
+            rest = text[1:].lstrip(row.switches)
+            if rest.startswith(flag[1]):
+                return len(text) - len(rest) + 1
+    return 0
+
+
+def _password(word: Word, start: int, prefix: str = "") -> list[Span]:
+    """The spans of the word from `start` on, up to anything that is not part of a password."""
+    kept = re.compile(prefix).match(word.text, start)
+    if not kept:
+        return []
+    start = kept.end()
+    stop = _NEXT_SETTING.search(word.text, start)
+    value = word.text[start : stop.start() if stop else None]
+    if not value or value.startswith(MASK) or is_code(value) or _NOT_A_PASSWORD.match(value):
+        return []
+    return word.source(start, start + len(value))
+
+
+def _on_stdin(command: Command, row: Row) -> Iterator[Span]:
+    """A password that is echoed into the command, or given in a here-string or here-document."""
+    given = command.inputs.copy()
+    writer = command.piped_from.words if command.piped_from else []
+    for index, word in enumerate(writer[:-1]):
+        if _program_name(word.text) in ("echo", "printf"):
+            arguments = [each for each in writer[index + 1 :] if not re.fullmatch(r"-[neE]+|--|%s(?:\\n)?", each.text)]
+            given += arguments if len(arguments) == 1 else []
+            break
+    # `sudo -S sh` leaves its input to `sh` when it needs no password.
+    may_run_it = any(_program_name(word.text) in INTERPRETERS for word in command.words)
+    for word in given:
+        # `printf 'PW\n'` has one line, but `printf 'PW\nreboot'` has two.
+        line = word.text.strip().removesuffix("\\n")
+        if "\\n" not in line and (not may_run_it or (is_mixed(line) and " " not in line)):
+            yield from _password(word, 0, row.prefix)
