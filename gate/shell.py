@@ -23,14 +23,15 @@ Span = tuple[int, int]
 # Text, and the start and end of its source. An escape or an expansion is one character with a longer source.
 Part = tuple[str, int, int]
 
-_HOLD_COMMANDS = {"command_substitution", "process_substitution", "expansion", "arithmetic_expansion"}
+_VALUES = {"expansion", "arithmetic_expansion"}
+_HOLD_COMMANDS = {*_VALUES, "command_substitution", "process_substitution"}
 _EXPANSIONS = {*_HOLD_COMMANDS, "simple_expansion"}
 _NOT_BARE = {*_EXPANSIONS, "string", "raw_string", "ansi_c_string", "heredoc_body", "heredoc_end", "comment"}
 _KEYWORDS = {"if", "then", "elif", "else", "fi", "while", "until", "do", "done", "esac", "{", "}", "!"}
 _BARE = re.compile(
     r"""(?P<redirect>(?:(?<!\S)\d|&)?(?:<<<|<<-?|>>|[<>][&|]?))|(?P<plain>[^ \t\r\n\\;&|()<>`$'"]+)[ \t]*
     |(?P<space>[ \t\r]+)|\\\r?\n|\\(?P<escaped>.)|(?P<pipe>\|(?!\|)&?)|(?P<end>\|\||&&|[;&()`\n]|\$\()
-    |(?P<variable>\$[\w{]+)|(?P<dollar>\$)""",
+    |(?P<variable>\$[\w{]+)|(?P<dollar>\$\$?)""",
     re.VERBOSE,
 )
 _ESCAPES = {"string": re.compile(r'\\([$`"\\\n])'), "ansi_c_string": re.compile(r"\\(.)")}
@@ -73,6 +74,10 @@ class Word:
                 spans.append((spans.pop()[0] if spans and spans[-1][1] == first else first, last))
         return spans
 
+    def unexpanded(self, source: str) -> str:
+        """`text`, with each expansion as `source` has it, for a caller that knows some variables."""
+        return "".join(source[start:end] if text == UNKNOWN else text for text, start, end in self.parts)
+
     @cached_property
     def _offsets(self) -> list[int]:
         return [0, *accumulate(len(part[0]) for part in self.parts)]
@@ -84,7 +89,11 @@ class Command:
     words: list[Word] = field(default_factory=list)
     # Here-strings and here-documents.
     inputs: list[Word] = field(default_factory=list)
+    # The files after `<`.
+    input_files: list[Word] = field(default_factory=list)
     piped_from: "Command | None" = field(default=None, repr=False, compare=False)
+    # The words inside `${…}` and `$((…))` are a value, which the shell does not run.
+    is_value: bool = False
 
 
 @dataclass
@@ -101,7 +110,10 @@ def parse(text: str) -> Script:
         scopes = [(root, offset, offset + length)]
         for scope, start, end in scopes:  # grows as substitutions are found
             reader = _Reader(text, offset, script)
+            first = len(script.commands)
             reader.read(scope, start, end)
+            for command in script.commands[first:]:
+                command.is_value = scope.type in _VALUES
             scopes += [(node, *reader.span(node)) for node in reader.substitutions]
     return script
 
@@ -165,7 +177,8 @@ class _Reader:
         stack = scope.children[::-1]
         while stack:
             node = stack.pop()
-            if node.type in _NOT_BARE:
+            # The grammar makes up a missing closing quote, but what follows the opening one may be code.
+            if node.type in _NOT_BARE and not (node.type == "string" and node.children[-1].is_missing):
                 self._read_bare(position, self.span(node)[0])
                 self._read_node(node)
                 position = self.span(node)[1]
@@ -197,7 +210,9 @@ class _Reader:
 
     def _read_node(self, node: "Node") -> None:
         start, end = self.span(node)
-        if node.type in _EXPANSIONS:
+        if node.type == "simple_expansion" and self._text[start:end] == "$$":
+            self._parts.append(("$$", start, end))  # only ever a number, and often meant as written: `pa$$word`
+        elif node.type in _EXPANSIONS:
             self._parts.append((UNKNOWN, start, end))
             if node.type in _HOLD_COMMANDS:
                 self.substitutions.append(node)
@@ -205,6 +220,7 @@ class _Reader:
             self._script.comments.append(Word.verbatim(self._text[start + 1 : end], start + 1))
         elif node.type == "heredoc_body":
             self._awaits_heredoc.inputs.append(Word.verbatim(self._text[start:end], start))
+            self.substitutions += (child for child in node.children if child.type in _HOLD_COMMANDS)
         elif node.type != "heredoc_end":
             position = start + (2 if node.type == "ansi_c_string" else 1)
             for child in node.children:
@@ -228,6 +244,10 @@ class _Reader:
         word = Word(self._parts)
         if self._redirect.endswith("<<<"):
             self._command.inputs.append(word)
+        elif self._redirect in ("<", "0<"):
+            self._command.input_files.append(word)
+        elif word.text == "{" and self._command.words and self._command.words[0].text == "function":
+            self._command.words.clear()  # the body's first command starts here
         elif not self._redirect and (self._command.words or word.text not in _KEYWORDS):
             self._command.words.append(word)
         self._parts, self._redirect = [], ""

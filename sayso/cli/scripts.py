@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from string import Template
 
 from sayso.cli.runners import Meaning, Runner, runner_named
+from sayso.gate import shell
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _SCRIPT_NAME = re.compile(r"\.(\w*sh|py|[cm]?[jt]sx?|rb|pl|php|lua|R|jl|ps1|tcl|exs)$")
@@ -26,12 +27,16 @@ class Scripts:
         self._variables = {**os.environ, "PWD": folder}
 
     def line(self, text: str) -> None:
-        from sayso.cli.shell_lines import simple_commands  # most commands need no parser
-
         if whole_file := re.fullmatch(r"\s*\$\((?:cat |<)\s*([^\s()]+)\s*\)\s*", text):  # the line is a file's text
             self.found += self._files(whole_file[1])
-        for words, fed in simple_commands(text):
-            self.command(words, fed)
+        # In the order written, since a `cd` or an assignment bears on what follows it.
+        for command in sorted(shell.parse(text).commands, key=lambda each: each.words[0].parts[0][1]):
+            if command.is_value:
+                continue
+            fed = command.input_files
+            if (writer := command.piped_from) and writer.words[0].text == "cat":
+                fed = [*fed, *writer.words[1:], *writer.input_files]
+            self.command([word.unexpanded(text) for word in command.words], [word.unexpanded(text) for word in fed])
 
     def command(self, words: Sequence[str], fed: Sequence[str] = ()) -> None:
         """`fed` names the files that are its standard input."""
@@ -43,6 +48,9 @@ class Scripts:
         name = rest.popleft()
         if name in ("cd", "pushd"):
             self._enter(rest[-1] if rest else "~")
+        elif name in ("export", "declare", "typeset", "local", "readonly"):
+            for word in rest:
+                self._assigned(word)
         elif name == "eval":
             self.line(" ".join(rest))
         else:

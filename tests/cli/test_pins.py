@@ -79,6 +79,15 @@ def project(tmp_path, monkeypatch):
         ("python x.py < app.log", ["x.py"]),
         ("chmod +x plain && ./plain", ["plain"]),
         ("echo './x.sh' 'unclosed", []),
+        ('export S=x.sh; bash "${S}"', ["x.sh"]),
+        ('LOG=./app.log; tail "${LOG}"', []),
+        ('echo "${A:-$(./x.sh)}"', ["x.sh"]),
+        ("cat <<END\n./plain $(./x.sh)\nEND", ["x.sh"]),
+        ("function f { ./x.sh; }; f", ["x.sh"]),
+        ("for a in 1 2; do ./x.sh; done", ["x.sh"]),
+        ("case a in a) ./x.sh;; esac", ["x.sh"]),
+        ("echo `./x.sh` <(ops/y.sh)", ["x.sh", "ops/y.sh"]),
+        ("bash ops/\\\ny.sh", ["ops/y.sh"]),
     ],
 )
 def test_the_script_is_found_and_its_data_is_left_free(project, line, expected):

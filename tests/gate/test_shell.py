@@ -28,3 +28,8 @@ def test_a_word_knows_where_it_was_written():
     text = r"é -pa\&b'c d'"
     word = parse(text).commands[0].words[1]
     assert [text[start:end] for start, end in word.source(2, 8)] == [r"a\&b", "c d"]
+
+
+@pytest.mark.parametrize("piece", ["a|", ")", "a=(", "$(", "<<A ", "{\U0010ffff", "\ud800\0"])
+def test_awkward_text_is_read_as_far_as_it_goes(piece):
+    assert parse("a b\n" + piece * 10_000).commands[0].words[0].text == "a"
