@@ -11,8 +11,9 @@ from typing import Any
 
 from sayso.gate.masking import commands, patterns
 from sayso.gate.masking.names import holds_secret
+from sayso.gate.masking.tails import mask_tails
 from sayso.gate.masking.values import MASK, is_code, steers, variables_in_use
-from sayso.gate.shell import Command, Span, Word
+from sayso.gate.shell import Span, Word
 
 __all__ = ["MASK", "mask", "mask_args"]
 
@@ -30,15 +31,21 @@ _VARIABLE = re.compile(r"\$\w+")
 
 
 def mask(text: str) -> str:
-    return _mask(text, variables_in_use(text)) if _CLUE.search(text.lower()) else text
+    if not _CLUE.search(text.lower()):
+        return text
+    in_use = variables_in_use(text)
+    return _mask(text, commands.Finder(in_use), in_use)
 
 
 def mask_args(value: Any) -> Any:
     """The same JSON value with its secrets masked. Keys are names, and stay. So do numbers and booleans."""
     in_use = variables_in_use("\n".join(_strings(value)))
+    finder = commands.Finder(in_use)  # one for all the arguments, which share its budget
 
     def walk(item: Any, names: tuple[object, ...], program: object = None) -> Any:
         """`names` are whatever may be saying what this item is."""
+        if not item:
+            return item
         if isinstance(item, dict):
             # As in {"name": "DB_PASSWORD", "value": …} and {"credentials": {"key": …}}.
             labels = tuple(each for key, each in item.items() if key.lower() in ("name", "key"))
@@ -48,34 +55,39 @@ def mask_args(value: Any) -> Any:
             return {key: walk(each, (*more.get(key.lower(), ()), key), programs.get(key)) for key, each in item.items()}
         if isinstance(item, list):
             leading = program if isinstance(program, list) else [program]
-            words = _mask_argv([*leading, *item], in_use)[len(leading) :]
-            return [walk(each, (_header(words, index), *names[-1:])) for index, each in enumerate(words)]
-        if not isinstance(item, str) or not item:
+            words = _mask_argv([*leading, *item], finder)[len(leading) :]
+            if _is_header(words):
+                return [walk(words[0], names[-1:]), walk(words[1], (words[0], *names[-1:]))]
+            return [walk(each, names[-1:]) for each in words]
+        if not isinstance(item, str):
             return item
         for name in names:
             if isinstance(name, str) and holds_secret(name, item):
                 if not (is_code(item) or _VARIABLE.fullmatch(item) or steers(name, item, in_use)):
                     return MASK
-        return _mask(item, in_use) if _CLUE.search(item.lower()) else item
+        return _mask(item, finder, in_use) if _CLUE.search(item.lower()) else item
 
     return walk(value, ())
 
 
-def _mask(text: str, in_use: set[str]) -> str:
-    spans = commands.Finder(len(text), in_use).in_text(text)
-    return patterns.mask_patterns(_hide(text, spans), in_use)
+def _mask(text: str, finder: commands.Finder, in_use: set[str]) -> str:
+    if not finder.is_spent:
+        text = _hide(text, finder.in_text(text))
+    return mask_tails(patterns.mask_patterns(text, in_use))
 
 
-def _mask_argv(items: list[Any], in_use: set[str]) -> list[Any]:
+def _mask_argv(items: list[Any], finder: commands.Finder) -> list[Any]:
     """Read a list as the command line that it may be, for passwords that only their place marks."""
+    if len(items) < 2 or not finder.can_afford(len(items)):
+        return items
     texts = [item if isinstance(item, str) else "" for item in items]
     line = " ".join(texts)
     if not _CLUE.search(line.lower()) or not commands.may_hold_password(line):
         return items
     starts = [0, *accumulate(len(text) + 1 for text in texts)]
-    command = Command([Word.verbatim(text, start) for text, start in zip(texts, starts, strict=False)])
+    words = [Word.verbatim(text, start) for text, start in zip(texts, starts, strict=False)]
     found: dict[int, list[Span]] = {}
-    for start, end in commands.Finder(len(line), in_use).in_command(command):
+    for start, end in finder.in_list(words):
         index = bisect_right(starts, start) - 1
         found.setdefault(index, []).append((start - starts[index], end - starts[index]))
     return [_hide(item, found[index]) if index in found else item for index, item in enumerate(items)]
@@ -90,9 +102,9 @@ def _hide(text: str, spans: Iterable[Span]) -> str:
     return "".join(pieces) + text[shown_to:]
 
 
-def _header(items: list[Any], index: int) -> str | None:
-    """The name in a pair such as ["Authorization", …], if this item is its value."""
-    return items[0] if len(items) == 2 and index == 1 and isinstance(items[0], str) and items[0].istitle() else None
+def _is_header(items: list[Any]) -> bool:
+    """Whether it is a pair such as ["Authorization", …]."""
+    return len(items) == 2 and isinstance(items[0], str) and items[0].istitle()
 
 
 def _strings(value: Any) -> Iterator[str]:
@@ -100,4 +112,5 @@ def _strings(value: Any) -> Iterator[str]:
         yield value
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
+            if item:
+                yield from _strings(item)

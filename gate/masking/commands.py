@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from sayso.gate import shell
 from sayso.gate.masking.names import SECRET_WORD, holds_secret
-from sayso.gate.masking.programs import FIND_ACTIONS, INTERPRETERS, NAMING, ORDINARY, REREADERS, ROWS, Row
+from sayso.gate.masking.programs import FIND_ACTIONS, INTERPRETERS, NAMING, ORDINARY, REREADERS, ROWS, Row, prompts
 from sayso.gate.masking.values import MASK, is_code, is_mixed, steers
 from sayso.gate.shell import UNKNOWN, Command, Span, Word
 
@@ -17,7 +17,7 @@ for _row in ROWS:
 
 # A text that a row applies to has one of these words.
 CLUES = {word for row in ROWS for word in (row.subcommands or row.programs).split()}
-_TOKENS = re.compile(r"\w[\w-]*")
+_TOKENS = re.compile(r"\w[\w-]*+")
 _SECRET_WORD = re.compile(rf"{SECRET_WORD}|_key\b")
 _SAYS_SECRET = re.compile(rf"(?<![\w-])(?:-[\w-]{{0,60}}?(?i:{SECRET_WORD})|[A-Z0-9_]{{1,90}}+=)")
 _NAMED = re.compile(r"(?!-p[A-Z])(?P<name>--?[A-Za-z][\w.-]{0,90}+|[A-Z_][A-Z0-9_]{0,90}+(?==))(?:=|\Z)")
@@ -31,12 +31,21 @@ _SPLITS = re.compile(r"""[\s;&|<>()`$'"\\]""")
 # As in `a&role=admin` and `a,port=1`: another setting begins, and the secret ends.
 _NEXT_SETTING = re.compile(rf"[&;,] ?[A-Za-z_][\w.-]{{1,80}}+=(?![=]|\Z)|{UNKNOWN}|\r?\n\Z")
 _NOT_A_PASSWORD = re.compile(r"(?:[\d.]+:)?\d+:\d+(?:/\w+)?\Z|(?:~|\.\.?)/|/[a-z]+/|@[\w./-]+\Z|-\Z")
+# A line with its continuations. A shorter one has no room for a program and a password.
+_LINE = re.compile(r"(?:[\\|]\r?\n|[^\n]){8,}+")
+_OPERATOR = re.compile(r"[;&|<>()]")
+
+# Characters to parse for one text or one request. Awkward shell takes 10 µs for each, on the server's event loop.
+BUDGET = 12_000
+_COST_OF_A_PARSE = 20
+_COST_OF_A_WORD = 4
+_LONGEST_LINE = 1_000
 
 
 def may_hold_password(text: str) -> bool:
     """A quick test that spares most text a parse."""
     lower = text.lower()
-    if not CLUES.isdisjoint(_TOKENS.findall(lower)):
+    if not CLUES.isdisjoint(_TOKENS.findall(lower.replace("://", "_"))):
         return True
     return bool(_SECRET_WORD.search(lower) and _SAYS_SECRET.search(text))
 
@@ -44,26 +53,56 @@ def may_hold_password(text: str) -> bool:
 class Finder:
     """Gives the spans of the source that are passwords."""
 
-    def __init__(self, length: int, in_use: set[str]) -> None:
+    def __init__(self, in_use: set[str]) -> None:
         self._in_use = in_use
-        # Each level of nesting parses its text again, so without a limit, time would be quadratic.
-        self._characters_left = 3 * length + 20_000
+        self._left = BUDGET
+
+    @property
+    def is_spent(self) -> bool:
+        return self._left <= 0
+
+    def can_afford(self, words: int) -> bool:
+        return words * _COST_OF_A_WORD <= self._left // 2
+
+    def in_list(self, words: list[Word]) -> Iterator[Span]:
+        """Leaves what is inside each word to the caller, so that it is not paid for twice."""
+        self._left -= _COST_OF_A_PARSE + len(words) * _COST_OF_A_WORD
+        return self._in_command(Command(words), 0, inside_words=False)
 
     def in_text(self, text: str, depth: int = 0) -> Iterator[Span]:
-        if depth > 12 or len(text) > self._characters_left or not may_hold_password(text):
+        if depth > 12 or self.is_spent:
             return
-        self._characters_left -= len(text)
+        # Some of the budget is kept for the lines nested in this text, and for other arguments.
+        if len(text) > max(self._left * 2 // 3, _LONGEST_LINE):
+            yield from self._by_line(text, depth)
+        elif may_hold_password(text):
+            yield from self._parsed(text, depth)
+
+    def _by_line(self, text: str, depth: int) -> Iterator[Span]:
+        """Spends the budget only on the lines of a long text that may hold a password."""
+        for line in _LINE.finditer(text):
+            if self.is_spent:
+                return
+            if may_hold_password(head := line[0][:_LONGEST_LINE]):
+                for start, end in self._parsed(head, depth):
+                    # An earlier line may have left a quote open, and then what looks quoted here is code.
+                    stop = operator.start() if (operator := _OPERATOR.search(head, start, end)) else end
+                    if start < stop:
+                        yield line.start() + start, line.start() + stop
+
+    def _parsed(self, text: str, depth: int) -> Iterator[Span]:
+        self._left -= _COST_OF_A_PARSE + len(text)
         for written in _LIST.finditer(text):
             words = [Word.verbatim(item[0][1:-1], item.start() + 1) for item in _ITEM.finditer(text, *written.span())]
-            yield from self.in_command(Command(words), depth)
+            yield from self._in_command(Command(words), depth)
         # The lists are blanked out, since a shell would take their commas for part of a password.
         script = shell.parse(_LIST.sub(lambda written: UNKNOWN * len(written[0]), text))
         for command in script.commands:
-            yield from self.in_command(command, depth)
+            yield from self._in_command(command, depth)
         for comment in script.comments:
             yield from self._nested(comment, depth)
 
-    def in_command(self, command: Command, depth: int = 0) -> Iterator[Span]:
+    def _in_command(self, command: Command, depth: int, inside_words: bool = True) -> Iterator[Span]:
         """A program is looked for at every word, which finds it behind any wrapper and inside a sentence."""
         words = command.words
         rows: list[Row] = []
@@ -92,10 +131,16 @@ class Finder:
                 continue
             if _STDIN_FLAG.fullmatch(text):
                 fed = Row("")
+            elif (
+                text == "--password"
+                and following
+                and prompts([w.text for w in words[: min(index, 12)]], following.text)
+            ):
+                continue
             elif found := self._named(word, before, following, "env" in seen):
                 yield from found
                 index += "=" not in text
-            elif _SPLITS.search(text):
+            elif inside_words and _SPLITS.search(text):
                 yield from self._nested(word, depth)
             only_names = only_names and text not in FIND_ACTIONS
             if text.startswith("-") or only_names:

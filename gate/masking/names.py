@@ -43,9 +43,15 @@ _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _WORD_OR_NUMBER = re.compile(r"[A-Za-z][a-z]*|[A-Z]+|[-+]?[\d.,_]+(?:e\d+)?|0x[0-9a-fA-F]{40}")
 _SCHEME = re.compile(r"(?:bearer|basic|token) ", re.IGNORECASE)
 _WORDS_ONLY = re.compile(r"[A-Za-z_. -]+")
+# `ethereum-mainnet` and `usdc-base-v2` name something.
+_JOINED_WORDS = re.compile(r"[A-Za-z][a-z]++(?:[-_](?:[A-Za-z][a-z]++|v?\d{1,2}+))++")
+_WHICH_PASS = re.compile(r"[\d.,]+|(?i:first|second|third|last|final|next|fail|ok|one|two)")
+# These flags take no value, so the next word is a target.
+_SWITCH = re.compile(r"--(?:ask|no|prompt|disabled?|skip|without)-")
+_SECRET_WORD = re.compile(SECRET_WORD)
 
 # What a value must look like to be taken for a secret.
-_Needs = Literal["anything", "no word", "long or mixed", "mixed", "random"]
+_Needs = Literal["anything", "no ordinal", "no word", "long or mixed", "mixed", "random"]
 
 
 def holds_secret(name: str, value: str) -> bool:
@@ -54,6 +60,8 @@ def holds_secret(name: str, value: str) -> bool:
         return False
     if needs == "anything":
         return True
+    if needs == "no ordinal":
+        return not _WHICH_PASS.fullmatch(value)
     if _WORD_OR_NUMBER.fullmatch(value):
         return False
     if needs == "no word":
@@ -61,6 +69,8 @@ def holds_secret(name: str, value: str) -> bool:
     if is_random(value):
         return True
     if needs == "random" or "/" in value:
+        return False
+    if _JOINED_WORDS.fullmatch(value) and not _SECRET_WORD.search(value.lower()):
         return False
     if needs == "mixed":
         return is_mixed(value)
@@ -70,8 +80,10 @@ def holds_secret(name: str, value: str) -> bool:
 @lru_cache(maxsize=1024)
 def _needs(name: str) -> _Needs | None:
     words = [word.lower() for word in _WORDS.findall(name)]
-    if not words or words[-1] in _ABOUT:
+    if not words or words[-1] in _ABOUT or _SWITCH.match(name):
         return None
+    if name in ("pass", "Pass"):
+        return "no ordinal"
     stem = words.copy()
     while len(stem) > 1 and (stem[-1] in _FORMS or stem[-1] in _COPIES) and not _is_key(stem):
         stem.pop()
@@ -90,7 +102,7 @@ def _needs(name: str) -> _Needs | None:
         return "mixed" if words in (["secret"], ["secrets"]) else "long or mixed"
     if last in ("authorization", "cookie"):
         return "mixed" if acts else "no word"
-    if re.search(SECRET_WORD, "_".join(words)):
+    if _SECRET_WORD.search("_".join(words)):
         # DB_PASSWORD_EU is one of several passwords, but `password_strength` is none.
         return "mixed" if name.isupper() else "random"
     return "random" if name.isupper() and words[1:] and words[-1] == "key" else None

@@ -3,12 +3,13 @@
 import re
 
 from sayso.gate.masking.names import SECRET_WORD, holds_secret
+from sayso.gate.masking.programs import prompts
 from sayso.gate.masking.values import MASK, is_code, is_mixed, is_plain_fact, is_random, steers
 
 # Every pattern here needs one of these in the text.
 CLUES = {"pass", "pwd", "secret", "token", "credential", "authorization", "cookie", "key", "identified", "bearer"}
 CLUES |= {"://", "hooks", "sig=", "signature=", "xox", "xapp", "github_pat", "glpat", "sk-", "k_live", "k_test"}
-CLUES |= {"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "akia", "asia", "aiza", "sayso_", "eyj"}
+CLUES |= {"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "akia", "asia", "aiza", "sayso_", "eyj", "hvs."}
 
 # Nothing in these starts a command, a call, a redirection or another argument.
 _INERT = r"[\w!#%*+./:=?@^~-]"
@@ -17,13 +18,15 @@ _OPERATOR = r"[&;|<>()]"
 _QUOTED = rf"{_INERT}(?:{_INERT}|{_OPERATOR}|[,\[\]{{}}]|\$(?![({{])){{0,4000}}+"
 _PASSPHRASE = r"\w[\w!]*+(?:[ ]\w[\w!]*+)++"
 
+_UNQUOTED = rf"(?![-=]){_INERT}++(?:\$\$(?![({{]){_INERT}*+)*+"
+
 _NAME = rf"(?=[\w-]{{0,60}}?(?:{SECRET_WORD}|_key\b))[\w-]{{1,90}}+"
 _ASSIGNED = re.compile(
-    rf"""(?<![\w-])(?!-p(?-i:[A-Z]))(?P<name>{_NAME}|identified\s{{1,20}}by)
+    rf"""(?<![\w-])(?!-p(?-i:[A-Z]))(?P<name>{_NAME}|identified\s{{1,20}}(?:with[ ]\w{{1,40}}[ ])?by)
     (?P<gap>(?:\\?["']\]?)?(?:[ \t]{{0,20}}(?::=|=>|:|=(?![ ]))[ \t]{{0,20}}|[ ]{{1,20}}=[ ]{{1,20}})
         |[ \t]++(?!{_NAME}=))
     (?P<quote>\\?["'])?(?P<scheme>(?:(?(quote)|(?:(?<=:[ ])|(?<=[ ][ ])))(?:bearer|basic|token)[ ]++))?+
-    (?P<value>(?(quote)(?:{_PASSPHRASE}|{_QUOTED})(?=(?P=quote))|(?![-=]){_INERT}++))""",
+    (?P<value>(?(quote)(?:{_PASSPHRASE}|{_QUOTED})(?=(?P=quote))|{_UNQUOTED}))""",
     re.IGNORECASE | re.VERBOSE,
 )
 _CONTINUES = re.compile(r"[(\[{`]|\$[({]")
@@ -32,40 +35,50 @@ _ENDS_LINE = re.compile(r"""[ ]{0,20}(?:$|[\r\n,}"']|\\n)""")
 _REST_OF_LINE = re.compile(rf"(?:&{_INERT}{{1,80}}+){{1,8}}+(?=[ ]{{0,20}}(?:$|[\r\n\"']))")
 # The parse has already masked the password in `-password pass:'PW'`, and has left `pass:` on purpose.
 _MASKED_NEXT = re.compile(rf"""["'\\]{{0,99}}{re.escape(MASK)}""")
+_OPERATOR_OR_SPACE = re.compile(rf"{_OPERATOR}| ")
+_OPERATORS = re.compile(_OPERATOR)
 _IDENTIFIER = re.compile(r"[A-Za-z_.]+")
-_SQL_BEFORE = re.compile(r"\b(?:where|set|and|or)\s+(?:\w+\.)?\Z", re.IGNORECASE)
+_SQL_BEFORE = re.compile(r"(?<![\w-])(?:where|set|and|or)\s+(?:\w+\.)?\Z", re.IGNORECASE)
+_SQL_WORDS = ("where", "set", "and", "or")
+_COMMAND_END = re.compile(r"[;&|(`]|(?<!\\)\n")
 # These split a quoted value into words again, and run them.
 _REREADS = re.compile(r"\b(?:eval|exec|su|xargs|watch|alias|\w{0,2}sh)\b")
 # The text before a name that is inside `s/a/b/`, or that follows a slash, as in `/a/d` and in a path.
 _DELIMITED = re.compile(
     r"""(?:(?<![\w/.-])[\d$%]*s(?P<sed>[/|#,@:!~%])(?:(?!(?P=sed)).)*+(?:(?P=sed)(?:(?!(?P=sed)).)*+)?|/\^?)\Z"""
 )
+_SED_START = re.compile(r"s(?<![A-Za-z_]s)[/|#,@:!~%]")
 # `?`, `#` and, on the web, `/` end the host: what follows them is where the URL really goes.
 _IN_URL = re.compile(rf"(://[\w.%+-]{{0,80}}+:)(?!\$)((?:[\w!%*+.,:=^~@-]|{_OPERATOR}|\$(?![({{])){{1,200}})(?=@)")
-# Group 1 stays, and the rest of the match is hidden.
-_SHAPES = [
-    re.compile(pattern)
-    for pattern in (
-        r"(PRIVATE KEY-----)(?:(?:\r?\n|\\n)(?=[a-z/]*+[A-Z0-9=])[A-Za-z0-9+/]{1,76}+={0,2})++"
+# Group 1 stays, and the rest of the match is hidden. Each is tried only on text that has its clue.
+_SHAPES = {
+    clue: re.compile(pattern)
+    for clue, pattern in {
+        "private key": r"(PRIVATE KEY-----)(?:(?:\r?\n|\\n)(?=[a-z/]*+[A-Z0-9=])[A-Za-z0-9+/]{1,76}+={0,2})++"
         r"(?=(?:\r?\n|\\n)-----END)",
-        r"(\b(?:postgres(?:ql)?|mysql|rediss?|amqps?|mongodb)://[\w.%+-]{0,80}+:)(?!\d+/)[\w+/=]{1,200}+(?=@)",
-        r"((?:[?&;]|\\u0026)(?i:sig|(?:x-amz-|x-goog-|oauth_)?signature)=)[\w%+][\w%+/=~-]*+",
-        rf"((?i:(?:^|[\"'])cookie: {{1,20}}))[\w-]++={_INERT}++(?:; [\w-]{{1,80}}+={_INERT}++){{0,50}}+(?=[\"']|$)",
-        rf"((?i:<password>)){_INERT}++(?=</)",
-        r"((?<!=)Bearer {1,20}|hooks\.slack\.com/services/)\w[\w.~+/=-]{15,}+",
-        r"()(?<![\w-])(?:xox[a-z]-[\w-]{10,}+|xapp-[\w-]{10,}+|gh[pousr]_\w{30,}+|github_pat_\w{30,}+"
+        "://": r"(\b(?:postgres(?:ql)?|mysql|rediss?|amqps?|mongodb)://[\w.%+-]{0,80}+:)(?!\d+/)[\w+/=]{1,200}+(?=@)",
+        "sig": r"((?:[?&;]|\\u0026)(?i:sig|(?:x-amz-|x-goog-|oauth_)?signature)=)[\w%+][\w%+/=~-]*+",
+        "cookie: ": rf"((?i:(?:^|[\"'])cookie: {{1,20}}))[\w-]++={_INERT}++"
+        rf"(?:; [\w-]{{1,80}}+={_INERT}++){{0,50}}+(?=[\"']|$)",
+        "<password>": rf"((?i:<password>)){_INERT}++(?=</)",
+        "bearer ": r"((?<!=)Bearer {1,20})\w[\w.~+/=-]{15,}+",
+        "hooks.": r"(hooks\.slack\.com/services/)\w[\w.~+/=-]{15,}+",
+        "hvs.": r"()(?<![\w-])hvs\.[\w-]{24,}+",
+        "": r"()(?<![\w-])(?:xox[a-z]-[\w-]{10,}+|xapp-[\w-]{10,}+|gh[pousr]_\w{30,}+|github_pat_\w{30,}+"
         r"|glpat-[\w-]{20,}+|sk-(?=[\w-]{0,40}?[A-Za-z0-9]{16})[\w-]{20,}+|[sr]k_(?:live|test)_\w{16,}+"
         r"|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}"
         r"|sayso_(?=[a-z_]*+[A-Z0-9-])[\w-]{30,}+|eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,}+)",
-    )
-]
+    }.items()
+}
 
 
 def mask_patterns(text: str, in_use: set[str]) -> str:
     rereads = bool(_REREADS.search(text))
     text = _IN_URL.sub(lambda match: match[1] + MASK if _is_url_password(match, rereads) else match[0], text)
-    for shape in _SHAPES:
-        text = shape.sub(lambda match: match[1] + MASK, text)
+    lower = text.lower()
+    for clue, shape in _SHAPES.items():
+        if clue in lower:
+            text = shape.sub(lambda match: match[1] + MASK, text)
     pieces, shown_to, position = [], 0, 0
     while match := _ASSIGNED.search(text, position):
         start, position = match.span("value")
@@ -80,11 +93,11 @@ def mask_patterns(text: str, in_use: set[str]) -> str:
 
 def _is_url_password(match: re.Match[str], rereads: bool) -> bool:
     password, text = match[2], match.string
-    operators = re.findall(_OPERATOR, password)
+    operators = _OPERATORS.findall(password)
     # Even outside quotes, what follows a lone `&` runs on into `@host`, so it is no program's name.
     if operators in ([], ["&"]):
         return True
-    alone = re.fullmatch(r"[\w+]+", text[: min(match.start(), 40)]) and match.start() < 40
+    alone = match.start() < 40 and re.fullmatch(r"[\w+]+", text[: match.start()])
     return bool(alone or _in_quotes(text, match.start(), "'\"")) and not rereads and not is_code(password)
 
 
@@ -95,41 +108,54 @@ def _in_quotes(text: str, position: int, quotes: str) -> bool:
 
 def _secret(match: re.Match[str], rereads: bool) -> str:
     """The secret that the value starts with, or nothing."""
-    text, gap, value = match.string, match["gap"], match["value"]
-    if MASK in value or _MASKED_NEXT.match(text, match.end()) or not _is_literal(match):
+    text, (name, gap, quote, _, value), (start, end) = match.string, match.groups(), match.span()
+    before = text[start - 100 if start > 100 else 0 : start]
+    if MASK in value or not _is_literal(match, before) or _MASKED_NEXT.match(text, end):
         return ""
-    if delimited := _DELIMITED.search(text[max(match.start() - 100, 0) : match.start()]):
+    if name == "--password" and gap.isspace() and prompts(_COMMAND_END.split(before)[-1].split(), value):
+        return ""
+    if name == "pass" and not quote and ":" in gap and before[-2:].removesuffix(" ").isalpha():
+        if not is_mixed(value):
+            return ""  # a sentence: "Tests that pass: login"
+    # The first tests are much cheaper than the search.
+    delimited = _DELIMITED.search(before) if before.endswith(("/", "/^")) or _SED_START.search(before) else None
+    if delimited:
         value = value.partition(delimited["sed"] or "/")[0]
         if not is_mixed(value):
             return ""
     if ".*" in value or not any(map(str.isalnum, value)):  # a pattern to search for
         return ""
-    if not match["quote"]:
-        rest = _REST_OF_LINE.match(text, match.end()) if ": " in gap and not delimited else None
+    if not quote:
+        rest = _REST_OF_LINE.match(text, end) if ": " in gap and not delimited else None
         return value + rest[0] if rest and "=" not in rest[0] and not is_code(value + rest[0]) else value
-    if not re.search(rf"{_OPERATOR}| ", value):
+    if not _OPERATOR_OR_SPACE.search(value):
         return value
     # In `echo "password="a;b""` the quote closes a string, and what follows it is code.
-    closes = _in_quotes(text, match.start("quote"), match["quote"][-1])
+    closes = _in_quotes(text, match.start("quote"), quote[-1])
     return "" if closes or is_code(value) or (rereads and ":" not in gap) else value
 
 
-def _is_literal(match: re.Match[str]) -> bool:
+def _follows_sql(before: str, name: str) -> bool:
+    previous_word = (before + name).rsplit(maxsplit=1)[0]  # much cheaper to test than the search is
+    return previous_word.lower().endswith(_SQL_WORDS) and bool(_SQL_BEFORE.search(before))
+
+
+def _is_literal(match: re.Match[str], before: str) -> bool:
     """Whether it is a secret's literal, rather than a word of a sentence, a variable or the start of an expression."""
-    text, name, gap, value = match.string, match["name"], match["gap"], match["value"]
+    text, (name, gap, quote, scheme, value) = match.string, match.groups()
     if gap.isspace() and not name.startswith("-"):
-        in_sql = bool(match["quote"]) and name.lower().split() in (["password"], ["identified", "by"])
+        in_sql = bool(quote) and name.lower().split()[-1] in ("password", "by")
         return in_sql or ("_" in name and is_random(value) and holds_secret(name, value))
-    if is_plain_fact(value) or not holds_secret(name, (match["scheme"] or "") + value):
+    if not holds_secret(name, (scheme or "") + value) or (scheme and is_plain_fact(value)):
         return False
-    if match["quote"]:
+    if quote:
         return True
     if _CONTINUES.match(text, match.end()):
         return False
     # `fix-token:main` is a branch and its target, and `WHERE password=username` names a column.
-    if gap == ":" or _SQL_BEFORE.search(text[max(match.start() - 80, 0) : match.start()]):
+    if gap == ":" or _follows_sql(before, name):
         return is_random(value) or (name.isupper() and gap == "=")
-    if match["scheme"] or not gap.endswith(" ") or gap.isspace() or not _IDENTIFIER.fullmatch(value):
+    if scheme or not gap.endswith(" ") or gap.isspace() or not _IDENTIFIER.fullmatch(value):
         return True
     opens_line = match.start() == 0 or text[match.start() - 1] == "\n"
     ends_line = _ENDS_LINE.match(text, match.end()) or _REST_OF_LINE.match(text, match.end())

@@ -3,7 +3,10 @@
 Long options that say what they hold, such as `--password` and `--api-key`, need no row.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
+
+from sayso.gate.masking.values import is_mixed
 
 
 class Row(NamedTuple):
@@ -63,6 +66,8 @@ ROWS = (
     Row("ssh-keygen", "-N -P", switches="pqy"),
     Row(_LDAP, "-w", switches="cLvxZ"),
     Row("smbclient rpcclient", "-U --user", prefix="[^%]*%"),
+    Row("twine", "-p"),
+    Row("gh", "-b --body", subcommands="secret"),
     Row("ipmitool", "-P"),
     Row("zip unzip", "-P", switches="0123456789ejloqrtv"),
     Row("7z 7za 7zz rar unrar", "-p", attached=True),
@@ -131,3 +136,16 @@ ORDINARY = frozenset(
 FIND_ACTIONS = frozenset({"-exec", "-execdir", "-ok", "-okdir"})
 # The word after one of these is a name, even if a program has it too: `docker run --name mysql -p3306`.
 NAMING = frozenset({"--name", "--link", "--user", "--host", "-name", "-iname", "-user", "-group", "-u", "-h", "-D"})
+
+_POSTGRES = "psql pg_dump pg_dumpall pg_restore pg_basebackup createdb dropdb createuser dropuser vacuumdb reindexdb"
+_PROMPTING = frozenset(f"{_POSTGRES} {_MYSQL} {_MARIADB}".split()) - {"mycli"}
+
+
+def prompts(words: list[str], following: str) -> bool:
+    """Whether `--password` after these words only asks for one, as in `pg_dump --password shop`."""
+    for index, (word, after) in enumerate(pairwise([*words, "--password"])):
+        if word.lstrip("\"'").rpartition("/")[2] in _PROMPTING:
+            # Further along, it may only be a name: `docker exec mysql deploy --password hunter2`.
+            if index == 0 or (after.startswith("-") and not is_mixed(following)):
+                return True
+    return False

@@ -8,7 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sayso.gate import shell
 from sayso.gate.masking import MASK, mask, mask_args
+from sayso.gate.masking.commands import BUDGET
 
 COMMANDS = [
     "curl https://x.example -u ops:PW",
@@ -27,6 +29,8 @@ COMMANDS = [
     "sshpass -p PW ssh -p 22 db",
     "openssl rsa -key k.pem -passin pass:PW",
     "openssl pkcs12 -password pass:PW",
+    "twine upload -u bob -p PW dist",
+    "gh secret set DEPLOY --body PW",
     "keytool -list -storepass PW",
     "ldapsearch -xw PW -b dc=example",
     "smbclient -U bob%PW //files/share",
@@ -59,7 +63,9 @@ WRAPPERS = [
 
 
 @pytest.mark.parametrize("line", LINES)
-@pytest.mark.parametrize("password", ["swordfish", "123456", "'pass&word'", '"S3;cr|t two"', r"a\&b"])
+@pytest.mark.parametrize(
+    "password", ["swordfish", "123456", "'pass&word'", '"S3;cr|t two"', r"a\&b", '"pa$$word"', "pa$$word"]
+)
 def test_a_password_is_hidden_however_it_is_quoted(line, password):
     quote = password[0] if password[0] in "'\"" else ""
     assert mask(line.replace("PW", password)) == line.replace("PW", quote + MASK + quote)
@@ -158,6 +164,25 @@ def test_code_is_never_hidden(line, code, wrappers):
 @pytest.mark.parametrize("piece", ["a|", ")", "a=(", "$(", "eval ", "<<A ", "{\U0010ffff", "\ud800\0"])
 def test_awkward_text_does_not_stop_masking(piece):
     assert mask("mysql -pabc\n" + piece * 10_000).startswith(f"mysql -p{MASK}\n")
+
+
+def test_a_long_script_is_masked_to_its_end():
+    script = (
+        "echo see https://x.example/docs\n" * 5000 + "curl x \\\n -su ops:PW\necho PW |\n docker login --password-stdin"
+    )
+    assert mask_args([script.replace("PW", "swordfish")] * 2) == [script.replace("PW", MASK)] * 2
+
+
+def test_a_quote_left_open_in_a_long_script_hides_no_code():
+    assert ";wipe" in mask("ls\n" * BUDGET + "echo '\nmysql -p'a;wipe'\n'")
+
+
+@pytest.mark.parametrize("args", [["mysql -pa"] * 20_000, ["mysql -pa\n" * 20_000], [["ssh", "mysql -pa"]] * 9000])
+def test_a_request_has_one_budget_and_patterns_apply_past_it(args, monkeypatch):
+    parsed, parse = [], shell.parse
+    monkeypatch.setattr(shell, "parse", lambda text: parsed.append(text) or parse(text))
+    assert mask_args([args, "PASSWORD=swordfish"])[1] == f"PASSWORD={MASK}"
+    assert 0 < sum(map(len, parsed)) <= BUDGET
 
 
 def test_the_parser_is_not_loaded_until_a_text_needs_it():
