@@ -73,6 +73,8 @@ def mask_args(value: Any) -> Any:
 def _mask(text: str, finder: commands.Finder, in_use: set[str]) -> str:
     if not finder.is_spent:
         text = _hide(text, finder.in_text(text))
+    if finder.is_spent:  # perhaps part of the way through this text
+        text = patterns.mask_password_flags(text)
     return mask_tails(patterns.mask_patterns(text, in_use))
 
 

@@ -71,6 +71,23 @@ _SHAPES = {
     }.items()
 }
 
+# For text that is too costly to parse: the commonest programs, with the password within a few words of the name.
+_PASSWORD_FLAGS = [
+    re.compile(rf"(\b(?:{programs})(?:[ \t]++[^\s;|&]{{1,200}}+){{0,12}}?[ \t]++{flag}[\"']?)(?![-/]){_INERT}++")
+    for programs, flag in {
+        "curl": r"(?:-[a-zA-Z]{0,5}u[ \t]*+|--user[ \t=]++)[\"']?[\w.@+-]{1,80}+:",
+        "(?:mysql|mariadb)[a-z-]{0,8}": "-p",
+        "sshpass|(?:docker|podman|az) login": r"-p[ \t]*+",
+        "redis-cli": r"-a[ \t]*+",
+    }.items()
+]
+
+
+def mask_password_flags(text: str) -> str:
+    for flag in _PASSWORD_FLAGS:
+        text = flag.sub(lambda match: match[1] + MASK, text)
+    return text
+
 
 def mask_patterns(text: str, in_use: set[str]) -> str:
     rereads = bool(_REREADS.search(text))

@@ -188,3 +188,9 @@ def test_a_request_has_one_budget_and_patterns_apply_past_it(args, monkeypatch):
 def test_the_parser_is_not_loaded_until_a_text_needs_it():
     code = "import sys, sayso.gate.masking as m; m.mask('a token'); sys.exit('tree_sitter' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_commonest_passwords_are_masked_in_a_script_that_is_too_costly_to_parse():
+    script = "".join(f"mysql -u root -pHunter{number}x db{number}\n" for number in range(2000))
+    script += "curl -su  ops:Hunter2x host\nsshpass -p Hunter2x ssh host\nredis-cli -a Hunter2x\n"
+    assert mask(script).count("[masked]") == script.count("Hunter")
