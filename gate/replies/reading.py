@@ -1,0 +1,28 @@
+"""What a reply says."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from sayso.gate.request import Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    kind: Literal["yes", "agreement", "acknowledgement", "no", "objection", "control", "other"]
+    codes: tuple[str, ...] = ()
+    all: bool = False
+    reason: str | None = None
+    control: str | None = None
+    length: str = ""  # what `extend` was given
+    mentioned: tuple[str, ...] = ()  # codes in the reason, which the no is not for
+    note: str | None = None
+    halts: bool = False  # it opens with a call to halt, such as `wait`, and is no control word
+    cancels: bool = False  # it is only `cancel`, or the like
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return "yes" if self.kind == "yes" else "no" if self.kind == "no" else None
+
+    @property
+    def stops(self) -> bool:
+        return self.kind == "no" or self.control == "stop"
