@@ -15,6 +15,8 @@ from sayso.gate.replies.yeses import whole_yes, yes_with_note
 
 _OTHER = Reading("other")
 _MOST_WORDS = 400  # that are grouped into phrases; the search for objections reads them all
+_OPENING_WORDS = 6
+_CONTRACTION = re.compile(r"[a-z]++'[a-z]++")
 _QUOTING = {*"~>\"'“”‘’«»(「", "```"}
 _BEFORE_THE_POINT = ("polite", "lead_in", "pause")
 _CODES = re.compile(rf"(?<![a-z0-9@#]){CODE_PATTERN}(?![a-z0-9])")
@@ -24,6 +26,7 @@ _ADDRESS = re.compile(r"\W{0,5}(?:(?:hey|hi|ok|okay)\W{1,3})?say[ -]?so(?![\w'�
 
 def read(typed: str, *, near_card: bool = True) -> Reading:
     """What `plain` text says. Away from a card, only a message that opens like an answer is read to its end."""
+    typed = typed.strip()
     may_answer = _may_open_an_answer(typed)
     if not may_answer and not near_card:
         return _OTHER
@@ -72,8 +75,10 @@ def _opens_an_answer(text: str) -> bool:
 def _may_open_an_answer(typed: str) -> bool:
     """False for most of what is said in a channel, after a look at its first words."""
     node = vocabulary().answers
-    for word in typed[:200].lower().split(" ", 6)[:-1]:
-        if not (word.isascii() and word.replace("'", "", 1).isalpha()) or "'" in (word[0], word[-1]):
+    for _turn in range(_OPENING_WORDS):
+        word, _, typed = typed.partition(" ")
+        word = word.lower()
+        if not (word.isascii() and (word.isalpha() or _CONTRACTION.fullmatch(word))):
             return True
         following = node.next.get(word)
         if following is None:

@@ -24,6 +24,8 @@ def whole_yes(parts: list[Part]) -> Reading | None:
     kind = "yes" if "yes" in said else "agreement"
     if "all" in kinds and (codes or (kind, "all") not in pairwise(kinds)):
         return None  # `all approved` may be a report
+    if "all" in kinds and kind == "agreement" and (kind, "all") not in pairwise(part.kind for part in parts):
+        return None  # `sounds good, all` speaks to everyone
     if len(codes) > 1 and len(said) > 1 and not _side_by_side(kinds):
         return None  # `yes K7Q2, noted M3X8` says a different thing about each
     return Reading("yes" if kind == "yes" else "agreement", codes, "all" in kinds)
