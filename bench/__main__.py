@@ -38,7 +38,8 @@ _NO_TELEMETRY = {"LANGSMITH_TRACING_V2": "false", "TEMPORAL_VERSION_CHECK_DISABL
 
 def _size_options(command: Callable[..., None]) -> Callable[..., None]:
     for size in reversed(fields(Sizes)):
-        kind = click.IntRange(2 if size.name == "samples" else 1) if size.type is int else click.FloatRange(0.001)
+        kinds = {int: click.IntRange(2 if size.name == "samples" else 1), float: click.FloatRange(0.001)}
+        kind = kinds.get(size.type, click.Path(exists=True, dir_okay=False, path_type=Path))
         flag = f"--{size.name.replace('_', '-')}"
         command = click.option(flag, type=kind, default=size.default, help=size.metadata["help"])(command)
     return command

@@ -1,6 +1,7 @@
 """Every size is an option, so that sizes nobody has tuned for can be tried."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 
@@ -23,3 +24,4 @@ class Sizes:
     expiry_s: float = _size(180.0, "The longest that their expiry is watched.")
     copied: int = _size(10_000, "Requests that `copy-database` copies.")
     closed: int = _size(1_000_000, "Closed requests in the `history` store.")
+    labelled: Path | None = field(default=None, metadata={"help": "A TSV file of labelled replies, for `reading`."})

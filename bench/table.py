@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bench.figures import Figure
 from bench.rig import Rig
-from bench.rows import chatter, commands, rates, replies, text, waiting
+from bench.rows import chatter, commands, rates, reading, replies, text, waiting
 
 STORES = ("empty", "history", "postgres")  # SQLite, SQLite with closed requests, PostgreSQL
 _SQLITE = STORES[:2]
@@ -27,6 +27,7 @@ ROWS = {
         Row(chatter.chatter, _SQLITE),
         Row(commands.commands, _SQLITE),
         Row(commands.offline, ("empty",)),
+        Row(reading.reading, ("empty",)),
         Row(text.text, ("empty",)),
         Row(rates.client, STORES),
         Row(waiting.parked, _SQLITE),

@@ -25,6 +25,13 @@ async def test_a_row_gives_figures(name, tmp_path):
     assert all(math.isfinite(each.value) for each in figures)
 
 
+async def test_reading_rates_follow_from_the_file(tmp_path):
+    file = tmp_path / "labelled.tsv"
+    file.write_text('label\tcount\ttext\nyes\t3\tsure\nyes\t1\twait\nno\t1\t"nope\nno\t1\tyes\ntalk\t9\tno\n')
+    found = [each async for each in ROWS["reading"].measure(Rig(Sizes(labelled=file), tmp_path, ""))]
+    assert [each.value for each in found if isinstance(each, Figure)][:4] == [75, 25, 50, 50]
+
+
 async def test_stored_history_reads_back_as_finished_requests(database):
     await stock.store_closed(database, 3)
     async with open_store(database) as store:
