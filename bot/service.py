@@ -12,6 +12,7 @@ from sayso.bot.metrics import Metrics
 from sayso.bot.slack.acting.controls import Controls
 from sayso.bot.slack.acting.dispatch import Dispatch
 from sayso.bot.slack.acting.inbox import Inbox
+from sayso.bot.slack.acting.scenes import Scenes
 from sayso.bot.slack.catchup.gaps import Gaps
 from sayso.bot.slack.catchup.looks import CatchUp
 from sayso.bot.slack.catchup.readback import ReadBack
@@ -24,6 +25,7 @@ from sayso.bot.slack.showing import lines
 from sayso.bot.slack.showing.delivery import Delivery
 from sayso.bot.slack.web import Web
 from sayso.bot.slack.workspace.history import history
+from sayso.bot.slack.workspace.mentions import with_names
 from sayso.bot.slack.workspace.names import Names
 from sayso.bot.slack.workspace.people import People
 from sayso.bot.slack.workspace.places import Places
@@ -63,7 +65,9 @@ class Service:
         self._queue.on_end = self._tell_turn
         self.runner = Runner(agent, Workshop(store, gate, self._queue, delivery, partial(history, web), limits))
         controls = Controls(gate, self.runner, self._queue)
-        self._dispatch = Dispatch(store, gate, delivery, self.places.huddles, self.runner, controls, self.catch_up)
+        scenes = Scenes(web, store, gate, self.places.huddles, self.runner, controls)
+        named = partial(with_names, people=self._people, places=self.places)
+        self._dispatch = Dispatch(store, gate, delivery, scenes, self.runner, controls, self.catch_up, named)
 
         self.intake = Intake(
             bot=web.bot_user,

@@ -111,7 +111,17 @@ async def _admit(
             await _check_quorum(able, left_out, terms, directory)  # the steering may not be to blame
             raise Refused("Self-approval is off, and too few approvers have not steered this turn. Start a new one.")
     await _check_quorum(able, left_out, terms, directory)
+    if terms.escalate_to:
+        barred = left_out if terms.self_approval or ask.question is not None else {*left_out, *steered_by}
+        terms = replace(
+            terms, escalate_to=tuple([id for id in terms.escalate_to if await _has_any(id, barred, directory)])
+        )
     return requester, terms
+
+
+async def _has_any(group: str, left_out: set[str], directory: Directory) -> bool:
+    """Whether this person, or anyone in this group, could say yes. An escalation invites nobody else."""
+    return bool(await _count(set(await directory.members(group)), left_out, 1, directory))
 
 
 async def _within(people: set[str], allowed: tuple[str, ...], directory: Directory) -> set[str]:

@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 from operator import attrgetter
 from typing import Any, Unpack
 
-from sayso.gate import schedule, votes
+from sayso.gate import holds, schedule, votes
 from sayso.gate.admission import Admission
 from sayso.gate.asking import Ask, Asker, Options, make_ask
 from sayso.gate.codes import Mint
@@ -18,7 +18,7 @@ from sayso.gate.filing import Filing
 from sayso.gate.ledger import Ledger
 from sayso.gate.people import Directory
 from sayso.gate.placing import Placing
-from sayso.gate.request import Act, Decision, OwnerKind, Request, Result, Verdict, Via, Vote
+from sayso.gate.request import Act, Decision, Hold, OwnerKind, Request, Result, Verdict, Via, Vote
 from sayso.gate.results import Results
 from sayso.gate.routes import Routes
 from sayso.gate.rulebook import Rulebook
@@ -30,6 +30,7 @@ from sayso.gate.waiters import Owner, Waiters, wake
 from sayso.gate.waits import Waits
 
 WITHDRAWN = "The asker withdrew the request."
+_ALWAYS = datetime.max.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True, slots=True)
@@ -213,36 +214,70 @@ class Gate(Asker):
         via: Via = "relay",
         at: datetime | None = None,
         message: str | None = None,
-        objection: str | None = None,
+        note: str | None = None,
+        refusal: str | None = None,
+        shown_at: datetime | None = _ALWAYS,
     ) -> Result:
         """Count a person's answer, given `at` that time. A question's `answer` comes with a yes.
 
-        A no also stops an approved action that has yet to start.
-        `objection` is the caller's own reason to refuse the answer, to be audited like any other.
+        A no also stops an approved action that has yet to start. A yes may carry a `note`.
+        `refusal` is the caller's own reason to refuse the answer, to be audited like any other.
+        After the result `held`, show the person the request's `holds`: their next yes counts. A caller for whom that
+        takes time passes `shown_at`, when it last showed this person anything.
         """
         if verdict not in ("yes", "no"):
             raise Refused(f"A verdict is 'yes' or 'no', not {verdict!r}.")
-        votes.check(at, by=by, via=via, reason=reason, answer=answer, message=message)
+        votes.check(at, by=by, via=via, reason=reason, answer=answer, note=note, message=message)
         try:
             request = await self._ledger.get(id)
         except UnknownRequest:
             return "unknown"
-        if not (request.unstarted if verdict == "no" else request.status == "pending"):
+        if not (request.unstarted if verdict == "no" else request.takes_a_yes):
             return "duplicate"
         answer = votes.fitting_answer(request, verdict, answer)
-        vote = Vote(by, verdict, at or self.time.now_for(id), via, message)
+        vote = Vote(by, verdict, at or self.time.now_for(id), via, message, note if verdict == "yes" else None)
         standing = await self.directory.standing(by, request)
 
         def step(draft: Draft) -> Result:
-            vetoes = verdict == "no" and draft.request.state == "approved"
-            if not (vetoes or self._open_at(draft, vote.at)):
+            waits_to_start = draft.request.state == "approved" and (verdict == "no" or draft.request.holds)
+            if not (waits_to_start or self._open_at(draft, vote.at)):
                 return "duplicate"
-            result = votes.count(draft, vote, standing, reason=reason, answer=answer, objection=objection)
+            result = votes.count(
+                draft, vote, standing, reason=reason, answer=answer, refusal=refusal, shown_at=shown_at
+            )
             if result == "ok":
                 self.waits.hand_over(draft)
             return result
 
         return await self._ledger.change(id, step)
+
+    async def hold(self, id: str, hold: Hold) -> Result:
+        """Put an action that has yet to start on hold, for someone who may deny it."""
+        standing = await self.directory.standing(hold.by, await self._ledger.get(id))
+
+        def step(draft: Draft) -> Result:
+            request = draft.request
+            if request.question is not None or not (request.state == "approved" or self._open_at(draft, hold.at)):
+                return "duplicate"
+            if standing.against_vote(request, "no", hold.at):
+                return "forbidden"
+            return "ok" if holds.place(draft, hold, standing.person) else "duplicate"
+
+        return await self._ledger.change(id, step)
+
+    async def lift(self, id: str, act: Act, *, message: str | None = None) -> bool:
+        """Lift the hold that this `message` placed or, with none, every hold that this person placed before."""
+        if message is not None:
+            return await self._ledger.change(
+                id, lambda draft: holds.lift(draft, act, lambda each: each.message == message)
+            )
+        person = await self.directory.person(act.by)
+        return await self._ledger.change(id, lambda draft: holds.lift_own(draft, act, person))
+
+    async def explain(self, id: str, act: Act, reason: str) -> bool:
+        """Add a reason to this person's own denial by button or reaction."""
+        person = await self.directory.person(act.by)
+        return await self._ledger.change(id, lambda draft: votes.explain(draft, act, person, reason))
 
     async def withdraw(self, id: str, *, by: str, message: str) -> bool:
         """Take back the vote that this message cast, while the request is pending."""
@@ -276,8 +311,7 @@ class Gate(Asker):
             if objection := standing.against_approver(request, act.at):
                 draft.log("refused").credit(act).detail = f"extend: {objection}"
                 return "forbidden"
-            schedule.extend(draft, seconds, act, self.time.now_for(id))
-            return "ok"
+            return "ok" if schedule.extend(draft, seconds, act, self.time.now_for(id)) else "duplicate"
 
         return await self._ledger.change(id, step)
 
@@ -292,7 +326,7 @@ class Gate(Asker):
 
     def _approve_by_rule(self, draft: Draft) -> None:
         request = draft.request
-        if not request.terms.auto:
+        if not request.terms.auto or request.holds:
             return
         here = self.pending(channel=request.channel, thread=request.thread) if request.thread else []
         if not any(other.id < request.id and "queue" in (other.owner, request.owner) for other in here):

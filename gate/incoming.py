@@ -29,7 +29,7 @@ class Incoming(Struct, frozen=True, kw_only=True, omit_defaults=True):
     channel: str
     thread: str  # its thread's root, which may be itself
     ts: str = ""  # the message, or the card that was pressed or reacted to
-    text: str = ""  # as typed, less the bot's mention
+    text: str = ""  # as typed, less the bot's mention; or a button's choice; or a reaction, as `:name:`
     direct: bool = False  # in a DM with the bot
     mention: bool = False
     to_other: bool = False  # opens by mentioning someone else
@@ -38,12 +38,16 @@ class Incoming(Struct, frozen=True, kw_only=True, omit_defaults=True):
     meeting: str | None = None  # where speech was spoken
     request: str | None = None  # what a button names
     verdict: Verdict | None = None
+    untimed: bool = False  # a reaction that was found by a read, so `at` is a guess
+    below: str | None = None  # the request whose card it may be meant for, though it is outside that thread
     retracts: str | None = None  # the `source` of what was edited, deleted or removed
 
     @property
     def source(self) -> str:
-        """What a vote records of the message that cast it."""
-        return f"{self.channel}:{self.ts}:{self.user}" if self.kind == "reaction" else self.key
+        """What a vote or a hold records of the message behind it. All of a person's ticks on a card are one."""
+        if self.kind != "reaction":
+            return self.key
+        return f"{self.channel}:{self.ts}:{self.user}{'' if self.verdict else self.text}"
 
     @property
     def act(self) -> Act:
@@ -55,6 +59,10 @@ class Incoming(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.kind == "typed" and self.retracts is not None
 
     @property
+    def deleted(self) -> bool:
+        return self.kind == "retraction" and not (self.verdict or self.text)
+
+    @property
     def top_level(self) -> bool:
         return self.ts == self.thread
 
@@ -64,6 +72,8 @@ class Mark(Struct, frozen=True):
 
     kind: Literal[
         "remark",  # `person` said something other than an answer
+        "question",  # that remark was a question
+        "hinted",  # `person` has had the hint `about`
         "agent",  # the agent spoke
         "named",  # the bot named the request `about` to `person`
         "turn",  # a turn started

@@ -17,6 +17,7 @@ class Person(Struct, frozen=True):
     admin: bool = False
     bot: bool = False
     barred: str | None = None  # why they can neither answer nor start a turn
+    handle: str = ""  # what follows the @ when they are mentioned
     other_ids: tuple[str, ...] = ()  # on Enterprise Grid, a workspace and its organisation each give someone an id
 
     @property

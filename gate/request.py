@@ -14,15 +14,17 @@ Run = Literal["started", "succeeded", "failed", "interrupted", "unused"]
 Verdict = Literal["yes", "no"]
 Via = Literal["typed", "button", "reaction", "relay", "speech"]
 OwnerKind = Literal["wait", "kept", "lease", "queue", "nobody"]  # kept: a wait that can be rejoined after a restart
-Result = Literal["ok", "counted", "duplicate", "unknown", "forbidden"]
+Result = Literal["ok", "counted", "duplicate", "unknown", "forbidden", "held", "lifted"]
 
 
-class Vote(Struct, frozen=True, gc=False):
+class Vote(Struct, frozen=True, omit_defaults=True, gc=False):
     by: str
     verdict: Verdict
     at: datetime
     via: Via
     message: str | None = None
+    note: str | None = None
+    over: tuple[str, ...] = ()  # the people whose objections this yes was given over
 
 
 class Act(Struct, frozen=True, gc=False):
@@ -32,6 +34,13 @@ class Act(Struct, frozen=True, gc=False):
     at: datetime
     via: str
     message: str | None = None
+
+
+class Hold(Act, frozen=True, gc=False):
+    """An objection. While it stands, each other person's first yes does not count."""
+
+    link: str | None = None  # to the objector's words
+    turned_back: tuple[Act, ...] = ()  # those first yeses
 
 
 class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -83,6 +92,8 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     reason: str | None = None
     answer: str | None = None
     votes: tuple[Vote, ...] = ()
+    holds: tuple[Hold, ...] = ()
+    explained: bool = False  # the reason was added after a no that came without words
     veto: Vote | None = None  # a no that came after the approval, and before the action started
     paused: bool = False  # its approval has had to wait for a paused turn
     run: Run | None = None
@@ -132,6 +143,21 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
         if self.terms.self_approval or self.question is not None or self.requester is None:
             return ()
         return self.requester, *self.steered_by
+
+    @property
+    def objectors(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(hold.by for hold in self.holds))
+
+    @property
+    def takes_a_yes(self) -> bool:
+        """An approval that was put on hold before it started needs one more."""
+        return self.status == "pending" or (self.unstarted and bool(self.holds))
+
+    @property
+    def wordless_no(self) -> Vote | None:
+        """The click or reaction that denied it, until that person adds a reason."""
+        no = self.veto or (self.votes[-1] if (self.status, self.cause) == ("denied", "person") else None)
+        return no if no and no.via in ("button", "reaction") and not self.explained else None
 
     @property
     def threads(self) -> list[tuple[str | None, str | None]]:

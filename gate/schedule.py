@@ -7,6 +7,7 @@ from sayso.gate.request import Act, Request
 from sayso.gate.transitions import Draft
 
 UNUSED_AFTER = timedelta(minutes=15)
+_WORTH_TELLING_S = 60
 UNREAD = "Slack could not be read for a last check, so an answer may have been missed."
 
 
@@ -34,16 +35,23 @@ def advance(draft: Draft, now: datetime) -> None:
         draft.announce("reminder")
     if _passed(_escalate_at(request), now):
         draft.move("escalated", escalated=True).detail = " ".join(request.terms.escalate_to)
-        draft.announce("escalation")
+        if request.terms.escalate_to:
+            draft.announce("escalation")
 
 
-def extend(draft: Draft, seconds: float, act: Act, now: datetime) -> None:
+def extend(draft: Draft, seconds: float, act: Act, now: datetime) -> bool:
+    """Whether the deadline has moved."""
     request = draft.request
     assert request.expires_at
-    if act.message is None or act.message != request.extended_by:
-        later = min(request.expires_at + timedelta(seconds=seconds), now + timedelta(seconds=LONGEST_S))
-        event = draft.move("extended", expires_at=later, extended_by=act.message).credit(act)
-        event.detail = describe_duration((later - request.expires_at).total_seconds())
+    if act.message is not None and act.message == request.extended_by:
+        return True
+    later = min(request.expires_at + timedelta(seconds=seconds), now + timedelta(seconds=LONGEST_S))
+    gained_s = (later - request.expires_at).total_seconds()
+    if gained_s < min(seconds - 0.001, _WORTH_TELLING_S):  # it is at the limit, give or take the time since it was set
+        return False
+    event = draft.move("extended", expires_at=later, extended_by=act.message).credit(act)
+    event.detail = describe_duration(gained_s)
+    return True
 
 
 def expire(draft: Draft, *, thread_read: bool) -> None:

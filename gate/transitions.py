@@ -24,6 +24,8 @@ TABLE: dict[tuple[str, str], str] = {
     ("pending", "approved"): "approved",
     ("pending", "denied"): "denied",
     ("pending", "answered"): "answered",
+    **{(state, move): state for state in ("pending", "approved") for move in ("held", "lifted", "refused")},
+    ("approved", "voted"): "approved",  # over a hold
     ("approved", "paused"): "approved",
     ("approved", "collected"): "started",
     ("approved", "unused"): "unused",
@@ -31,6 +33,8 @@ TABLE: dict[tuple[str, str], str] = {
     ("started", "succeeded"): "succeeded",
     ("started", "failed"): "failed",
     ("started", "interrupted"): "interrupted",
+    ("denied", "explained"): "denied",
+    ("unused", "explained"): "unused",
     **{(state, "placed"): state for state in STATES},
 }
 _NOT_ON_THE_CARD = {"reminded", "meeting-ended", "placed", "refused"}
@@ -70,7 +74,9 @@ class Draft:
         if move != "voted":
             fields["cause"], fields["by"] = "person", vote.by
         event = self.move(move, **fields).credit(vote)
-        event.cause, event.detail = self.request.cause, self.request.reason or self.request.answer
+        over = f"Given over the objection of {', '.join(vote.over)}." if vote.over else None
+        said = self.request.reason or self.request.answer or (vote.note and f"Note: {vote.note}")
+        event.cause, event.detail = self.request.cause, " ".join(filter(None, (over, said))) or None
         return event
 
     def close(self, cause: Cause, reason: str) -> Event:

@@ -5,11 +5,13 @@ from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
+from sayso.gate import holds
 from sayso.gate.asking import MAX_REPLY, Name
 from sayso.gate.errors import Refused
-from sayso.gate.people import Standing
-from sayso.gate.request import Request, Result, Verdict, Via, Vote
+from sayso.gate.people import Person, Standing
+from sayso.gate.request import Act, Request, Result, Verdict, Via, Vote
 from sayso.gate.transitions import Draft
 
 _Reply = Annotated[str, Meta(max_length=MAX_REPLY)]
@@ -20,6 +22,7 @@ class _Said(Struct):
     via: Via = "relay"
     reason: _Reply | None = None
     answer: _Reply | None = None
+    note: _Reply | None = None
     message: _Reply | None = None
 
 
@@ -45,32 +48,69 @@ def fitting_answer(request: Request, verdict: Verdict, answer: str | None) -> st
 
 
 def count(
-    draft: Draft, vote: Vote, standing: Standing, *, reason: str | None, answer: str | None, objection: str | None
+    draft: Draft,
+    vote: Vote,
+    standing: Standing,
+    *,
+    reason: str | None,
+    answer: str | None,
+    refusal: str | None,
+    shown_at: datetime | None,
 ) -> Result:
     for void in standing.void_votes:
         withdraw(draft, void.by, void.message)
-    request = draft.request
-    vote = msgspec.structs.replace(vote, by=standing.person.voter_id(request))  # one vote, whichever id they use
-    if objection := objection or standing.against_vote(request, vote.verdict, vote.at):
-        draft.log("refused").credit(vote).detail = f"{vote.verdict}: {objection}"
+    person = standing.person
+    vote = replace(vote, by=person.voter_id(draft.request))  # one vote, whichever id they use
+    lifted = vote.verdict == "yes" and not (refusal or person.barred) and holds.lift_own(draft, vote, person)
+    if refusal := refusal or standing.against_vote(draft.request, vote.verdict, vote.at):
+        if lifted:  # a requester may hold a request without being able to approve it
+            return "lifted"
+        draft.log("refused").credit(vote).detail = f"{vote.verdict}: {refusal}"
         return "forbidden"
     if vote.verdict == "no":
-        reason = (reason or "").strip() or f"{standing.person.name} said no."
-        if request.status == "pending":
-            draft.cast("denied", vote, reason=reason)
-        else:
-            event = draft.move("unused", veto=vote, detail=reason).credit(vote)
-            event.cause, event.detail = "person", reason
-    elif request.question is not None:
+        _deny(draft, vote, (reason or "").strip() or f"{person.name} said no.")
+    elif draft.request.question is not None:
         draft.cast("answered", vote, answer=answer)
-    elif request.votes and any(earlier.by == vote.by for earlier in request.votes):
+    elif not draft.request.takes_a_yes:
+        return "lifted"
+    else:
+        return _count_yes(draft, vote, person, shown_at)
+    return "ok"
+
+
+def _deny(draft: Draft, vote: Vote, reason: str) -> None:
+    if draft.request.status == "pending":
+        draft.cast("denied", vote, reason=reason)
+    else:
+        event = draft.move("unused", veto=vote, detail=reason).credit(vote)
+        event.cause, event.detail = "person", reason
+
+
+def _count_yes(draft: Draft, vote: Vote, person: Person, shown_at: datetime | None) -> Result:
+    request = draft.request
+    if request.status == "pending" and any(earlier.by == vote.by for earlier in request.votes):
         return "duplicate"
-    elif len(request.votes) + 1 < request.terms.quorum:
+    if request.holds:
+        if holds.unseen(request, person, shown_at):
+            holds.turn_back(draft, vote)
+            return "held"
+        vote = replace(vote, over=request.objectors)
+    # An approval keeps the votes that gave it, but an objector's own does not help to pass their hold.
+    if len({earlier.by for earlier in request.votes} - {*vote.over} | {vote.by}) < request.terms.quorum:
         draft.cast("voted", vote)
         return "counted"
-    else:
-        draft.cast("approved", vote)
+    draft.cast("approved" if request.status == "pending" else "voted", vote, holds=())
     return "ok"
+
+
+def explain(draft: Draft, act: Act, person: Person, reason: str) -> bool:
+    """Add the reason for this person's own no, which came without words."""
+    no = draft.request.wordless_no
+    if no is None or no.by not in person.ids:
+        return False
+    field = "detail" if draft.request.veto else "reason"
+    draft.move("explained", explained=True, **{field: reason}).credit(act).detail = reason
+    return True
 
 
 def withdraw(draft: Draft, by: str, message: str | None) -> bool:

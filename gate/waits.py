@@ -87,7 +87,7 @@ class Waits:
         """
         request, loop = await self._ledger.get(id), asyncio.get_running_loop()
         waiter = self._waiters.add(id, holder, None)
-        if request.status == "pending":
+        if request.takes_a_yes:
             waiter.fresh_until = loop.time() + fresh_s
         else:
             seconds = max(seconds, _COLLECTING_S)
@@ -119,7 +119,7 @@ class Waits:
 
     def offer(self, request: Request) -> None:
         """If it is approved and someone waits, collect it once everything that was said about it has acted."""
-        if request.state == "approved" and self._waiters.waiting(request.id):
+        if request.state == "approved" and not request.holds and self._waiters.waiting(request.id):
             wake(self._waiters.stale(request.id), None)
             self._offers.kick(request.id)
 
@@ -146,7 +146,7 @@ class Waits:
 
     def _collect(self, draft: Draft) -> None:
         request = draft.request
-        if request.state != "approved" or request.id in self._teardown.unrecorded:
+        if request.state != "approved" or request.holds or request.id in self._teardown.unrecorded:
             return
         if holder := self._waiters.ready_holder(request.id):
             draft.move("collected", holder=holder)

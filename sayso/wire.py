@@ -53,6 +53,7 @@ class Relayed(Input, frozen=True, kw_only=True):
     verdict: Verdict | None = None
     reason: Text | None = None
     answer: Text | None = None
+    note: Text | None = None
 
     def __post_init__(self) -> None:
         if self.verdict is None and self.answer is None:
@@ -94,6 +95,14 @@ class VoteView(Struct, frozen=True):
     at: datetime
     via: Via
     message: str | None
+    note: str | None = None
+    over: Annotated[tuple[str, ...], Meta(description="The people whose objections it was given over.")] = ()
+
+
+class HoldView(Struct, frozen=True):
+    by: str
+    at: datetime
+    link: Annotated[str | None, Meta(description="The objector's words in Slack.")]
 
 
 class RequestView(Struct, frozen=True, kw_only=True):
@@ -126,6 +135,7 @@ class RequestView(Struct, frozen=True, kw_only=True):
     reason: str | None
     answer: str | None
     votes: tuple[VoteView, ...]
+    holds: tuple[HoldView, ...] = ()
     run: Run | None
     detail: str | None
 
@@ -190,8 +200,11 @@ class AuditPage(Struct, frozen=True):
     next: int | None
 
 
-class Decided(Struct, frozen=True):
+class Decided(Struct, frozen=True, omit_defaults=True):
+    """After `held`, show the person the `holds`. Their next yes counts."""
+
     result: Result
+    holds: tuple[HoldView, ...] = ()
 
 
 class Said(Struct, frozen=True):

@@ -104,7 +104,13 @@ async def _take(call: Call, meeting: str, speech: Utterance) -> Why | None:
     requests = await service.store.in_meeting(meeting)
     joined = _SPELT_CODE.sub(lambda code: re.sub("[ -]", "", code[0]), text)
     reading = read(joined)
-    if not (waiting := [each for each in requests if _not_waiting(each, at, stops=reading.stops) is None]):
+    if not (
+        waiting := [
+            each
+            for each in requests
+            if _not_waiting(each, at, stops=reading.stops or reading.kind == "objection") is None
+        ]
+    ):
         return _not_waiting(requests[0], at) if requests else "no_request"
     codes = reading.codes
     # An outside meeting's cards may be in several threads. The bot replies in the one that was meant, or the newest.
@@ -141,7 +147,11 @@ def _not_waiting(request: Request, at: datetime, *, stops: bool = False) -> Why 
     if request.meeting_ended_at and at >= request.meeting_ended_at:
         return "ended"
     closed = request.overdue(at) or (request.closed_at and at >= request.closed_at)
-    if closed and not (stops and request.state in ("approved", "started")):
+    if (
+        closed
+        and not (request.state == "approved" and request.holds)
+        and not (stops and request.state in ("approved", "started"))
+    ):
         return "closed"
     return None if shown_before(at, [request]) else "before_card"
 

@@ -6,7 +6,7 @@ from msgspec.structs import asdict, replace
 from sayso.bot.api import limits
 from sayso.bot.api.endpoints import Call, Endpoints, reply
 from sayso.bot.api.problems import Rejected
-from sayso.bot.api.views import view_request
+from sayso.bot.api.views import view_holds, view_request
 from sayso.gate.arguments import expand_arguments
 from sayso.gate.asking import Ask
 from sayso.gate.errors import UnknownRequest
@@ -110,9 +110,12 @@ async def decide(call: Call, id: str, body: Relayed) -> Decided:
     gate = call.service.gate
     by = await person_id(call, body.by)
     verdict, relay = body.verdict or "yes", f"api:{call.caller.name}"
-    if verdict == "yes" and (request := gate.peek(id)) and request.status == "pending":
+    if verdict == "yes" and (request := gate.peek(id)) and request.takes_a_yes:
         await call.service.catch_up.require_caught_up(request)
-    return Decided(await gate.decide(id, verdict, by=by, reason=body.reason, answer=body.answer, message=relay))
+    result = await gate.decide(
+        id, verdict, by=by, reason=body.reason, answer=body.answer, note=body.note, message=relay
+    )
+    return Decided(result, view_holds(await gate.get(id)) if result == "held" else ())
 
 
 async def person_id(call: Call, name: str) -> str:

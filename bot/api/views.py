@@ -10,7 +10,7 @@ from sayso.gate.deadlines import now
 from sayso.gate.events import Event
 from sayso.gate.masking import mask, mask_args
 from sayso.gate.request import Request
-from sayso.wire import EventView, RequestView, VoteView
+from sayso.wire import EventView, HoldView, RequestView, VoteView
 
 _WORTH_REMEMBERING = 200
 
@@ -61,8 +61,10 @@ def view_request(call: Call, request: Request) -> RequestView:
         reason=_masked(request.reason),
         answer=_masked(request.answer),
         votes=tuple(
-            VoteView(vote.by, vote.verdict, vote.at, vote.via, _masked(vote.message)) for vote in request.votes
+            VoteView(vote.by, vote.verdict, vote.at, vote.via, _masked(vote.message), _masked(vote.note), vote.over)
+            for vote in request.votes
         ),
+        holds=view_holds(request),
         run=request.run,
         detail=_masked(request.detail),
         created_at=request.created_at,
@@ -70,6 +72,10 @@ def view_request(call: Call, request: Request) -> RequestView:
         closed_at=request.closed_at,
         seconds_left=round(max(0.0, (deadline - now()).total_seconds()), 3) if deadline else None,
     )
+
+
+def view_holds(request: Request) -> tuple[HoldView, ...]:
+    return tuple(HoldView(hold.by, hold.at, hold.link) for hold in request.holds if request.unstarted)
 
 
 def masked_args(request: Request) -> dict[str, Any]:

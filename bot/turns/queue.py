@@ -107,6 +107,8 @@ class Queue:
         if event.kind == "asked" and (request := self._gate.peek(id)) and request.owner == "queue":
             self._enlist(request)
             self._announce(id, "submitted")
+        elif id in self._thread_of and event.kind in ("lifted", "voted"):  # a hold may be over
+            self._running.kick(self._thread_of[id])
         elif id in self._thread_of and event.kind in HAPPENINGS:
             self._running.kick(self._thread_of[id])
             self._announce(id, event.kind)
@@ -152,7 +154,11 @@ class Queue:
 
     async def _advance(self, key: _Thread) -> None:
         head = self._head(key)
-        if not head or not (head.state == "approved" or (head.terms.auto and head.id not in self._unannounced)):
+        if (
+            not head
+            or head.holds
+            or not (head.state == "approved" or (head.terms.auto and head.id not in self._unannounced))
+        ):
             return
         # Before a rule decides, and before a place is taken that other threads could use meanwhile.
         caught_up = await self._hearing.spawn(self._gate.waits.backlog.wait_until_caught_up(head))

@@ -82,6 +82,11 @@ class Runner:
             return None
         return seat.put(message, late_for)
 
+    def should_explain(self, channel: str, thread: str) -> bool:
+        """See `Seat.should_explain`."""
+        seat = self._seats.get(channel, {}).get(thread)
+        return seat is not None and seat.should_explain()
+
     def drop(self, channel: str, thread: str, unwanted: Callable[[Incoming], bool]) -> list[Incoming]:
         """See `Seat.drop`."""
         seat = self._seats.get(channel, {}).get(thread)

@@ -60,14 +60,16 @@ class Seat:
 
     def put(self, message: Incoming, late_for: Request | None) -> str | None:
         if len(self.mailbox) >= self._shop.limits.mailbox:
-            return "Too many messages are waiting for this turn, so I did not keep that one. `stop` ends the turn."
+            return "Too many messages are waiting for this turn, so I did not keep that one. Send it again later."
         self.mailbox.append((message, late_for))
         self._react(message, WAITING)
-        if self.turn and self.turn.state == "waiting for an answer" and not (self._explained or late_for):
-            self._explained = True
-            text = "I'll pass that on once the open request is answered. To drop the request instead, say `stop`."
-            self._write_soon([], text, message.user)
         return None
+
+    def should_explain(self) -> bool:
+        """True once in a turn, when it cannot read its mailbox until a request is answered."""
+        explains = not self._explained and self.turn is not None and self.turn.state == "waiting for an answer"
+        self._explained |= explains
+        return explains
 
     def drop(self, unwanted: Callable[[Incoming], bool]) -> list[Incoming]:
         """Remove, and return, messages that the agent has not read. The caller closes their inbox rows."""
@@ -176,10 +178,10 @@ class Seat:
                 return True
         return False
 
-    def _write_soon(self, statements: list[Statement], text: str | None = None, to: str | None = None) -> None:
+    def _write_soon(self, statements: list[Statement]) -> None:
         """For callers that cannot wait. It is not tried again."""
         with suppress(StoreError):
-            self._append(statements, text, to).cancel()
+            self._append(statements, None, None).cancel()
 
     def _append(self, statements: list[Statement], text: str | None, to: str | None) -> asyncio.Future[None]:
         notices = [lines.line(self.channel, self.thread, text, to=to)] if text else []

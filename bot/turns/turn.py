@@ -65,6 +65,7 @@ class Turn(Asker):
         self.resumable = bool(inherited)
         self.resumed = bool(inherited)  # it began before a restart
         self.on_pause: Callable[[bool], None] = lambda paused: None
+        self.expired_here: set[str] = set()  # the thread has had a notice for each of these requests
         self._meeting = trigger.meeting
         self._gate, self._queue, self._seat = gate, queue, seat
         self._owner = Owner()
@@ -164,6 +165,8 @@ class Turn(Asker):
             decision = await self._park(ask, reports)
         if decision.cause == "person" and decision.status == "denied":
             self._denied[fingerprint] = decision
+        if decision.cause == "expired" and (ask.channel, ask.thread) == (self.channel, self.thread):
+            self.expired_here.add(decision.id)
         if decision.status == "answered" and decision.by:
             self._heard_from.add(decision.by)
         if not decision.granted:  # a pause holds an approval before it is granted, where a no can still reach it

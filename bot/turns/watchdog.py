@@ -85,7 +85,7 @@ class Watchdog:
     async def _work(self, agent: Work) -> str | None:
         turn = self._turn
         try:
-            if reply := await _answer(agent):
+            if reply := await _answer(agent, turn):
                 await turn.say(reply)
                 return None  # it finished, and "ask again" would invite a second run
         except (Exception, SystemExit, BaseExceptionGroup):
@@ -94,7 +94,7 @@ class Watchdog:
         return self._epitaph
 
 
-async def _answer(agent: Work) -> str | None:
+async def _answer(agent: Work, turn: Turn) -> str | None:
     """A stop or a denial ends a turn politely, even from inside a task group."""
     reply: object = None
     try:
@@ -105,5 +105,6 @@ async def _answer(agent: Work) -> str | None:
         first: BaseException = denials
         while isinstance(first, BaseExceptionGroup):
             first = first.exceptions[0]
-        reply = f"Not done: {first}"
+        if not (isinstance(first, Denied) and first.decision.id in turn.expired_here):
+            reply = f"Not done: {first}"
     return str(reply) if reply else None

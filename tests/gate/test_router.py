@@ -7,7 +7,7 @@ from sayso.gate.incoming import Incoming, Mark, moment
 from sayso.gate.people import Person
 from sayso.gate.replies import read
 from sayso.gate.request import Request, Terms, Vote
-from sayso.gate.router import BY_APP, Control, Decide, Scene, Tell, ToAgent, route
+from sayso.gate.router import BY_APP, Control, Decide, Object, Scene, Tell, ToAgent, route
 
 
 def at(seconds):
@@ -69,14 +69,14 @@ def test_row_3_codes_and_all_name_their_requests():
 def test_row_4_a_bare_answer_decides_the_one_approval():
     assert routed("yes", A) == [Decide(A, "yes")]
     assert routed("no, too big", A) == [Decide(A, "no", "too big")]
-    assert routed("yes", A, said={"by_app": True}) == [Decide(A, "yes", objection=BY_APP)]
+    assert routed("yes", A, said={"by_app": True}) == [Decide(A, "yes", refusal=BY_APP)]
 
 
 def test_row_5_any_text_answers_the_one_question():
     assert routed("no", OPEN) == [Decide(OPEN, "yes", answer="no")]
     assert routed("blue.", CHOICE) == [Decide(CHOICE, "yes", answer="Blue")]
     assert routed("green", CHOICE) == [Tell("choose", (CHOICE,))]
-    assert routed("lunch?", OPEN, objection="not an approver") == []
+    assert routed("lunch?", OPEN, cannot_approve={OPEN.id: "not an approver"}) == []
 
 
 def test_a_code_picks_one_question_among_several():
@@ -85,11 +85,13 @@ def test_a_code_picks_one_question_among_several():
     assert routed("C5C5 no", OPEN, CHOICE) == [Decide(CHOICE, "no")]
 
 
-@pytest.mark.parametrize("text", ["yes", "no"])
-def test_row_6_a_bare_answer_among_several_decides_nothing(text):
-    assert routed(text, A, B) == [Tell("which", (A, B))]
-    assert routed(text, A, OPEN) == [Tell("which", (A, OPEN))]
-    assert routed(text, A, denied("D6D6", 101)) == [Tell("which", (A,))]  # two were live when it was typed
+@pytest.mark.parametrize(
+    ("other", "asked", "held"),
+    [(B, (A, B), (A, B)), (OPEN, (A, OPEN), (A,)), (denied("D6D6", 101), (A,), (A,))],  # live when it was typed
+)
+def test_row_6_a_bare_answer_among_several_decides_nothing(other, asked, held):
+    assert routed("yes", A, other) == [Tell("which", asked)]
+    assert routed("no", A, other) == [Object(held, is_no=True)]
 
 
 def test_row_7_an_unclear_answer_gets_a_hint():
@@ -111,7 +113,8 @@ def test_row_10_anything_else_does_nothing():
 
 
 def test_a_huddles_chat_needs_a_mention_except_for_a_verdict():
-    assert routed("blue", OPEN, huddle=True) == routed("hello", huddle=True, marks=HAD_A_TURN) == []
+    assert routed("blue", OPEN, huddle=True) == [Tell("mention", (OPEN,))]
+    assert routed("hello", huddle=True, marks=HAD_A_TURN) == []
     assert routed("blue", OPEN, huddle=True, said=MENTION) == [Decide(OPEN, "yes", answer="blue")]
     assert routed("yes", A, huddle=True) == [Decide(A, "yes")]
 

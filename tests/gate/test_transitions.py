@@ -4,10 +4,13 @@ from msgspec.structs import replace
 from sayso.gate.transitions import STATES, TABLE, Draft, IllegalMove
 from tests.gate.support import kinds, submit
 
-WHILE_PENDING = ["voted", "withdrawn", "extended", "reminded", "escalated", "meeting-ended"]
+UNTIL_STARTED = ["voted", "held", "lifted", "refused"]
+WHILE_PENDING = [*UNTIL_STARTED, "withdrawn", "extended", "reminded", "escalated", "meeting-ended"]
 ALLOWED = {
     "pending": dict.fromkeys(WHILE_PENDING, "pending") | {end: end for end in ("approved", "denied", "answered")},
-    "approved": {"paused": "approved", "collected": "started", "unused": "unused"},
+    "approved": dict.fromkeys([*UNTIL_STARTED, "paused"], "approved") | {"collected": "started", "unused": "unused"},
+    "denied": {"explained": "denied"},
+    "unused": {"explained": "unused"},
     "started": {end: end for end in ("succeeded", "failed", "interrupted", "unused")},
 }
 MOVES = sorted({move for _, move in TABLE} | {move for moves in ALLOWED.values() for move in moves})

@@ -14,6 +14,7 @@ from tests.simulation.record import ADMIN, BOT, GUEST, NEVER, Ask, Message
 
 HEADINGS = {"person": "Denied", "expired": "Expired", "cancelled": "Cancelled", "undeliverable": "Not delivered"}
 RESULTS = {"succeeded": "succeeded", "interrupted": "was interrupted", "unused": "went unused"}
+YESES = ("yes", "agreement")
 DOUBT_S, TIME_TO_READ_S = 10, 5
 PROMPTLY_S, LONGEST_PAUSE_S, LONGEST_COMMIT_S = 15, 30, 8
 _COPY_ROWS = """
@@ -40,6 +41,7 @@ class Case:
     placed: float = NEVER
     closed: float = NEVER
     looks_closed: bool = False
+    held: bool = False
     runs: int = 0
     votes: set = field(default_factory=set)
 
@@ -114,6 +116,10 @@ class Checker:
             self._on_close(case)
         if before.get("holder"):
             require(row.get("holder") == before["holder"], 2, case, "was collected twice")
+        for hold in row.get("holds", ()):
+            case.held = True
+            objected = any(act.user == hold["by"] for act in self._objections(case, "objection", "no"))
+            require(objected, 5, case, f"is on hold for {hold['by']}, who has not objected")
         if row.get("holder") and not before.get("holder"):
             self._on_start(case)
         if row.get("veto") and not before.get("veto"):
@@ -180,7 +186,7 @@ class Checker:
         decided = record.now - (LONGEST_COMMIT_S if record.troubled(record.now - 8, record.now) else 0.4)
         for act in self._reaching(case):
             # A bare no among several live cards decides nothing, but one after the approval stops it.
-            after_it = act.at > max(yeses) and not act.acked < case.closed < act.acked + PROMPTLY_S
+            after_it = act.at > max(yeses)
             meant = act.meaning == "stop" or act.names or act.via in ("button", "reaction") or after_it
             in_place = act.message.thread in (case.card.thread, act.message.ts)
             if meant and in_place and case.card.at < act.at < decided and act.retracted == NEVER:
@@ -191,6 +197,22 @@ class Checker:
                 known = any(act.at <= at < decided for at in signs)
                 require(self._limit("a late no was overtaken", not known), 7, case, f"started after {act}")
 
+        self._check_holds(case, decided)
+
+    def _check_holds(self, case, decided):
+        """An objection stands until its writer says yes or takes it back. Other people must be shown it."""
+        record, last = self._record, max(case.row["votes"], key=lambda vote: vote["at"])
+        for act in self._objections(case, "objection"):
+            if act.message.thread != case.card.thread or act.message.at < case.card.at or act.retracted != NEVER:
+                continue
+            yeses = (each for each in self._addressed(case) if each.user == act.user and each.meaning != "no")
+            if act.via == "edit" or act.acked >= decided or any(each.at > act.at for each in yeses):
+                continue
+            record.counts["approval: over an objection"] += 1
+            told = (each for each in record.messages[case.card.channel] if act.at < each.at < _seconds(last["at"]))
+            shown = any(each.text.startswith(f"<@{last['by']}>") and "is on hold" in each.text for each in told)
+            require(shown and act.user in last.get("over", ()), 7, case, f"started over {act}")
+
     def _on_card(self, card):
         shown = str(card.blocks)
         jobs = self._of_job[int(re.search(r"job: (\d+)", shown)[1])]
@@ -200,7 +222,7 @@ class Checker:
         require(f'target: "{case.ask.args["target"]}"' in shown, 2, case, "has a card with other arguments")
         require(not (card.buttons and case.looks_closed), 4, case, "got its buttons back")
         case.looks_closed = not card.buttons
-        if case.looks_closed:
+        if case.looks_closed and not (case.held and "*On hold*" in card.heading):
             require(f"*{_heading(case)}" in card.heading, 3, case, f"is {case.status}, but shows {card.heading}")
 
     def _on_ran(self, id, args):
@@ -240,7 +262,7 @@ class Checker:
         """Acts that came after the card, and that name it or stand bare where it can hear them."""
         card = case.card
         for act in self._record.acts[card.channel] if card else ():
-            if act.at > card.at and act.meaning in ("yes", "no") and _permitted(case.ask, act):
+            if act.at > card.at and act.meaning in ("yes", "no", "agreement") and _permitted(case.ask, act):
                 if act.via in ("button", "reaction"):
                     if act.message is card:
                         yield act
@@ -257,11 +279,27 @@ class Checker:
                 if _within_earshot(act.message, case.card):
                     yield act
 
+    def _objections(self, case, *meanings):
+        for act in self._record.acts[case.row["channel"]] if case.card else ():
+            if act.meaning in meanings and act.at > case.card.at and _permitted(case.ask, act):
+                if act.message is case.card or (act.via != "reaction" and _within_earshot(act.message, case.card)):
+                    yield act
+
+    def _may_agree(self, case, act):
+        """Whether nobody else had spoken since the thread's root, or the bot had asked this person about the card."""
+        said = [each for each in self._record.messages[case.card.channel] if each.at < act.at and not each.deleted]
+        here = [each for each in said if each.thread == case.card.thread and each.ts != each.thread]
+        alone = all(
+            each.user == act.user or (each.user == BOT and each.blocks[0]["type"] == "section") for each in here
+        )
+        return alone or any(each.text.startswith(f"<@{act.user}>") and case.card.code in each.text for each in said)
+
     def _possible(self, case, verdict):
         """The answers that Sayso may count."""
         found = []
         for act in self._addressed(case):
-            if act.meaning != verdict or (act.via == "typed" and not act.names and self._has_rival(case, act)):
+            meaning = "yes" if act.meaning == "agreement" and self._may_agree(case, act) else act.meaning
+            if meaning != verdict or (act.via == "typed" and not act.names and self._has_rival(case, act)):
                 continue
             # Limit: Slack gives no time for a reaction whose event was missed. A cross is then taken to be in
             # time, and a tick is timed by the server's clock.
@@ -285,7 +323,9 @@ class Checker:
         wavering = {act.user for act in acts if act.retracted != NEVER}
 
         def is_certain(act):
-            if act.at >= deadline or (act.meaning == "yes" and act.user in wavering):
+            if act.at >= deadline or act.meaning == "agreement":
+                return False
+            if act.meaning == "yes" and (act.user in wavering or case.held):
                 return False
             if act.via == "edit":  # it is for the card that its yes was counted for
                 return (act.user, round(act.message.at, 6)) in case.votes and act.message.thread == case.card.thread
@@ -312,7 +352,7 @@ class Checker:
             if other is not case and other.card and _within_earshot(other.card, card):
                 if other.card.at < act.at and other.closed > long_ago:
                     return False
-        if act.meaning == "no":
+        if act.meaning == "no" and act.user in case.ask.approvers:  # a requester's may answer someone's question
             return True
         between = [each for each in self._record.messages[card.channel] if card.at < each.at < act.at]
         return not any(each.user != act.user and _within_earshot(each, card) for each in between)
@@ -414,6 +454,8 @@ class Checker:
                 if (act.user, round(act.at, 6)) in self._votes or round(act.at, 6) in self._heard:
                     self._record.counts["message: decided, steered or started a turn"] += 1
                     continue
+                if (channel, act.message.ts) in self._record.reacted_to:  # in place of a line that they have had
+                    continue
                 if self._turn_was_stopped(act) or self._dropped_by_a_stop(act):
                     continue
                 # Limit: an event that never arrives is sure to be found only by the last look before an expiry.
@@ -458,7 +500,7 @@ class Checker:
 
 
 def _permitted(ask, act):
-    return act.user != GUEST and (act.user in ask.approvers or (act.meaning != "yes" and act.user == ask.requester))
+    return act.user != GUEST and (act.user in ask.approvers or (act.meaning not in YESES and act.user == ask.requester))
 
 
 def _within_earshot(message, card):

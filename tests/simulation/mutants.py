@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from unittest.mock import patch
 
 from sayso.bot.slack.catchup.looks import CatchUp
-from sayso.gate import deadlines, router, routes
+from sayso.gate import deadlines, holds, router, routes
 from sayso.gate.gate import Gate
 from sayso.gate.ledger import Ledger
 from sayso.gate.people import Standing
@@ -77,7 +77,21 @@ def eager_start():
     return patch.object(CatchUp, "_nothing_waits", lambda self, request: True)
 
 
+def unseen_hold():
+    """A yes passes a hold that its writer has not been shown."""
+    return patch.object(holds, "unseen", lambda request, person, shown_at: [])
+
+
 MUTANTS = {
     each.__name__: each
-    for each in (route_removal, guarded_close, collect_once, timestamp_check, approver_check, late_no, eager_start)
+    for each in (
+        route_removal,
+        guarded_close,
+        collect_once,
+        timestamp_check,
+        approver_check,
+        late_no,
+        eager_start,
+        unseen_hold,
+    )
 }

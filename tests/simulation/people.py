@@ -8,8 +8,13 @@ from tests.simulation.record import ADMIN, BOT, GUEST, MEMBERS, NEVER, Act
 CHANNELS = ("COPS", "CDEPLOYS")
 DMS = {"DALICE": ADMIN, "DBOB": "UBOB"}
 WORDS = {"yes": ("yes", "Yes!", "approve", "*lgtm*", "go ahead"), "no": ("no", "Nope.", "deny", "no, not today")}
-NEAR_MISSES = ("ok", "sure", ":+1:", "yes?", "yes but wait", "yesterday", "not yes", "yes if Bob agrees", "lunch?")
-EMOJI = {"yes": "white_check_mark", "no": "x"}
+NEAR_MISSES = {
+    **dict.fromkeys(("ok", ":+1:", "yes?", "yesterday", "lunch?"), "remark"),
+    **dict.fromkeys(("sure", "sounds good"), "agreement"),
+    **dict.fromkeys(("yes but wait", "yes if Bob agrees", "hold off", "that is the wrong host"), "objection"),
+}
+EDITS = {"I will look": "remark", "no, wrong host": "no", "wait, I take that back": "objection"}
+EMOJI = {"yes": "white_check_mark", "no": "x", "objection": "raised_hand"}
 
 
 class People:
@@ -29,7 +34,7 @@ class People:
         elif what < 0.8:
             self._type(user, channel, thread, f"deploy {random.randrange(1000)}", "remark", mention=True)
         elif what < 0.9:
-            self._type(user, channel, thread, random.choice(NEAR_MISSES), "remark")
+            self._type(user, channel, thread, *random.choice([*NEAR_MISSES.items()]))
         else:
             self._type(user, channel, thread, "yes", "yes")
 
@@ -46,8 +51,9 @@ class People:
             self._later(delay, self._answer, user, card, card.buttons, ask)
 
     def read(self, notice):
-        """Someone who is asked which request they meant often says so."""
-        if (asked := re.match(r"<@(\w+)> Nothing is decided yet", notice.text)) and self._random.random() < 0.6:
+        """Someone who is asked which request they meant, or is shown an objection, often says yes again."""
+        asked = re.match(r"<@(\w+)> (Nothing is decided yet|Your yes did not count)", notice.text)
+        if asked and self._random.random() < 0.6:
             self._later(self._random.uniform(0, 5), self._type, asked[1], notice.channel, notice.thread, "yes", "yes")
 
     def _later(self, seconds, act, *arguments):
@@ -63,7 +69,7 @@ class People:
         verdict = random.choice(("yes", "yes", "yes", "no"))
         thread = None if card.channel in DMS and random.random() < 0.4 else card.thread
         say = partial(self._type, user, card.channel, thread)
-        match random.choices(("bare", "coded", "all", "click", "react", "miss", "control"), (6, 4, 1, 3, 3, 2, 1))[0]:
+        match random.choices(("bare", "coded", "all", "click", "react", "miss", "control"), (6, 4, 1, 3, 3, 3, 1))[0]:
             case "bare":
                 say(random.choice(WORDS[verdict]), verdict, mention=random.random() < 0.1)
             case "coded":
@@ -73,9 +79,9 @@ class People:
             case "click":
                 self._click(user, card, buttons[verdict == "no"], verdict)
             case "react":
-                self._react(user, card, verdict)
+                self._react(user, card, verdict if random.random() < 0.85 else "objection")
             case "miss":
-                say(random.choice(NEAR_MISSES), "remark")
+                say(*random.choice([*NEAR_MISSES.items()]))
             case "control":
                 say(word := random.choice(("stop", "stop", "pause", "status")), word)
                 if word == "pause":
@@ -88,7 +94,11 @@ class People:
             self._world.clock.after(random.uniform(0, 0.4), self._world.askers.leave, ask)
 
     def resume_all(self):
-        """A paused turn waits for ever, as it should."""
+        """A paused turn waits for ever, as it should, and so does a queued action that is on hold."""
+        for card in [each for messages in self._record.messages.values() for each in messages]:
+            if "*On hold*" in card.heading and not card.buttons:
+                ask = self._record.asks[int(re.search(r"job: (\d+)", str(card.blocks))[1])]
+                self._type(min(ask.approvers), card.channel, card.thread, f"no {card.code}", "no", card.code)
         paused = [each.message for acts in self._record.acts.values() for each in acts if each.meaning == "pause"]
         for each in paused:
             self._type(ADMIN, each.channel, None if each.thread == each.ts else each.thread, "resume", "resume")
@@ -112,7 +122,7 @@ class People:
         for kind in ("message", "app_mention") if mention and channel not in DMS else ("message",):
             event = {**self._slack.wire(message), "type": kind, "channel": channel, "event_ts": message.ts}
             self._slack.emit(event, acked)
-        if meaning in ("yes", "remark") and not mention and self._random.random() < 0.12:
+        if meaning in ("yes", "remark", "objection") and not mention and self._random.random() < 0.12:
             self._later(self._random.choice((0.2, 10)) * self._random.random(), self._change, act)
 
     def _change(self, act):
@@ -123,12 +133,12 @@ class People:
             message.deleted = True
             event |= {"subtype": "message_deleted", "deleted_ts": message.ts}
         else:
-            message.text = self._random.choice(("hmm", "no, wrong host")) if act.meaning == "yes" else "yes"
+            message.text = self._random.choice([*EDITS]) if act.meaning == "yes" else "yes"
             message.edited = event_ts
             event |= {"subtype": "message_changed", "message": self._slack.wire(message)}
         also = None
         if message.edited:
-            meaning = "no" if message.text.startswith("no") else "remark"
+            meaning = EDITS.get(message.text, "remark")
             also = self._did(Act("edit", act.user, float(event_ts), message, meaning), repr(message.text))
         self._retract(act, event, event["subtype"], also)
 
@@ -162,5 +172,5 @@ class People:
             users.remove(user)
             self._retract(act, event | {"type": "reaction_removed", "event_ts": self._slack.ts()}, "reaction_removed")
 
-        if verdict == "yes" and self._random.random() < 0.2:
+        if verdict != "no" and self._random.random() < 0.2:
             self._later(self._random.uniform(0, 10), remove)

@@ -50,7 +50,7 @@ class Act:
     user: str
     at: float
     message: Message  # what they typed, or the card that they pressed
-    meaning: str  # yes, no, stop, pause, resume, status, or remark
+    meaning: str  # yes, no, agreement, objection, stop, pause, resume, status, or remark
     names: str | None = None  # a code, or "all"
     mention: bool = False
     acked: float = NEVER
@@ -86,6 +86,7 @@ class Record:
         self.withheld = {}  # by the time of an event: when the server first declined to acknowledge it
         self.jumps = []  # of the server's clock: (when, seconds)
         self.troubles = []  # (from, until): a call to Slack or the database failed or stalled
+        self.reacted_to = set()  # (channel, ts) of each message that the bot answered with an emoji alone
         self.digest = hashlib.sha256()
         self._clock, self._verbose = clock, verbose
 

@@ -139,12 +139,17 @@ class Slack:
         shown = [each for each in messages[start:] if not each.deleted]
         following = shown[self._page].ts if len(shown) > self._page else ""
         page = [self.wire(each) for each in shown[: self._page]]
-        return {"messages": page, "response_metadata": {"next_cursor": following}}
+        return {"messages": page, "has_more": bool(following), "response_metadata": {"next_cursor": following}}
 
     def _conversations_info(self, channel):
         return {"channel": {"id": channel, "name": channel.lower()}}
 
-    def _reactions_add(self, **_):
+    def _chat_postEphemeral(self, **_):
+        return {}
+
+    def _reactions_add(self, channel, timestamp, name):
+        if name not in ("inbox_tray", "eyes"):
+            self._record.reacted_to.add((channel, timestamp))
         return {}
 
     def _users_info(self, user):

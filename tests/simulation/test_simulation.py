@@ -30,7 +30,10 @@ def test_the_seven_promises_hold_under_every_kind_of_fault():
         *(f"event {each}" for each in ("dropped", "delayed", "doubled")),
         *(f"asked: {each}" for each in ("turn", "kept", "queue", "lease", "wait")),
         *(f"closed: denied ({each})" for each in ("person", "expired", "cancelled", "undeliverable")),
-        *(f"approval: {each}" for each in ("succeeded", "interrupted", "unused", "stopped by a no")),
+        *(
+            f"approval: {each}"
+            for each in ("succeeded", "interrupted", "unused", "stopped by a no", "over an objection")
+        ),
         "turn resumed",
         *("database write failed", "person: message changed", "person: message deleted", "message: got a reason"),
     ]
@@ -58,6 +61,7 @@ def first_failure(mutant, complaint):
         ("approver_check", "promise 1", "no valid yes"),
         ("late_no", "promise 7", "started after"),
         ("eager_start", "promise 7", "started after"),
+        ("unseen_hold", "promise 7", "started over"),
     ],
 )
 def test_the_checker_catches_a_missing_safeguard(mutant, promise, complaint):

@@ -155,7 +155,9 @@ class World(logging.Handler):
         self._set_skew(0)
 
     def _stuck(self):
-        return self.disk.connection.execute("SELECT 1 FROM turns").fetchone()
+        return self.disk.connection.execute(
+            "SELECT 1 FROM turns UNION SELECT 1 FROM requests WHERE unfinished"
+        ).fetchone()
 
     def _leftovers(self):
         service = self.server.service

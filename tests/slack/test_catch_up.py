@@ -140,7 +140,7 @@ async def test_a_vote_taken_back_while_down_does_not_make_the_quorum(slack, bots
     if how == "unreact":
         await slack.unreact("UALICE", card, "white_check_mark")
     else:
-        await (slack.edit(yes, "wait") if how == "edit" else slack.delete(yes))
+        await (slack.edit(yes, "I will look") if how == "edit" else slack.delete(yes))
     await slack.react("UCAROL", card, "white_check_mark")
     request = await row(await restart(slack, bots), card)
     assert (request.status, [vote.by for vote in request.votes]) == ("pending", ["UCAROL"])

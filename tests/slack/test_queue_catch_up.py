@@ -76,7 +76,7 @@ async def test_a_stop_holds_back_an_approved_action(slack, bots, queued, story, 
     assert (await state(bot, card), story) == ("unused", [])
 
 
-@pytest.mark.parametrize(("typed", "heals", "ran"), [("stop", True, []), ("hm", True, ["paid"]), ("hm", False, [])])
+@pytest.mark.parametrize(("typed", "heals", "ran"), [("stop", True, []), ("hi", True, ["paid"]), ("hi", False, [])])
 async def test_an_approved_action_waits_while_slack_fails_to_show_its_thread(
     slack, bots, queued, story, go_on, typed, heals, ran
 ):

@@ -19,7 +19,7 @@ async def test_a_message_delivered_again_does_nothing_more(slack, agent_bot, age
 
 async def test_an_edit_neither_approves_nor_starts_a_turn(slack, agent_bot, agent, bots):
     _, card = await bots.park(agent_bot)
-    message = await answer(slack, agent_bot, "UALICE", card, "hmm")
+    message = await answer(slack, agent_bot, "UALICE", card, "looking")
     await slack.edit(message, "<@UBOT> yes")
     await quiet(slack, agent_bot)
     assert (await state(agent_bot, card), agent.heard) == ("pending", [])
@@ -107,7 +107,7 @@ async def test_a_bare_answer_with_several_live_is_asked_which(slack, bot, bots, 
 
 async def test_an_unclear_answer_gets_one_hint_and_the_request_stays_live(slack, bot, bots):
     _, card = await bots.park(bot)
-    await answer(slack, bot, "UALICE", card, "yes but only staging")
+    await answer(slack, bot, "UALICE", card, "yes, the staging one")
     [hint] = remarks(slack)
     assert "is still waiting" in hint
     assert await state(bot, card) == "pending"

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.slack.scenes import Agent, answer, outcome, state, submit
-from tests.support import next_card, quiet, reply, said
+from tests.support import next_card, quiet, reply
 
 
 @pytest.fixture
@@ -61,9 +61,8 @@ async def test_a_second_yes_to_an_approval_does_not_answer_the_next_question(sla
     assert (await outcome(waiting)).answer == "yes"
 
 
-async def test_a_near_miss_of_stop_gets_a_hint_and_stop_it_stops(slack, bot):
+@pytest.mark.parametrize("text", ["stop it", "stop, wrong table"])
+async def test_stop_stops_with_a_word_or_a_reason_after_it(slack, bot, text):
     card = await submit(slack, bot)
-    await reply(slack, "UALICE", card, "stop, wrong table")
-    await said(slack, "is still waiting")
-    await answer(slack, bot, "UALICE", card, "stop it")
+    await answer(slack, bot, "UALICE", card, text)
     assert await state(bot, card) == "denied"

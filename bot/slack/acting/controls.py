@@ -43,6 +43,11 @@ class Controls:
         person = await self._gate.directory.standing(message.user, request)
         return person.against_vote(request, "no", message.at) is None
 
+    async def may_stop_turn(self, message: Incoming) -> bool:
+        unstarted = self._gate.unstarted(channel=message.channel, thread=_scope(message))
+        mine = [each for each in unstarted if await self.may_stop(message, each)]
+        return any([await self._may_steer(message, turn, mine) for turn in self._turns(message)])
+
     async def apply(self, message: Incoming, control: Control) -> Response:
         """Does it, if this person may."""
         turns = [turn for turn in self._turns(message) if turn.since < message.at]
@@ -124,7 +129,10 @@ class Controls:
         request = await self._gate.get(id)
         if result == "forbidden":
             return f"Only an approver can extend {title(request)}."
-        return f"Extended: {standing(request)}" if result == "ok" else f"That changed nothing: {standing(request)}"
+        if result == "ok":
+            return f"Extended: {standing(request)}"
+        at_limit = " A deadline is at most 30 days away." if request.status == "pending" and request.expires_at else ""
+        return f"That changed nothing: {standing(request)}{at_limit}"
 
 
 def _pause(word: str, turns: list[Turn]) -> str:

@@ -1,38 +1,45 @@
-"""Acts on one stored message: gathers its scene, asks the router, and does what it says."""
+"""Acts on one stored message: asks the router what it does, and does that."""
 
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 
 from sayso.bot.slack.acting import trail
 from sayso.bot.slack.acting.controls import Controls
 from sayso.bot.slack.acting.response import Response
+from sayso.bot.slack.acting.scenes import Scenes
 from sayso.bot.slack.catchup.looks import CatchUp
 from sayso.bot.slack.conversations import conversation, conversations
 from sayso.bot.slack.showing import lines
 from sayso.bot.slack.showing.cards import title
 from sayso.bot.slack.showing.delivery import Delivery
-from sayso.bot.slack.workspace.huddles import Huddles
 from sayso.bot.turns.runner import Runner
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
-from sayso.gate.incoming import Incoming, moment
+from sayso.gate.incoming import Incoming, Mark
 from sayso.gate.replies import Reading, read
-from sayso.gate.request import Request
+from sayso.gate.request import Hold, Request
 from sayso.gate.router import (
     Action,
     Control,
     Decide,
+    Explain,
+    Lift,
+    Object,
     Scene,
     Tell,
     ToAgent,
     Withdraw,
+    hint_key,
     route,
-    shown_before,
-    was_retracted,
 )
 from sayso.gate.tasks import despite_store_faults
 from sayso.storage import threads
 from sayso.storage.driver import Statement
 from sayso.storage.store import SqlStore
+
+_HINTS = ("hint", "mention")
+_HOW_TO_HALT = "To halt it sooner, say `pause` or `stop`."
 
 
 class Dispatch:
@@ -41,13 +48,14 @@ class Dispatch:
         store: SqlStore,
         gate: Gate,
         delivery: Delivery,
-        huddles: Huddles,
+        scenes: Scenes,
         runner: Runner,
         controls: Controls,
         catch_up: CatchUp,
+        with_names: Callable[[str], Awaitable[str]],
     ) -> None:
-        self._store, self._gate, self._delivery, self._huddles = store, gate, delivery, huddles
-        self._runner, self._controls, self._catch_up = runner, controls, catch_up
+        self._store, self._gate, self._delivery, self._scenes = store, gate, delivery, scenes
+        self._runner, self._controls, self._catch_up, self._with_names = runner, controls, catch_up, with_names
 
     async def act(self, message: Incoming, *, again: bool) -> None:
         """Safe to repeat: the inbox row closes only when everything has been done."""
@@ -55,33 +63,32 @@ class Dispatch:
             response = await self._retract(message)
         else:
             reading = read(message.text)
-            response = await self._carry_out(message, reading, await self._route(message, reading), again=again)
+            scene = await self._scene(message, reading)
+            actions = route(message, reading, scene) if scene else []
+            response = await self._carry_out(message, reading, actions, again=again)
         if message.retracts:
             self._drop_unread(message, response)
         if response.to_agent is None:
             await self._write(response.events(message), [*response.statements, threads.close(message)])
-            return
-        if notices := response.events(message):
-            await self._store.log.append(notices)
-        if refusal := self._runner.deliver(message, response.to_agent.late_for):  # or its turn closes the row
-            await self._store.log.append([lines.reply(message, refusal)], [threads.close(message)])
+        else:
+            await self._hand_to_agent(message, response, response.to_agent)
 
     async def act_early(self, message: Incoming) -> bool:
         """For a no or a `stop` that is held up. Anything that it leaves is done, or refused, in its turn."""
         reading = read(message.text)
+        if (scene := await self._scene(message, reading)) is None:
+            return False
         arriving = self._delivery.arriving(message.channel)
         here = conversation(message.channel, message.thread)
         # A bare no may be for a card that is still landing in its thread.
         vague = arriving and here in conversations(arriving) and not (message.verdict or reading.codes or reading.all)
-        actions: list[Action] = []
-        for action in await self._route(message, reading):
-            match action:
-                case Control(word="stop"):
-                    actions.append(action)
-                case Decide(verdict="no", objection=None) if not vague:
-                    if await self._controls.may_stop(message, action.request):
-                        actions.append(action)
-        response = await self._carry_out(message, reading, actions, again=True)
+
+        def stops(action: Action) -> bool:
+            if isinstance(action, Decide) and action.verdict == "no" and action.request.unstarted:
+                return not (vague or action.refusal or action.request.id in scene.cannot_deny)
+            return isinstance(action, Control) and action.word == "stop"
+
+        response = await self._carry_out(message, reading, [*filter(stops, route(message, reading, scene))], again=True)
         if response.changed:
             await self._write(response.events(message), response.statements)
         return response.changed
@@ -90,10 +97,22 @@ class Dispatch:
         """Waits out a database fault: acting again could not tell what this message has already done."""
         await despite_store_faults(partial(self._store.log.append, events, statements))
 
-    async def _route(self, message: Incoming, reading: Reading) -> list[Action]:
-        if message.kind in ("button", "reaction"):
-            return await self._press(message)
-        return route(message, reading, await self._scene(message, reading))
+    async def _scene(self, message: Incoming, reading: Reading) -> Scene | None:
+        """None for a click or a reaction on something that is no card."""
+        if message.kind not in ("button", "reaction"):
+            return await self._scenes.of(message, reading)
+        if (request := await self._named_by(message)) is None:
+            return None
+        if request.card is None and message.ts:  # a card that Sayso never learnt of: now it can be redrawn
+            await self._gate.placing.landed(
+                request.id, channel=message.channel, thread=message.thread, card=message.ts, drawn=None
+            )
+        return await self._scenes.of(message, reading, request)
+
+    async def _named_by(self, message: Incoming) -> Request | None:
+        if message.request:
+            return await self._gate.get(message.request)
+        return await self._store.request_with_card(message.channel, message.ts)
 
     async def _carry_out(self, message: Incoming, reading: Reading, actions: list[Action], *, again: bool) -> Response:
         response, decided = Response(), []
@@ -102,10 +121,18 @@ class Dispatch:
                 case Decide():
                     if await self._decide(message, action, response):
                         decided.append(action.request)
+                case Object():
+                    await self._hold(message, action, response)
+                case Lift():
+                    if await self._gate.lift(action.request.id, message.act):
+                        response.texts.append(lines.lifted(await self._gate.get(action.request.id)))
+                case Explain():
+                    await self._gate.explain(action.request.id, message.act, await self._with_names(action.reason))
+                    response.texts.append(f"I added your reason to {title(action.request)}.")
                 case Withdraw():
                     await self._withdraw(message, action.request, response)
                 case Tell():
-                    response.tell(action)
+                    await self._tell(message, action, response)
                     if action.topic == "barred" and (word := reading.control or reading.verdict):
                         response.audited += trail.refusals(message, word, action.detail, action.requests)
                 case Control():
@@ -120,117 +147,88 @@ class Dispatch:
             response.texts.insert(0, lines.done([await self._gate.get(each.id) for each in decided]))
         return response
 
-    async def _scene(self, message: Incoming, reading: Reading) -> Scene:
-        channel, thread = message.channel, message.thread
-        person = await self._gate.directory.person(message.user)
-        if message.maybe_huddle:
-            await self._huddles.confirm(channel, thread)
-        requests = await self._requests(message, reading)
-        pending = shown_before(message.at, (each for each in requests if each.status == "pending"))
-        since = min((moment(each.card) for each in pending if each.card), default=message.at)
-        marks = await self._store.threads.marks(*conversation(channel, thread), since, message.at)
-        objection = None
-        if len(pending) == 1 and not person.bot:
-            standing = await self._gate.directory.standing(message.user, pending[0])
-            objection = standing.against_vote(pending[0], "yes", message.at)
-        return Scene(
-            person=person,
-            requests=requests,
-            marks=tuple(marks),
-            turn_since=self._controls.turn_since(message),
-            asked_from=self._controls.asked_from(message) if reading.control or reading.stops else (),
-            objection=objection,
-            huddle=self._huddles.at(channel, thread) is not None,
-            has_agent=self._runner.has_agent,
-        )
-
-    async def _requests(self, message: Incoming, reading: Reading) -> tuple[Request, ...]:
-        """The live, the lately closed and the named, oldest first."""
-        channel, thread = message.channel, message.thread
-        scope = None if await self._covers_whole_dm(message, reading) else thread
-        await self._gate.teardown.recorded_in(channel)
-        if message.meeting:
-            stored = await self._store.in_meeting(message.meeting)
-            found = [each for each in stored if not each.meeting_ended_at or message.at < each.meeting_ended_at]
+    async def _tell(self, message: Incoming, tell: Tell, response: Response) -> None:
+        if tell.repeat:
+            if tell.topic == "hint":
+                self._react(message, "grey_question")
+        elif tell.topic == "elsewhere":
+            [request] = tell.requests
+            text = lines.telling(tell, self._delivery.link(request.channel, request.thread, request.card))
+            if message.top_level:
+                self._delivery.whisper(message.channel, message.user, text)
+            else:
+                response.texts.append(text)
+        elif tell.topic == "halt":
+            may_stop = await self._controls.may_stop_turn(message)
+            response.tell(replace(tell, detail=_HOW_TO_HALT if may_stop else "Whoever started it can halt it sooner."))
         else:
-            # The live ones first: a request that closes meanwhile is then in one list or the other.
-            unstarted = self._gate.unstarted(channel=channel, thread=scope)
-            found = [each for each in unstarted if each.channel == channel and scope in (None, each.thread)]
-            if found or reading.kind != "other":
-                found += await self._store.with_codes(channel, thread, reading.codes)
-                found += await self._store.lately_closed(channel, scope)
-        return tuple(request for _, request in sorted({each.id: each for each in found}.items()))
-
-    async def _covers_whole_dm(self, message: Incoming, reading: Reading) -> bool:
-        """An answer may stand outside its card's thread, but not inside a conversation about something else."""
-        channel, thread = message.channel, message.thread
-        if not message.direct or message.top_level:
-            return message.direct
-        if reading.all or reading.control or self._gate.unstarted(channel=channel, thread=thread):
-            return False
-        return not (self._runner.has_turn(channel, thread) or any(await self._store.threads.past(channel, thread)))
+            response.tell(tell)
+            for request in tell.requests if tell.topic in _HINTS else ():
+                hinted = Mark("hinted", message.at, message.user, hint_key(tell.topic, request))
+                response.statements.append(threads.mark(message.channel, message.thread, hinted))
 
     async def _decide(self, message: Incoming, decide: Decide, response: Response) -> bool:
         """Whether it counted."""
         assert message.kind != "retraction"
-        if decide.verdict == "yes" and not decide.objection:
+        if decide.verdict == "yes" and not decide.refusal:
             self._catch_up.require_read(decide.request.id)
         result = await self._gate.decide(
             decide.request.id,
             decide.verdict,
             by=message.user,
-            reason=decide.reason,
+            reason=decide.reason and await self._with_names(decide.reason),
             answer=decide.answer,
+            note=decide.note and await self._with_names(decide.note),
             via=message.kind,
             at=message.at,
             message=message.source,
-            objection=decide.objection,
+            refusal=decide.refusal,
+            shown_at=decide.shown_at,
         )
         if result in ("ok", "counted"):
             return True
         request = await self._gate.get(decide.request.id)
-        if result == "forbidden":
+        if result == "held":
+            response.texts.append(lines.turned_back(request))
+            response.naming = request
+        elif result == "lifted":
+            response.texts.append(lines.lifted(request))
+        elif result == "forbidden":
             standing = await self._gate.directory.standing(message.user, request)
-            why = decide.objection or standing.against_vote(request, decide.verdict, message.at)
+            why = decide.refusal or standing.against_vote(request, decide.verdict, message.at)
             response.texts.append(f"That does not count for {title(request)}: {why or 'you may not answer it'}.")
-            return False
-        ids, votes = (await self._gate.directory.person(message.user)).ids, (*request.votes, request.veto)
-        repeat = any(vote and vote.by in ids and vote.verdict == decide.verdict for vote in votes)
-        if decide.verdict == "no" and request.run not in (None, "unused"):
+        elif decide.verdict == "no" and request.run not in (None, "unused"):
             response.tell(Tell("started", (request,)))
-        elif not (repeat and message.kind in ("button", "reaction")):  # a double click
+        elif not await self._is_double_click(message, decide, request):
             response.tell(Tell("late" if request.unanswered else "status", (request,)))
         return False
 
-    async def _press(self, message: Incoming) -> list[Action]:
-        """A button or a reaction names its card's request."""
-        assert message.verdict
-        request = await self._named_by(message)
-        if request is None or (await self._gate.directory.person(message.user)).bot:
-            return []
-        if message.kind == "reaction":
-            if request.question is not None and message.verdict == "yes":
-                return [Tell("which", (request,))] if request.status == "pending" else []
-            marks = await self._store.threads.marks(message.channel, request.thread, message.at, message.at)
-            if message.verdict == "yes" and was_retracted(message, marks):
-                return []
-            in_progress = message.verdict == "no" and request.state in ("approved", "started")
-            if request.cause in ("person", "rule") and not in_progress:
-                return []  # people tick what is done
-        elif request.card is None and message.ts:  # a card that Sayso never learnt of: now it can be redrawn
-            await self._gate.placing.landed(
-                request.id, channel=message.channel, thread=message.thread, card=message.ts, drawn=None
-            )
-        return [Decide(request, message.verdict, answer=message.text or None)]
+    async def _is_double_click(self, message: Incoming, decide: Decide, request: Request) -> bool:
+        ids, votes = (await self._gate.directory.person(message.user)).ids, (*request.votes, request.veto)
+        repeat = any(vote and vote.by in ids and vote.verdict == decide.verdict for vote in votes)
+        return repeat and message.kind in ("button", "reaction")
 
-    async def _named_by(self, message: Incoming) -> Request | None:
-        if message.request:
-            return await self._gate.get(message.request)
-        return await self._store.request_with_card(message.channel, message.ts)
+    async def _hold(self, message: Incoming, action: Object, response: Response) -> None:
+        requests = action.requests
+        link = self._delivery.link(message.channel, message.thread, message.ts) if message.kind == "typed" else None
+        hold = Hold(message.user, message.at, message.kind, message.retracts or message.source, link)
+        for request in requests:
+            await self._gate.hold(request.id, hold)
+        after = [await self._gate.get(each.id) for each in requests]
+        held = [each for each in after if each.unstarted and message.user in each.objectors]
+        # Told once. A hold from this very message is no sign that they were: a crash may have come between.
+        told = {each.id for each in requests if any(h.by == hold.by and h.message != hold.message for h in each.holds)}
+        if not held:
+            response.tell(Tell("status", tuple(after)))
+        elif not action.is_no and all(each.id in told for each in held):
+            self._react(message, "raised_hand")
+        else:
+            response.texts.append(lines.held(held))
+        response.explained = True
 
     async def _retract(self, message: Incoming) -> Response:
         response, card = Response(), await self._named_by(message)
-        if card and card.status == "pending" and message.verdict is None:
+        if card and card.status == "pending" and message.deleted:
             await self._gate.placing.undeliverable(card.id, "Its card was deleted. Ask again.")
             text = f"The card for {title(card)} was deleted, so the request is closed and nothing ran."
             response.audited.append(lines.line(message.channel, message.thread, text, to=card.requester))
@@ -241,6 +239,7 @@ class Dispatch:
 
     async def _withdraw(self, message: Incoming, request: Request, response: Response) -> None:
         assert message.retracts
+        await self._gate.lift(request.id, message.act, message=message.retracts)
         if await self._gate.withdraw(request.id, by=message.user, message=message.retracts):
             return
         request = self._gate.peek(request.id) or request
@@ -255,3 +254,18 @@ class Dispatch:
         response.statements += map(threads.close, dropped)
         if dropped and message.edited and not response.texts:
             response.tell(Tell("dropped", detail="edited"))
+
+    async def _hand_to_agent(self, message: Incoming, response: Response, to_agent: ToAgent) -> None:
+        """Its turn closes the inbox row."""
+        if not (response.texts or response.explained) and self._runner.should_explain(message.channel, message.thread):
+            instead = " To drop the request instead, say `stop`." if await self._controls.may_stop_turn(message) else ""
+            response.texts.append(f"I'll pass that on once the open request is answered.{instead}")
+        if notices := response.events(message):
+            await self._write(notices, response.statements)
+        if refusal := self._runner.deliver(message, to_agent.late_for):
+            await self._write([lines.reply(message, refusal)], [threads.close(message)])
+
+    def _react(self, message: Incoming, emoji: str) -> None:
+        """In place of a line that this person has already had."""
+        if message.kind == "typed":
+            self._delivery.react(message.channel, message.ts, emoji)

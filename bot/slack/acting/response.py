@@ -16,6 +16,7 @@ class Response:
     audited: list[Event] = field(default_factory=list)
     statements: list[Statement] = field(default_factory=list)
     changed: bool = False  # it decided or stopped something
+    explained: bool = False  # the writer knows why the agent has yet to read it
     naming: Request | None = None  # the reply asks whether this is meant, so that their next yes counts
     to_agent: ToAgent | None = None
 

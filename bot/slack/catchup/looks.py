@@ -72,7 +72,7 @@ class CatchUp(Backlog):
 
     def require_read(self, id: str) -> None:
         """Before a yes acts. Raises `Unavailable`, and reads again, while it could overtake an unseen no."""
-        if (request := self._gate.peek(id)) and request.card and request.status == "pending":
+        if (request := self._gate.peek(id)) and request.card and request.takes_a_yes:
             if (where := conversations(request)[-1]) in self._gaps.unread.get(id, ()):
                 if not self._gaps.is_reading(where):
                     self._look(where)

@@ -14,10 +14,13 @@ from sayso.gate.deadlines import now
 from sayso.gate.errors import Unavailable
 from sayso.gate.incoming import Incoming, began, moment
 from sayso.gate.people import Directory
-from sayso.gate.request import Request, Verdict
+from sayso.gate.replies import read_reaction
+from sayso.gate.request import Hold, Request, Vote
 from sayso.storage.store import SqlStore
 
 log = logging.getLogger("sayso")
+
+_INSTANT = timedelta(microseconds=1)
 
 
 class ReadBack:
@@ -106,36 +109,58 @@ class ReadBack:
             await self._intake.keep(payloads.deletion(channel, gone, noticed))
             return
         reactions = {(each["name"], user) for each in card.get("reactions", ()) for user in each["users"]}
-        for vote in request.votes:
-            ts = (vote.message or "").removeprefix(f"{channel}:")
-            if vote.via == "reaction" and ("white_check_mark", vote.by) not in reactions:
-                await self._react(request, "reaction_removed", "white_check_mark", vote.by, vote.at.timestamp())
-            elif vote.via == "typed" and ts not in found and not is_direct(channel):
-                gone = {"ts": ts, "thread_ts": request.thread, "user": vote.by}
-                await self._intake.keep(payloads.deletion(channel, gone, ts))
+        await self._taken_back(request, reactions, found)
         voters = {vote.by for vote in request.votes}
         for name, user in sorted(reactions):
-            verdict = payloads.reaction_verdict(name)
-            if verdict is None or await self._store.threads.seen_any(f"{channel}:{request.card}:{user}:+{name}:"):
-                continue
-            if verdict == "no" or (request.status == "pending" and user not in voters and not request.overdue(now())):
-                at = await self._safest_time(request, user, verdict, moment(noticed))
-                await self._react(request, "reaction_added", name, user, at.timestamp())
+            kind = read_reaction(name).kind
+            may_approve = (
+                kind == "yes" and request.status == "pending" and not (user in voters or request.overdue(now()))
+            )
+            if kind in ("no", "objection") or may_approve:
+                if not await self._store.threads.seen_any(f"{channel}:{request.card}:{user}:+{name}:"):
+                    at = await self._safest_time(request, user, kind, moment(noticed))
+                    await self._react(request, "reaction_added", name, user, at.timestamp())
 
-    async def _safest_time(self, request: Request, user: str, verdict: Verdict, noticed: datetime) -> datetime:
+    async def _taken_back(self, request: Request, reactions: set[tuple[str, str]], found: dict[str, Json]) -> None:
+        """The votes and holds whose message or reaction is no longer there."""
+        channel = request.channel or ""
+        ticked = {user for name, user in reactions if read_reaction(name).verdict == "yes"}
+        plain = {(name.partition("::")[0], user) for name, user in reactions}
+        for vote in request.votes:
+            if vote.via == "reaction" and vote.by not in ticked:
+                await self._react(request, "reaction_removed", "white_check_mark", vote.by, vote.at.timestamp())
+        for hold in request.holds:
+            name = (hold.message or "").rstrip(":").rpartition(":")[2]
+            if hold.via == "reaction" and (name, hold.by) not in plain:
+                await self._react(request, "reaction_removed", name, hold.by, hold.at.timestamp())
+        # In a DM, or from its turn's thread, a message may stand in a thread that was not read.
+        in_one_thread = not is_direct(channel) and len(request.threads) == 1
+        said: list[Vote | Hold] = [*request.votes, *(request.holds if in_one_thread else ())]
+        for act in said:
+            ts = (act.message or "").removeprefix(f"{channel}:")
+            if act.via == "typed" and ts not in found and not is_direct(channel) and ts > (request.card or ""):
+                gone = {"ts": ts, "thread_ts": request.thread, "user": act.by}
+                await self._intake.keep(payloads.deletion(channel, gone, ts))
+
+    async def _safest_time(self, request: Request, user: str, kind: str, noticed: datetime) -> datetime:
         """Slack does not say when a reaction was added, so take the time that is least likely to approve.
 
         A no came as soon as it could count. A yes came last, or too early if the person needed the escalation.
+        An objection came as soon as it could count, and after its writer's own yes.
         """
-        first = moment(request.card or "") + timedelta(microseconds=1)
+        first = moment(request.card or "") + _INSTANT
+        if kind == "objection":
+            first = max([first, *(vote.at + _INSTANT for vote in request.votes if vote.by == user)])
         if request.escalates_at and request.escalates_at <= noticed:
-            if (await self._people.standing(user, request)).against_vote(request, verdict, first):
-                return request.escalates_at if verdict == "no" else first
-        return first if verdict == "no" else noticed
+            standing = await self._people.standing(user, request)
+            if standing.against_vote(request, "yes" if kind == "yes" else "no", first):
+                return first if kind == "yes" else request.escalates_at
+        return noticed if kind == "yes" else first
 
     async def _react(self, request: Request, kind: str, name: str, user: str, at: float) -> None:
         item = {"type": "message", "channel": request.channel, "ts": request.card}
-        await self._intake.event({"type": kind, "reaction": name, "user": user, "item": item, "event_ts": f"{at:.6f}"})
+        event = {"type": kind, "reaction": name, "user": user, "item": item, "event_ts": f"{at:.6f}"}
+        await self._intake.event(event | {"untimed": True})
 
 
 def _starts(where: Conversation, request: Request) -> Iterator[tuple[str | None, str]]:

@@ -118,7 +118,7 @@ def _result(request: Request, person: Person) -> str:
 def _row(web: Web, request: Request, terms: list[Json], buttons: Json, note: str | None) -> list[Json]:
     link = _link(web, request)
     place = context(f"{note or f'In <#{request.channel}>'}  ·  <{link}|Open the card>")
-    return [cards.headline(request), *cards.action_blocks(request, link=link), *terms, buttons, place]
+    return [cards.headline(request), *cards.action_blocks(request, url=link), *terms, buttons, place]
 
 
 def _line(web: Web, request: Request) -> Json:

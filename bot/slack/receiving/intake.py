@@ -6,10 +6,13 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Final
 
+from msgspec.structs import replace
+
 from sayso.bot.slack.acting.inbox import Inbox
 from sayso.bot.slack.catchup.looks import CatchUp
 from sayso.bot.slack.conversations import conversation
 from sayso.bot.slack.receiving import payloads
+from sayso.bot.slack.receiving.strays import Strays
 from sayso.bot.slack.showing import lines
 from sayso.bot.slack.showing.delivery import Delivery
 from sayso.bot.slack.showing.posting import is_ours
@@ -19,9 +22,9 @@ from sayso.gate.deadlines import now
 from sayso.gate.errors import Conflict, Unavailable, UnknownRequest
 from sayso.gate.gate import Gate
 from sayso.gate.incoming import Incoming, Mark, moment
-from sayso.gate.replies import Reading, coded_answer, plain, read
+from sayso.gate.replies import Reading, coded_answer, plain, read, read_reaction
 from sayso.gate.request import Request
-from sayso.gate.router import shown_before
+from sayso.gate.router import is_reason, shown_before
 from sayso.storage import threads
 from sayso.storage.driver import Statement
 from sayso.storage.store import SqlStore
@@ -57,6 +60,7 @@ class Intake:
         self._bot, self._store, self._gate, self._delivery = bot, store, gate, delivery
         self._huddles, self._inbox, self._catch_up = huddles, inbox, catch_up
         self._may_have_had_turn = may_have_had_turn
+        self._strays = Strays(gate, bot)
         self._answers_only = answers_only  # in someone else's app, where everything else is theirs
 
     async def event(self, event: Json) -> bool:
@@ -88,24 +92,30 @@ class Intake:
             return False
         if message.top_level and not (message.direct or message.mention or self._gate.has_unstarted(channel=channel)):
             return False
-        reading, edit, marks = read(message.text), "edited" in payload, []
-        if live and (edit or reading.kind in ("other", "unclear")):
+        reading, edit, marks = read(message.text, near_card=bool(live)), "edited" in payload, []
+        if live and (edit or not (reading.verdict or reading.control)):
             marks.append(_mark(message, Mark("remark", message.at, message.user)))
+            if "?" in message.text or "？" in message.text:
+                marks.append(_mark(message, Mark("question", message.at, message.user)))
+        if not (live or edit) and (below := self._strays.card_above(message, reading, payload.get("parent_user_id"))):
+            message = replace(message, below=below.id)
         if not message.user or payload.get("subtype") == "bot_message":
             wanted = False
         elif edit:
             message = payloads.edit(message, payload)
             wanted = bool(live) or await self._may_be_waiting(message)
+        elif message.below:
+            wanted = True
         elif self._answers_only:
             wanted = await self._answers(message, reading, live)
         else:
             wanted = await self._concerns_us(message, reading, live)
         if wanted:
             await self.keep(message, marks)
-            return not (self._answers_only and reading.control)  # a host's own agent may need to stop too
+            return not (self._answers_only and _also_for_the_host(message, reading, live))
         if marks:
             await self._store.writer.write(marks)
-        return self._answers_only and not reading.control and await self._was_taken(message)
+        return self._answers_only and not _also_for_the_host(message, reading, live) and await self._was_taken(message)
 
     async def click(self, body: Json) -> bool:
         action = body["actions"][0]
@@ -153,7 +163,7 @@ class Intake:
         statements = [threads.receive(message), *(beside or ())]
         if message.retracts:
             # Marked now, since what it takes back may be waiting ahead of it, or yet to arrive.
-            kind: Final = "deleted" if message.kind == "retraction" and message.verdict is None else "retracted"
+            kind: Final = "deleted" if message.deleted else "retracted"
             statements.append(_mark(message, Mark(kind, message.at, about=message.retracts)))
         with suppress(Conflict):  # seen before
             await self._store.writer.write(statements, lambda stored: self._inbox.add(message) if stored else None)
@@ -173,12 +183,12 @@ class Intake:
             return True
         if message.top_level:
             return bool(reading.verdict and reading.codes)
-        if live and reading.kind != "other":
+        if (live and reading.kind != "other") or any(each.question is not None for each in live):
             return True
-        if self._huddles.at(channel, thread) and reading.kind == "other":
+        if is_reason(message.text) and (await self._store.threads.past(channel, thread))[1]:
+            return True
+        if self._huddles.at(channel, thread) and reading.kind == "other" and not reading.halts:
             return False
-        if any(each.question is not None for each in live):
-            return True
         if message.to_other:
             return False
         if self._may_have_had_turn(channel, thread) or self._inbox.has_messages(conversation(channel, thread)):
@@ -186,11 +196,16 @@ class Intake:
         if reading.verdict and self._delivery.unsettled(channel):  # perhaps under a card that closed as it landed
             return True
         # With nothing live, an answer may be late, and a `stop` may be for an approved action that is still queued.
-        return bool(reading.verdict or reading.control) and any(await self._store.threads.past(channel, thread))
+        return bool(reading.verdict or reading.control or reading.halts) and any(
+            await self._store.threads.past(channel, thread)
+        )
 
     async def _answers(self, message: Incoming, reading: Reading, live: list[Request]) -> bool:
         """In a host's app: whether this answers a request whose card was up when it was typed."""
-        if reading.stops and shown_before(message.at, live):
+        if reading.kind not in ("other", "control") or reading.stops:
+            if any(each.question is None or reading.stops for each in shown_before(message.at, live)):
+                return True
+        if is_reason(message.text) and (await self._store.threads.past(message.channel, message.thread))[1]:
             return True
         live = [each for each in live if each.status == "pending"]
         if not (reading.verdict or reading.stops or any(each.question is not None for each in live)):
@@ -223,13 +238,13 @@ class Intake:
     async def _reaction(self, event: Json) -> bool:
         item = event["item"]
         ours = event.get("item_user", self._bot) == self._bot and event["user"] != self._bot
-        if not (ours and item.get("type") == "message" and payloads.reaction_verdict(event["reaction"])):
+        if not (ours and item.get("type") == "message" and read_reaction(event["reaction"]).kind != "other"):
             return False
         arriving = self._delivery.arriving(item["channel"])  # first: it may land during the look-up
         request = await self._store.request_with_card(item["channel"], item["ts"])
         if about := request or arriving:
             await self.keep(payloads.reaction(event, about.thread or item["ts"]))
-        return request is not None and request.unstarted
+        return request is not None and request.unstarted and read_reaction(event["reaction"]).verdict is not None
 
     async def _change(self, event: Json) -> None:
         channel, before, after = event["channel"], event.get("previous_message", {}), event.get("message", {})
@@ -256,7 +271,8 @@ class Intake:
         if message is None or message.user == self._bot:
             return
         old, new = read(plain(before.get("text") or "", self._bot)), read(message.text)
-        same_stop = old.stops and (old.kind, old.codes, old.all) == (new.kind, new.codes, new.all) and new.stops
+        meanings = {(each.kind, each.control, each.codes, each.all) for each in (old, new)}
+        same_stop = len(meanings) == 1 and (new.stops or new.kind == "objection")
         # Those words have acted already, or were typed before any of these cards.
         if same_stop and (
             not shown_before(message.at, self._live(message, under_bot=False))
@@ -280,6 +296,12 @@ class Intake:
         await asyncio.gather(
             *(self._gate.placing.undeliverable(each.id, _CHANNEL_LOST[event["type"]]) for each in lost)
         )
+
+
+def _also_for_the_host(message: Incoming, reading: Reading, live: list[Request]) -> bool:
+    """Only a plain answer is Sayso's alone. A host's own agent may need to hear a `stop` or an objection too."""
+    answers = reading.verdict or (any(each.question is not None for each in live) and not reading.control)
+    return bool(message.below or not (answers or (reading.kind == "other" and not live)))
 
 
 def _mark(message: Incoming, mark: Mark) -> Statement:

@@ -8,10 +8,9 @@ from msgspec.structs import replace
 from sayso.bot.slack.conversations import is_direct
 from sayso.bot.slack.showing.cards import CHOICE, NO, YES
 from sayso.bot.slack.web import SYSTEM_USERS, Json
-from sayso.gate import vocabulary
 from sayso.gate.incoming import Incoming, moment
-from sayso.gate.replies import plain
-from sayso.gate.request import Request, Verdict
+from sayso.gate.replies import plain, read_reaction
+from sayso.gate.request import Request
 
 _REPLIES = {None, "thread_broadcast", "file_share", "me_message", "bot_message"}
 _FOOTER = re.compile(r"\s\*Sent using\*? <@\w{1,20}(?:\|[^<>]{0,80})?>\*?\s{0,3}\Z")
@@ -42,26 +41,23 @@ def typed(channel: str, message: Json, bot: str) -> Incoming | None:
     )
 
 
-def reaction_verdict(name: str) -> Verdict | None:
-    verdict = vocabulary.REACTIONS.get(name.partition("::")[0])
-    return "yes" if verdict == "yes" else "no" if verdict else None
-
-
 def reaction(event: Json, thread: str) -> Incoming:
     channel, ts, user = event["item"]["channel"], event["item"]["ts"], event["user"]
-    added = event["type"] == "reaction_added"
-    return Incoming(
-        key=f"{channel}:{ts}:{user}:{'+' if added else '-'}{event['reaction']}:{event['event_ts']}",
-        kind="reaction" if added else "retraction",
+    key = f"{channel}:{ts}:{user}:{'+' if event['type'] == 'reaction_added' else '-'}{event['reaction']}"
+    added = Incoming(
+        key=f"{key}:{event['event_ts']}",
+        kind="reaction",
         at=moment(event["event_ts"]),
         user=user,
         channel=channel,
         thread=thread,
         ts=ts,
+        text=f":{event['reaction'].partition('::')[0]}:",
         direct=is_direct(channel),
-        verdict=reaction_verdict(event["reaction"]),
-        retracts=None if added else f"{channel}:{ts}:{user}",
+        untimed=event.get("untimed", False),
+        verdict=read_reaction(event["reaction"]).verdict,
     )
+    return added if event["type"] == "reaction_added" else replace(added, kind="retraction", retracts=added.source)
 
 
 def edit(message: Incoming, payload: Json) -> Incoming:

@@ -7,7 +7,9 @@ from xml.sax.saxutils import escape
 from sayso.bot.slack.showing.markup import (
     button,
     context,
+    deadline,
     inline,
+    link,
     literal,
     mention,
     mentions,
@@ -25,6 +27,7 @@ from sayso.storage import restores
 YES, NO, CHOICE = "sayso:yes", "sayso:no", "sayso:choice:"
 # As JSON. Slack refuses a message somewhere above 11,000 characters, and the rest of the card needs room.
 _ROOM = 6000
+_MOST_OBJECTORS = _MOST_NOTES = 5
 _HEADINGS = {
     "pending": ":raising_hand: *Approval needed*",
     "approved": ":white_check_mark: *Approved*",
@@ -48,7 +51,7 @@ def card(request: Request) -> Json:
     """The `text` and `blocks` of the message."""
     blocks = [headline(request), *action_blocks(request)]
     if request.status == "pending":
-        blocks += [*terms_blocks(request), buttons(request), context(_how(request))]
+        blocks += [*_notes(request), *terms_blocks(request), buttons(request), context(_how(request))]
     else:
         blocks += _outcome(request)
     # Beside rich text, only the mentions in `text` notify anyone.
@@ -63,6 +66,8 @@ def headline(request: Request) -> Json:
 def heading(request: Request) -> str:
     if request.status == "pending" and request.question is not None:
         return ":question: *Question*"
+    if request.unstarted and request.holds:
+        return ":raised_hand: *On hold*"
     if request.run == "unused":
         return _HEADINGS["unused"]
     return _HEADINGS[request.cause if request.status == "denied" and request.cause else request.status]
@@ -94,15 +99,15 @@ def attachment(request: Request) -> tuple[str, str] | None:
     return _file_name(request), "\n\n".join(filter(None, (_prose(request), _call(request)))) + "\n"
 
 
-def action_blocks(request: Request, *, link: str | None = None) -> list[Json]:
-    """Pass the card's `link` to show them elsewhere."""
+def action_blocks(request: Request, *, url: str | None = None) -> list[Json]:
+    """Pass the card's `url` to show them elsewhere."""
     if fitting := _fitting(request):
         prose, call = fitting
         return ([literal(prose)] if prose.strip() else []) + ([literal(call, "preformatted")] if call else [])
     opening = shown(request.question or request.summary.strip() or request.tool, 300)
     notice = f":paperclip: Too long for a card. *Read all of it in the file {_file_name(request)}*, posted just before."
-    if link:
-        notice = f":paperclip: Too long to show here. *Read all of it in {_file_name(request)}*, by <{link}|its card>."
+    if url:
+        notice = f":paperclip: Too long to show here. *Read all of it in {_file_name(request)}*, by <{url}|its card>."
         notice += " You can say yes only there."
     return [literal(opening if opening.strip() else "…"), section(notice)]
 
@@ -183,7 +188,9 @@ def terms_blocks(request: Request) -> list[Json]:
     barred = [*terms.exclude, *request.authors]
     if barred and request.question is None:
         who += f" (not {mentions(barred)})"
-    lines = [f"*Expires:* {when(request.expires_at) if request.expires_at else 'never'}"]
+    lines = [f"*Expires:* {deadline(request.expires_at) if request.expires_at else 'never'}"]
+    if request.holds:
+        lines.insert(0, f"*On hold:* {objections(request)}")
     if request.authors and request.steered_by:
         lines.insert(0, f"*Steered by:* {mentions(request.steered_by)}, who may deny this but not approve it")
     if terms.quorum > 1:
@@ -192,8 +199,27 @@ def terms_blocks(request: Request) -> list[Json]:
     return sections("\n".join([who, *lines]))
 
 
+def objections(request: Request) -> str:
+    """Who objects, each with a link to their latest words."""
+    links = {hold.by: hold.link for hold in request.holds}
+    said = [f"{mention(by)} {link(url, 'objected') if url else 'objected'}" for by, url in links.items()]
+    return ", ".join(said[:_MOST_OBJECTORS]) + (" and others" if len(said) > _MOST_OBJECTORS else "")
+
+
+def _notes(request: Request) -> list[Json]:
+    noted = [vote for vote in request.votes if vote.note and vote.verdict == "yes"][-_MOST_NOTES:]
+    pairs = (
+        (context(f"Note from {mention(vote.by)}"), literal(shown(vote.note or "", 300), "quote")) for vote in noted
+    )
+    return [block for pair in pairs for block in pair]
+
+
 def _how(request: Request) -> str:
     code = request.code
+    if request.holds:
+        return f"Read the objection first. Reply `no {code}` to deny, or `yes {code}` to go on."
+    if request.question is not None and request.meeting and not request.choices:
+        return f"Reply in this thread, starting with the code: `{code}: your answer`"
     if request.question is not None:
         return f"Reply in this thread: your answer, or `{code}: your answer`"
     return f"Reply in this thread: `yes`, `no` or `yes {code}`"
@@ -223,6 +249,8 @@ def what_ran(request: Request) -> str:
 
 def waits_for(request: Request) -> str:
     """Of an approval that has yet to be collected."""
+    if request.holds:
+        return f"It has not started: {objections(request)}, so it waits for a new `yes {request.code}`."
     if request.owner == "queue":
         return "It has not started: it waits for its place in the queue."
     if request.paused:
@@ -235,7 +263,9 @@ def _outcome(request: Request) -> list[Json]:
     line = f"This request {outcome(request)}  ·  {when(request.closed_at)}"
     if request.status == "denied" and request.question is None and not restored(request):
         line += "\nNothing ran."
-    blocks = [section(line)]
+    if over := [by for vote in request.votes if request.status == "approved" for by in vote.over]:
+        line += f"\nA yes was given over the objection of {mentions(over)}."
+    blocks = [section(line), *_notes(request)]
     if said := shown(request.answer or (request.reason if request.status == "denied" else "") or "", 500).strip():
         blocks.append(literal(said, "quote"))
     if request.state == "approved":
@@ -244,4 +274,6 @@ def _outcome(request: Request) -> list[Json]:
         blocks.append(section(what_ran(request)))
         if not restored(request) and (detail := shown(request.detail or "", 500).strip()):
             blocks.append(literal(detail, "quote"))
+    if no := request.wordless_no:
+        blocks.append(context(f"{mention(no.by)} can add why: reply `reason: …` in this thread."))
     return blocks

@@ -27,7 +27,7 @@ from sayso.storage.store import SqlStore
 log = logging.getLogger("sayso")
 
 _BURST = timedelta(seconds=1)
-_MOST_REACTIONS = 200
+_MOST_COURTESIES = 200
 _MOST_SIGHTED = 10_000
 
 
@@ -42,8 +42,8 @@ class Delivery:
         self._sighted: dict[str, deque[tuple[str, Landed]]] = {}
         self._posters: Lanes[str] = Lanes(self._post_all)
         self._redraws = Redraws(web, store, gate)
-        self._reactions: deque[tuple[str, str, str]] = deque(maxlen=_MOST_REACTIONS)
-        self._reactor: Lanes[None] = Lanes(self._react_all)
+        self._courtesies: deque[tuple[str, Json]] = deque(maxlen=_MOST_COURTESIES)
+        self._reactor: Lanes[None] = Lanes(self._send_courtesies)
 
     async def start(self) -> None:
         """Take up what the last process left. Call it before anything else writes to the log."""
@@ -85,8 +85,16 @@ class Delivery:
 
     def react(self, channel: str, ts: str, emoji: str) -> None:
         """A courtesy: not stored, and not tried for long."""
-        self._reactions.append((channel, ts, emoji))
+        self._courtesies.append(("reactions.add", {"channel": channel, "timestamp": ts, "name": emoji}))
         self._reactor.kick(None)
+
+    def whisper(self, channel: str, user: str, text: str) -> None:
+        """A courtesy that only this person sees."""
+        self._courtesies.append(("chat.postEphemeral", {"channel": channel, "user": user, "text": text}))
+        self._reactor.kick(None)
+
+    def link(self, channel: str | None, thread: str | None, ts: str | None) -> str:
+        return self._web.link(channel or "", thread or "", ts or "")
 
     def sighted(self, channel: str, message: Json) -> None:
         """Slack shows one of Sayso's own messages: proof of where an uncertain send landed, however late."""
@@ -118,11 +126,11 @@ class Delivery:
             if thread in (None, posting.thread) or (posting.event.kind == "asked" and not known):
                 await posting.settled.wait()
 
-    async def _react_all(self, _: None) -> None:
-        while self._reactions:
-            channel, ts, emoji = self._reactions.popleft()
+    async def _send_courtesies(self, _: None) -> None:
+        while self._courtesies:
+            method, arguments = self._courtesies.popleft()
             with suppress(SlackError):
-                await self._web.read("reactions.add", channel=channel, timestamp=ts, name=emoji)
+                await self._web.read(method, **arguments)
 
     async def _post_all(self, channel: str) -> None:
         while first := self._outbox.first(channel):

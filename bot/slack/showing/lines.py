@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from xml.sax.saxutils import escape
 
-from sayso.bot.slack.showing.cards import answerers, outcome, restored, title, waits_for, what_ran
+from sayso.bot.slack.showing.cards import answerers, objections, outcome, restored, title, waits_for, what_ran
 from sayso.bot.slack.showing.markdown import markdown_parts
-from sayso.bot.slack.showing.markup import inline, literal, mention, mentions, sections, shown, when
+from sayso.bot.slack.showing.markup import deadline, inline, link, literal, mention, mentions, sections, shown
 from sayso.bot.slack.web import Json
 from sayso.gate.deadlines import now
 from sayso.gate.events import Event
@@ -67,8 +67,29 @@ def standing(request: Request) -> str:
         after = what_ran(request) if request.run else waits_for(request) if request.status == "approved" else ""
         return f"{title(request)} {outcome(request)}. {after}".rstrip()
     votes = f", with {len(request.votes)} of {request.terms.quorum} approvals" if request.terms.quorum > 1 else ""
-    until = f" until {when(request.expires_at)}" if request.expires_at else ""
-    return f"{title(request)} is waiting{votes}{until}."
+    until = f" until {deadline(request.expires_at)}" if request.expires_at else ""
+    held = f" It is on hold: {objections(request)}." if request.holds else ""
+    return f"{title(request)} is waiting{votes}{until}.{held}"
+
+
+def held(requests: Sequence[Request]) -> str:
+    """To the objector."""
+    code = requests[0].code
+    if len(requests) == 1:
+        return f"I put {title(requests[0])} on hold. Reply `no {code}` to deny it, or `yes {code}` to go on."
+    how = f"Say which, as in `no {code}` to deny or `yes {code}` to go on:"
+    return f"Nothing is decided yet. I put these on hold. {how}{listed([title(each) for each in requests])}"
+
+
+def lifted(request: Request) -> str:
+    return f"Your hold is lifted: {standing(request)}"
+
+
+def turned_back(request: Request) -> str:
+    return (
+        f"Your yes did not count, because {title(request)} is on hold: {objections(request)}."
+        f" To approve it anyway, reply `yes {request.code}`."
+    )
 
 
 def done(requests: Sequence[Request]) -> str:
@@ -76,14 +97,15 @@ def done(requests: Sequence[Request]) -> str:
     fates = {"approved": "is approved", "denied": "is denied", "answered": "is answered"}
 
     def fate(request: Request) -> str:
-        if request.status == "pending":
+        if request.takes_a_yes:
             return standing(request)
         return f"{title(request)} {'had a yes, and now will not run' if request.veto else fates[request.status]}."
 
     return fate(requests[0]) if len(requests) == 1 else "Done:" + listed([fate(each) for each in requests])
 
 
-def telling(tell: Tell) -> str:
+def telling(tell: Tell, url: str = "") -> str:
+    """`url` is that of the first request's card."""
     requests = tell.requests
     code = requests[0].code if requests else ""
     several = listed([title(each) for each in requests])
@@ -119,11 +141,18 @@ def telling(tell: Tell) -> str:
         case "which" | "hint" if requests[0].question is not None:
             return f"{title(requests[0])} is a question. Reply `{code}: your answer`."
         case "which":
-            return f"Nothing is decided yet. Do you mean {title(requests[0])}? Reply `yes` or `no` again."
+            return f"Nothing is decided yet. Do you mean {title(requests[0])}? Reply `yes` or `no`."
         case "hint":
             return f"{title(requests[0])} is still waiting. Reply with just `yes`, or `no` and a reason after a comma."
         case "edited":
             return f"An edited or deleted message never approves. Reply `yes {code}` in a new one."
+        case "mention":
+            return f"If that answers {title(requests[0])}, say it again as `{code}: your answer`, or mention me."
+        case "elsewhere":
+            where = "the thread of its card"
+            return f"That did not count here. Answer {title(requests[0])} in {link(url, where) if url else where}."
+        case "halt":
+            return f"The agent may not read that until it has finished. {tell.detail}"
         case "choose":
             return f"*{code}* takes one of these answers:{listed([inline(each, 75) for each in requests[0].choices])}"
         case "barred":

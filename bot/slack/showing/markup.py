@@ -1,12 +1,13 @@
 """Slack's markup, and keeping other people's text from becoming any."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 from xml.sax.saxutils import escape
 
 import regex
 
 from sayso.bot.slack.web import Json
+from sayso.gate.deadlines import now
 from sayso.gate.masking import mask
 from sayso.gate.people import ADMINS
 
@@ -45,9 +46,18 @@ def mentions(ids: Iterable[str]) -> str:
     return ", ".join(map(mention, everyone[:_MOST_MENTIONS])) + more
 
 
-def when(time: datetime) -> str:
+def link(url: str, label: str) -> str:
+    return f"<{escape(url)}|{label}>"
+
+
+def when(time: datetime, *, seconds: bool = False) -> str:
     """In the reader's own time zone."""
-    return f"<!date^{int(time.timestamp())}^{{date_short_pretty}} at {{time}}|{time:%Y-%m-%d %H:%M} UTC>"
+    token, clock = ("time_secs", f"{time:%H:%M:%S}") if seconds else ("time", f"{time:%H:%M}")
+    return f"<!date^{int(time.timestamp())}^{{date_short_pretty}} at {{{token}}}|{time:%Y-%m-%d} {clock} UTC>"
+
+
+def deadline(time: datetime) -> str:
+    return when(time, seconds=time <= now() + timedelta(minutes=2))
 
 
 def mrkdwn(text: str) -> Json:

@@ -1,8 +1,9 @@
-"""A thread's earlier messages, for a fresh turn."""
+"""A thread's earlier messages: for a fresh turn, and to tell what `sounds good` can be about."""
 
 import logging
 
-from sayso.bot.slack.web import SlackError, Web
+from sayso.bot.slack.showing.posting import is_ours
+from sayso.bot.slack.web import Json, SlackError, Web
 from sayso.bot.turns.message import Message
 from sayso.gate.incoming import Incoming, moment
 from sayso.gate.replies import plain
@@ -33,3 +34,21 @@ async def history(web: Web, before: Incoming) -> list[Message]:
         if each.get("text") and (moment(each["ts"]) < before.at or each.get("user") == web.bot_user)
     ]
     return messages[:1] + messages[1:][-(_MOST - 1) :]
+
+
+async def nobody_else_spoke(web: Web, message: Incoming) -> bool:
+    """Whether only its writer and Sayso have posted under the thread's root. False if Slack will not say."""
+    try:
+        page = await web.call("conversations.replies", channel=message.channel, ts=message.thread, limit=_MOST)
+    except SlackError:
+        return False
+    earlier = (each for each in page["messages"] if each["ts"] != message.thread and moment(each["ts"]) < message.at)
+    return not page.get("has_more") and all(
+        each.get("user") == message.user or (each.get("user") == web.bot_user and _is_not_the_agents(each))
+        for each in earlier
+    )
+
+
+def _is_not_the_agents(posted: Json) -> bool:
+    """Cards and Sayso's own lines begin with a section. An agent's words never do."""
+    return is_ours(posted) and all(block.get("type") == "section" for block in posted.get("blocks", ())[:1])

@@ -73,7 +73,15 @@ class People(Directory):
         admin = _runs_workspace(user, self._web) if self._admins is None else not ids.isdisjoint(self._admins)
         name = user.get("real_name") or user.get("name") or id
         others = tuple(sorted(ids - {id}))
-        return Person(id, name, admin=admin and not barred, bot=_is_bot(user), barred=barred, other_ids=others)
+        return Person(
+            id,
+            name,
+            admin=admin and not barred,
+            bot=_is_bot(user),
+            barred=barred,
+            handle=_handle(user),
+            other_ids=others,
+        )
 
     async def other_ids(self, ids: set[str]) -> set[str]:
         found: set[str] = set()
@@ -179,6 +187,13 @@ class People(Directory):
         admins = (user["id"] for user in users if _runs_workspace(user, self._web) and not _barred(user, self._web))
         global_ids = {user["id"]: id for user in users if (id := _on_grid(user).get("id"))}
         return _Roster(by_handle, frozenset(admins), global_ids)
+
+
+def _handle(user: Json) -> str:
+    """Slack shows the display name. The account's own name serves where it is the same word."""
+    account: str = user.get("name") or user["id"]
+    shown: str = user.get("profile", {}).get("display_name") or user.get("real_name") or account
+    return account if shown.casefold() == account else shown
 
 
 def _is_bot(user: Json) -> bool:
