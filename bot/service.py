@@ -146,6 +146,8 @@ class Service:
         for close in (self.inbox.close, self.catch_up.close, self.gate.time.stop, self._tasks.close):
             stack.push_async_callback(close)
         stack.enter_context(self.store.log.listening(self.catch_up.hear))
+        self.intake.nearby.start()
+        stack.enter_context(self.store.log.listening(self.intake.nearby.hear))
         left = await self.inbox.load()
         if self.socket:
             stack.push_async_callback(self.socket.close)

@@ -38,6 +38,7 @@ class Incoming(Struct, frozen=True, kw_only=True, omit_defaults=True):
     meeting: str | None = None  # where speech was spoken
     request: str | None = None  # what a button names
     verdict: Verdict | None = None
+    confirmed: bool = False  # a click on a held card, whose Approve button asks first
     untimed: bool = False  # a reaction that was found by a read, so `at` is a guess
     below: str | None = None  # the request whose card it may be meant for, though it is outside that thread
     retracts: str | None = None  # the `source` of what was edited, deleted or removed
@@ -73,6 +74,7 @@ class Mark(Struct, frozen=True):
     kind: Literal[
         "remark",  # `person` said something other than an answer
         "question",  # that remark was a question
+        "unread",  # the thread could not be read, so anyone may have spoken
         "hinted",  # `person` has had the hint `about`
         "agent",  # the agent spoke
         "named",  # the bot named the request `about` to `person`

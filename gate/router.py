@@ -18,8 +18,10 @@ DOUBT_AFTER_CLOSE = timedelta(seconds=10)
 DOUBT_AFTER_OWN_CLOSE = timedelta(seconds=2)
 TIME_TO_READ = timedelta(seconds=5)  # `yes all` leaves out a card that is newer than this
 ONE_BATCH = timedelta(seconds=2)  # unless it came this soon after the oldest, and that one is as new
-ASKED_JUST_NOW = timedelta(seconds=30)  # a yes this soon after the bot's question is the answer to it
-_REASON = re.compile(r"(?:reason|why)\s*:\s*(\S.*)", re.IGNORECASE | re.DOTALL)
+ASKED_JUST_NOW = timedelta(seconds=30)  # an agreement this soon after the bot's question is the answer to it
+_REASON = re.compile(r"reason\s*:\s*(\S.*)", re.IGNORECASE | re.DOTALL)
+JUST_CLOSED = timedelta(minutes=1)  # an agreement or an objection this soon after a close was meant for that card
+TIME_TO_EXPLAIN = timedelta(minutes=5)
 BY_APP = "an app posted that in your name"
 
 
@@ -109,6 +111,7 @@ class Tell:
     topic: Topic
     requests: tuple[Request, ...] = ()
     detail: str = ""
+    by_code: bool = False  # other requests are live too, so a bare yes would not do
     repeat: bool = False  # this person has had this hint for these cards
 
 
@@ -197,10 +200,14 @@ class _Reply:
         taken_back = was_retracted(self.message, self.scene.marks)
         return [Object(theirs, self.reading.verdict == "no")] if theirs and not (self.refusal or taken_back) else []
 
+    def ask(self, requests: tuple[Request, ...]) -> Tell:
+        return Tell("which", requests, by_code=len(self.live) > len(requests))
+
     def hint(self, topic: Topic, requests: tuple[Request, ...]) -> Tell:
         """A person gets each hint once for a card."""
         hinted = {mark.about for mark in self.scene.marks if (mark.kind, mark.person) == ("hinted", self.message.user)}
-        return Tell(topic, requests, repeat=all(hint_key(topic, each) in hinted for each in requests))
+        repeat = all(hint_key(topic, each) in hinted for each in requests)
+        return Tell(topic, requests, by_code=len(self.live) > len(requests), repeat=repeat)
 
     def answer(self, request: Request, verdict: Verdict) -> Action:
         is_choice = bool(self.reading.codes and pick_choice(request, "no"))
@@ -240,7 +247,8 @@ def _click(reply: _Reply) -> Routed:
     message = reply.message
     if message.kind != "button" or message.verdict is None:
         return None
-    [request], shown = reply.scene.requests, shown_at(message, reply.scene.marks)
+    # Only a held card's button asks for a confirmation, so a double click on an older drawing passes no hold.
+    [request], shown = reply.scene.requests, shown_at(message, reply.scene.marks) if message.confirmed else None
     return [Decide(request, message.verdict, answer=message.text or None, shown_at=shown)]
 
 
@@ -250,7 +258,7 @@ def _reaction(reply: _Reply) -> Routed:
         return None
     [request], kind = reply.scene.requests, reply.reading.kind
     if kind == "objection":
-        return reply.hold([request]) if request.unstarted else []
+        return reply.hold([request]) if request.unstarted else _objection_too_late(reply) or []
     if kind == "no":
         in_progress = request.state in ("approved", "started")
         return [] if request.cause in ("person", "rule") and not in_progress else [Decide(request, "no")]
@@ -280,13 +288,19 @@ def _edit(reply: _Reply) -> Routed:
         stopped = [reply.answer(each, "no") for each in voted or held if each.unstarted and each.question is None]
         return stopped or [Tell("started", (each,)) for each in voted if _has_started(each)]
     if reading.kind == "objection":
-        return reply.hold([each for each in voted if each.unstarted] or held or _objected_to(reply))
+        named = [each for each in _reach_of_a_no(reply) if each.code in reading.codes]
+        meant = named or [each for each in voted if each.unstarted] or held or _objected_to(reply)
+        return [
+            *(Withdraw(each) for each in (*voted, *held) if each.unstarted and each not in meant),
+            *reply.hold(meant),
+        ]
     # An approval stands if the new words are still a yes to it.
     stand = [
         each for each in voted if reading.kind in ("yes", "agreement") and each.code in (reading.codes or each.code)
     ]
     gone = (each for each in voted if each.status == "pending" or (each.unstarted and each not in stand))
-    withdrawals = [Withdraw(each) for each in (*gone, *held)]
+    lifted = () if reading.kind in ("yes", "agreement") else held  # lifting a hold can start an action, as a yes would
+    withdrawals = [Withdraw(each) for each in (*gone, *lifted)]
     if reading.stops:
         rows = (_control, _by_code, _to_all, _bare_no, _ambiguous)
         actions = next((actions for row in rows if (actions := row(reply)) is not None), [])
@@ -300,9 +314,10 @@ def _edit(reply: _Reply) -> Routed:
 def _outside_its_thread(reply: _Reply) -> Routed:
     """An answer in the channel just below a card, or under the file that holds its text."""
     card = reply.scene.below
-    if card is None or reply.shown or not (card.status == "pending" and reply.reading.verdict):
+    if card is None or reply.shown or not card.unstarted:
         return None
-    may = reply.may_approve(card) if reply.reading.verdict == "yes" else card.id not in reply.scene.cannot_deny
+    agrees = reply.reading.kind in ("yes", "agreement")
+    may = card.takes_a_yes and reply.may_approve(card) if agrees else card.id not in reply.scene.cannot_deny
     return [Tell("elsewhere", (card,))] if may else None
 
 
@@ -342,12 +357,15 @@ def _reason_for_a_click(reply: _Reply) -> Routed:
     labelled = _REASON.match(reply.message.text)
     if reply.refusal or not (labelled or (reading.reason and (reading.codes or not _reach_of_a_no(reply)))):
         return None
-    named = (each for each in reply.shown if not each.unstarted and each.code in (reading.codes or each.code))
-    last = max(named, key=_closed_at, default=None)
-    if not (last and (no := last.wordless_no) and no.by in person.ids and len(reading.codes) < 2):
+    named = (each for each in reply.shown if each.code in (reading.codes or each.code))
+    theirs = [(no.at, each) for each in named if (no := each.wordless_no) and no.by in person.ids]
+    if not theirs or len(reading.codes) > 1:
         return None
+    clicked_at, last = max(theirs, key=lambda pair: pair[0])
     if labelled:
         return [Explain(last, labelled[1])]
+    if reply.message.at > clicked_at + TIME_TO_EXPLAIN or any(at > clicked_at for at in reply.turns):
+        return None
     explained: list[Action] = [Explain(last, reading.reason or "")]
     return _to_agent(reply, explained) if last.from_turn else explained  # the agent heard the no without its reason
 
@@ -465,10 +483,12 @@ def _agreement(reply: _Reply) -> Routed:
     if only and not (reading.codes and only.code not in reading.codes):
         named_at = _named_at(reply, only)
         asked = named_at and reply.message.at < named_at + ASKED_JUST_NOW
-        alone = reply.scene.undisturbed and len(reply.shown) == 1 and not _after_a_remark(reply, (only,))
-        if (asked or alone) and not _has_rival(reply, only, agent_too=True):
+        alone = reply.scene.undisturbed and len(reply.shown) == 1 and not reply.scene.huddle  # people talk aloud there
+        contested = any(by not in reply.scene.person.ids for by in only.objectors)  # it may agree with the objector
+        doubtful = contested or _after_a_remark(reply, (only,)) or _has_rival(reply, only, agent_too=True)
+        if (asked or alone) and not doubtful:
             return [reply.answer(only, "yes")]
-    return [Tell("which", tuple(each for each in theirs if each.code in reading.codes) or theirs)]
+    return [reply.ask(tuple(each for each in theirs if each.code in reading.codes) or theirs)]
 
 
 def _ambiguous(reply: _Reply) -> Routed:
@@ -482,21 +502,32 @@ def _ambiguous(reply: _Reply) -> Routed:
         theirs = tuple(each for each in live if reply.may_approve(each) or reply.holds(each))
     if not theirs:
         return [Tell("barred", live, scene.cannot_approve[live[0].id])]
-    return (reply.hold(live) if reply.reading.verdict == "no" else []) or [Tell("which", theirs)]
+    return (reply.hold(live) if reply.reading.verdict == "no" else []) or [reply.ask(theirs)]
 
 
 def _acknowledgement(reply: _Reply) -> Routed:
     if reply.reading.kind == "acknowledgement" and (theirs := _theirs_to_approve(reply)):
-        return [reply.hint("hint", theirs)]
+        hint: list[Action] = [reply.hint("hint", theirs)]
+        says_more = len(reply.message.text.split()) > 2  # `ok, also send me the receipt`
+        return _to_agent(reply, hint) if says_more and _is_for_the_agent(reply) else hint
     return None
 
 
 def _call_to_halt(reply: _Reply) -> Routed:
     """`wait` or `stop counting`, with no card to hold. The agent may not look at its mailbox for a long time."""
-    if reply.reading.halts and reply.during_turn and not reply.message.to_other:
+    if reply.reading.halts and reply.during_turn and reply.heard and not reply.message.to_other:
         actions = _to_agent(reply, [])
-        return [Tell("halt"), *actions] if ToAgent() in actions or not actions else actions
+        return [Tell("halt"), *actions] if ToAgent() in actions else actions
     return None
+
+
+def _objection_too_late(reply: _Reply) -> Routed:
+    """Just after the start, its writer could believe that they had held it."""
+    last = max(reply.shown, key=_closed_at, default=None)
+    if reply.reading.kind != "objection" or reply.live or not (last and _has_started(last) and _is_recent(reply, last)):
+        return None
+    told: list[Action] = [Tell("started", (last,))]
+    return _to_agent(reply, told) if _is_for_the_agent(reply) and reply.message.kind != "reaction" else told
 
 
 def _too_late(reply: _Reply) -> Routed:
@@ -504,9 +535,11 @@ def _too_late(reply: _Reply) -> Routed:
     if (reply.reading.verdict == "no" or reply.reading.halts) and (started := _last_started(reply)):
         told: list[Action] = [Tell("started", tuple(started))]
         return told if reply.was_live else _to_agent(reply, told)
-    if not (reply.reading.verdict and reply.shown):
+    if not (reply.reading.kind in ("yes", "no", "agreement") and reply.shown):
         return None
     last = max(reply.was_live or reply.shown, key=_closed_at)
+    if reply.reading.kind == "agreement" and not (last.unanswered and _is_recent(reply, last)):
+        return None
     if reply.was_live and not last.unanswered:
         return [Tell("status", tuple(reply.was_live))]  # someone else's answer got there first
     if last.unanswered and all(at < _closed_at(last) for at in reply.turns):
@@ -517,9 +550,7 @@ def _too_late(reply: _Reply) -> Routed:
 
 
 def _conversation(reply: _Reply) -> Routed:
-    message = reply.message
-    converses = (reply.turns or reply.during_turn) and not message.to_other
-    return _to_agent(reply, []) if message.direct or message.mention or converses else []
+    return _to_agent(reply, []) if _is_for_the_agent(reply) else []
 
 
 _TABLE: tuple[Callable[[_Reply], Routed], ...] = (
@@ -544,6 +575,7 @@ _TABLE: tuple[Callable[[_Reply], Routed], ...] = (
     _ambiguous,
     _acknowledgement,
     _call_to_halt,
+    _objection_too_late,
     _too_late,
     _conversation,
 )
@@ -568,11 +600,15 @@ def _to_agent(reply: _Reply, told: list[Action], late_for: Request | None = None
 
 
 def _also_to_turn(reply: _Reply, held: list[Action]) -> Routed:
-    """An objection starts no turn unless it is said to the bot, but a running turn gets its words."""
-    message = reply.message
+    """The agent gets an objection as it would any remark, and a running turn even one that is said to a colleague."""
     if not held:
         return None
-    return _to_agent(reply, held) if reply.during_turn or message.mention else held
+    return _to_agent(reply, held) if reply.during_turn or _is_for_the_agent(reply) else held
+
+
+def _is_for_the_agent(reply: _Reply) -> bool:
+    message = reply.message
+    return message.direct or message.mention or (bool(reply.turns or reply.during_turn) and not message.to_other)
 
 
 def _objected_to(reply: _Reply) -> list[Request]:
@@ -634,6 +670,10 @@ def _there_to_be_read(requests: tuple[Request, ...], at: datetime) -> tuple[Requ
     return tuple(each for each in requests if _posted_at(each) <= latest)
 
 
+def _is_recent(reply: _Reply, closed: Request) -> bool:
+    return reply.message.at < _closed_at(closed) + JUST_CLOSED
+
+
 def _has_started(request: Request) -> bool:
     return request.run not in (None, "unused")
 
@@ -662,12 +702,10 @@ def _named_at(reply: _Reply, request: Request) -> datetime | None:
 
 
 def _after_a_remark(reply: _Reply, requests: tuple[Request, ...]) -> bool:
-    """Whether a yes may be an answer to another person, and the bot has yet to ask about that."""
+    """Whether a yes may be an answer to another person, who has spoken since the card or since the bot last asked."""
     message, named_at = reply.message, _named_at(reply, requests[-1])
-    if named_at and message.at < named_at + ASKED_JUST_NOW:  # or a busy thread could keep it doubtful for ever
-        return False
-    since = named_at or min(map(_posted_at, requests))
-    remarks = (mark for mark in reply.scene.marks if mark.kind == "remark" and mark.person != message.user)
+    since, kinds = (named_at, ("remark",)) if named_at else (min(map(_posted_at, requests)), ("remark", "unread"))
+    remarks = (mark for mark in reply.scene.marks if mark.kind in kinds and mark.person != message.user)
     return any(since < mark.at < message.at for mark in remarks)
 
 

@@ -52,6 +52,11 @@ class Writer:
             self._tasks.spawn(self._drain())
         return done
 
+    async def flush(self) -> None:
+        """Wait until every earlier write has been settled. A read can see a commit just before that."""
+        if self._draining:
+            await self.write([])
+
     async def close(self) -> None:
         self._closed = True
         await self._tasks.close(grace_s=30)

@@ -24,7 +24,7 @@ _WAIT |= {"team_added_to_org", "external_channel_migrating"}
 _UNCERTAIN = {"internal_error", "fatal_error"}
 BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
 BAD_TOKEN |= {"not_allowed_token_type"}
-_JSON_BODIES = ("chat.post", "chat.update", "views.")
+_JSON_BODIES = ("chat.postEphemeral", "chat.postMessage", "chat.update", "views.")
 _OPEN_SOCKET = "apps.connections.open"  # the one method that takes the app token
 _MOST_PAGES = 100
 

@@ -108,7 +108,7 @@ class Checker:
         if row.get("card"):
             case.placed = min(case.placed, now)
         if case.closed != NEVER:
-            ending = ("status", "cause", "by", "reason", "closed_at")
+            ending = ("status", "cause", "by", "closed_at", *(() if row.get("explained") else ("reason",)))
             require(all(before.get(each) == row.get(each) for each in ending), 3, case, "was closed twice")
         elif case.status != "pending":
             case.closed = now

@@ -59,6 +59,56 @@ async def test_a_person_gets_the_hint_once_for_a_card_whether_typed_or_as_a_reac
     assert await state(bot, card) == "pending"
 
 
+async def test_a_hint_does_not_make_an_agreement_with_a_colleague_a_yes(slack, bot, bots):
+    _, card = await bots.park(bot)
+    for user, text in ("UALICE", "ok"), ("UBOB", "<@UALICE> can you review my PR too?"), ("UALICE", "sure"):
+        await answer(slack, bot, user, card, text)
+    assert await state(bot, card) == "pending"
+
+
+async def test_an_agreement_in_a_huddle_is_asked_about(slack, bot, bots):
+    root = await slack.start_huddle("UALICE", "COPS")
+    await quiet(slack, bot)
+    _, card = await bots.park(bot, thread=root.ts)
+    await answer(slack, bot, "UALICE", card, "+1")
+    assert (await state(bot, card), len(remarks(slack))) == ("pending", 1)
+
+
+async def test_the_bot_asks_for_a_code_where_a_bare_yes_could_never_count(slack, bot, bots):
+    _, hers = await bots.park(bot)
+    await bots.park(bot, thread=hers.ts, approvers=["UCAROL"])
+    await reply(slack, "UALICE", hers, "yes")
+    await said(slack, f"Reply `yes {code(hers)}`")
+
+
+async def test_an_agreement_just_after_an_expiry_is_told_that_it_is_late(slack, bot, bots):
+    with moving_clock() as clock:
+        _, card = await bots.park(bot, timeout=60)
+        clock.tick(61)
+        await closed(slack, card, "Expired")
+        await reply(slack, "UALICE", card, "sounds good")
+        await said(slack, "That came too late")
+
+
+async def test_an_acknowledgement_with_more_to_say_reaches_the_agent(slack, agent_bot):
+    card = await parked_turn(slack)
+    for text in ("ok, also send me the receipt", "no"):
+        await answer(slack, agent_bot, "UALICE", card, text)
+    await said(slack, "Fresh turn: ok, also send me the receipt")
+
+
+async def test_a_reason_finds_its_denial_behind_a_later_card_and_a_much_later_no_is_none(slack, bot, bots):
+    with moving_clock() as clock:
+        _, denied = await bots.park(bot)
+        _, approved = await bots.park(bot, thread=denied.ts)
+        for card, label in (denied, "Deny"), (approved, "Approve"):
+            await slack.click("UALICE", card, label)
+        clock.tick(3600)
+        for text in ("no, list the views", "reason: we still need it"):
+            await answer(slack, bot, "UALICE", denied, text)
+    assert (await row(bot, denied)).reason == "we still need it"
+
+
 async def test_an_emoji_counts_the_same_as_a_reaction(slack, bot, bots):
     for name, granted in ("shipit", True), ("heavy_check_mark", True), ("no_entry", False):
         task, card = await bots.park(bot)
@@ -149,7 +199,7 @@ async def test_only_someone_who_may_stop_is_advised_to(slack, agent_bot, user):
     assert ("`stop`" in await said(slack, "I'll pass that on")) == (user == "UBOB")
 
 
-@pytest.mark.parametrize("text", ["yes", "no"])
+@pytest.mark.parametrize("text", ["yes", "no", "stop", "sounds good", "hold off, prod is on fire"])
 async def test_an_answer_in_the_channel_just_below_a_card_is_pointed_to_its_thread(slack, bot, bots, text):
     _, card = await bots.park(bot)
     await slack.say("UALICE", "COPS", text)

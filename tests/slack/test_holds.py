@@ -65,6 +65,7 @@ async def test_another_persons_first_yes_is_shown_the_objection_and_the_next_cou
         assert (relayed["result"], link in relayed["holds"][0]["link"]) == ("held", True)
     else:
         assert link in await said(slack, "<@UALICE> Your yes did not count")
+    await slack.until(lambda: "Your yes did not count" in slack.home("UALICE").text_content)
 
     await say_yes(slack, bot, route, card)
     assert await outcome(task)
@@ -79,13 +80,55 @@ async def test_another_persons_first_yes_is_shown_the_objection_and_the_next_cou
 
 async def test_a_double_click_does_not_pass_a_hold(slack, bot, bots):
     _, card = await bots.park(bot, **PAIR)
+    before_the_hold = card.snapshot()
     await answer(slack, bot, "UCAROL", card, "not now")
-    post = slack.hold("chat.postMessage", after=False)
     for _ in range(2):
-        await slack.click("UALICE", card, "Approve")
-    post.release()
-    await quiet(slack, bot)
+        await slack.click("UALICE", before_the_hold, "Approve")
+        await quiet(slack, bot)
     assert await state(bot, card) == "pending"
+    [approve, _] = next(block["elements"] for block in card.blocks if block["type"] == "actions")
+    assert "on hold" in approve["confirm"]["title"]["text"]
+
+
+@pytest.mark.parametrize(("between", "text"), [(None, "agreed"), ("<@UALICE> I will ping you, ok?", "yes")])
+async def test_agreeing_with_the_objector_does_not_pass_their_hold(slack, bot, bots, between, text):
+    _, card = await bots.park(bot, **PAIR)
+    for user, words in ("UCAROL", "hold off"), ("UALICE", "yes"), ("UCAROL", between), ("UALICE", text):
+        if words:
+            await answer(slack, bot, user, card, words)
+    assert (await state(bot, card), "is on hold" in remarks(slack)[-1]) == ("pending", True)
+
+
+async def test_correcting_the_code_in_an_objection_moves_the_hold(slack, bot, bots):
+    _, first = await bots.park(bot)
+    _, second = await bots.park(bot, thread=first.ts)
+    await slack.edit(
+        await answer(slack, bot, "UALICE", first, f"{code(first)} looks wrong"), f"{code(second)} looks wrong"
+    )
+    await quiet(slack, bot)
+    assert [(await row(bot, each)).objectors for each in (first, second)] == [(), ("UALICE",)]
+
+
+async def test_an_objection_that_is_edited_into_a_yes_still_holds(slack, bot):
+    card = await submit(slack, bot)
+    await answer(slack, bot, "UALICE", card, "yes")
+    await slack.edit(await answer(slack, bot, "UALICE", card, "hold off"), "yes")
+    await said(slack, "never approves")
+    assert (await row(bot, card)).objectors == ("UALICE",)
+
+
+@pytest.mark.parametrize("how", ["that's the wrong db", "<@UALICE> no, that's prod", "raised_hand"])
+async def test_an_objection_just_after_the_start_is_told_so(slack, bot, bots, how):
+    _, card = await bots.park(bot, **PAIR)
+    await answer(slack, bot, "UALICE", card, "yes")
+    await (reply(slack, "UCAROL", card, how) if " " in how else slack.react("UCAROL", card, how))
+    await said(slack, "had already started")
+
+
+async def test_an_objection_in_a_dm_reaches_the_agent_too(slack, agent_bot, bots):
+    await bots.park(agent_bot, channel="UALICE")
+    await slack.say("UALICE", slack.dm("UALICE"), "why is the build not passing?")
+    await said(slack, "Fresh turn: why is the build")
 
 
 async def test_a_new_objection_has_to_be_shown_too(slack, bot, bots):

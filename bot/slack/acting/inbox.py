@@ -178,7 +178,7 @@ class Inbox:
             for request in self._overdue(where, message):
                 await self._gate.time.expire(request.id, thread_read=lane.could_read, at=message.at)
             if self._reads_first and not lane.could_read:  # the host may have spoken, so a bare yes is doubtful
-                unseen = Mark("remark", message.at - timedelta(microseconds=1))
+                unseen = Mark("unread", message.at - timedelta(microseconds=1))
                 await self._store.writer.write([threads.mark(message.channel, message.thread, unseen)])
             await self._actor.act(message, again=again)
             return None

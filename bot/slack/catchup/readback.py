@@ -68,6 +68,7 @@ class ReadBack:
         waiting = [moment(ts) for request, _, ts in starts if request.unstarted]
         since = max(moment(first), min([now() - SEEN_FOR, *waiting]))
         await self._take(where.channel, [found[ts] for ts in sorted(found, key=moment) if moment(ts) >= since])
+        await self._store.writer.flush()  # what was skipped as seen may have yet to reach the inbox
         self._left.pop(where, None)
 
     async def _take(self, channel: str, messages: list[Json]) -> None:

@@ -66,7 +66,7 @@ class Layout:
         placed = {row.id for row in rows}
         more = False
         for request in (each for each in desk.waiting if each.id not in placed):
-            row = _Row(request.id, view.waiting_row(web, request, self.notes.get(request.id)))
+            row = _Row(request.id, view.waiting_row(web, request, person, self.notes.get(request.id)))
             if more := sum(each.settled_at is None for each in rows) >= view.MOST_WAITING or not _fit([*rows, row]):
                 break
             rows.append(row)
@@ -91,7 +91,7 @@ class Layout:
         rows = []
         for row in self._rows:
             if request := waiting.get(row.id):
-                rows.append(_Row(row.id, view.waiting_row(web, request, self.notes.get(row.id))))
+                rows.append(_Row(row.id, view.waiting_row(web, request, person, self.notes.get(row.id))))
             elif (request := settled.get(row.id)) and not _settled_by(row, clear_before):
                 rows.append(_Row(row.id, view.settled_row(web, request, person), row.settled_at or now()))
         while rows and (_settled_by(rows[-1], now() - HOLD) or not _fit(rows)):  # nothing is below, so nothing moves

@@ -28,7 +28,7 @@ PAUSE_S = 0.75  # Slack allows 100 publishes a minute, and openings need some of
 _RESULT_WITHIN_S = 0.3  # a click's redraw waits this long for its result, to show both at once
 _OPEN_FOR = timedelta(minutes=30)
 _PLACE = "home", "home"  # where openings are marked, so that a restart knows whose buttons may be stale
-_UNSEEN = ("notice", "refused", "stopped", "reminded", "collected", "meeting-ended", "pruned")
+_UNSEEN = ("notice", "stopped", "reminded", "meeting-ended", "pruned")
 _WIDENING = ("placed", "escalated", "withdrawn")  # these can put a request before someone new
 _UNAVAILABLE = "I cannot check with Slack or my database just now. Cards still work. Open this tab again in a moment."
 _MOVED = ":warning: The list had just moved, so your click did not count. Read this, then click again."

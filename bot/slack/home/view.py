@@ -83,7 +83,9 @@ def home(web: Web, desk: Desk, rules: str | None, rows: list[Json] | None) -> li
     return blocks
 
 
-def waiting_row(web: Web, request: Request, note: str | None) -> list[Json]:
+def waiting_row(web: Web, request: Request, person: Person, note: str | None) -> list[Json]:
+    if request.holds and all(person.among([act.by for act in hold.turned_back]) for hold in request.holds):
+        note = ":raised_hand: Your yes did not count, because this is on hold. Read the objection before you go on."
     buttons = cards.buttons(request, only_no=not cards.fits(request))  # the rest is in a file that they may not see
     return _row(web, request, cards.terms_blocks(request), buttons, note)
 

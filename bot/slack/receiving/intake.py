@@ -12,7 +12,7 @@ from sayso.bot.slack.acting.inbox import Inbox
 from sayso.bot.slack.catchup.looks import CatchUp
 from sayso.bot.slack.conversations import conversation
 from sayso.bot.slack.receiving import payloads
-from sayso.bot.slack.receiving.strays import Strays
+from sayso.bot.slack.receiving.nearby import Nearby, is_meant_for
 from sayso.bot.slack.showing import lines
 from sayso.bot.slack.showing.delivery import Delivery
 from sayso.bot.slack.showing.posting import is_ours
@@ -60,7 +60,7 @@ class Intake:
         self._bot, self._store, self._gate, self._delivery = bot, store, gate, delivery
         self._huddles, self._inbox, self._catch_up = huddles, inbox, catch_up
         self._may_have_had_turn = may_have_had_turn
-        self._strays = Strays(gate, bot)
+        self.nearby = Nearby(gate, bot)
         self._answers_only = answers_only  # in someone else's app, where everything else is theirs
 
     async def event(self, event: Json) -> bool:
@@ -92,13 +92,15 @@ class Intake:
             return False
         if message.top_level and not (message.direct or message.mention or self._gate.has_unstarted(channel=channel)):
             return False
-        reading, edit, marks = read(message.text, near_card=bool(live)), "edited" in payload, []
+        edit, marks = "edited" in payload, []
+        above = None if live or edit else self.nearby.card_above(message, payload.get("parent_user_id"))
+        reading = read(message.text, near_card=bool(live or above) or self.nearby.just_closed(message))
         if live and (edit or not (reading.verdict or reading.control)):
             marks.append(_mark(message, Mark("remark", message.at, message.user)))
             if "?" in message.text or "？" in message.text:
                 marks.append(_mark(message, Mark("question", message.at, message.user)))
-        if not (live or edit) and (below := self._strays.card_above(message, reading, payload.get("parent_user_id"))):
-            message = replace(message, below=below.id)
+        if above and is_meant_for(above, message, reading):
+            message = replace(message, below=above.id)
         if not message.user or payload.get("subtype") == "bot_message":
             wanted = False
         elif edit:
@@ -185,7 +187,9 @@ class Intake:
             return bool(reading.verdict and reading.codes)
         if (live and reading.kind != "other") or any(each.question is not None for each in live):
             return True
-        if is_reason(message.text) and (await self._store.threads.past(channel, thread))[1]:
+        if await self._is_awaited_reason(message):
+            return True
+        if reading.kind in ("agreement", "objection") and self.nearby.just_closed(message):
             return True
         if self._huddles.at(channel, thread) and reading.kind == "other" and not reading.halts:
             return False
@@ -200,12 +204,17 @@ class Intake:
             await self._store.threads.past(channel, thread)
         )
 
+    async def _is_awaited_reason(self, message: Incoming) -> bool:
+        """Whether it is the `reason: …` that a denied card asks this person for."""
+        closed = await self._store.lately_closed(message.channel, message.thread) if is_reason(message.text) else ()
+        return any((no := each.wordless_no) and no.by == message.user for each in closed)
+
     async def _answers(self, message: Incoming, reading: Reading, live: list[Request]) -> bool:
         """In a host's app: whether this answers a request whose card was up when it was typed."""
         if reading.kind not in ("other", "control") or reading.stops:
             if any(each.question is None or reading.stops for each in shown_before(message.at, live)):
                 return True
-        if is_reason(message.text) and (await self._store.threads.past(message.channel, message.thread))[1]:
+        if await self._is_awaited_reason(message):
             return True
         live = [each for each in live if each.status == "pending"]
         if not (reading.verdict or reading.stops or any(each.question is not None for each in live)):

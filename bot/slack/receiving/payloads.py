@@ -6,7 +6,7 @@ import zlib
 from msgspec.structs import replace
 
 from sayso.bot.slack.conversations import is_direct
-from sayso.bot.slack.showing.cards import CHOICE, NO, YES
+from sayso.bot.slack.showing.cards import CHOICE, HELD, NO, YES
 from sayso.bot.slack.web import SYSTEM_USERS, Json
 from sayso.gate.incoming import Incoming, moment
 from sayso.gate.replies import plain, read_reaction
@@ -111,5 +111,6 @@ def click(body: Json, request: Request) -> Incoming:
         text=choices.get(int(number), "") if number.isdecimal() else "",
         direct=is_direct(channel),
         request=request.id,
+        confirmed=action.get("block_id", "").startswith(HELD),
         verdict="no" if action["action_id"] == NO else "yes",
     )

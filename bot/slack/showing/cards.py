@@ -25,6 +25,13 @@ from sayso.gate.request import Request
 from sayso.storage import restores
 
 YES, NO, CHOICE = "sayso:yes", "sayso:no", "sayso:choice:"
+HELD = "held:"  # starts the `block_id` of a held request's buttons
+_OVER_A_HOLD = {
+    "title": "This is on hold",
+    "text": "Someone has objected. Have you read why?",
+    "confirm": "Approve",
+    "deny": "Go back",
+}
 # As JSON. Slack refuses a message somewhere above 11,000 characters, and the rest of the card needs room.
 _ROOM = 6000
 _MOST_OBJECTORS = _MOST_NOTES = 5
@@ -119,7 +126,11 @@ def buttons(request: Request, *, only_no: bool = False) -> Json:
         labels = [_label(choice) for choice in request.choices]
         elements = [button(label, f"{CHOICE}{number}", request.id) for number, label in enumerate(labels)]
         elements.append(button("Decline to answer", NO, request.id, "danger"))
-    return {"type": "actions", "elements": elements[-1:] if only_no else elements}
+    block = {"type": "actions", "elements": elements[-1:] if only_no else elements}
+    if request.holds:
+        elements[0]["confirm"] = {part: {"type": "plain_text", "text": text} for part, text in _OVER_A_HOLD.items()}
+        block["block_id"] = HELD + request.id
+    return block
 
 
 def request_of(message: Json) -> str | None:

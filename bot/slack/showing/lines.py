@@ -140,8 +140,14 @@ def telling(tell: Tell, url: str = "") -> str:
             return f"Nothing is decided yet. Say which, as in `yes {code}` or `no {code}`:{several}"
         case "which" | "hint" if requests[0].question is not None:
             return f"{title(requests[0])} is a question. Reply `{code}: your answer`."
+        case "which" | "hint" if requests[0].holds:
+            hold = f"{title(requests[0])} is on hold: {objections(requests[0])}."
+            return f"Nothing is decided yet. {hold} Reply `no {code}` to deny it, or `yes {code}` to go on."
         case "which":
-            return f"Nothing is decided yet. Do you mean {title(requests[0])}? Reply `yes` or `no`."
+            how = f"`yes {code}` or `no {code}`" if tell.by_code else "`yes` or `no`"
+            return f"Nothing is decided yet. Do you mean {title(requests[0])}? Reply {how}."
+        case "hint" if tell.by_code:
+            return f"{title(requests[0])} is still waiting. Reply `yes {code}` or `no {code}`."
         case "hint":
             return f"{title(requests[0])} is still waiting. Reply with just `yes`, or `no` and a reason after a comma."
         case "edited":
