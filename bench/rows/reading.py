@@ -3,6 +3,7 @@
 import csv
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from pathlib import Path
 
 from bench.figures import Figure
@@ -35,7 +36,11 @@ async def reading(rig: Rig) -> AsyncIterator[Figure | str]:
     kinds = _kinds_by_label(rig.sizes.labelled or _SAMPLE)
     yeses, noes = kinds["yes"], kinds["no"]
     yield f"{yeses.total():,} yeses and {noes.total():,} noes, from {rig.sizes.labelled or 'a model-labelled sample'}"
-    yield Figure("yeses taken", _percent(yeses, _TAKEN), "%", at_least=85)
-    yield Figure("yeses held or denied", _percent(yeses, _STOPPED), "%", at_most=2)
-    yield Figure("noes denied or held", _percent(noes, _STOPPED), "%", at_least=90)
-    yield Figure("noes taken for a yes", _percent(noes, _TAKEN), "%", at_most=0)
+    for figure in (
+        Figure("yeses taken", _percent(yeses, _TAKEN), "%", at_least=85),
+        Figure("yeses held or denied", _percent(yeses, _STOPPED), "%", at_most=2),
+        Figure("noes denied or held", _percent(noes, _STOPPED), "%", at_least=90),
+        Figure("noes taken for a yes", _percent(noes, _TAKEN), "%", at_most=0),
+    ):
+        # The sample is too small to judge by.
+        yield figure if rig.sizes.labelled else replace(figure, at_least=None, at_most=None)

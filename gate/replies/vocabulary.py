@@ -28,6 +28,8 @@ _MEANINGS = {
     "objection": (None, "objection"),
     "condition": (None, "condition"),
     "question": (None, "question"),
+    "demand": (None, "demand"),
+    "assurance": ("acknowledgement", "harmless"),
     "idiom": ("unclear", "harmless"),
     "harmless": ("word", "harmless"),
 }

@@ -17,15 +17,21 @@ def whole_yes(parts: list[Part]) -> Reading | None:
     if not said & {"yes", "agreement"} or not said <= {"yes", "agreement", "acknowledgement"}:
         return None
     # Only plain stops may stand beside a yes: `yes:` and `yes and` promise more, and `- yes` is a list.
-    if parts[0].kind == "pause" or kinds[-1] in ("and", "lead_in"):
+    if parts[0].kind in ("pause", "and") or kinds[-1] in ("and", "lead_in"):
         return None
     if parts[-1].kind == "pause" and parts[-1].text not in ".!。":
         return None
+    if parts[-1].text == "right ." or any(one.text == other.text == "." for one, other in pairwise(parts)):
+        return None  # `approved, right.` asks, and `yes. . .` trails off
     kind = "yes" if "yes" in said else "agreement"
+    if kind == "agreement" and "lead_in" in kinds:
+        return None  # `oh, that's nice` is surprise or sarcasm
     if "all" in kinds and (codes or (kind, "all") not in pairwise(kinds)):
         return None  # `all approved` may be a report
     if "all" in kinds and kind == "agreement" and (kind, "all") not in pairwise(part.kind for part in parts):
         return None  # `sounds good, all` speaks to everyone
+    if parts[0].text != "yes" and any(one.kind == "pause" and other.text == "all" for one, other in pairwise(parts)):
+        return None  # so may `good to go, all`
     if len(codes) > 1 and len(said) > 1 and not _side_by_side(kinds):
         return None  # `yes K7Q2, noted M3X8` says a different thing about each
     return Reading("yes" if kind == "yes" else "agreement", codes, "all" in kinds)
