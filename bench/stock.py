@@ -8,8 +8,8 @@ from itertools import islice
 from bench.cycles import ARGS
 from sayso import open_gate
 from sayso.gate.arguments import freeze_args
+from sayso.gate.clock import now
 from sayso.gate.codes import Mint
-from sayso.gate.deadlines import now
 from sayso.gate.request import Request, Terms, Vote
 from sayso.gate.transitions import Draft
 from sayso.storage import threads

@@ -7,16 +7,15 @@ from xml.sax.saxutils import escape
 
 from msgspec.structs import replace
 
-from sayso.bot.slack.showing.markup import mention
-from sayso.bot.slack.workspace.places import Places
-from sayso.gate.commands import EXAMPLES, Command, parse
-from sayso.gate.deadlines import now
-from sayso.gate.durations import describe_duration
+from sayso.bot.slack.directory.channels import Channels
+from sayso.bot.slack.messages.markup import mention
+from sayso.gate.clock import describe_duration, now
 from sayso.gate.errors import Refused, SaysoError
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
-from sayso.gate.people import ADMINS
-from sayso.gate.policy import DEFAULTS, Rule, overruling, too_late
+from sayso.gate.policy.commands import EXAMPLES, Command, parse
+from sayso.gate.policy.people import ADMINS
+from sayso.gate.policy.rules import DEFAULTS, Rule, overruling, too_late
 from sayso.storage.log import EventLog
 
 MAX_RULES = 1000
@@ -78,7 +77,7 @@ IDS, MARKUP = Wording(), Wording(markup=True)
 
 
 class Admin:
-    def __init__(self, gate: Gate, places: Places, log: EventLog) -> None:
+    def __init__(self, gate: Gate, places: Channels, log: EventLog) -> None:
         self._gate, self._places, self._log = gate, places, log
 
     async def in_slack(self, text: str, user: str, channel: str | None) -> str:

@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast, overload
 from slack_bolt import BoltResponse
 from slack_bolt.async_app import AsyncApp
 
+from sayso.bot.api.server import HttpListener, advertised, application, listen
 from sayso.bot.api.tokens import Tokens
 from sayso.bot.limits import Limits
 from sayso.bot.logs import set_up_logging
-from sayso.bot.server import Door, advertised, application, open_door
 from sayso.bot.service import Service
-from sayso.bot.slack.web import Json, Web
+from sayso.bot.slack.client import Json, SlackClient
 from sayso.bot.turns.queue import HAPPENINGS, Action, Listener, Registry
-from sayso.bot.turns.seat import Agent
+from sayso.bot.turns.session import Agent
 from sayso.gate.asking import Ask, Asker
 from sayso.gate.errors import Refused, SaysoError, SetupError, Unavailable
 from sayso.gate.gate import Gate
@@ -134,11 +134,11 @@ class Bot(Asker):
         token = (host and host.client.token) or settings.slack_bot_token
         async with AsyncExitStack() as stack:
             web = await stack.enter_async_context(
-                Web.open(token, host.client.base_url if host else settings.slack_api_url, self.limits)
+                SlackClient.open(token, host.client.base_url if host else settings.slack_api_url, self.limits)
             )
             agent = await self._start_agent(stack)
             if url := postgres_url(settings.database):
-                from sayso.bot.leadership import Leadership
+                from sayso.bot.cluster.leadership import Leadership
 
                 door = await self._open_door(stack, settings)
                 address = await advertised(settings.advertise, door.url) if door else ""
@@ -155,16 +155,16 @@ class Bot(Asker):
             self._stack = stack.pop_all()
         return self
 
-    async def _open_door(self, stack: AsyncExitStack, settings: Settings) -> Door | None:
+    async def _open_door(self, stack: AsyncExitStack, settings: Settings) -> HttpListener | None:
         if self._host is not None:
             return None
-        door = await stack.enter_async_context(open_door(*settings.address))
+        door = await stack.enter_async_context(listen(*settings.address))
         self.url = door.url
         return door
 
     @asynccontextmanager
     async def _leading(
-        self, settings: Settings, web: Web, agent: Agent | None, door: Door | None, store: SqlStore
+        self, settings: Settings, web: SlackClient, agent: Agent | None, door: HttpListener | None, store: SqlStore
     ) -> AsyncIterator[None]:
         try:
             async with Service(settings, store, web, agent, self._registry, attached=not door).running() as service:
@@ -182,7 +182,7 @@ class Bot(Asker):
         agent: Any = self.agent
         library = sys.modules.get("pydantic_ai.agent")  # whoever has such an agent has imported it
         if library and isinstance(agent, library.AbstractAgent):
-            from sayso.bot.turns.model_agent import ModelAgent
+            from sayso.bot.agents.agent import ModelAgent
 
             return await stack.enter_async_context(ModelAgent(agent, self.limits))
         # An object's own `__call__` may be async.

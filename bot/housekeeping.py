@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 
-from sayso.bot.slack.conversations import is_direct
-from sayso.gate.deadlines import now
+from sayso.bot.inbox.conversations import is_direct
+from sayso.gate.clock import now
 from sayso.gate.errors import StoreError
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate

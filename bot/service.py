@@ -7,31 +7,31 @@ from typing import Self
 
 from sayso.bot.admin import Admin
 from sayso.bot.housekeeping import keep_house, watch_for_recovery
+from sayso.bot.inbox.controls import Controls
+from sayso.bot.inbox.dispatch import Dispatch
+from sayso.bot.inbox.gaps import Gaps
+from sayso.bot.inbox.inbox import Inbox
+from sayso.bot.inbox.looks import CatchUp
+from sayso.bot.inbox.scenes import Scenes
 from sayso.bot.logs import log_event
 from sayso.bot.metrics import Metrics
-from sayso.bot.slack.acting.controls import Controls
-from sayso.bot.slack.acting.dispatch import Dispatch
-from sayso.bot.slack.acting.inbox import Inbox
-from sayso.bot.slack.acting.scenes import Scenes
-from sayso.bot.slack.catchup.gaps import Gaps
-from sayso.bot.slack.catchup.looks import CatchUp
-from sayso.bot.slack.catchup.readback import ReadBack
+from sayso.bot.slack.client import SlackClient
+from sayso.bot.slack.directory.channels import Channels
+from sayso.bot.slack.directory.mentions import with_names
+from sayso.bot.slack.directory.names import Names
+from sayso.bot.slack.directory.people import People
+from sayso.bot.slack.events.intake import Intake
+from sayso.bot.slack.events.listener import Listener, bolt_app
+from sayso.bot.slack.events.readback import ReadBack
+from sayso.bot.slack.events.socket import Socket
+from sayso.bot.slack.history import history
 from sayso.bot.slack.home.tab import Home
 from sayso.bot.slack.home.timeouts_form import TimeoutsForm
-from sayso.bot.slack.receiving.intake import Intake
-from sayso.bot.slack.receiving.listener import Listener, bolt_app
-from sayso.bot.slack.receiving.socket import Socket
-from sayso.bot.slack.showing import lines
-from sayso.bot.slack.showing.delivery import Delivery
-from sayso.bot.slack.web import Web
-from sayso.bot.slack.workspace.history import history
-from sayso.bot.slack.workspace.mentions import with_names
-from sayso.bot.slack.workspace.names import Names
-from sayso.bot.slack.workspace.people import People
-from sayso.bot.slack.workspace.places import Places
+from sayso.bot.slack.messages import notices
+from sayso.bot.slack.messages.delivery import Delivery
 from sayso.bot.turns.queue import Queue, Registry
 from sayso.bot.turns.runner import Runner
-from sayso.bot.turns.seat import Agent, Workshop
+from sayso.bot.turns.session import Agent, TurnServices
 from sayso.gate.gate import Gate
 from sayso.gate.replies import plain
 from sayso.gate.request import Request
@@ -44,12 +44,19 @@ class Service:
     """`attached` is for someone else's Bolt app, which brings the events and keeps what is not an answer."""
 
     def __init__(
-        self, settings: Settings, store: SqlStore, web: Web, agent: Agent | None, registry: Registry, *, attached: bool
+        self,
+        settings: Settings,
+        store: SqlStore,
+        web: SlackClient,
+        agent: Agent | None,
+        registry: Registry,
+        *,
+        attached: bool,
     ) -> None:
         self.store, self.web = store, web
         self._settings, self._tasks, limits = settings, Tasks(), web.limits
 
-        self.places = Places(web, store, settings.channel)
+        self.places = Channels(web, store, settings.channel)
         self._people = People(web, self.places)
         self.names = Names(self._tasks, self._people.handles, self.places.names, self._people.group_handles)
         self.gate = gate = Gate(store, self._people)
@@ -63,7 +70,7 @@ class Service:
 
         self._queue = Queue(gate, registry, limits)
         self._queue.on_end = self._tell_turn
-        self.runner = Runner(agent, Workshop(store, gate, self._queue, delivery, partial(history, web), limits))
+        self.runner = Runner(agent, TurnServices(store, gate, self._queue, delivery, partial(history, web), limits))
         controls = Controls(gate, self.runner, self._queue)
         scenes = Scenes(web, store, gate, self.places.huddles, self.runner, controls)
         named = partial(with_names, people=self._people, places=self.places)
@@ -166,7 +173,7 @@ class Service:
 
     def _tell_turn(self, request: Request) -> None:
         for turn in self.runner.turns(*request.origin) if request.origin else ():
-            turn.heard(request, plain(lines.result(request), self.web.bot_user) if request.run else None)
+            turn.heard(request, plain(notices.result(request), self.web.bot_user) if request.run else None)
 
     def _watch_health(self) -> None:
         watch = self.metrics.watch

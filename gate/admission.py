@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from sayso.gate.arguments import freeze_args
 from sayso.gate.asking import Ask
+from sayso.gate.clock import now
 from sayso.gate.codes import Mint
-from sayso.gate.deadlines import now
 from sayso.gate.errors import Refused, Unavailable
 from sayso.gate.ledger import Ledger
-from sayso.gate.people import ADMINS, Directory, Place
-from sayso.gate.policy import terms_for
+from sayso.gate.policy.people import ADMINS, Directory, Place
+from sayso.gate.policy.rules import terms_for
 from sayso.gate.request import OwnerKind, Request, Terms
 from sayso.gate.rulebook import Rulebook
 

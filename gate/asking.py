@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from sayso.gate.arguments import expand_arguments
-from sayso.gate.durations import LONGEST_S, SHORTEST_S, parse_duration
+from sayso.gate.clock import LONGEST_S, SHORTEST_S, parse_duration
 from sayso.gate.errors import Refused
 from sayso.gate.request import Decision, Denied
 

@@ -4,18 +4,15 @@ import asyncio
 import heapq
 from collections import deque
 from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
+from sayso.gate.clock import now
 from sayso.gate.tasks import Tasks
 
 # The wall clock can jump, so no sleep is longer than this.
 _LONGEST_SLEEP_S = 0.5
 _JUMP_S = 2.0
 _AT_ONCE = 256
-
-
-def now() -> datetime:
-    return datetime.now(UTC)
 
 
 class Deadlines:

@@ -4,6 +4,9 @@
 class SaysoError(Exception):
     """The message names the cause and, where there is one, the cure."""
 
+    final = False  # trying again will not help
+    retry_after_s: float = 0  # how long the other side asked us to wait
+
 
 class SetupError(SaysoError):
     """A setting, token or database must be put right before Sayso can start."""
@@ -32,3 +35,5 @@ class StoreError(Unavailable):
 
 class Conflict(StoreError):
     """A guarded write found that another write had come first."""
+
+    final = True

@@ -8,22 +8,23 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, Unpack
 
-from sayso.gate import holds, schedule, votes
+from sayso.gate import schedule
 from sayso.gate.admission import Admission
 from sayso.gate.asking import Ask, Asker, Options, make_ask
+from sayso.gate.clock import LONGEST_S, SHORTEST_S, describe_duration
 from sayso.gate.codes import Mint
-from sayso.gate.durations import LONGEST_S, SHORTEST_S, describe_duration
 from sayso.gate.errors import Refused, Unavailable, UnknownRequest
 from sayso.gate.filing import Filing
 from sayso.gate.ledger import Ledger
-from sayso.gate.people import Directory
 from sayso.gate.placing import Placing
+from sayso.gate.policy import holds, votes
+from sayso.gate.policy.people import Directory
 from sayso.gate.request import Act, Decision, Hold, OwnerKind, Request, Result, Verdict, Via, Vote
 from sayso.gate.results import Results
 from sayso.gate.routes import Routes
 from sayso.gate.rulebook import Rulebook
 from sayso.gate.store import Store
-from sayso.gate.teardown import Teardown, bury, stored
+from sayso.gate.teardown import Teardown, close_after_crash, stored
 from sayso.gate.timekeeper import Timekeeper
 from sayso.gate.transitions import Draft
 from sayso.gate.waiters import Owner, Waiters, wake
@@ -65,7 +66,7 @@ class Gate(Asker):
     async def recover(self) -> list[Request]:
         """End, and return, the requests that died with the last process."""
         dead = [each for each in self.unfinished() if each.owner == "wait" or each.run == "started"]
-        return await asyncio.gather(*(self._ledger.change(request.id, bury) for request in dead))
+        return await asyncio.gather(*(self._ledger.change(request.id, close_after_crash) for request in dead))
 
     async def close(self) -> None:
         """Tear down in-process waits. Everything else stays for the next start."""
@@ -259,7 +260,7 @@ class Gate(Asker):
             request = draft.request
             if request.question is not None or not (request.state == "approved" or self._open_at(draft, hold.at)):
                 return "duplicate"
-            if standing.against_vote(request, "no", hold.at):
+            if standing.why_cannot_vote(request, "no", hold.at):
                 return "forbidden"
             return "ok" if holds.place(draft, hold, standing.person) else "duplicate"
 
@@ -308,7 +309,7 @@ class Gate(Asker):
             request, act = draft.request, Act(by, at or self.time.now_for(id), via, message)
             if not self._open_at(draft, act.at) or request.expires_at is None:
                 return "duplicate"
-            if objection := standing.against_approver(request, act.at):
+            if objection := standing.why_not_an_approver(request, act.at):
                 draft.log("refused").credit(act).detail = f"extend: {objection}"
                 return "forbidden"
             return "ok" if schedule.extend(draft, seconds, act, self.time.now_for(id)) else "duplicate"

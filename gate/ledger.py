@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from sayso.gate.deadlines import now
+from sayso.gate.clock import now
 from sayso.gate.errors import Conflict, UnknownRequest
 from sayso.gate.request import Request
 from sayso.gate.store import Store

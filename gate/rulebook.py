@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from functools import lru_cache, partial
 
-from sayso.gate.deadlines import now
+from sayso.gate.clock import now
 from sayso.gate.events import Event
-from sayso.gate.policy import Rule, applying
+from sayso.gate.policy.rules import Rule, applying
 from sayso.gate.store import Store
 
 

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from sayso.gate.durations import LONGEST_S, describe_duration
+from sayso.gate.clock import LONGEST_S, describe_duration
 from sayso.gate.request import Act, Request
 from sayso.gate.transitions import Draft
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 from sayso.gate.events import Event
-from sayso.gate.policy import Rule
+from sayso.gate.policy.rules import Rule
 from sayso.gate.request import Request
 from sayso.gate.transitions import Draft
 

@@ -3,10 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterator
-from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
-from sayso.gate.errors import StoreError
+from sayso.gate.errors import SaysoError, StoreError
 
 log = logging.getLogger("sayso")
 T = TypeVar("T")
@@ -77,7 +76,7 @@ class Lanes(Generic[Key]):
 
 
 def backoff(patience_s: float, *, first_s: float = 0.1, longest_s: float = 30) -> Iterator[float]:
-    """Pauses that double, for as long as patience lasts from this call."""
+    """Pauses that double, for a caller that waits for a condition. They end `patience_s` after this call."""
     clock = asyncio.get_running_loop().time
     deadline = clock() + patience_s
 
@@ -89,10 +88,31 @@ def backoff(patience_s: float, *, first_s: float = 0.1, longest_s: float = 30) -
     return pauses(first_s)
 
 
-async def despite_store_faults(step: Callable[[], Awaitable[T]], patience_s: float = 900) -> T:
-    """Repeat a step while the database fails. Raises `StoreError` when patience runs out."""
-    for pause in backoff(patience_s, longest_s=1):
-        with suppress(StoreError):
+async def retry(
+    step: Callable[[], Awaitable[T]],
+    patience_s: float = 900,
+    *,
+    on: type[SaysoError] | tuple[type[SaysoError], ...] = StoreError,
+    first_s: float = 0.1,
+    longest_s: float = 1,
+    on_failure: Callable[[SaysoError], object] | None = None,
+) -> T:
+    """The one retry loop. Repeats `step` after the errors in `on`, with pauses that double.
+
+    It raises an error that is `final`, and the last error once `patience_s` has passed. It waits an error's own
+    `retry_after_s`, if there is time for that.
+    """
+    loop = asyncio.get_running_loop()
+    give_up_at, pause_s = loop.time() + patience_s, first_s
+    while True:
+        try:
             return await step()
-        await asyncio.sleep(pause)
-    return await step()
+        except on as error:
+            left_s = give_up_at - loop.time()
+            if error.final or left_s <= error.retry_after_s:
+                raise
+            if on_failure:
+                on_failure(error)
+            wait_s = error.retry_after_s or min(pause_s, left_s)
+        await asyncio.sleep(wait_s)
+        pause_s = min(2 * pause_s, longest_s)

@@ -169,7 +169,7 @@ def stored(closed: Request | None) -> Request:
     return closed
 
 
-def bury(
+def close_after_crash(
     draft: Draft,
     waiting: str = "Sayso restarted while this was waiting.",
     running: str = "Sayso stopped while this was running, so its result is unknown.",

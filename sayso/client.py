@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar, Unpack, overload
 
 from cachetools import LRUCache
 
+from sayso.api_models import Cancel, Filter, Page, Report, RequestView
 from sayso.blocking import own_loop
 from sayso.errand import LEAVING_S, Errand
 from sayso.gate.asking import MAX_TEXT, Ask, Asker, Options, make_ask
@@ -16,7 +17,6 @@ from sayso.gate.request import Decision, Status
 from sayso.guarding import GuardOptions, guarded
 from sayso.settings import Settings
 from sayso.transport import Transport, persist
-from sayso.wire import Cancel, Filter, Page, Report, RequestView
 
 log = logging.getLogger("sayso")
 T = TypeVar("T")

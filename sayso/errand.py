@@ -8,12 +8,12 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from sayso.api_models import Cancel, RequestView, Wait, Waited
 from sayso.gate.arguments import freeze_args
 from sayso.gate.asking import Ask
 from sayso.gate.errors import SaysoError, Unavailable
 from sayso.gate.request import SPENT, Decision
 from sayso.transport import Busy, Transport, persist
-from sayso.wire import Cancel, RequestView, Wait, Waited
 
 log = logging.getLogger("sayso")
 

@@ -12,9 +12,9 @@ import aiohttp
 import msgspec
 from yarl import URL
 
+from sayso.api_models import Problem
 from sayso.gate.errors import SaysoError, SetupError, Unavailable
 from sayso.gate.tasks import backoff
-from sayso.wire import Problem
 
 T = TypeVar("T")
 

@@ -7,9 +7,9 @@ import asyncio
 import logging
 from typing import TYPE_CHECKING
 
-from sayso.gate.deadlines import now
+from sayso.gate.clock import now
 from sayso.gate.events import Event
-from sayso.gate.teardown import bury
+from sayso.gate.teardown import close_after_crash
 from sayso.gate.transitions import Draft
 from sayso.storage import threads
 from sayso.storage.driver import Driver, Sql
@@ -38,7 +38,7 @@ async def stamp(driver: Driver, fingerprint: str) -> None:
 async def close_what_was_open(store: "SqlStore") -> None:
     drafts = [Draft(request, now()) for request in await store.unfinished()]
     for draft in drafts:  # not left to recovery, after which its thread would be read and acted on again
-        bury(draft, waiting=REASON, running=REASON)
+        close_after_crash(draft, waiting=REASON, running=REASON)
     await asyncio.gather(*(store.save(draft, lambda committed: None) for draft in drafts))
     messages = await store.threads.open_messages()  # acted on again, one could start its turn a second time
     detail = f"Closed {len(drafts)} open requests and {len(messages)} unread messages."

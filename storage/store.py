@@ -9,7 +9,7 @@ import msgspec
 
 from sayso.gate.errors import SetupError, StoreError
 from sayso.gate.events import Event
-from sayso.gate.policy import Rule
+from sayso.gate.policy.rules import Rule
 from sayso.gate.store import Settled
 from sayso.gate.transitions import Draft
 from sayso.storage import restores, schema

@@ -8,7 +8,7 @@ from datetime import datetime
 
 import msgspec
 
-from sayso.gate.incoming import Incoming, Mark
+from sayso.gate.routing.incoming import Incoming, Mark
 from sayso.storage.driver import Driver, Sql, Statement, from_us, to_json, to_us
 
 _RECEIVE = Sql("INSERT INTO inbox (key, at, body) VALUES (?, ?, ?) ON CONFLICT DO NOTHING", guarded=True)

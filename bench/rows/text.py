@@ -6,11 +6,12 @@ from time import process_time
 
 from bench.figures import Figure
 from bench.rig import Rig
-from sayso.bot.slack.showing import cards, markdown
-from sayso.gate import commands, masking, replies
+from sayso.bot.slack.messages import cards, markdown
+from sayso.gate import masking, replies
 from sayso.gate.arguments import freeze_args
-from sayso.gate.deadlines import now
+from sayso.gate.clock import now
 from sayso.gate.errors import Refused
+from sayso.gate.policy import commands
 from sayso.gate.request import Request, Terms
 
 # Each nearly matches something, again and again.

@@ -17,7 +17,7 @@ from bench.figures import Figure, median_ms
 from bench.rig import Rig, sandbox
 from bench.sizes import Sizes
 from sayso import open_gate
-from sayso.gate.deadlines import now
+from sayso.gate.clock import now
 
 _SLACK_WAITS_S = 3
 _PROBE_S = 0.1

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from sayso.api_models import AuditEntry, AuditFilter, AuditPage
 from sayso.bot.api import limits
 from sayso.bot.api.endpoints import Call, Endpoints
 from sayso.bot.api.views import masked_args, view_event
@@ -14,7 +15,6 @@ from sayso.gate.errors import Refused
 from sayso.gate.events import Event
 from sayso.gate.masking import mask
 from sayso.gate.request import Request
-from sayso.wire import AuditEntry, AuditFilter, AuditPage
 
 endpoints = Endpoints()
 

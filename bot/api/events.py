@@ -7,12 +7,12 @@ from typing import Annotated, NoReturn
 import msgspec
 from aiohttp import web
 
+from sayso.api_models import Input
 from sayso.bot.api import limits
 from sayso.bot.api.endpoints import NOT_STORED, Call, Endpoints
 from sayso.bot.api.views import view_event
 from sayso.gate.errors import Refused, Unavailable
 from sayso.storage.log import EventLog
-from sayso.wire import Input
 
 endpoints = Endpoints()
 

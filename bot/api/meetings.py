@@ -7,20 +7,20 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from sayso.api_models import Input, Text, Time
 from sayso.bot.api.endpoints import Call, Endpoints
 from sayso.bot.api.requests import person_id
-from sayso.bot.slack.conversations import is_direct
-from sayso.bot.slack.workspace.people import UNKNOWN
+from sayso.bot.inbox.conversations import is_direct
+from sayso.bot.slack.directory.people import UNKNOWN
 from sayso.gate.asking import Name
-from sayso.gate.deadlines import now
+from sayso.gate.clock import now
 from sayso.gate.errors import Refused
-from sayso.gate.incoming import Incoming
-from sayso.gate.people import Person
+from sayso.gate.policy.people import Person
 from sayso.gate.replies import addressed, read
 from sayso.gate.request import Request
-from sayso.gate.router import shown_before
+from sayso.gate.routing.incoming import Incoming
+from sayso.gate.routing.table import shown_before
 from sayso.storage.driver import to_us
-from sayso.wire import Input, Text, Time
 
 endpoints = Endpoints()
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
+from sayso.api_models import Problem
 from sayso.bot.api import problems
 from sayso.bot.api.endpoints import Endpoint
-from sayso.wire import Problem
 
 Json = dict[str, Any]
 

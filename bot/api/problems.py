@@ -7,9 +7,9 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from sayso.api_models import Problem
 from sayso.gate.errors import KeyInUse, Refused, Unavailable, UnknownRequest
 from sayso.gate.masking import mask
-from sayso.wire import Problem
 
 log = logging.getLogger("sayso")
 

@@ -3,6 +3,7 @@
 from aiohttp import web
 from msgspec.structs import asdict, replace
 
+from sayso.api_models import Cancel, Decided, Filter, Page, Relayed, Report, RequestView, Wait, Waited
 from sayso.bot.api import limits
 from sayso.bot.api.endpoints import Call, Endpoints, reply
 from sayso.bot.api.problems import Rejected
@@ -12,7 +13,6 @@ from sayso.gate.asking import Ask
 from sayso.gate.errors import UnknownRequest
 from sayso.gate.gate import WITHDRAWN
 from sayso.gate.request import Decision, Request
-from sayso.wire import Cancel, Decided, Filter, Page, Relayed, Report, RequestView, Wait, Waited
 
 endpoints = Endpoints()
 

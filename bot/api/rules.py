@@ -2,11 +2,11 @@
 
 from msgspec import Struct
 
+from sayso.api_models import Input, Said, Words
 from sayso.bot.admin import IDS, Wording
 from sayso.bot.api.endpoints import Call, Endpoints
 from sayso.gate.asking import Name
-from sayso.gate.policy import DEFAULTS, Rule, RuleName
-from sayso.wire import Input, Said, Words
+from sayso.gate.policy.rules import DEFAULTS, Rule, RuleName
 
 endpoints = Endpoints()
 

@@ -5,12 +5,12 @@ from typing import Any
 
 from cachetools import LRUCache, cached
 
+from sayso.api_models import EventView, HoldView, RequestView, VoteView
 from sayso.bot.api.endpoints import Call
-from sayso.gate.deadlines import now
+from sayso.gate.clock import now
 from sayso.gate.events import Event
 from sayso.gate.masking import mask, mask_args
 from sayso.gate.request import Request
-from sayso.wire import EventView, HoldView, RequestView, VoteView
 
 _WORTH_REMEMBERING = 200
 

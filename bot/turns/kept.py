@@ -9,7 +9,7 @@ from sayso.gate.request import Request
 from sayso.gate.waiters import Owner
 
 
-class Kept:
+class ResumableRequests:
     def __init__(self, gate: Gate, owner: Owner, inherited: Sequence[Request]) -> None:
         self._gate, self._owner = gate, owner
         self._inherited = {each.key: each for each in inherited}  # and not yet taken up

@@ -4,26 +4,26 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 
-from sayso.bot.slack.showing import lines
-from sayso.bot.turns.seat import Agent, Seat, Workshop
+from sayso.bot.slack.messages import notices
+from sayso.bot.turns.session import Agent, ThreadSession, TurnServices
 from sayso.bot.turns.turn import Resumable, Turn
 from sayso.bot.turns.watchdog import UNWIND_S
-from sayso.gate.incoming import Incoming
 from sayso.gate.request import Request
+from sayso.gate.routing.incoming import Incoming
 from sayso.gate.tasks import Tasks
 from sayso.storage import threads
 
 
 class Runner:
-    def __init__(self, agent: Agent | None, shop: Workshop) -> None:
+    def __init__(self, agent: Agent | None, shop: TurnServices) -> None:
         self.has_agent = agent is not None
         self.closing = False
         self._agent, self._shop = agent, shop
-        self._seats: dict[str, dict[str, Seat]] = {}  # by channel, then thread
+        self._seats: dict[str, dict[str, ThreadSession]] = {}  # by channel, then thread
         self._seated = 0
         self._known: set[int] = set()  # hashes of the threads that have had a turn
-        self._working: set[Seat] = set()
-        self._line: deque[Seat] = deque()
+        self._working: set[ThreadSession] = set()
+        self._line: deque[ThreadSession] = deque()
         self._tasks = Tasks()
 
     async def recover(self) -> None:
@@ -37,12 +37,12 @@ class Runner:
         revived = []
         text = "Sayso restarted during this turn, and has not repeated it. Check what was done, then ask again."
         for channel, thread, person in await self._shop.store.threads.running_turns():
-            seat, requests = Seat(channel, thread, self._shop, self._stirred), kept.get((channel, thread))
+            seat, requests = ThreadSession(channel, thread, self._shop, self._stirred), kept.get((channel, thread))
             if requests and isinstance(self._agent, Resumable) and await seat.revive(self._agent, person, requests):
                 revived.append(seat)
                 del kept[channel, thread]
             else:
-                notice = lines.line(channel, thread, text, to=person)
+                notice = notices.line(channel, thread, text, to=person)
                 await self._shop.store.log.append([notice], [threads.end_turn(channel, thread)])
         why = "Sayso restarted, and the turn that asked cannot go on."
         await asyncio.gather(*(gate.cancel(each.id, why, announce=True) for left in kept.values() for each in left))
@@ -75,7 +75,7 @@ class Runner:
         if seat is None:
             if self._seated >= self._shop.limits.turns:
                 return "Too many turns are open, so I did not start one for that. Please try again later."
-            seat = Seat(message.channel, message.thread, self._shop, self._stirred)
+            seat = ThreadSession(message.channel, message.thread, self._shop, self._stirred)
             self._open(seat)
             seat.mailbox.append((message, late_for))
             seat.next_turn()
@@ -83,22 +83,22 @@ class Runner:
         return seat.put(message, late_for)
 
     def should_explain(self, channel: str, thread: str) -> bool:
-        """See `Seat.should_explain`."""
+        """See `ThreadSession.should_explain`."""
         seat = self._seats.get(channel, {}).get(thread)
         return seat is not None and seat.should_explain()
 
     def drop(self, channel: str, thread: str, unwanted: Callable[[Incoming], bool]) -> list[Incoming]:
-        """See `Seat.drop`."""
+        """See `ThreadSession.drop`."""
         seat = self._seats.get(channel, {}).get(thread)
         return seat.drop(unwanted) if seat else []
 
-    def _open(self, seat: Seat) -> None:
+    def _open(self, seat: ThreadSession) -> None:
         self._known.add(hash((seat.channel, seat.thread)))
         self._seats.setdefault(seat.channel, {})[seat.thread] = seat
         self._seated += 1
         self._tasks.spawn(self._serve(seat))
 
-    async def _serve(self, seat: Seat) -> None:
+    async def _serve(self, seat: ThreadSession) -> None:
         assert self._agent
         try:
             # Nothing is awaited between finding the mailbox empty and giving up the seat, so no message falls between.
@@ -115,7 +115,7 @@ class Runner:
             seat.turn = None
             self._stirred(seat)
 
-    async def _admit(self, seat: Seat) -> None:
+    async def _admit(self, seat: ThreadSession) -> None:
         resumed = seat.turn and seat.turn.resumed  # it had a place, and is about to park again
         if resumed or (len(self._working) < self._shop.limits.working_turns and not self._line):
             self._working.add(seat)
@@ -125,7 +125,7 @@ class Runner:
         await seat.tell("I'm busy with other turns, and will start on this as soon as one is done.")
         await seat.called.wait()
 
-    def _stirred(self, seat: Seat) -> None:
+    def _stirred(self, seat: ThreadSession) -> None:
         turn = seat.turn
         if turn is None or turn.resting:
             self._working.discard(seat)

@@ -9,14 +9,14 @@ from typing import Any, Protocol, Unpack
 
 from msgspec.structs import replace
 
-from sayso.bot.turns.kept import Kept
+from sayso.bot.turns.kept import ResumableRequests
 from sayso.bot.turns.message import Message
 from sayso.bot.turns.queue import Queue
 from sayso.gate.asking import Ask, Asker, Options
 from sayso.gate.errors import Refused, Unavailable
 from sayso.gate.gate import Gate
-from sayso.gate.incoming import Incoming
 from sayso.gate.request import Act, Decision, Request
+from sayso.gate.routing.incoming import Incoming
 from sayso.gate.waiters import Owner
 
 
@@ -35,11 +35,11 @@ class Resumable(ABC):
         """Whether it stored enough to go on with this turn."""
 
 
-class Seat(Protocol):
+class ThreadSession(Protocol):
     """What a turn needs from the thread that it runs in."""
 
     def take(self) -> list[Message]: ...
-    def stirred(self) -> None: ...
+    def note_activity(self) -> None: ...
     async def say(self, markdown: str) -> None: ...
     async def remember(self, memory: object) -> None: ...
     def remember_soon(self, memory: object) -> None: ...
@@ -53,7 +53,7 @@ class Turn(Asker):
         late_for: Request | None,
         gate: Gate,
         queue: Queue,
-        seat: Seat,
+        seat: ThreadSession,
         inherited: Sequence[Request],
     ) -> None:
         self.text, self.user = trigger.text, trigger.user
@@ -69,7 +69,7 @@ class Turn(Asker):
         self._meeting = trigger.meeting
         self._gate, self._queue, self._seat = gate, queue, seat
         self._owner = Owner()
-        self.kept = Kept(gate, self._owner, inherited)
+        self.kept = ResumableRequests(gate, self._owner, inherited)
         self._parked = 0
         self._shutting_down = False
         self._busy: dict[asyncio.Timeout, bool] = {}  # and whether `stop` may cut it short
@@ -82,12 +82,12 @@ class Turn(Asker):
 
     async def say(self, markdown: str) -> None:
         """Post in the thread. Long text is split, and cannot ping a channel."""
-        self._seat.stirred()
+        self._seat.note_activity()
         await self._seat.say(markdown)
 
     def take_messages(self) -> list[Message]:
         """What people have typed since the last call, in order. Never blocks or raises."""
-        self._seat.stirred()
+        self._seat.note_activity()
         taken = [] if self.stopped else self._seat.take()
         self._heard_from.update(each.user for each in taken)
         return taken
@@ -98,7 +98,7 @@ class Turn(Asker):
         while not self._unpaused.is_set():
             with self._parking():
                 await self._unpaused.wait()
-        self._seat.stirred()
+        self._seat.note_activity()
         if self._owner.gone:
             raise Stopped(self._owner.gone)
 
@@ -145,12 +145,12 @@ class Turn(Asker):
         """Slow work that is not silence. Raises `TimeoutError` after `seconds` or, if it is harmless, at `stop`."""
         async with asyncio.timeout(0 if harmless and self.stopped else seconds) as limit:
             self._busy[limit] = harmless
-            self._seat.stirred()
+            self._seat.note_activity()
             try:
                 yield
             finally:
                 del self._busy[limit]
-                self._seat.stirred()
+                self._seat.note_activity()
 
     async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
         await self._gate.report(id, ok, detail)
@@ -226,18 +226,18 @@ class Turn(Asker):
 
     def start(self) -> None:
         self.started = True
-        self._seat.stirred()
+        self._seat.note_activity()
 
     @contextmanager
     def _parking(self) -> Iterator[None]:
         """Time spent in here is not silence."""
         self._parked += 1
-        self._seat.stirred()
+        self._seat.note_activity()
         try:
             yield
         finally:
             self._parked -= 1
-            self._seat.stirred()
+            self._seat.note_activity()
 
     def owns(self, request: Request) -> bool:
         return request.id in self._owner.requests
@@ -278,7 +278,7 @@ class Turn(Asker):
             if harmless and not limit.expired():
                 limit.reschedule(0)
         self._unpaused.set()
-        self._seat.stirred()
+        self._seat.note_activity()
 
 
 def _fingerprint(action: Ask | Request) -> str:

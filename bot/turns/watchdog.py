@@ -7,7 +7,7 @@ from typing import Any
 
 from sayso.bot.limits import Limits
 from sayso.bot.turns.turn import Stopped, Turn
-from sayso.gate.durations import describe_duration
+from sayso.gate.clock import describe_duration
 from sayso.gate.errors import Refused
 from sayso.gate.request import Denied
 
@@ -49,7 +49,7 @@ class Watchdog:
         await asyncio.wait([task], timeout=UNWIND_S)
         return f"{why} Whatever it was doing may be half done."
 
-    def stirred(self) -> None:
+    def note_activity(self) -> None:
         if self._in_grace:  # no sign of life moves the end of a grace period
             return
         if self._turn.stopped:

@@ -22,7 +22,7 @@ def admin(words: tuple[str, ...]) -> None:
 
     Quote a #channel: a shell takes it for a comment, and the rule is then for the whole workspace.
     """
-    from sayso.wire import Said, Words
+    from sayso.api_models import Said, Words
 
     body = Words(text=" ".join(words).encode(errors="backslashreplace").decode())
     said = reach(lambda: server().call("v1/admin", Said, within_s=_REPLY_S, body=body))

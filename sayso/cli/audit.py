@@ -18,7 +18,7 @@ from sayso.cli.terminal import Table, harmless, note, shortened
 from sayso.gate.errors import Refused, Unavailable
 
 if TYPE_CHECKING:
-    from sayso.wire import AuditEntry, AuditFilter
+    from sayso.api_models import AuditEntry, AuditFilter
 
 Pages = AsyncIterator[list["AuditEntry"]]
 
@@ -39,7 +39,7 @@ class _Moment(click.ParamType):  # type: ignore[type-arg]  # older versions of c
         self._whole_day = timedelta(days=days_later)
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
-        from sayso.gate.durations import parse_duration
+        from sayso.gate.clock import parse_duration
 
         text = value.strip()
         with suppress(ValueError, OverflowError):
@@ -66,7 +66,7 @@ def audit(form: str, **filters: Any) -> None:
 
     Needs a read token: add NAME:read:SECRET to the server's SAYSO_TOKENS, and set SAYSO_TOKEN to the secret.
     """
-    from sayso.wire import LARGEST_AUDIT_PAGE, AuditFilter
+    from sayso.api_models import LARGEST_AUDIT_PAGE, AuditFilter
 
     for name, value in filters.items():
         if isinstance(value, str):
@@ -84,7 +84,7 @@ async def _pages(query: "AuditFilter") -> Pages:
 
     from msgspec.structs import replace
 
-    from sayso.wire import AuditPage
+    from sayso.api_models import AuditPage
 
     def fetch(after: int) -> asyncio.Task[AuditPage]:
         asked = replace(query, after=after)
@@ -122,7 +122,7 @@ async def _json(pages: Pages) -> None:
 
 
 async def _csv(pages: Pages) -> None:
-    from sayso.wire import AuditEntry
+    from sayso.api_models import AuditEntry
 
     sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
     writer, header = csv.writer(sys.stdout, quoting=csv.QUOTE_ALL), [AuditEntry.__struct_fields__]

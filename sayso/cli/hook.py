@@ -72,7 +72,7 @@ def _add_host(host: Host) -> None:
         approvers: tuple[str, ...],
     ) -> None:
         from sayso.cli.hook_guard import Guard
-        from sayso.gate.durations import parse_duration
+        from sayso.gate.clock import parse_duration
 
         limit_s = parse_duration(host_timeout) if host_timeout else host.limit_s
         if limit_s < _SHORTEST_LIMIT_S:
@@ -113,7 +113,7 @@ def install(
     from sayso.cli.hook_install import hook_entry, install_hook, settings_file, switched_off
     from sayso.cli.hook_server import server_flags
     from sayso.gate.asking import make_ask
-    from sayso.gate.durations import parse_duration
+    from sayso.gate.clock import parse_duration
 
     host = HOSTS[name]
     event = str(click.Choice(host.events, case_sensitive=False)(event or host.events[0]))

@@ -19,7 +19,7 @@ class Duration(click.ParamType):  # type: ignore[type-arg]  # older versions of 
     name = "duration"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        from sayso.gate.durations import parse_duration
+        from sayso.gate.clock import parse_duration
 
         try:
             return parse_duration(value) if isinstance(value, str) else float(value)

@@ -13,7 +13,7 @@ from sayso.gate.codes import CODE_PATTERN
 from sayso.gate.errors import SaysoError
 
 if TYPE_CHECKING:
-    from sayso.wire import RequestView
+    from sayso.api_models import RequestView
 
 _SUMMARY_WIDTH = 60
 _MOST_NAMES = 20  # each may cost the server a call to Slack
@@ -25,8 +25,8 @@ _MOST_NAMES = 20  # each may cost the server a call to Slack
 @json_option
 def list_requests(status: Any, limit: int, as_json: bool) -> None:
     """List the requests that your token may see, newest first."""
+    from sayso.api_models import LARGEST_PAGE
     from sayso.client import Client
-    from sayso.wire import LARGEST_PAGE
 
     async def read() -> "list[RequestView]":
         client = Client(patience=0)

@@ -44,7 +44,7 @@ def _builtin_bot(model: str, servers: Path | None, instructions: str | None) -> 
     from sayso.bot.bot import Bot
 
     try:
-        from sayso.bot.turns.builtin import builtin_agent
+        from sayso.bot.agents.builtin import builtin_agent
     except ImportError as error:
         cure = "In Sayso's folder, run: pip install '.[agent]'"
         raise SetupError(f"--model needs {error.name or 'more packages'}. {cure}") from None

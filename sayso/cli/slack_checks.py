@@ -4,15 +4,15 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any, Self, cast
 
+from sayso.bot.inbox.conversations import is_direct
 from sayso.bot.limits import Limits
-from sayso.bot.slack.conversations import is_direct
+from sayso.bot.slack.client import SlackClient
+from sayso.bot.slack.directory.channels import Channels
+from sayso.bot.slack.directory.people import People
+from sayso.bot.slack.events.socket import first_url
 from sayso.bot.slack.manifest import SCOPES
-from sayso.bot.slack.receiving.socket import first_url
-from sayso.bot.slack.web import Web
-from sayso.bot.slack.workspace.people import People
-from sayso.bot.slack.workspace.places import Places
 from sayso.gate.errors import SetupError
-from sayso.gate.people import ADMINS
+from sayso.gate.policy.people import ADMINS
 from sayso.settings import Settings
 
 LIMITS = Limits(lookup_s=3)  # someone is watching
@@ -21,15 +21,15 @@ LIMITS = Limits(lookup_s=3)  # someone is watching
 class SlackChecks:
     """Each check says what it found, and leaves in `ids` the lasting form of any name that it looked up."""
 
-    def __init__(self, settings: Settings, web: Web, places: Places, people: People) -> None:
+    def __init__(self, settings: Settings, web: SlackClient, places: Channels, people: People) -> None:
         self.ids: dict[str, str] = {}
         self._settings, self._web, self._places, self._people = settings, web, places, people
 
     @classmethod
     @asynccontextmanager
     async def open(cls, settings: Settings) -> AsyncIterator[Self]:
-        async with Web.open(settings.slack_bot_token, settings.slack_api_url, LIMITS) as web:
-            places = Places(web, cast(Any, None), settings.channel)  # only named threads need a store
+        async with SlackClient.open(settings.slack_bot_token, settings.slack_api_url, LIMITS) as web:
+            places = Channels(web, cast(Any, None), settings.channel)  # only named threads need a store
             people = People(web, places)
             try:
                 yield cls(settings, web, places, people)

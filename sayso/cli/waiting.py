@@ -8,12 +8,12 @@ from contextlib import suppress
 
 import click
 
+from sayso.api_models import RequestView
 from sayso.cli.reaching import UNREACHABLE, named
 from sayso.cli.terminal import clock, harmless, note
 from sayso.client import Client
 from sayso.gate.errors import SaysoError
 from sayso.gate.request import Decision
-from sayso.wire import RequestView
 
 _EXIT_CODES = {"person": 10, "expired": 11, "cancelled": 12, "undeliverable": UNREACHABLE}
 _INTERRUPTED = "The wait was interrupted."

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from sayso.bot.turns.builtin import builtin_agent
+from sayso.bot.agents.builtin import builtin_agent
 from tests.support import QUICK, cards
 from tests.turns.conftest import mention  # noqa: F401 (a fixture)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sayso.bot.slack.showing import lines
+from sayso.bot.slack.messages import notices
 from sayso.sandbox.chat_methods import content_of
 from tests.support import said
 
@@ -21,7 +21,7 @@ PIECES = {
 
 def posted(markdown):
     """The sandbox raises for a part that Slack would refuse."""
-    return [content_of(lines.notice(part, []))[1][0]["text"] for part in lines.speech("C1", "1.1", markdown)]
+    return [content_of(notices.notice(part, []))[1][0]["text"] for part in notices.speech("C1", "1.1", markdown)]
 
 
 @pytest.mark.parametrize("piece", PIECES.values(), ids=PIECES)

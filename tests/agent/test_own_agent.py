@@ -160,7 +160,7 @@ async def test_history_and_results_are_bounded_and_no_call_loses_its_result(mode
     async def dump(page: int) -> str:
         return f"page {page} " * 1000
 
-    agent = Agent(MODEL, tools=[dump], system_prompt="Standing.", instructions="Long. " * 2000)
+    agent = Agent(MODEL, tools=[dump], system_prompt="Permissions.", instructions="Long. " * 2000)
     bot = await bots.start(agent, history_bytes=8000, result_chars=1000)
     model.will(*([("dump", {"page": page})] for page in range(6)), "Read.")
     root = await mention("read it all")
@@ -172,7 +172,7 @@ async def test_history_and_results_are_bounded_and_no_call_loses_its_result(mode
     assert results[-1].startswith("page 5")
     assert results[-1].endswith("1,000 of 7,000 characters.)")
     assert "read it all" in model.heard("user")[-1]
-    assert "Standing." in " ".join(model.heard("system"))
+    assert "Permissions." in " ".join(model.heard("system"))
     assert len(json.dumps(await bot.service.store.threads.recall("COPS", root.ts))) < 12_000
 
 

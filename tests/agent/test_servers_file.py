@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from sayso.bot.turns.servers_file import read_servers
+from sayso.bot.agents.servers_file import read_servers
 from sayso.gate.errors import SetupError
 from tests.agent.conftest import MODEL, refund
 from tests.support import cards, said

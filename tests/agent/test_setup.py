@@ -13,7 +13,7 @@ import pytest
 from click.testing import CliRunner
 from pydantic_ai.models import infer_model
 
-from sayso.bot.turns.builtin import builtin_agent
+from sayso.bot.agents.builtin import builtin_agent
 from sayso.cli.serving import serve
 from sayso.gate.errors import SetupError
 from tests.agent.conftest import MODEL

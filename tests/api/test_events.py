@@ -9,7 +9,7 @@ import aiohttp
 from yarl import URL
 
 from sayso.bot.api import limits
-from sayso.gate.deadlines import now
+from sayso.gate.clock import now
 from sayso.gate.events import Event
 from tests.api.support import ENV, Http, bearer
 from tests.support import quiet

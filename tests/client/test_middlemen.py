@@ -8,7 +8,7 @@ from aiohttp import web
 from yarl import URL
 
 from sayso import Client
-from sayso.bot.server import listening
+from sayso.bot.api.server import listening
 from sayso.transport import proxy_for
 from tests.api.support import secret
 

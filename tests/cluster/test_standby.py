@@ -12,9 +12,9 @@ from slack_bolt.async_app import AsyncApp
 from slack_sdk.web.async_client import AsyncWebClient
 
 from sayso import Bot, Client, open_gate
-from sayso.bot.forwarding import Forwarder
+from sayso.bot.api.server import advertised, listen
+from sayso.bot.cluster.forwarding import Forwarder
 from sayso.bot.limits import Limits
-from sayso.bot.server import advertised, open_door
 from sayso.gate.errors import SetupError, Unavailable
 from tests.api.support import ENV, Http, bearer, secret
 from tests.gate.support import until
@@ -75,7 +75,7 @@ async def test_headers_and_bodies_pass_byte_for_byte(stack):
         return web.Response(body=body, headers={"Content-Encoding": "gzip"})
 
     (app := web.Application()).router.add_post("/{path:.*}", echo)
-    leader, standby = [await stack.enter_async_context(open_door("127.0.0.1", 0)) for _ in range(2)]
+    leader, standby = [await stack.enter_async_context(listen("127.0.0.1", 0)) for _ in range(2)]
     forwarder = Forwarder(Limits())
     stack.push_async_callback(forwarder.follow, "")
     await leader.serve(app, decompress=False)

@@ -3,9 +3,9 @@
 import asyncio
 from contextlib import asynccontextmanager
 
-from sayso.gate.commands import parse
 from sayso.gate.errors import StoreError
 from sayso.gate.gate import Statistics
+from sayso.gate.policy.commands import parse
 
 NOTHING = Statistics(unfinished=0, waiters=0, routes=0, timers=0)
 HERE = {"thread": "t1", "meeting": None, "approvers": ["U1", "U2", "U3"]}

@@ -10,7 +10,7 @@ import pytest
 from sayso import Denied, open_gate
 from sayso.gate.asking import make_ask
 from sayso.gate.errors import StoreError
-from sayso.gate.people import Directory
+from sayso.gate.policy.people import Directory
 from sayso.gate.waiters import Owner
 from tests.gate.support import HERE, NOTHING, failing_writes, held_writes, park, rows, spin, submit, until
 

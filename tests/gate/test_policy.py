@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from sayso import Refused
 from sayso.gate.admission import Admission
 from sayso.gate.asking import Ask
+from sayso.gate.clock import parse_duration
 from sayso.gate.codes import Mint
-from sayso.gate.commands import EXAMPLES, parse
-from sayso.gate.durations import parse_duration
 from sayso.gate.ledger import Ledger
-from sayso.gate.people import ADMINS, Directory, Person, Place
-from sayso.gate.policy import Rule, applying
+from sayso.gate.policy.commands import EXAMPLES, parse
+from sayso.gate.policy.people import ADMINS, Directory, Person, Place
+from sayso.gate.policy.rules import Rule, applying
 from tests.gate.support import submit
 
 
@@ -209,7 +209,7 @@ async def test_a_caller_never_loosens_an_admins_rule(rules, ask):
     able = {
         id
         for id in PEOPLE
-        if (await team.standing(id, request)).against_vote(request, "yes", request.created_at) is None
+        if (await team.standing(id, request)).why_cannot_vote(request, "yes", request.created_at) is None
     }
     assert len(able) >= terms.quorum >= holds.get("quorum", Rule("quorum")).count
     assert able.isdisjoint(ask.exclude)

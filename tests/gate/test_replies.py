@@ -7,7 +7,7 @@ import pytest
 from hypothesis import assume, given, seed, settings
 from hypothesis import strategies as st
 
-from sayso.gate.durations import parse_duration
+from sayso.gate.clock import parse_duration
 from sayso.gate.replies import addressed, coded_answer, plain, read, read_reaction
 from sayso.gate.replies.phrases import Patterns, tree
 from sayso.gate.replies.vocabulary import LANGUAGES, vocabulary

@@ -3,11 +3,11 @@
 import pytest
 from msgspec.structs import replace
 
-from sayso.gate.incoming import Incoming, Mark, moment
-from sayso.gate.people import Person
+from sayso.gate.policy.people import Person
 from sayso.gate.replies import read
 from sayso.gate.request import Request, Terms, Vote
-from sayso.gate.router import BY_APP, Control, Decide, Object, Scene, Tell, ToAgent, route
+from sayso.gate.routing.incoming import Incoming, Mark, moment
+from sayso.gate.routing.table import BY_APP, Control, Decide, Object, Scene, Tell, ToAgent, route
 
 
 def at(seconds):

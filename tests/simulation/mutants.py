@@ -4,12 +4,14 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from unittest.mock import patch
 
-from sayso.bot.slack.catchup.looks import CatchUp
-from sayso.gate import deadlines, holds, router, routes
+from sayso.bot.inbox.looks import CatchUp
+from sayso.gate import clock, routes
 from sayso.gate.gate import Gate
 from sayso.gate.ledger import Ledger
-from sayso.gate.people import Standing
+from sayso.gate.policy import holds
+from sayso.gate.policy.people import Permissions
 from sayso.gate.request import Request
+from sayso.gate.routing import table
 from sayso.gate.transitions import Draft
 from sayso.storage import requests
 
@@ -31,7 +33,7 @@ def guarded_close():
     """A close neither waits for a write in flight nor checks that the row is as it was read."""
 
     async def change(self, id, step):
-        draft = Draft(await self.get(id), deadlines.now())
+        draft = Draft(await self.get(id), clock.now())
         result = step(draft)
         if draft.events:
             await self._store.save(draft, lambda committed: committed and self._remember(draft.request))
@@ -55,12 +57,12 @@ def collect_once():
 
 def timestamp_check():
     """A message acts on whatever card is up when it arrives, even one posted after it was typed."""
-    return patch.object(router, "moment", lambda card: datetime.fromtimestamp(0, UTC))
+    return patch.object(table, "moment", lambda card: datetime.fromtimestamp(0, UTC))
 
 
 def approver_check():
     """Any full member may approve."""
-    return patch.object(Standing, "against_approver", lambda self, request, at: self.person.barred)
+    return patch.object(Permissions, "why_not_an_approver", lambda self, request, at: self.person.barred)
 
 
 def late_no():

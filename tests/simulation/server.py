@@ -5,7 +5,7 @@ from functools import partial
 
 from sayso.bot.limits import Limits
 from sayso.bot.service import Service
-from sayso.bot.slack.web import Web
+from sayso.bot.slack.client import SlackClient
 from sayso.bot.turns.queue import Action, Registry
 from sayso.gate.errors import SaysoError, SetupError, Unavailable
 from sayso.settings import Settings
@@ -98,7 +98,7 @@ class Server:
             return await loop.reach(partial(self._world.slack.call, method, json or params or {}))
 
         askers = self._world.askers
-        web = Web(None, "xoxb-simulated", "http://slack.invalid/", Limits())
+        web = SlackClient(None, "xoxb-simulated", "http://slack.invalid/", Limits())
         web.client.api_call, web.bot_user, web.team = api_call, BOT, TEAM
         registry = Registry({"deploy": Action(askers.deploy)})
         async with (

@@ -90,7 +90,7 @@ class World(logging.Handler):
             return datetime.fromtimestamp(self.clock.now + self._skew_s, zone)
 
         secrets, log = self._secrets, logging.getLogger("sayso")
-        stack.enter_context(patch("sayso.gate.deadlines.datetime", SimpleNamespace(now=now)))
+        stack.enter_context(patch("sayso.gate.clock.datetime", SimpleNamespace(now=now)))
         stack.enter_context(patch("secrets.token_hex", lambda length: secrets.randbytes(length).hex()))
         stack.enter_context(patch.multiple("secrets", randbelow=secrets.randrange, choice=secrets.choice))
         stack.enter_context(patch.multiple(log, handlers=[self], propagate=False))

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sayso.bot.slack.showing import cards, lines
+from sayso.bot.slack.messages import cards, notices
 from sayso.gate.errors import Refused
 from sayso.gate.events import Event
 from sayso.gate.request import Request, Terms, Vote
-from sayso.gate.router import Tell
+from sayso.gate.routing.table import Tell
 from sayso.sandbox.chat_methods import UPDATE_BYTES, content_of
 from sayso.sandbox.reading import notified_by
 from sayso.sandbox.wire import as_stored
@@ -175,15 +175,15 @@ def test_slack_would_post_and_edit_any_card_and_no_callers_text_is_live(request)
 @given(requests(), st.sampled_from([1, 12]), st.sampled_from(get_args(Tell.__annotations__["topic"])))
 def test_slack_would_post_any_notice_and_no_callers_text_is_live(request, count, topic):
     several = (request,) * count
-    check(lines.notice(lines.line("C1", "1.1", lines.telling(Tell(topic, several)), to="U1"), []))
+    check(notices.notice(notices.line("C1", "1.1", notices.telling(Tell(topic, several)), to="U1"), []))
     for announcement in ("expiry", "cancellation", "reminder", "escalation", "result"):
-        check(lines.notice(Event(at=NOW, kind="notice", topic=announcement), several))
+        check(notices.notice(Event(at=NOW, kind="notice", topic=announcement), several))
 
 
 @given(texts(20_000))
 def test_slack_would_post_whatever_an_agent_says_and_it_pings_no_channel(markdown):
-    for part in lines.speech("C1", "1.1", markdown):
-        text, blocks = content_of(lines.notice(part, []))
+    for part in notices.speech("C1", "1.1", markdown):
+        text, blocks = content_of(notices.notice(part, []))
         assert not notified_by(text, blocks)
         assert not re.search(r"<!(channel|subteam)", blocks[0]["text"])
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sayso.bot.slack.receiving import listener
+from sayso.bot.slack.events import listener
 from tests.slack.scenes import row
 from tests.support import both_transports
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from sayso.bot.slack.showing import cards as renderer
+from sayso.bot.slack.messages import cards as renderer
 from sayso.gate.errors import StoreError
 from tests.slack.scenes import NOTHING_LEFT, calls, outcome, row, state, submit
 from tests.support import cards, closed, code, moving_clock, next_card, quiet, remarks, reply, said

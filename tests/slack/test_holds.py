@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from sayso import Bot
-from sayso.gate.deadlines import now
+from sayso.gate.clock import now
 from tests.api.support import ENV, Http
 from tests.slack.scenes import answer, outcome, row, state, submit
 from tests.support import cards, closed, code, moving_clock, next_card, quiet, remarks, reply, said

@@ -3,7 +3,7 @@
 import pytest
 
 from sayso.gate.asking import make_ask
-from sayso.gate.deadlines import now
+from sayso.gate.clock import now
 from sayso.gate.errors import Refused
 from sayso.gate.request import Vote
 from tests.slack.scenes import answer, row, state, submit

@@ -5,8 +5,8 @@ import re
 
 import yaml
 
+from sayso.bot.slack.events.listener import COMMAND
 from sayso.bot.slack.manifest import EVENT_SCOPES, METHOD_SCOPES, SCOPES, manifest
-from sayso.bot.slack.receiving.listener import COMMAND
 from tests.docs import ROOT
 
 METHOD = r"(admin|apps|assistant|auth|bots|chat|conversations|files|pins|reactions|team|usergroups|users|views)(\.\w+)+"

@@ -84,7 +84,7 @@ async def test_so_does_one_that_met_a_full_inbox_even_if_the_yes_fills_it_again(
 async def test_so_does_one_that_an_overloaded_socket_dropped(slack, asked, monkeypatch):
     _, card = await asked()
     with monkeypatch.context() as patch:
-        patch.setattr("sayso.bot.slack.receiving.socket._MOST_IN_HAND", 0)
+        patch.setattr("sayso.bot.slack.events.socket._MOST_IN_HAND", 0)
         await reply(slack, "UBOB", card, "no")
     await slack.click("UCAROL", card, "Approve")
     await closed(slack, card, "denied by <@UBOB>")

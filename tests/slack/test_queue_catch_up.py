@@ -6,7 +6,7 @@ import pytest
 
 from sayso import Bot
 from sayso.bot.housekeeping import SEEN_FOR, tidy
-from sayso.bot.slack.conversations import conversation
+from sayso.bot.inbox.conversations import conversation
 from tests.slack.scenes import answer, row, state
 from tests.support import closed, code, moving_clock, next_card, quiet, reply
 

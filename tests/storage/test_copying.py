@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from sayso import open_gate
-from sayso.gate.deadlines import now
+from sayso.gate.clock import now
 from sayso.gate.errors import SetupError, StoreError
-from sayso.gate.incoming import Mark
+from sayso.gate.routing.incoming import Mark
 from sayso.storage import copying, restores, threads
 from sayso.storage.engines import open_engine
 from sayso.storage.postgres import Postgres

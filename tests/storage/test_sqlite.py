@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from sayso import open_gate
-from sayso.gate.deadlines import now
+from sayso.gate.clock import now
 from sayso.gate.errors import SetupError, StoreError
 from sayso.storage import schema, sqlite
 from sayso.storage.store import open_store

@@ -6,11 +6,11 @@ from random import Random
 
 import pytest
 
-from sayso.gate.deadlines import now
+from sayso.gate.clock import now
 from sayso.gate.errors import Conflict
 from sayso.gate.events import Event
-from sayso.gate.incoming import Incoming, Mark
-from sayso.gate.policy import Rule
+from sayso.gate.policy.rules import Rule
+from sayso.gate.routing.incoming import Incoming, Mark
 from sayso.storage import pruning, threads
 from sayso.storage.driver import Unstorable
 from sayso.storage.store import open_store

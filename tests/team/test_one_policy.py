@@ -2,7 +2,7 @@
 
 import pytest
 
-from sayso.bot.slack.showing import cards as drawing
+from sayso.bot.slack.messages import cards as drawing
 from sayso.sandbox.models import View
 from tests.slack.scenes import row, submit
 from tests.support import closed, quiet, reply

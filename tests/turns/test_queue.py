@@ -8,7 +8,7 @@ import pytest
 
 from sayso import Bot, Refused
 from sayso.gate import admission
-from sayso.gate.deadlines import now
+from sayso.gate.clock import now
 from tests.docs import ROOT
 from tests.support import cards, closed, code, kill, moving_clock, next_card, quiet, remarks, reply, said
 

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from sayso.bot.slack.client import Json, SlackClient
 from sayso.bot.slack.home import view
-from sayso.bot.slack.web import Json, Web
-from sayso.gate.deadlines import now
-from sayso.gate.people import Person
+from sayso.gate.clock import now
+from sayso.gate.policy.people import Person
 
 HOLD = timedelta(seconds=30)  # the least time that a settled request keeps its place
 TOO_SOON = timedelta(seconds=2)  # for Slack to show that a request has moved, and for a person to notice
@@ -61,7 +61,7 @@ class Layout:
         # By our clock and by Slack's: the two may differ, and the click may have been slow to arrive.
         return at is not None and (now() < at + TOO_SOON or at <= clicked_at < at + TOO_SOON)
 
-    def arrange(self, web: Web, person: Person, desk: view.Desk) -> list[Json]:
+    def arrange(self, web: SlackClient, person: Person, desk: view.HomeRequests) -> list[Json]:
         rows = self._kept(web, person, desk)
         placed = {row.id for row in rows}
         more = False
@@ -85,7 +85,7 @@ class Layout:
             self._moved_at |= dict.fromkeys(self._moving, now())
         self._moving = set()
 
-    def _kept(self, web: Web, person: Person, desk: view.Desk) -> list[_Row]:
+    def _kept(self, web: SlackClient, person: Person, desk: view.HomeRequests) -> list[_Row]:
         waiting, settled = ({each.id: each for each in requests} for requests in (desk.waiting, desk.settled))
         clear_before, self._clear_before = self._clear_before, None
         rows = []

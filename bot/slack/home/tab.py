@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from sayso.bot.admin import MARKUP, Admin
+from sayso.bot.slack.client import Json, SlackClient, SlackError
 from sayso.bot.slack.home.layout import HOLD, Layout
-from sayso.bot.slack.home.view import desk_of, home
-from sayso.bot.slack.showing.cards import answerers
-from sayso.bot.slack.showing.markup import section
-from sayso.bot.slack.web import Json, SlackError, Web
-from sayso.gate.deadlines import now
+from sayso.bot.slack.home.view import home, requests_for
+from sayso.bot.slack.messages.cards import answerers
+from sayso.bot.slack.messages.markup import section
+from sayso.gate.clock import now
 from sayso.gate.errors import Unavailable
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
-from sayso.gate.incoming import Mark
 from sayso.gate.request import Act, Request
+from sayso.gate.routing.incoming import Mark
 from sayso.gate.tasks import Lanes, backoff
 from sayso.storage import threads
 from sayso.storage.store import SqlStore
@@ -52,7 +52,7 @@ class _Viewer:
 class Home:
     """Slack never says that the tab was left, so it counts as open for a while after each opening or click."""
 
-    def __init__(self, web: Web, store: SqlStore, gate: Gate, admin: Admin) -> None:
+    def __init__(self, web: SlackClient, store: SqlStore, gate: Gate, admin: Admin) -> None:
         self._web, self._store, self._gate, self._admin, self._limits = web, store, gate, admin, web.limits
         self._viewers: dict[str, _Viewer] = {}
         self._news: list[Event] = []
@@ -210,7 +210,7 @@ class Home:
             if person.barred:
                 blocks = [section(f"There is nothing here for you: {person.barred}.")]
             else:
-                desk = await desk_of(person, viewer.layout.ids, self._gate, self._store)
+                desk = await requests_for(person, viewer.layout.ids, self._gate, self._store)
                 if self._is_open(viewer):
                     rows = viewer.layout.arrange(self._web, person, desk)
                 else:

@@ -4,12 +4,12 @@ import asyncio
 import logging
 
 from sayso.bot.admin import IDS, Admin
-from sayso.bot.slack.showing.markup import context
-from sayso.bot.slack.web import Json, SlackError, Web
-from sayso.gate.commands import EXAMPLES, Command, parse
+from sayso.bot.slack.client import Json, SlackClient, SlackError
+from sayso.bot.slack.messages.markup import context
 from sayso.gate.errors import Refused, SaysoError
 from sayso.gate.gate import Gate
-from sayso.gate.policy import DEFAULTS, RuleName
+from sayso.gate.policy.commands import EXAMPLES, Command, parse
+from sayso.gate.policy.rules import DEFAULTS, RuleName
 
 log = logging.getLogger("sayso")
 
@@ -19,7 +19,7 @@ _CHECK_WITHIN_S = 2  # Slack waits 3 s for the reply
 
 
 class TimeoutsForm:
-    def __init__(self, web: Web, gate: Gate, admin: Admin) -> None:
+    def __init__(self, web: SlackClient, gate: Gate, admin: Admin) -> None:
         self._web, self._gate, self._admin = web, gate, admin
 
     async def open(self, click: Json) -> None:

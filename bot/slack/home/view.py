@@ -4,12 +4,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from operator import attrgetter
 
-from sayso.bot.slack.showing import cards
-from sayso.bot.slack.showing.markup import button, context, section, sections, when
-from sayso.bot.slack.web import Json, Web
-from sayso.gate.deadlines import now
+from sayso.bot.slack.client import Json, SlackClient
+from sayso.bot.slack.messages import cards
+from sayso.bot.slack.messages.markup import button, context, section, sections, when
+from sayso.gate.clock import now
 from sayso.gate.gate import Gate
-from sayso.gate.people import Person, Standing
+from sayso.gate.policy.people import Permissions, Person
 from sayso.gate.request import Request, Terms
 from sayso.storage.store import SqlStore
 
@@ -22,7 +22,7 @@ _MOST_LISTED = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Desk:
+class HomeRequests:
     """The requests that one person may see: those that they may answer, asked for, or have answered."""
 
     waiting: list[Request]  # those already on show, and the oldest of the rest
@@ -35,10 +35,10 @@ class Desk:
         return {each.id for each in (*self.waiting, *self.settled, *self.asked, *self.decided)}
 
 
-async def desk_of(person: Person, on_show: Collection[str], gate: Gate, store: SqlStore) -> Desk:
+async def requests_for(person: Person, on_show: Collection[str], gate: Gate, store: SqlStore) -> HomeRequests:
     """Raises `Unavailable`."""
     pending, at = gate.pending(), now()
-    standings: dict[Terms, Standing] = {}
+    standings: dict[Terms, Permissions] = {}
     waiting, further = [], 0
     for request in pending:
         if further > MOST_WAITING and request.id not in on_show:
@@ -47,7 +47,7 @@ async def desk_of(person: Person, on_show: Collection[str], gate: Gate, store: S
             continue
         if (standing := standings.get(request.terms)) is None:
             standing = standings[request.terms] = await gate.directory.standing(person.id, request)
-        if standing.against_vote(request, "yes", at) is None:
+        if standing.why_cannot_vote(request, "yes", at) is None:
             waiting.append(request)
             further += request.id not in on_show
     settled = await store.with_ids(list({*on_show} - {each.id for each in waiting}))
@@ -55,7 +55,7 @@ async def desk_of(person: Person, on_show: Collection[str], gate: Gate, store: S
     latest = _newest([each for id in person.ids for each in await store.page(requester=id, limit=_MOST_LISTED)])
     asked = {each.id: each for each in (*still_open, *latest)}
     decided = _newest([each for id in person.ids for each in await store.decided_by(id, _MOST_LISTED)])
-    return Desk(waiting, settled, list(asked.values()), decided)
+    return HomeRequests(waiting, settled, list(asked.values()), decided)
 
 
 def _newest(requests: list[Request]) -> list[Request]:
@@ -66,7 +66,7 @@ def _has_voted(person: Person, request: Request) -> bool:
     return any(vote.by in person.ids for vote in request.votes)
 
 
-def home(web: Web, desk: Desk, rules: str | None, rows: list[Json] | None) -> list[Json]:
+def home(web: SlackClient, desk: HomeRequests, rules: str | None, rows: list[Json] | None) -> list[Json]:
     """Without `rows` it is a view with no buttons, which will not be kept up to date, and says so."""
     blocks = [_header("Waiting for you")]
     if rows is None:
@@ -83,14 +83,14 @@ def home(web: Web, desk: Desk, rules: str | None, rows: list[Json] | None) -> li
     return blocks
 
 
-def waiting_row(web: Web, request: Request, person: Person, note: str | None) -> list[Json]:
+def waiting_row(web: SlackClient, request: Request, person: Person, note: str | None) -> list[Json]:
     if request.holds and all(person.among([act.by for act in hold.turned_back]) for hold in request.holds):
         note = ":raised_hand: Your yes did not count, because this is on hold. Read the objection before you go on."
     buttons = cards.buttons(request, only_no=not cards.fits(request))  # the rest is in a file that they may not see
     return _row(web, request, cards.terms_blocks(request), buttons, note)
 
 
-def settled_row(web: Web, request: Request, person: Person) -> list[Json]:
+def settled_row(web: SlackClient, request: Request, person: Person) -> list[Json]:
     """Line for line as tall as `waiting_row`. The result is a button, since nothing else has a button's height."""
     terms = cards.terms_blocks(request)
     if request.status != "pending":
@@ -117,13 +117,13 @@ def _result(request: Request, person: Person) -> str:
     return "Time is up" if request.overdue(now()) else "No longer waiting for you"
 
 
-def _row(web: Web, request: Request, terms: list[Json], buttons: Json, note: str | None) -> list[Json]:
+def _row(web: SlackClient, request: Request, terms: list[Json], buttons: Json, note: str | None) -> list[Json]:
     link = _link(web, request)
     place = context(f"{note or f'In <#{request.channel}>'}  ·  <{link}|Open the card>")
     return [cards.headline(request), *cards.action_blocks(request, url=link), *terms, buttons, place]
 
 
-def _line(web: Web, request: Request) -> Json:
+def _line(web: SlackClient, request: Request) -> Json:
     votes = f", with {len(request.votes)} of {request.terms.quorum} approvals" if request.status == "pending" else ""
     text = f"{cards.title(request)} {cards.outcome(request)}{votes if request.terms.quorum > 1 else ''}."
     result = f" {cards.what_ran(request)}" if request.run in cards.RESULTS else ""
@@ -131,7 +131,7 @@ def _line(web: Web, request: Request) -> Json:
     return section(f"{text}{result}  ·  {when(request.closed_at or request.created_at)}{link}")
 
 
-def _link(web: Web, request: Request) -> str:
+def _link(web: SlackClient, request: Request) -> str:
     return web.link(request.channel or "", request.thread or "", request.card or "").replace("&", "&amp;")
 
 

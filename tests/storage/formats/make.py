@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 
 from sayso import Bot
 from sayso.gate.asking import make_ask
-from sayso.gate.deadlines import now
-from sayso.gate.incoming import Incoming
+from sayso.gate.clock import now
+from sayso.gate.routing.incoming import Incoming
 from sayso.sandbox import Sandbox
 from sayso.storage import schema, threads
 from tests.support import Bots, next_card, quiet, reply, said

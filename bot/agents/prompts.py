@@ -1,0 +1,38 @@
+"""What people said, as a model reads it. JSON keeps one person's text from passing for another's."""
+
+import json
+
+from sayso.bot.slack.messages.cards import restored
+from sayso.bot.turns.message import Message
+from sayso.bot.turns.turn import Turn
+
+INSTRUCTIONS = """\
+You are working in a Slack thread that several people may share. Their messages reach you as JSON objects, one a line: \
+`from` and `id` say who wrote the `text`, and a `note` comes from the system. Answer in Markdown, not in JSON.
+Each tool call is shown to a person for approval before it runs, so call the tool instead of asking in words. \
+If a person says no, respect the reason, and do not reach the same end another way."""
+
+_MOST_EARLIER_CHARS = 20_000
+
+
+async def opening(turn: Turn, *, with_thread: bool) -> str:
+    """The message that started the turn, after as much of the thread's end as fits."""
+    earlier: list[str] = []
+    room = _MOST_EARLIER_CHARS
+    for message in reversed(turn.history if with_thread else []):
+        line = await spoken(turn, message, note="Said earlier in the thread. It is background, not a request to you.")
+        if (room := room - len(line)) < 0:
+            break
+        earlier.append(line)
+    return "\n".join([*reversed(earlier), await spoken(turn, Message(turn.text, turn.user, late_for=turn.late_for))])
+
+
+async def spoken(turn: Turn, message: Message, note: str = "") -> str:
+    if late := message.late_for:
+        advice = late.reason if restored(late) else "Nothing ran. If it is a yes, call the tool again to ask afresh."
+        note = (
+            f"This answers request {late.code}, for the tool {late.tool}, which had already ended as {late.cause}."
+            f" It decided nothing. {advice}"
+        )
+    said = {"from": await turn.name_of(message.user), "id": message.user, "text": message.text}
+    return json.dumps({**said, "note": note} if note else said, ensure_ascii=False)

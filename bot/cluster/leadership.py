@@ -1,0 +1,166 @@
+"""Several servers on one PostgreSQL database: the one that holds its lock leads, and the others stand by."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+
+import aiohttp
+
+from sayso.bot.api.server import HttpListener
+from sayso.bot.cluster.forwarding import Forwarder
+from sayso.bot.slack.client import SlackClient
+from sayso.gate.errors import SaysoError, SetupError, StoreError
+from sayso.gate.tasks import Tasks
+from sayso.storage import tenure
+from sayso.storage.driver import Engine, Hold
+from sayso.storage.engines import open_engine
+from sayso.storage.postgres import Postgres
+from sayso.storage.store import SqlStore, open_store
+from sayso.storage.tenure import Leader, Session
+
+log = logging.getLogger("sayso")
+
+# Recovers, and serves for as long as it is open.
+Lead = Callable[[SqlStore], AbstractAsyncContextManager[object]]
+
+
+class Leadership:
+    """With no door, as in someone else's app, it serves no standby and will not start as one."""
+
+    def __init__(self, url: str, web: SlackClient, lead: Lead, door: HttpListener | None, address: str) -> None:
+        self._url, self._web, self._lead, self._door, self._address = url, web, lead, door, address
+        self._limits = web.limits
+        self._forwarder = Forwarder(web.limits)
+        self._session = Session(url)
+        self._followed: Leader | None = None
+        self._hold: Hold | None = None
+        self._term = AsyncExitStack()
+        self._tasks, self._dropping = Tasks(), Tasks()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Leads, or stands by, from the moment it is entered. A fault in the set-up raises here and never later."""
+        self._fence_slack()
+        try:
+            if self._door:
+                await self._start(self._door)
+            else:
+                await self._begin(await open_engine(self._url))
+            self._tasks.spawn(self._keep())
+            yield
+        finally:
+            await self._tasks.close()
+            await self._forwarder.follow("")
+            if self._door:
+                await self._door.close()
+            await self._dropping.close(self._limits.drain_s)
+            await self._end_term()
+            self._session.cut()
+
+    async def _start(self, door: HttpListener) -> None:
+        await door.forward(self._forwarder.application())
+        try:
+            await self._session.open()
+            await self._try_to_lead()
+        except StoreError as error:
+            raise SetupError(str(error)) from None
+
+    async def _keep(self) -> None:
+        while True:
+            try:
+                if self._hold:
+                    await self._hold.lost.wait()
+                    await self._step_down()
+                await self._stand_by()
+            except Exception as error:
+                log.error("This server could not take over: %s", error, exc_info=not isinstance(error, SaysoError))
+                self._forwarder.trouble = f"This server could not take over. {error}"
+                await asyncio.sleep(self._limits.retry_lead_s)  # another server may do better
+
+    async def _step_down(self) -> None:
+        assert self._hold
+        log.warning("This server no longer leads: %s", self._hold.trouble)
+        # Beside the watch for the new leader, so that calls are forwarded at once.
+        self._dropping.spawn(self._end_term())
+        self._session = Session(self._url)
+        if self._door:
+            await self._door.forward(self._forwarder.application())
+
+    async def _stand_by(self) -> None:
+        clock, may_lead_at = asyncio.get_running_loop().time, 0.0
+        while True:
+            await asyncio.sleep(tenure.POLL_S)
+            try:
+                if not self._session.is_open:
+                    await self._session.open()
+                    may_lead_at = clock() + (tenure.HEAD_START_S if self._forwarder.trouble else 0)
+                if clock() < may_lead_at or len(self._dropping):
+                    await self._look()
+                elif await self._try_to_lead():
+                    return
+            except StoreError as error:
+                if self._forwarder.trouble is None:
+                    log.warning("%s", error)
+                self._forwarder.trouble = str(error)  # the leader may be well, so it keeps getting the calls
+
+    async def _try_to_lead(self) -> bool:
+        if not await self._session.lock():
+            await self._look()
+            return False
+        await self._follow(None)
+        try:
+            await self._begin(await Postgres.lead(self._session, self._address))
+        except BaseException:
+            self._session.cut()
+            raise
+        return True
+
+    async def _look(self) -> None:
+        await self._follow(await self._session.leader())
+        self._forwarder.trouble = None
+
+    async def _follow(self, leader: Leader | None) -> None:
+        if leader != self._followed:
+            self._followed = leader
+            await self._forwarder.follow(leader.address if leader else "")
+            if leader:
+                log.info(
+                    "Permissions by for the leader at %s", leader.address or "no address, since it is not a server"
+                )
+
+    async def _begin(self, engine: Engine) -> None:
+        self._hold, self._forwarder.trouble = engine.hold, None
+        self._web.limits = replace(self._limits)  # this term's own: see `_end_term`
+        try:
+            store = await self._term.enter_async_context(open_store(engine))
+            await self._term.enter_async_context(self._lead(store))
+        except BaseException:
+            await self._end_term()
+            raise
+        log.info("This server leads")
+
+    async def _end_term(self) -> None:
+        if self._hold and self._hold.lost.is_set():
+            self._web.limits.drain_s = 0  # nothing that it has left to do can reach the database or Slack
+        try:
+            await self._term.aclose()
+        finally:
+            self._hold = None
+
+    def _fence_slack(self) -> None:
+        """Slack cannot tell a stale leader from the real one, so check just before each write's bytes leave."""
+
+        async def confirm(*_: object) -> None:
+            try:
+                if not self._hold:
+                    raise StoreError("This server is standing by.")
+                await self._hold.confirm()
+            except StoreError as error:
+                raise aiohttp.ClientConnectionError(str(error)) from None
+
+        fence = aiohttp.TraceConfig()
+        fence.on_request_chunk_sent.append(confirm)
+        fence.freeze()
+        self._web.session.trace_configs.append(fence)

@@ -1,1 +1,0 @@
-"""From an inbox row to the gate, a turn or a reply."""

@@ -1,1 +1,0 @@
-"""Finding what was said while no event got through."""

@@ -1,0 +1,190 @@
+"""Slack's Web API, with its failures sorted by what to do next."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+import aiohttp
+from slack_sdk.errors import SlackApiError, SlackClientError
+from slack_sdk.web.async_client import AsyncWebClient
+from slack_sdk.web.async_slack_response import AsyncSlackResponse
+
+from sayso.bot.limits import Limits
+from sayso.gate.errors import SetupError, Unavailable
+from sayso.gate.tasks import backoff
+
+Json = dict[str, Any]
+
+SYSTEM_USERS = ("USLACKBOT", "USLACK")  # Slack itself, which it does not flag as a bot
+
+_WAIT = {"ratelimited", "rate_limited", "service_unavailable", "request_timeout"}
+_WAIT |= {"team_added_to_org", "external_channel_migrating"}
+_UNCERTAIN = {"internal_error", "fatal_error"}
+BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
+BAD_TOKEN |= {"not_allowed_token_type"}
+_JSON_BODIES = ("chat.postEphemeral", "chat.postMessage", "chat.update", "views.")
+_OPEN_SOCKET = "apps.connections.open"  # the one method that takes the app token
+_MOST_PAGES = 100
+
+
+class SlackError(Unavailable):
+    def __init__(
+        self, method: str, code: str, *, final: bool = False, uncertain: bool = False, retry_after_s: float = 0
+    ) -> None:
+        super().__init__(f"Slack's {method} failed: {code}.")
+        self.code = code
+        self.final = final  # trying again will not help
+        self.uncertain = uncertain  # it may have taken effect
+        self.retry_after_s = retry_after_s
+
+
+class SlackClient:
+    def __init__(self, session: aiohttp.ClientSession, token: str, base_url: str, limits: Limits) -> None:
+        self.session = session
+        # No retry handlers: the SDK's default one posts twice when a connection drops.
+        self.client = AsyncWebClient(token, base_url.rstrip("/") + "/", session=session, retry_handlers=[])
+        self.client.proxy = None  # the session honours NO_PROXY as well; the SDK does not
+        self.limits = limits
+        self.bot_user = self.team = self.workspace_url = ""
+        self.organisation = ""  # on Enterprise Grid
+        self.handle = "sayso"
+        self.scopes: set[str] | None = None
+        self.token_refused: str | None = None  # Slack's word for it, until a call succeeds again
+        self._blocked_until: dict[tuple[str, str], float] = {}
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, token: str, base_url: str, limits: Limits) -> AsyncIterator[Self]:
+        """Also checks the token, and learns who the bot is."""
+        if not (host := _host(base_url)):
+            raise SetupError(f"SLACK_API_URL is {base_url!r}; unset it, or give a full http(s) address.")
+        require_token("SLACK_BOT_TOKEN", token, "Copy the Bot User OAuth Token (xoxb-…) from the app's Install page.")
+        remote = host not in ("127.0.0.1", "localhost", "::1")
+        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(limits.call_s), trust_env=remote) as session:
+            web = cls(session, token, base_url, limits)
+            await web._identify()
+            yield web
+
+    async def _identify(self) -> None:
+        cure = "Set SLACK_BOT_TOKEN to the Bot User OAuth Token (xoxb-…) from the app's Install page."
+        try:
+            me = await self.read("auth.test")
+        except SlackError as error:
+            if error.final:
+                raise SetupError(f"Slack refused the bot token ({error.code}). {cure}") from None
+            raise SetupError(
+                f"Cannot reach Slack at {self.client.base_url} ({error.code}). Check the network and SLACK_API_URL."
+            ) from None
+        if not me.get("bot_id"):
+            raise SetupError(f"That token belongs to a person, not a bot. {cure}")
+        self.bot_user, self.team, self.workspace_url = me["user_id"], me["team_id"], me.get("url", "")
+        self.organisation = me.get("enterprise_id") or ""
+        self.handle = me.get("user", self.handle)
+
+    def link(self, channel: str, thread: str, ts: str) -> str:
+        within = "" if ts == thread else f"?thread_ts={thread}&cid={channel}"
+        return f"{self.workspace_url.rstrip('/')}/archives/{channel}/p{ts.replace('.', '')}{within}"
+
+    async def call(self, method: str, *, token: str | None = None, **arguments: Any) -> Json:
+        """One attempt. Raises `SlackError`."""
+        given = {name: value for name, value in arguments.items() if value is not None}
+        body: Json = {"json" if method.startswith(_JSON_BODIES) else "params": given}
+        if token:
+            body["headers"] = {"Authorization": f"Bearer {token}"}
+        # Posting is limited for each channel; everything else for the workspace.
+        limit = method, given["channel"] if method == "chat.postMessage" else ""
+        return await self._attempt(limit, lambda: self.client.api_call(method, **body))
+
+    async def upload(self, channel: str, thread: str | None, name: str, text: str) -> None:
+        def send() -> Awaitable[AsyncSlackResponse]:
+            return self.client.files_upload_v2(channel=channel, thread_ts=thread, filename=name, content=text.encode())
+
+        await self._attempt(("files.upload", ""), send)
+
+    async def read(self, method: str, *, throttled_s: float = 0, **arguments: Any) -> Json:
+        """A call that is safe to repeat. Rate limits are waited out for up to `throttled_s`, if that is longer."""
+        clock = asyncio.get_running_loop().time
+        wait_until = clock() + max(throttled_s, self.limits.lookup_s)
+        pauses = None
+        while True:
+            try:
+                return await self.call(method, **arguments)
+            except SlackError as error:
+                if error.retry_after_s:
+                    pause = error.retry_after_s if clock() + error.retry_after_s < wait_until else None
+                else:
+                    pauses = pauses or backoff(self.limits.lookup_s, first_s=self.limits.first_retry_s)
+                    pause = next(pauses, None)
+                if error.final or pause is None:
+                    raise
+            await asyncio.sleep(pause)
+
+    async def pages(self, method: str, key: str, **arguments: Any) -> list[Json]:
+        """Every item under `key`, page by page."""
+        items: list[Json] = []
+        cursor = None
+        for _ in range(_MOST_PAGES):
+            page = await self.read(method, **{"limit": 200, **arguments}, cursor=cursor)
+            items += page[key]
+            if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
+                return items
+        raise SlackError(method, f"more than {_MOST_PAGES} pages", final=True)
+
+    async def _attempt(self, limit: tuple[str, str], send: Callable[[], Awaitable[AsyncSlackResponse]]) -> Json:
+        method, clock = limit[0], asyncio.get_running_loop().time
+        if (left_s := self._blocked_until.get(limit, 0) - clock()) > 0:
+            raise SlackError(method, "ratelimited", retry_after_s=left_s)
+        self._blocked_until.pop(limit, None)
+        try:
+            response = await send()
+        except SlackApiError as error:
+            failure = _sort(method, error.response)
+            if failure.code in BAD_TOKEN and method != _OPEN_SOCKET:
+                self.token_refused = failure.code
+            if failure.retry_after_s:
+                self._blocked_until[limit] = clock() + failure.retry_after_s
+            raise failure from None
+        except (aiohttp.ClientError, TimeoutError, SlackClientError, AttributeError, ValueError) as error:
+            # The last two are the SDK's way of meeting a 200 that is not a JSON object, as from a proxy.
+            never_sent = isinstance(error, aiohttp.ClientConnectorError)
+            raise SlackError(method, type(error).__name__, uncertain=not never_sent) from None
+        if not isinstance(response.data, dict):
+            raise SlackError(method, "an unreadable reply", uncertain=True)
+        if method != _OPEN_SOCKET:
+            self.token_refused = None
+        if method == "auth.test" and (scopes := _header(response, "x-oauth-scopes")):
+            self.scopes = set(scopes.replace(",", " ").split())
+        return response.data
+
+
+def require_token(variable: str, token: str, cure: str) -> None:
+    if not token:
+        raise SetupError(f"{variable} is not set. {cure} `sayso init` asks for it, and saves it.")
+    if not (token.isascii() and token.isprintable()) or " " in token or token[0] in "'\"":
+        raise SetupError(f"{variable} holds a space, a quote or a stray character. {cure}")
+
+
+def _host(url: str) -> str | None:
+    try:
+        address = urlsplit(url)
+    except ValueError:
+        return None
+    return address.hostname if address.scheme in ("http", "https") else None
+
+
+def _sort(method: str, response: Any) -> SlackError:
+    status = getattr(response, "status_code", None) or getattr(response, "status", 500)
+    data = getattr(response, "data", None)
+    code = data.get("error") if isinstance(data, dict) else None
+    if status == 429 or code in ("ratelimited", "rate_limited"):
+        wait = _header(response, "retry-after")
+        return SlackError(method, "ratelimited", retry_after_s=max(int(wait), 0.05) if wait.isdecimal() else 1)
+    if code in _UNCERTAIN or status >= 500 or not code:
+        return SlackError(method, code or f"HTTP {status}", uncertain=True)
+    return SlackError(method, code, final=code not in _WAIT)
+
+
+def _header(response: Any, name: str) -> str:
+    return next((str(value) for key, value in response.headers.items() if key.lower() == name), "")

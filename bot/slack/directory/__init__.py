@@ -1,0 +1,1 @@
+"""Slack's people, groups, channels and huddles."""

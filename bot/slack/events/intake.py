@@ -1,0 +1,317 @@
+"""The filter: keeps what is for Sayso, notes that other things were said, and stores no more than that."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from typing import Final
+
+from msgspec.structs import replace
+
+from sayso.bot.inbox.conversations import conversation
+from sayso.bot.inbox.inbox import Inbox
+from sayso.bot.inbox.looks import CatchUp
+from sayso.bot.slack.client import Json
+from sayso.bot.slack.directory.huddles import ROOM, Huddles
+from sayso.bot.slack.events import payloads
+from sayso.bot.slack.events.nearby import Nearby, is_meant_for
+from sayso.bot.slack.messages import notices
+from sayso.bot.slack.messages.delivery import Delivery
+from sayso.bot.slack.messages.posting import is_ours
+from sayso.gate.clock import now
+from sayso.gate.errors import Conflict, Unavailable, UnknownRequest
+from sayso.gate.gate import Gate
+from sayso.gate.replies import Reading, coded_answer, plain, read, read_reaction
+from sayso.gate.request import Request
+from sayso.gate.routing.incoming import Incoming, Mark, moment
+from sayso.gate.routing.table import is_reason, shown_before
+from sayso.storage import threads
+from sayso.storage.driver import Statement
+from sayso.storage.store import SqlStore
+
+_CHANNEL_LOST = {
+    "channel_archive": "The channel was archived: unarchive it, or ask in another.",
+    "group_archive": "The channel was archived: unarchive it, or ask in another.",
+    "channel_deleted": "The channel was deleted: ask in another.",
+    "group_deleted": "The channel was deleted: ask in another.",
+    "channel_left": "The bot was removed from the channel: invite it again.",
+    "group_left": "The bot was removed from the channel: invite it again.",
+}
+_LATE = timedelta(seconds=5)
+_BEFORE_ACK_S = 1.2  # twice over, within Slack's three seconds
+
+
+class Intake:
+    """Each method returns, once anything kept is committed, whether the payload was Sayso's."""
+
+    def __init__(
+        self,
+        *,
+        bot: str,
+        store: SqlStore,
+        gate: Gate,
+        delivery: Delivery,
+        huddles: Huddles,
+        inbox: Inbox,
+        catch_up: CatchUp,
+        may_have_had_turn: Callable[[str, str], bool],
+        answers_only: bool,
+    ) -> None:
+        self._bot, self._store, self._gate, self._delivery = bot, store, gate, delivery
+        self._huddles, self._inbox, self._catch_up = huddles, inbox, catch_up
+        self._may_have_had_turn = may_have_had_turn
+        self.nearby = Nearby(gate, bot)
+        self._answers_only = answers_only  # in someone else's app, where everything else is theirs
+
+    async def event(self, event: Json) -> bool:
+        kind, subtype = event.get("type"), event.get("subtype")
+        if kind in ("reaction_added", "reaction_removed"):
+            return await self._reaction(event)
+        if kind in _CHANNEL_LOST:
+            await self._channel_lost(event)
+        elif kind == "message" and subtype in ("message_changed", "message_deleted"):
+            await self._change(event)
+        elif kind == "message" and subtype == "huddle_thread":
+            await self.root(event["channel"], event)
+        elif kind in ("message", "app_mention") and "edited" not in event:
+            return await self.message(event["channel"], event)
+        return False
+
+    async def message(self, channel: str, payload: Json) -> bool:
+        """A message as an event gives it or, edits included, as a thread read does."""
+        message = payloads.typed(channel, payload, self._bot)
+        if message is None:
+            return False
+        if message.user == self._bot and is_ours(payload):
+            self._delivery.sighted(channel, payload)
+            return False
+        live = self._live(message, under_bot=payload.get("parent_user_id", self._bot) == self._bot)
+        if message.user == self._bot:
+            if live:
+                await self._store.writer.write([_mark(message, Mark("agent", message.at))])
+            return False
+        if message.top_level and not (message.direct or message.mention or self._gate.has_unstarted(channel=channel)):
+            return False
+        edit, marks = "edited" in payload, []
+        above = None if live or edit else self.nearby.card_above(message, payload.get("parent_user_id"))
+        reading = read(message.text, near_card=bool(live or above) or self.nearby.just_closed(message))
+        if live and (edit or not (reading.verdict or reading.control)):
+            marks.append(_mark(message, Mark("remark", message.at, message.user)))
+            if "?" in message.text or "？" in message.text:
+                marks.append(_mark(message, Mark("question", message.at, message.user)))
+        if above and is_meant_for(above, message, reading):
+            message = replace(message, below=above.id)
+        if not message.user or payload.get("subtype") == "bot_message":
+            wanted = False
+        elif edit:
+            message = payloads.edit(message, payload)
+            wanted = bool(live) or await self._may_be_waiting(message)
+        elif message.below:
+            wanted = True
+        elif self._answers_only:
+            wanted = await self._answers(message, reading, live)
+        else:
+            wanted = await self._concerns_us(message, reading, live)
+        if wanted:
+            await self.keep(message, marks)
+            return not (self._answers_only and _also_for_the_host(message, reading, live))
+        if marks:
+            await self._store.writer.write(marks)
+        return self._answers_only and not _also_for_the_host(message, reading, live) and await self._was_taken(message)
+
+    async def click(self, body: Json) -> bool:
+        action = body["actions"][0]
+        if not payloads.is_answer_button(action):
+            return False
+        try:
+            await self.keep(payloads.click(body, await self._gate.get(action.get("value", ""))))
+        except UnknownRequest:  # pruned, or posted from another database
+            if card := body.get("message"):
+                text = "I have no record of that request, so the button did nothing. Ask again."
+                where = body["container"]["channel_id"], card.get("thread_ts") or card["ts"]
+                await self._store.log.append([notices.line(*where, text, to=body["user"]["id"])])
+        return True
+
+    def missed(self, body: Json) -> None:
+        """This payload goes unacknowledged. Slack may take minutes to send it again, and it may be a no."""
+        event = body.get("event", {})
+        about = event.get("item") or event.get("previous_message") or event
+        channel, ts = event.get("channel") or about.get("channel"), about.get("thread_ts") or about.get("ts")
+        if not (isinstance(channel, str) and ts):
+            return
+        if "item" in event:
+            here = [each for each in self._gate.unstarted(channel=channel) if each.card == ts]
+        else:
+            here = conversation(channel, ts).unstarted(self._gate)
+        self._catch_up.missed([*here, *filter(None, [self._delivery.arriving(channel)])])
+
+    def note_delay(self, body: Json) -> None:
+        """One event that comes late is a sign that others are late too, and one of those may be a no."""
+        event = body["event"]
+        if event.get("user") != self._bot and "event_ts" in event and now() - moment(event["event_ts"]) > _LATE:
+            self.missed(body)
+
+    async def root(self, channel: str, message: Json, *, deleted: bool = False) -> None:
+        huddle = self._huddles.observe(channel, message, deleted=deleted)
+        if huddle and not huddle.live:
+            await self._gate.placing.end_meeting(huddle.room, huddle.ended_at)
+        elif message.get("subtype") == "tombstone":  # if it was a huddle's, only its requests remember the room
+            for request in self._gate.pending(channel=channel, thread=message["ts"]):
+                if request.meeting and ROOM.fullmatch(request.meeting):
+                    await self._gate.placing.end_meeting(request.meeting)
+
+    async def keep(self, message: Incoming, beside: list[Statement] | None = None) -> bool:
+        self._inbox.check_room(message)
+        statements = [threads.receive(message), *(beside or ())]
+        if message.retracts:
+            # Marked now, since what it takes back may be waiting ahead of it, or yet to arrive.
+            kind: Final = "deleted" if message.deleted else "retracted"
+            statements.append(_mark(message, Mark(kind, message.at, about=message.retracts)))
+        with suppress(Conflict):  # seen before
+            await self._store.writer.write(statements, lambda stored: self._inbox.add(message) if stored else None)
+        return True
+
+    def _live(self, message: Incoming, *, under_bot: bool) -> list[Request]:
+        """The requests that this message might answer or stop."""
+        live = conversation(message.channel, message.thread).unstarted(self._gate)
+        # A reply can overtake the response to the post of the card that starts its thread.
+        arriving = self._delivery.arriving(message.channel) if under_bot and not message.top_level else None
+        return [*live, arriving] if arriving and arriving not in live else live
+
+    async def _concerns_us(self, message: Incoming, reading: Reading, live: list[Request]) -> bool:
+        """Errs towards keeping: the router has the last word."""
+        channel, thread = message.channel, message.thread
+        if message.direct or message.mention:
+            return True
+        if message.top_level:
+            return bool(reading.verdict and reading.codes)
+        if (live and reading.kind != "other") or any(each.question is not None for each in live):
+            return True
+        if await self._is_awaited_reason(message):
+            return True
+        if reading.kind in ("agreement", "objection") and self.nearby.just_closed(message):
+            return True
+        if self._huddles.at(channel, thread) and reading.kind == "other" and not reading.halts:
+            return False
+        if message.to_other:
+            return False
+        if self._may_have_had_turn(channel, thread) or self._inbox.has_messages(conversation(channel, thread)):
+            return True
+        if reading.verdict and self._delivery.unsettled(channel):  # perhaps under a card that closed as it landed
+            return True
+        # With nothing live, an answer may be late, and a `stop` may be for an approved action that is still queued.
+        return bool(reading.verdict or reading.control or reading.halts) and any(
+            await self._store.threads.past(channel, thread)
+        )
+
+    async def _is_awaited_reason(self, message: Incoming) -> bool:
+        """Whether it is the `reason: …` that a denied card asks this person for."""
+        closed = await self._store.lately_closed(message.channel, message.thread) if is_reason(message.text) else ()
+        return any((no := each.wordless_no) and no.by == message.user for each in closed)
+
+    async def _answers(self, message: Incoming, reading: Reading, live: list[Request]) -> bool:
+        """In a host's app: whether this answers a request whose card was up when it was typed."""
+        if reading.kind not in ("other", "control") or reading.stops:
+            if any(each.question is None or reading.stops for each in shown_before(message.at, live)):
+                return True
+        if await self._is_awaited_reason(message):
+            return True
+        live = [each for each in live if each.status == "pending"]
+        if not (reading.verdict or reading.stops or any(each.question is not None for each in live)):
+            return False
+        if any(each.card is None for each in live):
+            try:
+                await asyncio.wait_for(self._delivery.settled(message.channel, message.thread), _BEFORE_ACK_S)
+            except TimeoutError:
+                raise Unavailable("Whose message this is depends on a card that Slack has yet to confirm.") from None
+        shown = shown_before(message.at, conversation(message.channel, message.thread).pending(self._gate))
+        return bool(shown and (reading.verdict or reading.stops)) or await self._answers_question(message, shown)
+
+    async def _answers_question(self, message: Incoming, shown: list[Request]) -> bool:
+        code, _ = coded_answer(message.text) or (None, None)
+        asked = next((each for each in shown if len(shown) == 1 or each.code == code), None)
+        if asked is None or asked.question is None:
+            return False
+        try:
+            standing = await asyncio.wait_for(self._gate.directory.standing(message.user, asked), _BEFORE_ACK_S)
+        except (Unavailable, TimeoutError):  # better that the host loses a message than an asker an answer
+            return True
+        return standing.why_cannot_vote(asked, "yes", message.at) is None
+
+    async def _was_taken(self, message: Incoming) -> bool:
+        """A retry or a mention's twin is ours too, even if the first copy has closed the request by now."""
+        with suppress(Unavailable):  # a fault in Sayso's database must not cost the host its messages
+            return bool(await self._store.threads.seen([message.key]))
+        return False
+
+    async def _reaction(self, event: Json) -> bool:
+        item = event["item"]
+        ours = event.get("item_user", self._bot) == self._bot and event["user"] != self._bot
+        if not (ours and item.get("type") == "message" and read_reaction(event["reaction"]).kind != "other"):
+            return False
+        arriving = self._delivery.arriving(item["channel"])  # first: it may land during the look-up
+        request = await self._store.request_with_card(item["channel"], item["ts"])
+        if about := request or arriving:
+            await self.keep(payloads.reaction(event, about.thread or item["ts"]))
+        return request is not None and request.unstarted and read_reaction(event["reaction"]).verdict is not None
+
+    async def _change(self, event: Json) -> None:
+        channel, before, after = event["channel"], event.get("previous_message", {}), event.get("message", {})
+        deleted = event["subtype"] == "message_deleted" or after.get("subtype") == "tombstone"
+        before = {"ts": event.get("deleted_ts") or after["ts"], **before}
+        await self.root(channel, before if deleted else after, deleted=deleted)
+        if deleted:
+            await self._deletion(channel, before, event["event_ts"])
+        elif after.get("text") != before.get("text"):  # Slack also reports unfurls and new replies as changes
+            await self._edit(channel, before, {"edited": {"ts": event["event_ts"]}, **after})
+
+    async def _deletion(self, channel: str, before: Json, event_ts: str) -> None:
+        message = payloads.deletion(channel, before, event_ts)
+        if before.get("user", self._bot) == self._bot:
+            pending = self._gate.has_pending(channel=channel)
+            wanted = pending and await self._store.request_with_card(channel, message.ts) is not None
+        else:
+            wanted = bool(self._live(message, under_bot=True)) or await self._may_be_waiting(message)
+        if wanted:
+            await self.keep(message)
+
+    async def _edit(self, channel: str, before: Json, after: Json) -> None:
+        message = payloads.typed(channel, after, self._bot)
+        if message is None or message.user == self._bot:
+            return
+        old, new = read(plain(before.get("text") or "", self._bot)), read(message.text)
+        meanings = {(each.kind, each.control, each.codes, each.all) for each in (old, new)}
+        same_stop = len(meanings) == 1 and (new.stops or new.kind == "objection")
+        # Those words have acted already, or were typed before any of these cards.
+        if same_stop and (
+            not shown_before(message.at, self._live(message, under_bot=False))
+            or await self._store.threads.seen([message.key])
+        ):
+            await self._store.writer.write([threads.skip(payloads.edit(message, after))])
+        else:
+            await self.message(channel, after)
+
+    async def _may_be_waiting(self, message: Incoming) -> bool:
+        """Whether the message that this edits or deletes may be waiting to be acted on, or may yet arrive."""
+        channel, thread = message.channel, message.thread
+        if self._may_have_had_turn(channel, thread) or self._inbox.has_messages(conversation(channel, thread)):
+            return True
+        return not self._answers_only and message.edited and any(await self._store.threads.past(channel, thread))
+
+    async def _channel_lost(self, event: Json) -> None:
+        # Not what was asked since: this may be a retry, from before the bot was invited back.
+        at = moment(event["event_ts"]) if "event_ts" in event else now()
+        lost = shown_before(at, self._gate.pending(channel=event["channel"]))
+        await asyncio.gather(
+            *(self._gate.placing.undeliverable(each.id, _CHANNEL_LOST[event["type"]]) for each in lost)
+        )
+
+
+def _also_for_the_host(message: Incoming, reading: Reading, live: list[Request]) -> bool:
+    """Only a plain answer is Sayso's alone. A host's own agent may need to hear a `stop` or an objection too."""
+    answers = reading.verdict or (any(each.question is not None for each in live) and not reading.control)
+    return bool(message.below or not (answers or (reading.kind == "other" and not live)))
+
+
+def _mark(message: Incoming, mark: Mark) -> Statement:
+    return threads.mark(message.channel, message.thread, mark)

@@ -1,0 +1,174 @@
+"""Reads a conversation back from Slack, and puts what was missed through the same filter as an event."""
+
+import logging
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from sayso.bot.housekeeping import SEEN_FOR
+from sayso.bot.inbox.conversations import Conversation, conversation, is_direct
+from sayso.bot.inbox.gaps import Outcome
+from sayso.bot.slack.client import Json, SlackClient, SlackError
+from sayso.bot.slack.events import payloads
+from sayso.bot.slack.events.intake import Intake
+from sayso.gate.clock import now
+from sayso.gate.errors import Unavailable
+from sayso.gate.policy.people import Directory
+from sayso.gate.replies import read_reaction
+from sayso.gate.request import Hold, Request, Vote
+from sayso.gate.routing.incoming import Incoming, began, moment
+from sayso.storage.store import SqlStore
+
+log = logging.getLogger("sayso")
+
+_INSTANT = timedelta(microseconds=1)
+
+
+class ReadBack:
+    def __init__(
+        self, web: SlackClient, store: SqlStore, intake: Intake, people: Directory, left: list[Incoming]
+    ) -> None:
+        """`left` are the messages that the last process had yet to act on. They may have been deleted since."""
+        self._web, self._store, self._intake, self._people = web, store, intake, people
+        self._left: dict[Conversation, list[Incoming]] = {}
+        for message in left:
+            if message.kind == "typed" and not message.edited:
+                self._left.setdefault(conversation(message.channel, message.thread), []).append(message)
+
+    async def read(self, where: Conversation, requests: list[Request]) -> Outcome:
+        try:
+            await self._read(where, requests)
+        except Unavailable as error:
+            log.warning("Could not catch up in channel %s: %s", where.channel, error)
+            return "refused" if isinstance(error, SlackError) and error.final else "failed"
+        except (LookupError, TypeError, ArithmeticError):
+            log.exception("Slack's copy of a thread in channel %s has an unexpected shape", where.channel)
+            return "refused"
+        return "read"
+
+    async def _read(self, where: Conversation, requests: list[Request]) -> None:
+        starts = [(each, *start) for each in requests for start in _starts(where, each)]
+        left = self._left.get(where, [])
+        firsts: dict[str | None, str] = {}  # by thread
+        for thread, ts in (*((thread, ts) for _, thread, ts in starts), *((each.thread, each.ts) for each in left)):
+            firsts[thread] = min(firsts.get(thread, ts), ts, key=moment)
+        if not firsts:
+            return
+        first = min(firsts.values(), key=moment)
+        if where.thread is None:
+            firsts[None] = first
+        found: dict[str, Json] = {}
+        for thread, oldest in firsts.items():
+            found |= await self._since(where.channel, thread, oldest)
+        for request, _, ts in starts:
+            if ts == request.card and request.unstarted:
+                await self._card(request, found)
+        for message in left:
+            if message.ts not in found:
+                gone = {"ts": message.ts, "thread_ts": message.thread, "user": message.user}
+                await self._intake.keep(payloads.deletion(where.channel, gone, message.ts))
+        # Only an unstarted request keeps older messages on record, and a forgotten one would act a second time.
+        waiting = [moment(ts) for request, _, ts in starts if request.unstarted]
+        since = max(moment(first), min([now() - SEEN_FOR, *waiting]))
+        await self._take(where.channel, [found[ts] for ts in sorted(found, key=moment) if moment(ts) >= since])
+        await self._store.writer.flush()  # what was skipped as seen may have yet to reach the inbox
+        self._left.pop(where, None)
+
+    async def _take(self, channel: str, messages: list[Json]) -> None:
+        for start in range(0, len(messages), 500):
+            batch = {payloads.key(channel, each): each for each in messages[start : start + 500]}
+            seen = await self._store.threads.seen(list(batch))
+            for key, message in batch.items():
+                if key not in seen:
+                    await self._intake.message(channel, message)
+
+    async def _since(self, channel: str, thread: str | None, oldest: str) -> dict[str, Json]:
+        method = "conversations.replies" if thread else "conversations.history"
+        try:
+            messages = await self._web.pages(
+                method,
+                "messages",
+                channel=channel,
+                ts=thread,
+                oldest=oldest,
+                inclusive=True,
+                include_all_metadata=True,
+                throttled_s=self._web.limits.last_look_s,
+            )
+        except SlackError as error:
+            if error.code != "thread_not_found":
+                raise
+            return {}
+        if thread and messages and messages[0]["ts"] == thread:
+            await self._intake.root(channel, messages[0])
+        return {each["ts"]: each for each in messages if each.get("subtype") != "tombstone"}
+
+    async def _card(self, request: Request, found: dict[str, Json]) -> None:
+        """Reactions and deletions leave no message behind, only a difference."""
+        assert request.channel
+        assert request.card
+        channel, card, noticed = request.channel, found.get(request.card), f"{now().timestamp():.6f}"
+        if card is None:
+            gone = {"ts": request.card, "thread_ts": request.thread}
+            await self._intake.keep(payloads.deletion(channel, gone, noticed))
+            return
+        reactions = {(each["name"], user) for each in card.get("reactions", ()) for user in each["users"]}
+        await self._taken_back(request, reactions, found)
+        voters = {vote.by for vote in request.votes}
+        for name, user in sorted(reactions):
+            kind = read_reaction(name).kind
+            may_approve = (
+                kind == "yes" and request.status == "pending" and not (user in voters or request.overdue(now()))
+            )
+            if kind in ("no", "objection") or may_approve:
+                if not await self._store.threads.seen_any(f"{channel}:{request.card}:{user}:+{name}:"):
+                    at = await self._safest_time(request, user, kind, moment(noticed))
+                    await self._react(request, "reaction_added", name, user, at.timestamp())
+
+    async def _taken_back(self, request: Request, reactions: set[tuple[str, str]], found: dict[str, Json]) -> None:
+        """The votes and holds whose message or reaction is no longer there."""
+        channel = request.channel or ""
+        ticked = {user for name, user in reactions if read_reaction(name).verdict == "yes"}
+        plain = {(name.partition("::")[0], user) for name, user in reactions}
+        for vote in request.votes:
+            if vote.via == "reaction" and vote.by not in ticked:
+                await self._react(request, "reaction_removed", "white_check_mark", vote.by, vote.at.timestamp())
+        for hold in request.holds:
+            name = (hold.message or "").rstrip(":").rpartition(":")[2]
+            if hold.via == "reaction" and (name, hold.by) not in plain:
+                await self._react(request, "reaction_removed", name, hold.by, hold.at.timestamp())
+        # In a DM, or from its turn's thread, a message may stand in a thread that was not read.
+        in_one_thread = not is_direct(channel) and len(request.threads) == 1
+        said: list[Vote | Hold] = [*request.votes, *(request.holds if in_one_thread else ())]
+        for act in said:
+            ts = (act.message or "").removeprefix(f"{channel}:")
+            if act.via == "typed" and ts not in found and not is_direct(channel) and ts > (request.card or ""):
+                gone = {"ts": ts, "thread_ts": request.thread, "user": act.by}
+                await self._intake.keep(payloads.deletion(channel, gone, ts))
+
+    async def _safest_time(self, request: Request, user: str, kind: str, noticed: datetime) -> datetime:
+        """Slack does not say when a reaction was added, so take the time that is least likely to approve.
+
+        A no came as soon as it could count. A yes came last, or too early if the person needed the escalation.
+        An objection came as soon as it could count, and after its writer's own yes.
+        """
+        first = moment(request.card or "") + _INSTANT
+        if kind == "objection":
+            first = max([first, *(vote.at + _INSTANT for vote in request.votes if vote.by == user)])
+        if request.escalates_at and request.escalates_at <= noticed:
+            standing = await self._people.standing(user, request)
+            if standing.why_cannot_vote(request, "yes" if kind == "yes" else "no", first):
+                return first if kind == "yes" else request.escalates_at
+        return noticed if kind == "yes" else first
+
+    async def _react(self, request: Request, kind: str, name: str, user: str, at: float) -> None:
+        item = {"type": "message", "channel": request.channel, "ts": request.card}
+        event = {"type": kind, "reaction": name, "user": user, "item": item, "event_ts": f"{at:.6f}"}
+        await self._intake.event(event | {"untimed": True})
+
+
+def _starts(where: Conversation, request: Request) -> Iterator[tuple[str | None, str]]:
+    """Each thread here in which someone may have answered or stopped the request, and from when."""
+    if request.card and conversation(request.channel or "", request.thread) == where:
+        yield request.thread, request.card
+    if request.origin and len(request.threads) > 1 and conversation(*request.origin) == where:
+        yield request.origin[1], f"{began(request).timestamp():.6f}"

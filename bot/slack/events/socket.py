@@ -1,0 +1,119 @@
+"""Socket Mode: keeps one working connection, and hands its envelopes to Bolt.
+
+The SDK's own client retries a dead URL for ever, and can report a deaf socket as connected.
+"""
+
+import asyncio
+import json
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+
+import aiohttp
+from slack_bolt.async_app import AsyncApp
+from slack_bolt.request.async_request import AsyncBoltRequest
+
+from sayso.bot.slack.client import Json, SlackClient, SlackError, require_token
+from sayso.gate.errors import SetupError
+from sayso.gate.tasks import Tasks
+
+log = logging.getLogger("sayso")
+
+_CURE = "Make an app-level token (xapp-…) with connections:write under the app's Basic Information."
+_MOST_IN_HAND = 5000
+
+
+class Socket:
+    def __init__(
+        self,
+        web: SlackClient,
+        app: AsyncApp,
+        token: str,
+        on_reconnect: Callable[[], None],
+        on_drop: Callable[[Json], None],
+    ) -> None:
+        self.times_opened = 0
+        self._web, self._app, self._token, self._on_reconnect = web, app, token, on_reconnect
+        self._on_drop, self._limits = on_drop, web.limits
+        self._up = asyncio.Event()
+        self._keeper, self._handlers = Tasks(), Tasks()
+
+    @property
+    def connected(self) -> bool:
+        return self._up.is_set()
+
+    async def start(self) -> None:
+        url = await first_url(self._web, self._token)
+        self._keeper.spawn(self._keep(url))
+        try:
+            await asyncio.wait_for(self._up.wait(), 3 * self._limits.call_s)
+        except TimeoutError:
+            raise SetupError("Slack's socket would not open. Allow outgoing WebSocket connections.") from None
+
+    async def close(self) -> None:
+        await self._handlers.close(grace_s=1)
+        await self._keeper.close()
+        await self._handlers.close()
+
+    async def _keep(self, url: str | None) -> None:
+        pause_s, clock = 0.0, asyncio.get_running_loop().time
+        while True:
+            started = clock()
+            try:
+                # A URL works once.
+                url = url or (await self._web.call("apps.connections.open", token=self._token))["url"]
+                await self._listen(str(url))
+            except Exception as error:  # whatever it is, giving up would leave the bot deaf
+                # Not the error's text: it may hold the URL, which is a ticket.
+                log.warning("The socket is down (%s)", error if isinstance(error, SlackError) else type(error).__name__)
+            finally:
+                self._up.clear()
+            url = None
+            steady = clock() - started > 3 * self._limits.ping_s
+            await asyncio.sleep(0 if steady else pause_s)
+            pause_s = 0 if steady else min(max(2 * pause_s, self._limits.first_retry_s), self._limits.ping_s)
+
+    async def _listen(self, url: str) -> None:
+        closing = aiohttp.ClientWSTimeout(ws_close=1)
+        async with self._web.session.ws_connect(url, heartbeat=self._limits.ping_s, timeout=closing) as socket:
+            hello = await socket.receive_json(timeout=self._limits.ping_s)
+            if hello.get("type") != "hello":
+                return
+            self._greeted(hello)
+            async for frame in socket:
+                envelope = frame.json() if frame.type is aiohttp.WSMsgType.TEXT else {}
+                if envelope.get("type") == "disconnect":
+                    await self._handlers.close(grace_s=1)  # their acknowledgements belong on this socket
+                    return
+                if "envelope_id" in envelope and len(self._handlers) < _MOST_IN_HAND:
+                    self._handlers.spawn(self._handle(socket, envelope))
+                elif "envelope_id" in envelope:
+                    self._on_drop(envelope["payload"])
+            raise ConnectionError  # cut, or deaf to a ping
+
+    def _greeted(self, hello: Json) -> None:
+        if (connections := hello.get("num_connections") or 1) > 1:
+            log.warning(
+                "Slack counts %d connections for this app. Another process may be taking its events: stop that one.",
+                connections,
+            )
+        self.times_opened += 1
+        if self.times_opened > 1:
+            self._on_reconnect()
+        self._up.set()
+
+    async def _handle(self, socket: aiohttp.ClientWebSocketResponse, envelope: Json) -> None:
+        response = await self._app.async_dispatch(AsyncBoltRequest(mode="socket_mode", body=envelope["payload"]))
+        if response.status == 200:
+            payload = {"payload": json.loads(response.body)} if response.body else {}
+            with suppress(ConnectionError):  # Slack sends it again, and the inbox knows it
+                await socket.send_json({"envelope_id": envelope["envelope_id"], **payload})
+
+
+async def first_url(web: SlackClient, token: str) -> str:
+    """Also the check that the app token is good."""
+    require_token("SLACK_APP_TOKEN", token, _CURE)
+    try:
+        return str((await web.read("apps.connections.open", token=token))["url"])
+    except SlackError as error:
+        raise SetupError(f"Slack refused SLACK_APP_TOKEN ({error.code}). {_CURE}") from None

@@ -1,0 +1,1 @@
+"""What Sayso shows in Slack, and how it gets there."""

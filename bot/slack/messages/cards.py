@@ -1,0 +1,290 @@
+"""The one card renderer. A card is a pure function of its request's row."""
+
+import json
+from typing import Any
+from xml.sax.saxutils import escape
+
+from sayso.bot.slack.client import Json
+from sayso.bot.slack.messages.markup import (
+    button,
+    context,
+    deadline,
+    inline,
+    link,
+    literal,
+    mention,
+    mentions,
+    reveal,
+    section,
+    sections,
+    shown,
+    when,
+)
+from sayso.gate.masking import mask, mask_args
+from sayso.gate.request import Request
+from sayso.storage import restores
+
+YES, NO, CHOICE = "sayso:yes", "sayso:no", "sayso:choice:"
+HELD = "held:"  # starts the `block_id` of a held request's buttons
+_OVER_A_HOLD = {
+    "title": "This is on hold",
+    "text": "Someone has objected. Have you read why?",
+    "confirm": "Approve",
+    "deny": "Go back",
+}
+# As JSON. Slack refuses a message somewhere above 11,000 characters, and the rest of the card needs room.
+_ROOM = 6000
+_MOST_OBJECTORS = _MOST_NOTES = 5
+_HEADINGS = {
+    "pending": ":raising_hand: *Approval needed*",
+    "approved": ":white_check_mark: *Approved*",
+    "unused": ":heavy_multiplication_x: *Approved but not run*",
+    "answered": ":speech_balloon: *Answered*",
+    "person": ":no_entry: *Denied*",
+    "expired": ":hourglass: *Expired*",
+    "cancelled": ":heavy_multiplication_x: *Cancelled*",
+    "undeliverable": ":warning: *Not delivered*",
+}
+RESULTS = {
+    "started": "It has started.",
+    "succeeded": "It ran and succeeded.",
+    "failed": "It ran and failed.",
+    "interrupted": "It was interrupted, so its result is unknown. Check before you run it again.",
+    "unused": "It did not run: the approval went unused.",
+}
+
+
+def card(request: Request) -> Json:
+    """The `text` and `blocks` of the message."""
+    blocks = [headline(request), *action_blocks(request)]
+    if request.status == "pending":
+        blocks += [*_notes(request), *terms_blocks(request), buttons(request), context(_how(request))]
+    else:
+        blocks += _outcome(request)
+    # Beside rich text, only the mentions in `text` notify anyone.
+    notify = f" {mentions(answerers(request))}" if request.status == "pending" else ""
+    return {"text": f"{heading(request)} {title(request)}{notify}", "blocks": blocks}
+
+
+def headline(request: Request) -> Json:
+    return section(f"{heading(request)}  ·  `{request.code}`{_asker(request)}")
+
+
+def heading(request: Request) -> str:
+    if request.status == "pending" and request.question is not None:
+        return ":question: *Question*"
+    if request.unstarted and request.holds:
+        return ":raised_hand: *On hold*"
+    if request.run == "unused":
+        return _HEADINGS["unused"]
+    return _HEADINGS[request.cause if request.status == "denied" and request.cause else request.status]
+
+
+def title(request: Request) -> str:
+    """One line of mrkdwn that names a request."""
+    return f"*{request.code}* {inline(request.question or request.summary.strip() or request.tool, 80)}"
+
+
+def answerers(request: Request) -> list[str]:
+    terms = request.terms
+    own = [request.requester] if request.question is not None and request.from_turn and request.requester else []
+    if own and not terms.chosen:
+        return own
+    barred = {*terms.exclude, *request.authors}
+    named = (*terms.approvers, *(terms.escalate_to if request.escalated else ()))
+    return own + [id for id in named if id not in barred]
+
+
+def fits(request: Request) -> bool:
+    return _fitting(request) is not None
+
+
+def attachment(request: Request) -> tuple[str, str] | None:
+    """The name and content of the file that goes before the card, when the action does not fit on it."""
+    if fits(request):
+        return None
+    return _file_name(request), "\n\n".join(filter(None, (_prose(request), _call(request)))) + "\n"
+
+
+def action_blocks(request: Request, *, url: str | None = None) -> list[Json]:
+    """Pass the card's `url` to show them elsewhere."""
+    if fitting := _fitting(request):
+        prose, call = fitting
+        return ([literal(prose)] if prose.strip() else []) + ([literal(call, "preformatted")] if call else [])
+    opening = shown(request.question or request.summary.strip() or request.tool, 300)
+    notice = f":paperclip: Too long for a card. *Read all of it in the file {_file_name(request)}*, posted just before."
+    if url:
+        notice = f":paperclip: Too long to show here. *Read all of it in {_file_name(request)}*, by <{url}|its card>."
+        notice += " You can say yes only there."
+    return [literal(opening if opening.strip() else "…"), section(notice)]
+
+
+def buttons(request: Request, *, only_no: bool = False) -> Json:
+    if request.question is None:
+        elements = [button("Approve", YES, request.id, "primary"), button("Deny", NO, request.id, "danger")]
+    else:
+        labels = [_label(choice) for choice in request.choices]
+        elements = [button(label, f"{CHOICE}{number}", request.id) for number, label in enumerate(labels)]
+        elements.append(button("Decline to answer", NO, request.id, "danger"))
+    block = {"type": "actions", "elements": elements[-1:] if only_no else elements}
+    if request.holds:
+        elements[0]["confirm"] = {part: {"type": "plain_text", "text": text} for part, text in _OVER_A_HOLD.items()}
+        block["block_id"] = HELD + request.id
+    return block
+
+
+def request_of(message: Json) -> str | None:
+    """The id of the request, if this message is a card with its buttons."""
+    rows = (block["elements"] for block in message.get("blocks", ()) if block.get("type") == "actions")
+    return next((each.get("value") for row in rows for each in row if each.get("action_id") == NO), None)
+
+
+def twin(request: Request) -> Json:
+    """What replaces a second copy of a card."""
+    text = f"Slack posted the card for {title(request)} twice. This copy is void: use the other."
+    return {"text": text, "blocks": [section(text)]}
+
+
+def _label(choice: str) -> str:
+    return next(label for limit in (75, 40, 15) if len(label := escape(shown(choice, limit))) <= 75)
+
+
+def _file_name(request: Request) -> str:
+    return f"{request.code}.txt"
+
+
+def _fitting(request: Request) -> tuple[str, str] | None:
+    if len(request.args_json) > _ROOM:
+        return None
+    texts = _prose(request), _call(request)
+    return texts if len(json.dumps([texts, request.choices])) <= _ROOM else None
+
+
+def _prose(request: Request) -> str:
+    choices = "\n".join(f"• {choice}" for choice in request.choices)
+    return shown("\n".join(filter(None, (request.question, choices, request.summary))))
+
+
+def _call(request: Request) -> str:
+    """The tool and every argument, laid out so that no value can pass for another argument."""
+    args = mask_args(request.args)
+    if request.question is not None and not args:
+        return ""
+    lines = [mask(request.tool)]
+    for name, value in args.items():
+        label = name if name.isidentifier() and name.isascii() else _json(name)
+        if isinstance(value, str) and any(special in value for special in '\n"\\'):
+            # Scripts are easier to check as they are than behind a second layer of escapes.
+            lines += [f"  {label}:", *(f"    │ {line}" for line in value.split("\n"))]
+        else:
+            compact = _json(value)
+            spread = 80 < len(compact) <= _ROOM
+            lines.append(f"  {label}: " + (_json(value, indent=2).replace("\n", "\n  ") if spread else compact))
+    return reveal("\n".join(lines))
+
+
+def _json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent)
+
+
+def _asker(request: Request) -> str:
+    through = f" through {inline(request.client, 40)}" if request.client else ""
+    who = f" by {mention(request.requester)}" if request.requester else ""
+    return f"  ·  asked{who}{through}" if who or through else ""
+
+
+def terms_blocks(request: Request) -> list[Json]:
+    terms = request.terms
+    who = f"*Who may answer:* {mentions(answerers(request))}"
+    barred = [*terms.exclude, *request.authors]
+    if barred and request.question is None:
+        who += f" (not {mentions(barred)})"
+    lines = [f"*Expires:* {deadline(request.expires_at) if request.expires_at else 'never'}"]
+    if request.holds:
+        lines.insert(0, f"*On hold:* {objections(request)}")
+    if request.authors and request.steered_by:
+        lines.insert(0, f"*Steered by:* {mentions(request.steered_by)}, who may deny this but not approve it")
+    if terms.quorum > 1:
+        voters = f": {mentions(vote.by for vote in request.votes)}" if request.votes else ""
+        lines.insert(0, f"*Approvals:* {len(request.votes)} of {terms.quorum}{voters}")
+    return sections("\n".join([who, *lines]))
+
+
+def objections(request: Request) -> str:
+    """Who objects, each with a link to their latest words."""
+    links = {hold.by: hold.link for hold in request.holds}
+    said = [f"{mention(by)} {link(url, 'objected') if url else 'objected'}" for by, url in links.items()]
+    return ", ".join(said[:_MOST_OBJECTORS]) + (" and others" if len(said) > _MOST_OBJECTORS else "")
+
+
+def _notes(request: Request) -> list[Json]:
+    noted = [vote for vote in request.votes if vote.note and vote.verdict == "yes"][-_MOST_NOTES:]
+    pairs = (
+        (context(f"Note from {mention(vote.by)}"), literal(shown(vote.note or "", 300), "quote")) for vote in noted
+    )
+    return [block for pair in pairs for block in pair]
+
+
+def _how(request: Request) -> str:
+    code = request.code
+    if request.holds:
+        return f"Read the objection first. Reply `no {code}` to deny, or `yes {code}` to go on."
+    if request.question is not None and request.meeting and not request.choices:
+        return f"Reply in this thread, starting with the code: `{code}: your answer`"
+    if request.question is not None:
+        return f"Reply in this thread: your answer, or `{code}: your answer`"
+    return f"Reply in this thread: `yes`, `no` or `yes {code}`"
+
+
+def outcome(request: Request) -> str:
+    """How a request stands, in a few words of mrkdwn with nobody's own text."""
+    if request.status == "pending":
+        return "is still waiting"
+    if request.cause == "person" and request.by:
+        people = [vote.by for vote in request.votes] if request.status == "approved" else [request.by]
+        return f"was {request.status} by {mentions(people)}"
+    causes = {"rule": "was approved by an admin's rule", "expired": "expired", "cancelled": "was cancelled"}
+    return causes.get(request.cause or "", "could not be delivered")
+
+
+def restored(request: Request) -> bool:
+    """Whether it was open in a restored backup, so that nobody can say that it did not run."""
+    return restores.REASON in (request.reason, request.detail)
+
+
+def what_ran(request: Request) -> str:
+    if request.veto:
+        return f"It did not run: {mention(request.veto.by)} said no before it started, so the approval went unused."
+    return restores.REASON if restored(request) else RESULTS[request.run or "unused"]
+
+
+def waits_for(request: Request) -> str:
+    """Of an approval that has yet to be collected."""
+    if request.holds:
+        return f"It has not started: {objections(request)}, so it waits for a new `yes {request.code}`."
+    if request.owner == "queue":
+        return "It has not started: it waits for its place in the queue."
+    if request.paused:
+        return "It has not started: it waits for someone to say `resume`."
+    return "It has not started: it waits for its asker to collect the approval."
+
+
+def _outcome(request: Request) -> list[Json]:
+    assert request.closed_at
+    line = f"This request {outcome(request)}  ·  {when(request.closed_at)}"
+    if request.status == "denied" and request.question is None and not restored(request):
+        line += "\nNothing ran."
+    if over := [by for vote in request.votes if request.status == "approved" for by in vote.over]:
+        line += f"\nA yes was given over the objection of {mentions(over)}."
+    blocks = [section(line), *_notes(request)]
+    if said := shown(request.answer or (request.reason if request.status == "denied" else "") or "", 500).strip():
+        blocks.append(literal(said, "quote"))
+    if request.state == "approved":
+        blocks.append(section(f"{waits_for(request)} To stop it, reply `no {request.code}`."))
+    elif request.run:
+        blocks.append(section(what_ran(request)))
+        if not restored(request) and (detail := shown(request.detail or "", 500).strip()):
+            blocks.append(literal(detail, "quote"))
+    if no := request.wordless_no:
+        blocks.append(context(f"{mention(no.by)} can add why: reply `reason: …` in this thread."))
+    return blocks

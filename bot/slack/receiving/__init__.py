@@ -1,1 +1,0 @@
-"""From Slack's payload to a committed inbox row, before Slack is acknowledged."""

@@ -1,1 +1,0 @@
-"""From the event log to cards and notices in Slack."""

@@ -1,1 +1,0 @@
-"""What Slack knows of people, channels, huddles and threads."""

@@ -1,0 +1,119 @@
+"""Who someone is, and what that lets them do to a request."""
+
+from collections.abc import Container, Iterable
+from datetime import datetime
+
+from msgspec import Struct
+
+from sayso.gate.asking import Ask
+from sayso.gate.request import Request, Verdict, Vote
+
+ADMINS = "(admins)"  # the group that approves when no rule says otherwise
+
+
+class Person(Struct, frozen=True):
+    id: str
+    name: str
+    admin: bool = False
+    bot: bool = False
+    barred: str | None = None  # why they can neither answer nor start a turn
+    handle: str = ""  # what follows the @ when they are mentioned
+    other_ids: tuple[str, ...] = ()  # on Enterprise Grid, a workspace and its organisation each give someone an id
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return self.id, *self.other_ids
+
+    def among(self, ids: Container[str | None]) -> bool:
+        """Use this, not `==` or `in`: a stored request, a rule or a group may hold any of a person's ids."""
+        return any(id in ids for id in self.ids)
+
+    def voter_id(self, request: Request) -> str:
+        """The id under which they have voted already, if they have."""
+        return next((vote.by for vote in request.votes if vote.by in self.ids), self.id)
+
+
+class Place(Struct, frozen=True):
+    channel: str | None = None
+    thread: str | None = None
+    thread_name: str | None = None
+    meeting: str | None = None
+    problem: str | None = None  # why no card can go there, with the cure
+
+
+class Directory:
+    """Takes every name on trust, as the gate alone does. The bot's directory asks Slack.
+
+    A look-up raises `Refused` for a name that nobody has, and `Unavailable` when it cannot tell.
+    """
+
+    async def resolve(self, name: str) -> str:
+        """The id of the person or group with this id, handle or email."""
+        return name
+
+    async def members(self, id: str) -> frozenset[str]:
+        """Everyone in a group. A person is a group of one."""
+        return frozenset() if id == ADMINS else frozenset({id})
+
+    async def person(self, id: str) -> Person:
+        return Person(id, id)
+
+    async def other_ids(self, ids: set[str]) -> set[str]:
+        """The further ids that these people have."""
+        return set()
+
+    async def voter_id(self, id: str, request: Request) -> str:
+        """As `Person.voter_id`, with no look-up unless one is needed."""
+        if not request.votes or any(vote.by == id for vote in request.votes):
+            return id
+        return (await self.person(id)).voter_id(request)
+
+    async def place(self, ask: Ask, client: str | None) -> Place:
+        return Place(thread=ask.thread, meeting=ask.meeting)
+
+    async def everyone(self, ids: Iterable[str]) -> set[str]:
+        people: set[str] = set()
+        for id in ids:
+            people |= await self.members(id)
+        return people
+
+    async def standing(self, id: str, request: Request) -> "Permissions":
+        person, terms = await self.person(id), request.terms
+        roles = {ADMINS} if person.admin else set()
+        for group in {*terms.approvers, *terms.within, *terms.exclude, *terms.escalate_to} - {ADMINS}:
+            if person.barred is None and person.among(await self.members(group)):
+                roles.add(group)
+        return Permissions(person, frozenset(roles))
+
+
+class Permissions(Struct, frozen=True):
+    """A person, and which of the names in a request's terms cover them.
+
+    Methods give the objection, if any, to what the person did `at` that time.
+    """
+
+    person: Person
+    roles: frozenset[str]
+    void_votes: tuple[Vote, ...] = ()  # anyone's earlier yeses that must be taken back before another is counted
+
+    def why_cannot_vote(self, request: Request, verdict: Verdict, at: datetime) -> str | None:
+        own = self.person.among((request.requester, *request.authors))
+        if own and (verdict == "no" or (request.question is not None and request.from_turn)):
+            return self.person.barred
+        if self.person.among(request.authors):
+            what = "your request" if request.requester in self.person.ids else "a request from a turn that you steered"
+            return self.person.barred or f"self-approval is off, so someone else must approve {what}"
+        return self.why_not_an_approver(request, at)
+
+    def why_not_an_approver(self, request: Request, at: datetime) -> str | None:
+        terms, roles = request.terms, self.roles
+        if self.person.barred:
+            return self.person.barred
+        if not roles.isdisjoint(terms.exclude):
+            return "you are excluded from this request"
+        escalates_at = None if roles.isdisjoint(terms.escalate_to) else request.escalates_at
+        if escalates_at and at >= escalates_at:
+            return None
+        if roles.isdisjoint(terms.approvers) or (terms.within and roles.isdisjoint(terms.within)):
+            return "you are not one of its approvers" + (" until it is escalated" if escalates_at else "")
+        return None
