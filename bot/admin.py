@@ -77,8 +77,8 @@ IDS, MARKUP = Wording(), Wording(markup=True)
 
 
 class Admin:
-    def __init__(self, gate: Gate, places: Channels, log: EventLog) -> None:
-        self._gate, self._places, self._log = gate, places, log
+    def __init__(self, gate: Gate, channels: Channels, log: EventLog) -> None:
+        self._gate, self._channels, self._log = gate, channels, log
 
     async def in_slack(self, text: str, user: str, channel: str | None) -> str:
         """The reply, in mrkdwn, whatever happens."""
@@ -161,4 +161,4 @@ class Admin:
         as_id = replace(rule, channel=rule.channel and rule.channel.removeprefix("#"))
         if removing and as_id in self._gate.rules:  # its channel may be gone
             return as_id
-        return replace(rule, people=ids, channel=rule.channel and await self._places.existing(rule.channel, people))
+        return replace(rule, people=ids, channel=rule.channel and await self._channels.existing(rule.channel, people))

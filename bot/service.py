@@ -2,38 +2,37 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
 from typing import Self
 
 from sayso.bot.admin import Admin
 from sayso.bot.housekeeping import keep_house, watch_for_recovery
+from sayso.bot.inbox.catch_up import CatchUp
 from sayso.bot.inbox.controls import Controls
 from sayso.bot.inbox.dispatch import Dispatch
-from sayso.bot.inbox.gaps import Gaps
 from sayso.bot.inbox.inbox import Inbox
-from sayso.bot.inbox.looks import CatchUp
 from sayso.bot.inbox.scenes import Scenes
+from sayso.bot.inbox.votes import Votes
+from sayso.bot.inbox.worker import Worker
 from sayso.bot.logs import log_event
 from sayso.bot.metrics import Metrics
+from sayso.bot.slack.chat import SlackChat
 from sayso.bot.slack.client import SlackClient
 from sayso.bot.slack.directory.channels import Channels
-from sayso.bot.slack.directory.mentions import with_names
 from sayso.bot.slack.directory.names import Names
 from sayso.bot.slack.directory.people import People
+from sayso.bot.slack.events.host import Host
 from sayso.bot.slack.events.intake import Intake
 from sayso.bot.slack.events.listener import Listener, bolt_app
+from sayso.bot.slack.events.nearby import Nearby
 from sayso.bot.slack.events.readback import ReadBack
 from sayso.bot.slack.events.socket import Socket
-from sayso.bot.slack.history import history
 from sayso.bot.slack.home.tab import Home
 from sayso.bot.slack.home.timeouts_form import TimeoutsForm
-from sayso.bot.slack.messages import notices
 from sayso.bot.slack.messages.delivery import Delivery
 from sayso.bot.turns.queue import Queue, Registry
 from sayso.bot.turns.runner import Runner
 from sayso.bot.turns.session import Agent, TurnServices
 from sayso.gate.gate import Gate
-from sayso.gate.replies import plain
 from sayso.gate.request import Request
 from sayso.gate.tasks import Tasks
 from sayso.settings import Settings
@@ -56,57 +55,56 @@ class Service:
         self.store, self.web = store, web
         self._settings, self._tasks, limits = settings, Tasks(), web.limits
 
-        self.places = Channels(web, store, settings.channel)
-        self._people = People(web, self.places)
-        self.names = Names(self._tasks, self._people.handles, self.places.names, self._people.group_handles)
-        self.gate = gate = Gate(store, self._people)
-        self.delivery = delivery = Delivery(web, store, gate, self.places)
-        self.admin = Admin(gate, self.places, store.log)
+        self.channels = channels = Channels(web, store, settings.channel)
+        self._people = People(web, channels)
+        self.names = Names(self._tasks, self._people.handles, channels.names, self._people.group_handles)
+        self.inbox = inbox = Inbox(limits)
+        self.gate = gate = Gate(store, self._people, inbox)
+        self.delivery = delivery = Delivery(web, store, gate, channels)
+        self._chat = chat = SlackChat(web, delivery, self._people, channels)
+        self.admin = Admin(gate, channels, store.log)
         self.home = None if attached else Home(web, store, gate, self.admin)
-
-        gaps = Gaps(gate)
-        self.inbox = Inbox(store, gate, delivery, gaps, limits, reads_first=attached)
-        self.catch_up = gate.waits.backlog = CatchUp(gate, delivery, self.inbox, gaps, limits, self._is_offline)
 
         self._queue = Queue(gate, registry, limits)
         self._queue.on_end = self._tell_turn
-        self.runner = Runner(agent, TurnServices(store, gate, self._queue, delivery, partial(history, web), limits))
-        controls = Controls(gate, self.runner, self._queue)
-        scenes = Scenes(web, store, gate, self.places.huddles, self.runner, controls)
-        named = partial(with_names, people=self._people, places=self.places)
-        self._dispatch = Dispatch(store, gate, delivery, scenes, self.runner, controls, self.catch_up, named)
+        self.runner = runner = Runner(agent, TurnServices(store, gate, self._queue, chat, limits))
 
+        self._nearby = Nearby(gate, web.bot_user)
         self.intake = Intake(
             bot=web.bot_user,
             store=store,
             gate=gate,
             delivery=delivery,
-            huddles=self.places.huddles,
-            inbox=self.inbox,
-            catch_up=self.catch_up,
-            may_have_had_turn=self.runner.may_have_had_turn,
-            answers_only=attached,
+            huddles=channels.huddles,
+            nearby=self._nearby,
+            inbox=inbox,
+            may_have_had_turn=runner.may_have_had_turn,
+            host=Host(store, gate, delivery) if attached else None,
         )
+        self._read_back = ReadBack(web, store, self.intake, self._people, inbox)
+        self.catch_up = CatchUp(inbox, gate, chat, limits)
+        controls = Controls(gate, runner, self._queue)
+        scenes = Scenes(store, gate, chat, runner, controls)
+        dispatch = Dispatch(store, gate, chat, scenes, Votes(gate, inbox, chat), controls, runner)
+        self._worker = Worker(inbox, store, gate, chat, dispatch, self._read_back.read, limits, reads_first=attached)
+
         form = TimeoutsForm(web, gate, self.admin)
         self.listener = Listener(web, store, self.intake, self.admin, self._tasks, self.home, form)
         self.bolt = bolt_app(web, self.listener, settings.slack_signing_secret)
         self.socket: Socket | None = None
         if (token := settings.slack_app_token) and not attached:
-            self.socket = Socket(web, self.bolt, token, self.catch_up.everywhere, on_drop=self.intake.missed)
+            self.socket = Socket(web, self.bolt, token, inbox.set_online, on_drop=self.intake.missed)
 
     def problems(self) -> list[str]:
         """Why an answer would not get through just now."""
         found = [str(self.store.writer.failure)] if self.store.writer.failure else []
-        if self._is_offline():
+        if self.socket and not self.socket.connected:
             found.append("The Slack socket is not connected.")
         if self.web.token_refused:
             found.append(f"Slack refuses the bot token ({self.web.token_refused}). Renew SLACK_BOT_TOKEN.")
         if self.inbox.full:
             found.append("The inbox is full.")
         return found
-
-    def _is_offline(self) -> bool:
-        return self.socket is not None and not self.socket.connected
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
@@ -119,22 +117,22 @@ class Service:
             yield self
 
     async def _load(self, stack: AsyncExitStack) -> None:
-        stack.push_async_callback(self.places.close)
+        stack.push_async_callback(self.channels.close)
         stack.push_async_callback(self._people.close)
         await self._people.appoint(self._settings.admin_names)
         await self.gate.load()
         self.metrics = Metrics(self.gate.pending())
         self._watch_health()
-        stack.enter_context(self.store.log.listening(self.metrics.hear))
+        stack.enter_context(self.store.log.listening(self.metrics.on_event))
         stack.enter_context(self.store.log.listening(log_event))
 
     async def _start_showing(self, stack: AsyncExitStack) -> None:
         await self.delivery.start()
-        stack.enter_context(self.store.log.listening(self.delivery.hear))
+        stack.enter_context(self.store.log.listening(self.delivery.on_event))
         stack.push_async_callback(self.delivery.close)
         if self.home:
             stack.push_async_callback(self.home.close)
-            stack.enter_context(self.store.log.listening(self.home.hear))
+            stack.enter_context(self.store.log.listening(self.home.on_event))
 
     async def _recover(self, stack: AsyncExitStack) -> list[Request]:
         """Gives the requests that died with the last process."""
@@ -143,37 +141,33 @@ class Service:
         if self.home:
             await self.home.start(ended)
         await self.runner.recover()
-        stack.enter_context(self.store.log.listening(self._queue.hear))
+        stack.enter_context(self.store.log.listening(self._queue.on_event))
         stack.push_async_callback(self._queue.close)
         self._queue.start(ended)
         stack.push_async_callback(self.runner.close)
         return ended
 
     async def _start_hearing(self, stack: AsyncExitStack, ended: list[Request]) -> None:
-        for close in (self.inbox.close, self.catch_up.close, self.gate.time.stop, self._tasks.close):
+        for close in (self._worker.close, self.catch_up.close, self.gate.stop_timers, self._tasks.close):
             stack.push_async_callback(close)
-        stack.enter_context(self.store.log.listening(self.catch_up.hear))
-        self.intake.nearby.start()
-        stack.enter_context(self.store.log.listening(self.intake.nearby.hear))
-        left = await self.inbox.load()
+        stack.enter_context(self.store.log.listening(self.catch_up.on_event))
+        self._nearby.start()
+        stack.enter_context(self.store.log.listening(self._nearby.on_event))
+        await self._read_back.load()
         if self.socket:
             stack.push_async_callback(self.socket.close)
             await self.socket.start()
         # After the socket opens, or an answer could fall between a read and the first event.
         # Before any message or deadline acts, or a yes could overtake an unseen no.
-        self.catch_up.everywhere(ended)
-        self.inbox.start(self._dispatch, ReadBack(self.web, self.store, self.intake, self._people, left).read)
-        self.gate.time.start(
-            self.catch_up.last_look,
-            store_is_down=lambda: self.store.writer.failure is not None,
-            on_stall=self.catch_up.everywhere,
-        )
+        self.catch_up.start(ended)
+        self._worker.start()
+        self.gate.start_timers()
         self._tasks.spawn(keep_house(self.store, self.gate))
         self._tasks.spawn(watch_for_recovery(self.store))
 
     def _tell_turn(self, request: Request) -> None:
         for turn in self.runner.turns(*request.origin) if request.origin else ():
-            turn.heard(request, plain(notices.result(request), self.web.bot_user) if request.run else None)
+            turn.heard(request, self._chat.result_in_words(request) if request.run else None)
 
     def _watch_health(self) -> None:
         watch = self.metrics.watch

@@ -1,29 +1,36 @@
-"""Turns an ask into a request: looks up its people and place, freezes its terms, or refuses it."""
+"""Turns an ask into a stored request, finds the one that its key already stands for, or refuses it."""
 
-from collections.abc import Iterable
 from datetime import timedelta
 from functools import lru_cache
 
 from msgspec.structs import replace
 
 from sayso.gate.arguments import freeze_args
-from sayso.gate.asking import Ask
+from sayso.gate.asking import Ask, fingerprint
 from sayso.gate.clock import now
 from sayso.gate.codes import Mint
-from sayso.gate.errors import Refused, Unavailable
+from sayso.gate.errors import Conflict, KeyInUse, StoreError, Unavailable
 from sayso.gate.ledger import Ledger
-from sayso.gate.policy.people import ADMINS, Directory, Place
-from sayso.gate.policy.rules import terms_for
+from sayso.gate.policy.people import Directory
+from sayso.gate.policy.rulebook import Rulebook
+from sayso.gate.policy.terms import settle_terms
 from sayso.gate.request import OwnerKind, Request, Terms
-from sayso.gate.rulebook import Rulebook
+from sayso.gate.store import Store
+from sayso.gate.transitions import Draft
+from sayso.gate.waits import Waits
 
 MAX_UNFINISHED = 200_000
-_MOST_NAMED = 50
+_ATTEMPTS = 12
 
 
 class Admission:
-    def __init__(self, directory: Directory, rules: Rulebook, ledger: Ledger, mint: Mint) -> None:
-        self._directory, self._rules, self._ledger, self._mint = directory, rules, ledger, mint
+    def __init__(self, directory: Directory, rules: Rulebook, store: Store, ledger: Ledger, waits: Waits) -> None:
+        self._directory, self._rules, self._store, self._ledger, self._waits = directory, rules, store, ledger, waits
+        self._mint = Mint()
+
+    def continue_after(self, id: str) -> None:
+        """Make later ids sort after this one, even if the clock has gone back."""
+        self._mint.follow(id)
 
     async def prepare(
         self,
@@ -37,11 +44,11 @@ class Admission:
         steered_by: tuple[str, ...] = (),
     ) -> tuple[Request, str | None]:
         """The row to insert, and why its card cannot be posted, if that is known already."""
-        if len(self._ledger.unfinished) >= MAX_UNFINISHED:
+        if len(self._ledger) >= MAX_UNFINISHED:
             raise Unavailable(f"{MAX_UNFINISHED:,} requests are already waiting, which is the limit.")
         args_json = freeze_args(ask.args)
         place = await self._directory.place(ask, client)
-        requester, terms = await _admit(ask, place, self._rules, self._directory, steered_by, from_turn=from_turn)
+        requester, terms = await settle_terms(ask, place, self._rules, self._directory, steered_by, from_turn=from_turn)
         created_at = now()
         request = Request(
             id=self._mint.id(created_at),
@@ -70,6 +77,49 @@ class Admission:
         )
         return request, place.problem
 
+    async def store(self, request: Request, problem: str | None) -> Request:
+        """`problem` is why its card cannot be posted."""
+        for attempt in range(_ATTEMPTS):
+            draft = Draft(request, request.created_at, new=True)
+            asked = draft.log("asked")
+            asked.by, asked.via, asked.detail = request.requester, request.client, request.summary or request.question
+            if problem:
+                draft.close("undeliverable", problem)
+            elif request.owner != "queue":  # a queued action has its listeners told first
+                self.approve_by_rule(draft)
+            try:
+                await self._ledger.commit(draft)
+                return draft.request
+            except Conflict:  # its key or its code is taken: too rare to be worth checking beforehand
+                request = replace(request, code=self._mint.code(long=attempt >= 2))
+            if same := await self._with_its_key(request):
+                return same
+            if request.owner in ("wait", "kept") and not self._waits.is_waited_for(request.id):
+                raise Unavailable("The request was withdrawn before it was stored.")
+        raise StoreError("No unused code could be found for this thread.")
+
+    async def _with_its_key(self, request: Request) -> Request | None:
+        found = await self._store.request_with_key(request.client, request.key) if request.key else None
+        if found is None:
+            return None
+        await self._waits.store_withdrawal(found.id)  # if its asker has gone, that frees the key
+        found = await self._ledger.get(found.id)
+        if not found.holds_key:
+            return None
+        if _identity(found) != _identity(request):
+            raise KeyInUse(f"The key {request.key!r} already stands for another action, or for other terms.")
+        return found
+
+    def approve_by_rule(self, draft: Draft) -> None:
+        """Auto-approve, if its terms allow it, and that would not overtake a request that it is queued with."""
+        request = draft.request
+        if not request.terms.auto or request.holds:
+            return
+        here = self._ledger.pending(channel=request.channel, thread=request.thread) if request.thread else []
+        if not any(other.id < request.id and "queue" in (other.owner, request.owner) for other in here):
+            draft.close("rule", "Approved by an admin's auto-approve rule.")
+            self._waits.collect_at_once(draft)
+
 
 @lru_cache(maxsize=256)
 def _shared(terms: Terms) -> Terms:
@@ -77,84 +127,9 @@ def _shared(terms: Terms) -> Terms:
     return terms
 
 
-async def _admit(
-    ask: Ask, place: Place, rules: Rulebook, directory: Directory, steered_by: tuple[str, ...], *, from_turn: bool
-) -> tuple[str | None, Terms]:
-    """The requester's id, and the terms to freeze."""
-    requester = None if ask.requester is None else await directory.resolve(ask.requester)
-    if requester is not None and await directory.members(requester) != {requester}:
-        raise Refused(f"The requester must be one person, and {ask.requester!r} is a group.")
-    approvers = ask.approvers and await _resolve(ask.approvers, directory)
-    exclude = ask.exclude and await _resolve(ask.exclude, directory)
-    if (approvers, exclude) != (ask.approvers, ask.exclude):
-        ask = replace(ask, approvers=approvers, exclude=exclude)
-    admins_set = rules.applying(place.channel, ask.tool or "question")
-    terms = terms_for(ask, admins_set, in_meeting=place.meeting is not None)
-
-    named = await directory.everyone(terms.approvers)
-    able = await _within(named, terms.within, directory) if terms.within else named
-    if terms.approvers == (ADMINS,):
-        # The card needs people to mention; being an admin is still checked when they answer.
-        terms = replace(terms, approvers=tuple(sorted(able)), within=terms.within or (ADMINS,))
-    elif able != named and len(able) <= _MOST_NAMED:
-        terms = replace(terms, approvers=tuple(sorted(able)))
-
-    left_out = await directory.everyone(terms.exclude)
-    if ask.question is not None and from_turn and requester is not None:
-        able.add(requester)
-        left_out.difference_update((await directory.person(requester)).ids)
-    elif ask.question is None and not terms.self_approval:
-        if requester is None:
-            raise Refused("Self-approval is off here, so the request needs a `requester`.")
-        left_out.add(requester)
-        if steered_by and await _count(able, {*left_out, *steered_by}, terms.quorum, directory) < terms.quorum:
-            await _check_quorum(able, left_out, terms, directory)  # the steering may not be to blame
-            raise Refused("Self-approval is off, and too few approvers have not steered this turn. Start a new one.")
-    await _check_quorum(able, left_out, terms, directory)
-    if terms.escalate_to:
-        barred = left_out if terms.self_approval or ask.question is not None else {*left_out, *steered_by}
-        terms = replace(
-            terms, escalate_to=tuple([id for id in terms.escalate_to if await _has_any(id, barred, directory)])
-        )
-    return requester, terms
-
-
-async def _has_any(group: str, left_out: set[str], directory: Directory) -> bool:
-    """Whether this person, or anyone in this group, could say yes. An escalation invites nobody else."""
-    return bool(await _count(set(await directory.members(group)), left_out, 1, directory))
-
-
-async def _within(people: set[str], allowed: tuple[str, ...], directory: Directory) -> set[str]:
-    members = await directory.everyone(allowed)
-    return people if people <= members else people & (members | await directory.other_ids(members))
-
-
-async def _resolve(names: Iterable[str], directory: Directory) -> tuple[str, ...]:
-    return tuple(dict.fromkeys([await directory.resolve(name) for name in names]))
-
-
-async def _count(people: set[str], left_out: set[str], enough: int, directory: Directory) -> int:
-    """How many could say yes, up to `enough`. Someone who is listed under two ids counts once."""
-    found, passed = 0, set(left_out)
-    for id in sorted(people - left_out):
-        person = await directory.person(id)
-        found += person.barred is None and not person.among(passed)
-        passed.update(person.ids)
-        if found == enough:
-            break
-    return found
-
-
-async def _check_quorum(people: set[str], left_out: set[str], terms: Terms, directory: Directory) -> None:
-    found = await _count(people, left_out, terms.quorum, directory)
-    if found == terms.quorum:
-        return
-    if found:
-        raise Refused(f"The quorum of {terms.quorum} cannot be reached: only {found} may approve this.")
-    if terms.chosen and terms.within:
-        raise Refused(
-            "Nobody could answer this: name `approvers` whom the admins' rule allows, and who are not excluded."
-        )
-    raise Refused(
-        "Nobody could answer this: name `approvers` who are full members, not excluded, and allowed to approve it."
-    )
+def _identity(request: Request) -> tuple[object, ...]:
+    """What two asks with one key must share. Otherwise the second could get a yes on weaker terms."""
+    terms = request.terms
+    what = fingerprint(request), request.summary, request.choices
+    who = terms.chosen and set(terms.approvers), set(terms.exclude), terms.quorum, terms.self_approval, terms.auto
+    return what, who, request.channel, request.requester, set(request.authors)

@@ -1,5 +1,6 @@
 """`ask`, `approved` and `question`, written once for the gate, the bot, a turn and the client."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -12,7 +13,7 @@ from msgspec import Meta, Struct
 from sayso.gate.arguments import expand_arguments
 from sayso.gate.clock import LONGEST_S, SHORTEST_S, parse_duration
 from sayso.gate.errors import Refused
-from sayso.gate.request import Decision, Denied
+from sayso.gate.request import Decision, Denied, Request
 
 MAX_TEXT = 4000
 MAX_REPLY = 40_000  # the longest message that Slack carries
@@ -89,6 +90,11 @@ def make_ask(options: Options, **action: Any) -> Ask:
         return msgspec.convert(plain, Ask)
     except (msgspec.ValidationError, TypeError, ValueError, RecursionError) as error:
         raise Refused(f"Cannot ask this: {error}".replace("`$.", "`")) from None
+
+
+def fingerprint(action: Ask | Request) -> str:
+    """Equal for two asks of the same action or question, whatever the order of their arguments."""
+    return json.dumps([action.tool or "question", action.args, action.question], sort_keys=True)
 
 
 def _seconds(timeout: object) -> object:

@@ -24,6 +24,7 @@ class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
     detail: str | None = None
     # A notice is something to say in a thread. It leaves the log once said, and is no part of the audit.
     topic: str | None = None
+    found: bool = False  # a card was not confirmed when it was sent, and has been found since
     unsent: bool = False  # Slack has yet to show it
 
     def credit(self, act: Act | Vote) -> Self:

@@ -1,7 +1,8 @@
-"""Unfinished requests in memory, changed one transaction at a time and only after the commit."""
+"""The unfinished requests, and their index by thread and meeting. Memory changes only after a commit."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from operator import attrgetter
 from typing import TypeVar
 
 from sayso.gate.clock import now
@@ -16,20 +17,61 @@ _ATTEMPTS = 8
 
 class Ledger:
     def __init__(self, store: Store, on_change: Callable[[Request | None, Request], None]) -> None:
-        self.unfinished: dict[str, Request] = {}
+        """`on_change` gets the row before and after each commit, and each row that is loaded."""
+        self._unfinished: dict[str, Request] = {}
+        self._routes = _Routes()
+        self._hidden: set[str] = set()
         self._store = store
         self._on_change = on_change
         self._writing: dict[str, list[asyncio.Future[None]]] = {}
+
+    def __len__(self) -> int:
+        return len(self._unfinished)
+
+    @property
+    def route_count(self) -> int:
+        return len(self._routes)
 
     async def load(self) -> None:
         for request in await self._store.unfinished():
             self._remember(request)
 
     async def get(self, id: str) -> Request:
-        request = self.unfinished.get(id) or await self._store.request(id)
+        request = self._unfinished.get(id) or await self._store.request(id)
         if request is None:
             raise UnknownRequest(id)
-        return self.unfinished.get(id, request)
+        return self._unfinished.get(id, request)
+
+    def peek(self, id: str) -> Request | None:
+        return self._unfinished.get(id)
+
+    def unfinished(self) -> list[Request]:
+        return sorted(self._unfinished.values(), key=attrgetter("id"))
+
+    def pending(self, *, channel: str | None, thread: str | None, meeting: str | None = None) -> list[Request]:
+        if thread is None and meeting is None and channel is None:
+            return [each for each in self.unfinished() if each.status == "pending" and each.id not in self._hidden]
+        return self._in_order(self._routes.find(channel=channel, thread=thread, meeting=meeting))
+
+    def unstarted(self, channel: str, thread: str | None) -> list[Request]:
+        return self._in_order(
+            self._routes.find(channel=channel, thread=thread) | self._routes.stoppable(channel, thread)
+        )
+
+    def has_unstarted(self, channel: str) -> bool:
+        return bool(self._routes.find(channel=channel) or self._routes.stoppable(channel, None))
+
+    def _in_order(self, ids: set[str]) -> list[Request]:
+        return [self._unfinished[id] for id in sorted(ids)]
+
+    def hide(self, id: str) -> None:
+        """Take a withdrawn request out of the index at once, ahead of the commit that closes it."""
+        self._hidden.add(id)
+        if request := self._unfinished.get(id):
+            self._routes.remove(request)
+
+    def stop_hiding(self, id: str) -> None:
+        self._hidden.discard(id)
 
     async def change(self, id: str, step: Callable[[Draft], T]) -> T:
         """Let `step` make its moves on the latest row, and commit them. Losers of a race see the winner's row."""
@@ -37,7 +79,7 @@ class Ledger:
             while (queue := self._writing.get(id)) is not None:
                 queue.append(turn := asyncio.get_running_loop().create_future())
                 await turn
-            request = self.unfinished.get(id) or await self.get(id)
+            request = self._unfinished.get(id) or await self.get(id)
             if id in self._writing:
                 continue
             draft = Draft(request, now())
@@ -47,7 +89,7 @@ class Ledger:
                     await self.commit(draft)
             except Conflict:
                 stored = await self._store.request(id)
-                if stored and stored.version > self.unfinished.get(id, stored).version:
+                if stored and stored.version > self._unfinished.get(id, stored).version:
                     self._remember(stored)
             else:
                 return result
@@ -68,7 +110,62 @@ class Ledger:
         return written
 
     def _remember(self, request: Request) -> None:
-        before = self.unfinished.pop(request.id, None)
+        before = self._unfinished.pop(request.id, None)
+        if before:
+            self._routes.remove(before)
         if request.unfinished:
-            self.unfinished[request.id] = request
+            self._unfinished[request.id] = request
+        if request.unstarted and request.id not in self._hidden:
+            self._routes.add(request)
         self._on_change(before, request)
+
+
+_Place = tuple[str | None, ...]
+
+
+class _Routes:
+    """Which unstarted requests each thread, channel and meeting has."""
+
+    def __init__(self) -> None:
+        self._ids: dict[_Place, set[str]] = {}
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def add(self, request: Request) -> None:
+        for place in _places(request):
+            self._ids.setdefault(place, set()).add(request.id)
+
+    def remove(self, request: Request) -> None:
+        """By id alone, so that a dying request never takes its replacement's route with it."""
+        for place in _places(request):
+            if (ids := self._ids.get(place)) is not None:
+                ids.discard(request.id)
+                if not ids:
+                    del self._ids[place]
+
+    def find(self, *, channel: str | None = None, thread: str | None = None, meeting: str | None = None) -> set[str]:
+        if meeting is not None:
+            return self._ids.get(("meeting", meeting), set())
+        if thread is not None:
+            return self._ids.get(("thread", channel, thread), set())
+        return self._ids.get(("channel", channel), set())
+
+    def stoppable(self, channel: str | None, thread: str | None) -> set[str]:
+        """The requests, other than the pending ones that `find` gives, which a no or a `stop` here can reach."""
+        return self._ids.get(("stoppable", channel, thread), set())
+
+
+def _places(request: Request) -> list[_Place]:
+    places: list[_Place] = []
+    pending = request.status == "pending"
+    if pending and request.channel is not None:
+        places.append(("channel", request.channel))
+    if pending and request.thread is not None:
+        places.append(("thread", request.channel, request.thread))
+    if pending and request.meeting is not None and request.meeting_ended_at is None:
+        places.append(("meeting", request.meeting))
+    for channel, thread in request.threads[:-1] if pending else request.threads:
+        if channel is not None:
+            places += [("stoppable", channel, thread), ("stoppable", channel, None)]
+    return places

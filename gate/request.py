@@ -103,6 +103,8 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     created_at: datetime
     expires_at: datetime | None = None
     closed_at: datetime | None = None
+    expired_unread: bool = False  # its thread could not be read before it expired, so an answer may have been missed
+    restored: bool = False  # it was open in a backup that was restored
     reminded: bool = False
     escalated: bool = False
     extended_by: str | None = None  # the last message that extended it, so that a replay does not
@@ -122,6 +124,10 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     def unstarted(self) -> bool:
         """Whether a no or a `stop` can still keep it from running."""
         return self.status == "pending" or (self.status == "approved" and self.run is None)
+
+    @property
+    def has_started(self) -> bool:
+        return self.run not in (None, "unused")
 
     @property
     def unfinished(self) -> bool:

@@ -8,7 +8,7 @@ from sayso.gate.transitions import Draft
 
 UNUSED_AFTER = timedelta(minutes=15)
 _WORTH_TELLING_S = 60
-UNREAD = "Slack could not be read for a last check, so an answer may have been missed."
+_UNREAD = "Slack could not be read for a last check, so an answer may have been missed."
 
 
 def next_due(request: Request) -> datetime | None:
@@ -62,7 +62,7 @@ def expire(draft: Draft, *, thread_read: bool) -> None:
         return
     allowed = describe_duration((request.expires_at - request.created_at).total_seconds())
     reason = f"Expired: not decided within {allowed}."
-    draft.close("expired", reason if thread_read else f"{reason} {UNREAD}")
+    draft.close("expired", reason if thread_read else f"{reason} {_UNREAD}", expired_unread=not thread_read)
     draft.announce("expiry")
 
 

@@ -20,6 +20,10 @@ class Store(Protocol):
 
     def save_rule(self, rule: Rule, event: Event, settled: Settled, *, remove: bool) -> Awaitable[None]: ...
 
+    @property
+    def is_down(self) -> bool:
+        """Whether a write would fail now."""
+
     async def confirm(self) -> None:
         """Return only while this process still owns the database."""
 

@@ -79,9 +79,9 @@ class Draft:
         event.cause, event.detail = self.request.cause, " ".join(filter(None, (over, said))) or None
         return event
 
-    def close(self, cause: Cause, reason: str) -> Event:
+    def close(self, cause: Cause, reason: str, **fields: Any) -> Event:
         """Close with no person's answer. Only a rule can do so in the action's favour."""
-        event = self.move("approved" if cause == "rule" else "denied", cause=cause, reason=reason)
+        event = self.move("approved" if cause == "rule" else "denied", cause=cause, reason=reason, **fields)
         event.cause, event.detail = cause, reason
         return event
 

@@ -1,21 +1,12 @@
-"""Who is waiting on which request."""
+"""Who is waiting for which request. Only `Waits` uses this."""
 
 import asyncio
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from sayso.gate.request import Act, Request
-
-
-@dataclass(slots=True, eq=False)
-class Owner:
-    """Several in-process waits that end together, such as a turn's."""
-
-    requests: list[str] = field(default_factory=list)
-    gone: str | None = None  # why, once it has gone
-    stopped_by: Act | None = None
-    paused: bool = False  # it collects nothing meanwhile
+from sayso.gate.owner import Owner
+from sayso.gate.request import Request
 
 
 @dataclass(slots=True, eq=False)
@@ -25,8 +16,8 @@ class Waiter:
     # The row once it is denied or started, or None when the wait is over with no row to show.
     woken: asyncio.Future[Request | None]
     fresh_until: float = math.inf  # after this, on the event loop's clock, its caller may have been suspended
-    dismissed: bool = False  # a teardown has taken it, and has the last word
-    suspended: bool = False  # its request stays, however it leaves
+    dismissed: bool = False  # its request is being withdrawn, and it must report that outcome
+    suspended: bool = False  # its request is kept for the next start, however this wait ends
 
     @property
     def guarded(self) -> bool:
@@ -70,7 +61,7 @@ class Waiters:
     def stale(self, id: str) -> list[Waiter]:
         return [waiter for waiter in self.waiting(id) if self._loop.time() >= waiter.fresh_until]
 
-    def ready_holder(self, id: str) -> str | None:
+    def first_live_holder(self, id: str) -> str | None:
         """The first holder that would start the action at once."""
         for waiter in self.waiting(id):
             if not waiter.paused and self._loop.time() < waiter.fresh_until and not self._has_left(id, waiter.holder):

@@ -1,64 +1,84 @@
-"""Waiting for a decision, and collecting an approval: once, for one holder, and never ahead of a no."""
+"""Those who wait for a decision: how one of them collects an approval, and what happens when they leave."""
 
 import asyncio
 import logging
 import secrets
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
 
 from sayso.gate import schedule
-from sayso.gate.asking import FRESH_S
-from sayso.gate.errors import StoreError, Unavailable
+from sayso.gate.answers import Answers
+from sayso.gate.errors import StoreError, Unavailable, UnknownRequest
 from sayso.gate.ledger import Ledger
-from sayso.gate.request import Decision, Request
+from sayso.gate.owner import Owner
+from sayso.gate.request import Act, Decision, Request
 from sayso.gate.store import Store
-from sayso.gate.tasks import Lanes, backoff
-from sayso.gate.teardown import Teardown
-from sayso.gate.timekeeper import Timekeeper
+from sayso.gate.tasks import Lanes, Tasks, retry
+from sayso.gate.timers import Timers
 from sayso.gate.transitions import Draft
-from sayso.gate.waiters import Owner, Waiter, Waiters, wake
+from sayso.gate.waiters import Waiter, Waiters, wake
+from sayso.gate.withdrawal import Withdrawal
 
 log = logging.getLogger("sayso")
 
-UNREAD = "Slack would not show its thread, where someone may have stopped it. Ask again."
+_UNREAD = "Slack would not show its thread, where someone may have stopped it. Ask again."
 _COLLECTING_S = 5.0  # the least that a poll waits for a collection, however short it asked to be
-_STORE_PATIENCE_S = 900
-
-
-class Backlog:
-    """What people have said about a request, and the gate has yet to be told. The gate alone has none."""
-
-    def is_caught_up(self, request: Request) -> bool:
-        return True
-
-    async def wait_until_caught_up(self, request: Request) -> bool:
-        """False if that cannot be done."""
-        return True
 
 
 class Waits:
-    def __init__(self, store: Store, ledger: Ledger, waiters: Waiters, teardown: Teardown, time: Timekeeper) -> None:
-        self.closing = False
-        self.backlog = Backlog()
-        self._store, self._ledger, self._waiters, self._teardown, self._time = store, ledger, waiters, teardown, time
+    def __init__(self, store: Store, ledger: Ledger, timers: Timers, answers: Answers) -> None:
+        self._store, self._ledger, self._timers, self._answers = store, ledger, timers, answers
+        self._waiters = Waiters()
+        self._withdrawals: dict[str, Withdrawal] = {}  # made, but not yet stored
         self._offers: Lanes[str] = Lanes(self._offer)
+        self._writes = Tasks()
+        self._closing = False
+
+    def __len__(self) -> int:
+        return len(self._waiters)
 
     async def close(self) -> None:
-        self.closing = True
+        """End every wait. Only those in this process take their requests with them."""
+        self._closing = True
         await self._offers.close()
+        for id, waiters in self._waiters:
+            if any(waiter.guarded for waiter in waiters):
+                self.withdraw(id, Withdrawal("Sayso shut down while this was waiting.", announce=True))
+            else:
+                wake(self._waiters.take(id), None)
+        await self._writes.close(grace_s=10)
 
-    async def guarded(self, id: str, owner: Owner, file: Callable[[], Awaitable[Request]] | None = None) -> Decision:
-        """Wait in this process, where leaving in any way withdraws the request. `file` stores a new one."""
-        if owner.gone or self.closing:
+    def is_waited_for(self, id: str) -> bool:
+        return bool(self._waiters.waiting(id))
+
+    def is_withdrawn(self, id: str) -> bool:
+        """Whether its asker has gone, and the database has yet to record that."""
+        return id in self._withdrawals
+
+    def on_change(self, request: Request) -> None:
+        if not request.unstarted:
+            wake(self._waiters.take(request.id), request)
+        elif request.id not in self._withdrawals:
+            self._offer_soon(request)
+        if request.state not in ("pending", "approved", "started"):  # nothing is left to withdraw
+            self._forget_withdrawal(request.id)
+
+    # Waiting
+
+    async def wait(self, id: str, owner: Owner, store: Callable[[], Awaitable[Request]] | None = None) -> Decision:
+        """Wait in this process, where leaving in any way withdraws the request. `store` stores a new one."""
+        if owner.gone or self._closing:
             return Decision.failure(owner.gone or "Sayso is shutting down.", cause="cancelled")
         waiter = self._waiters.add(id, secrets.token_hex(8), owner)
         owner.requests.append(id)
         try:
-            found = await (file() if file else self._ledger.get(id))
-            del file  # or it is held for the whole wait
+            found = await (store() if store else self._ledger.get(id))
+            del store  # or it is held for the whole wait
             if found.id != id:  # its key already stood for a request
                 self._waiters.remove(id, waiter)
-                return await self.guarded(found.id, owner)
-            self.offer(found)
+                return await self.wait(found.id, owner)
+            self._offer_soon(found)
             request = await waiter.woken if found.unstarted else found
             await self._confirm(request, waiter)
             if waiter.dismissed:
@@ -66,8 +86,8 @@ class Waits:
         except BaseException as error:
             self._waiters.remove(id, waiter)
             if not waiter.suspended:
-                # A second cancellation ends this wait, but not the teardown.
-                await self._teardown.depart(id, "The asker stopped waiting.", waiter.holder)
+                # A second cancellation ends this wait, but the withdrawal goes on.
+                await self.depart(id, "The asker stopped waiting.", waiter.holder)
             if isinstance(error, Unavailable):
                 return Decision.failure(str(error), id=id, cause="cancelled" if waiter.dismissed else "undeliverable")
             raise
@@ -78,13 +98,7 @@ class Waits:
             return Decision.failure(owner.gone or "The request was withdrawn.", id=id, cause="cancelled")
         return Decision.of(request, granted=request.granted_to(waiter.holder))
 
-    async def poll(self, id: str, holder: str, seconds: float, fresh_s: float = FRESH_S) -> Request:
-        """Renew the lease, wait up to `seconds`, and collect an approval. Leaving changes nothing.
-
-        The caller may act only if the result is `granted_to(holder)`, and polls again while it is `unstarted`.
-        An approval that comes over `fresh_s` into a poll is left for the next poll to collect. The caller may have
-        been suspended by then, and a no must still be able to stop it.
-        """
+    async def poll(self, id: str, holder: str, seconds: float, fresh_s: float) -> Request:
         request, loop = await self._ledger.get(id), asyncio.get_running_loop()
         waiter = self._waiters.add(id, holder, None)
         if request.takes_a_yes:
@@ -92,12 +106,12 @@ class Waits:
         else:
             seconds = max(seconds, _COLLECTING_S)
         if request.lease_s and request.unstarted:
-            self._time.renew(request)
+            self._timers.renew(request)
             self._waiters.expect(id, holder, request.lease_s)
             seconds = min(seconds, request.lease_s / 2)  # so that a live asker is back in time
-        alarm = loop.call_later(0 if self.closing else seconds, wake, [waiter], None)
+        alarm = loop.call_later(0 if self._closing else seconds, wake, [waiter], None)
         try:
-            self.offer(request)
+            self._offer_soon(request)
             if request.unstarted:
                 # Through `change`, which waits for a write in flight: that may be this holder's collection.
                 request = await waiter.woken or await self._ledger.change(id, lambda draft: draft.request)
@@ -107,52 +121,157 @@ class Waits:
             alarm.cancel()
             self._waiters.remove(id, waiter)
 
+    async def _confirm(self, request: Request | None, waiter: Waiter) -> None:
+        if request and request.granted_to(waiter.holder):
+            await self._store.confirm()  # a process that was frozen since the commit may have been replaced
+
+    # Collecting
+
     def set_paused(self, owner: Owner, paused: bool) -> None:
         owner.paused = paused
-        for request in filter(None, map(self._ledger.unfinished.get, owner.requests)):
-            self.offer(request)
+        for request in filter(None, map(self._ledger.peek, owner.requests)):
+            self._offer_soon(request)
 
-    def hand_over(self, draft: Draft) -> None:
+    def collect_at_once(self, draft: Draft) -> None:
         """Collect an approval in the transaction that gives it, unless a no may be on its way."""
-        if draft.request.state == "approved" and self.backlog.is_caught_up(draft.request):
+        if draft.request.state == "approved" and self._answers.is_caught_up(draft.request):
             self._collect(draft)
 
-    def offer(self, request: Request) -> None:
-        """If it is approved and someone waits, collect it once everything that was said about it has acted."""
+    async def wait_until_caught_up(self, request: Request) -> bool:
+        """False, with the request withdrawn, if what was said about it cannot be read."""
+        if not (caught_up := await self._answers.wait_until_caught_up(request)):
+            await self.withdraw(request.id, Withdrawal(_UNREAD, announce=True))
+        return caught_up
+
+    def _offer_soon(self, request: Request) -> None:
         if request.state == "approved" and not request.holds and self._waiters.waiting(request.id):
             wake(self._waiters.stale(request.id), None)
             self._offers.kick(request.id)
 
     async def _offer(self, id: str) -> None:
+        """Collect an approval for someone who waits, once everything that was said about it has acted."""
+
         def step(draft: Draft) -> None:
-            schedule.advance(draft, self._time.now_for(id))
+            schedule.advance(draft, self._timers.now_for(id))
             self._collect(draft)
 
-        for pause in backoff(_STORE_PATIENCE_S, longest_s=1):
-            request = self._ledger.unfinished.get(id)
-            if request is None or request.state != "approved" or not self._waiters.waiting(id):
-                return
-            if not await self.backlog.wait_until_caught_up(request):
-                await self._teardown(id, UNREAD, announce=True)
-                return
-            try:
-                await self._ledger.change(id, step)
-                wake(self._waiters.stale(id), None)
-                return
-            except StoreError as error:
-                log.error("The collection of request %s is waiting for the database: %s", id, error)
-            await asyncio.sleep(pause)
-        await self._teardown(id, "The database failed for too long. Ask again.")
+        async def attempt() -> None:
+            request = self._ledger.peek(id)
+            if request and request.state == "approved" and self._waiters.waiting(id):
+                if await self.wait_until_caught_up(request):
+                    await self._ledger.change(id, step)
+                    wake(self._waiters.stale(id), None)
+
+        try:
+            await retry(
+                attempt, on_failure=partial(log.error, "The collection of %s is waiting for the database: %s", id)
+            )
+        except StoreError:
+            await self.withdraw(id, Withdrawal("The database failed for too long. Ask again."))
 
     def _collect(self, draft: Draft) -> None:
+        """The only place where an action starts."""
         request = draft.request
-        if request.state != "approved" or request.holds or request.id in self._teardown.unrecorded:
+        if request.state != "approved" or request.holds or request.id in self._withdrawals:
             return
-        if holder := self._waiters.ready_holder(request.id):
+        if holder := self._waiters.first_live_holder(request.id):
             draft.move("collected", holder=holder)
         elif not request.paused and any(waiter.paused for waiter in self._waiters.waiting(request.id)):
             draft.move("paused", paused=True)
 
-    async def _confirm(self, request: Request | None, waiter: Waiter) -> None:
-        if request and request.granted_to(waiter.holder):
-            await self._store.confirm()  # a process that was frozen since the commit may have been replaced
+    # Leaving
+
+    def withdraw(self, id: str, new: Withdrawal) -> asyncio.Future[Request | None]:
+        """The one teardown. It ends the waits and routes now, and stores that even if the future is cancelled.
+
+        The future gives the closed row, or None if the database failed. The gate then tries again every second.
+        """
+        withdrawal = self._withdrawals.setdefault(id, new)  # the first reason stands
+        waiters = self._waiters.take(id)
+        self._ledger.hide(id)
+        for waiter in waiters:
+            waiter.dismissed = waiter.guarded
+        withdrawal.departed_holders |= new.departed_holders | {each.holder for each in waiters if each.dismissed}
+        withdrawal.any_holder |= new.any_holder
+        withdrawal.announce |= new.announce
+
+        async def record() -> Request | None:
+            closed = None
+            try:
+                with suppress(UnknownRequest):  # its insert never happened
+                    closed = await self._ledger.change(id, withdrawal.apply)
+                self._forget_withdrawal(id)
+                self._timers.schedule(id, self._ledger.peek(id))
+            except StoreError as error:
+                log.error("Request %s is withdrawn, but that was not stored: %s", id, error)
+                self._timers.retry_soon(id)
+            finally:
+                wake(waiters, closed)
+            return closed
+
+        return asyncio.shield(self._writes.spawn(record()))
+
+    def depart(
+        self, id: str, reason: str, holder: str | None, *, announce: bool = False, act: Act | None = None
+    ) -> asyncio.Future[Request | None]:
+        """One holder has gone. The request goes with it, unless others share its key and still wait."""
+        withdrawal = Withdrawal(reason, act, announce, {holder})
+        if holder is None or not self._waiters.leave_to_others(id, holder):
+            return self.withdraw(id, withdrawal)
+        return asyncio.shield(self._undo_collection(id, withdrawal))
+
+    def leave(self, owner: Owner, reason: str, act: Act | None) -> None:
+        if not owner.gone:
+            owner.gone, owner.stopped_by = reason, act
+        for id in owner.requests:
+            self.withdraw(id, Withdrawal(reason, act))
+
+    def suspend(self, owner: Owner, reason: str) -> None:
+        owner.gone = owner.gone or reason
+        for id in owner.requests:
+            if (request := self._ledger.peek(id)) is None or request.owner != "kept":
+                self.withdraw(id, Withdrawal(reason))
+                continue
+            waiters = self._waiters.take(id)
+            for waiter in waiters:
+                waiter.dismissed = waiter.suspended = waiter.guarded
+            wake(waiters, None)
+            departed = Withdrawal(reason, departed_holders={each.holder for each in waiters if each.suspended})
+            self._undo_collection(id, departed)
+
+    def _undo_collection(self, id: str, withdrawal: Withdrawal) -> asyncio.Task[Request | None]:
+        """Leave the row as it is, unless a write in flight is granting the approval to a holder that has gone."""
+
+        def step(draft: Draft) -> Request:
+            return withdrawal.apply(draft) if draft.request.run == "started" else draft.request
+
+        return self._writes.spawn(self._ledger.change(id, step))
+
+    def apply_withdrawal(self, draft: Draft) -> bool:
+        """Store the request's withdrawal in this transaction, if it has one that is not yet stored."""
+        if withdrawal := self._withdrawals.get(draft.request.id):
+            withdrawal.apply(draft)
+        return withdrawal is not None
+
+    async def store_withdrawal(self, id: str) -> None:
+        """Until its row says so, a withdrawn request is neither live nor closed. Raises `StoreError`."""
+        if withdrawal := self._withdrawals.get(id):
+            stored(await self.withdraw(id, withdrawal))
+
+    async def store_withdrawals(self, channel: str) -> None:
+        def left() -> list[str]:
+            requests = filter(None, map(self._ledger.peek, self._withdrawals))
+            return [each.id for each in requests if each.status == "pending" and each.channel == channel]
+
+        while ids := left():
+            await asyncio.gather(*map(self.store_withdrawal, ids))
+
+    def _forget_withdrawal(self, id: str) -> None:
+        self._withdrawals.pop(id, None)
+        self._ledger.stop_hiding(id)
+
+
+def stored(closed: Request | None) -> Request:
+    if closed is None:
+        raise StoreError("The request is withdrawn, but the database has yet to record that.")
+    return closed

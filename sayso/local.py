@@ -4,7 +4,9 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from sayso.gate.answers import DirectAnswers
 from sayso.gate.gate import Gate
+from sayso.gate.policy.people import Directory
 from sayso.gate.tasks import Tasks
 from sayso.storage.store import open_store
 
@@ -13,7 +15,7 @@ from sayso.storage.store import open_store
 async def open_gate(database: str | os.PathLike[str]) -> AsyncIterator[Gate]:
     """No Slack: you carry the questions and the answers, and the `by` that you pass is trusted."""
     async with open_store(database) as store:
-        gate, watch = Gate(store), Tasks()
+        gate, watch = Gate(store, Directory(), DirectAnswers()), Tasks()
 
         async def close_once_lost() -> None:
             await store.hold.lost.wait()
@@ -22,7 +24,7 @@ async def open_gate(database: str | os.PathLike[str]) -> AsyncIterator[Gate]:
         try:
             await gate.load()
             await gate.recover()
-            gate.time.start()
+            gate.start_timers()
             watch.spawn(close_once_lost())
             yield gate
         finally:

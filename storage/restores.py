@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from sayso.gate.clock import now
 from sayso.gate.events import Event
-from sayso.gate.teardown import close_after_crash
 from sayso.gate.transitions import Draft
+from sayso.gate.withdrawal import close_after_restore
 from sayso.storage import threads
 from sayso.storage.driver import Driver, Sql
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("sayso")
 
-REASON = "Sayso was restored from a backup. This may have been decided and run since then: check before asking again."
 RESTORED, HALF_COPIED = "restored", "half-copied"  # no engine's fingerprint
 MARK_RESTORED = f"UPDATE origin SET fingerprint = '{RESTORED}'"
 _STAMP = Sql("UPDATE origin SET fingerprint = ?")
@@ -38,7 +37,7 @@ async def stamp(driver: Driver, fingerprint: str) -> None:
 async def close_what_was_open(store: "SqlStore") -> None:
     drafts = [Draft(request, now()) for request in await store.unfinished()]
     for draft in drafts:  # not left to recovery, after which its thread would be read and acted on again
-        close_after_crash(draft, waiting=REASON, running=REASON)
+        close_after_restore(draft)
     await asyncio.gather(*(store.save(draft, lambda committed: None) for draft in drafts))
     messages = await store.threads.open_messages()  # acted on again, one could start its turn a second time
     detail = f"Closed {len(drafts)} open requests and {len(messages)} unread messages."

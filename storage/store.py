@@ -36,6 +36,10 @@ class SqlStore(Requests):
         self.log = EventLog(driver, self.writer, last_seq)
         self.threads = Threads(driver)
 
+    @property
+    def is_down(self) -> bool:
+        return self.writer.failure is not None
+
     async def confirm(self) -> None:
         await self.hold.confirm()
 

@@ -2,8 +2,7 @@
 
 import json
 
-from sayso.bot.slack.messages.cards import restored
-from sayso.bot.turns.message import Message
+from sayso.bot.chat import Message
 from sayso.bot.turns.turn import Turn
 
 INSTRUCTIONS = """\
@@ -29,7 +28,7 @@ async def opening(turn: Turn, *, with_thread: bool) -> str:
 
 async def spoken(turn: Turn, message: Message, note: str = "") -> str:
     if late := message.late_for:
-        advice = late.reason if restored(late) else "Nothing ran. If it is a yes, call the tool again to ask afresh."
+        advice = late.reason if late.restored else "Nothing ran. If it is a yes, call the tool again to ask afresh."
         note = (
             f"This answers request {late.code}, for the tool {late.tool}, which had already ended as {late.cause}."
             f" It decided nothing. {advice}"

@@ -26,7 +26,7 @@ def api_application(service: Service, tokens: Tokens) -> web.Application:
     api = Api(service, tokens, Pending(service.gate), OpenCalls())
 
     async def count_pending(app: web.Application) -> AsyncIterator[None]:
-        with service.store.log.listening(api.pending.hear):
+        with service.store.log.listening(api.pending.on_event):
             yield
 
     async def end_open_calls(app: web.Application) -> None:

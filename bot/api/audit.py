@@ -112,7 +112,7 @@ async def _person(call: Call, name: str) -> str:
 async def _channel(call: Call, name: str) -> str:
     if await call.service.store.log.page(channel=name, limit=1):
         return name
-    return await call.service.places.existing(name, call.service.gate.directory)
+    return await call.service.channels.existing(name, call.service.gate.directory)
 
 
 async def _request(call: Call, name: str) -> str:

@@ -19,7 +19,7 @@ from sayso.gate.policy.people import Person
 from sayso.gate.replies import addressed, read
 from sayso.gate.request import Request
 from sayso.gate.routing.incoming import Incoming
-from sayso.gate.routing.table import shown_before
+from sayso.gate.routing.reply import shown_before
 from sayso.storage.driver import to_us
 
 endpoints = Endpoints()
@@ -80,7 +80,7 @@ async def end_meeting(call: Call, key: str, body: End) -> Ended:
     """End a meeting, now or at `ended_at`. Its requests stay answerable in their threads."""
     gate = call.service.gate
     waiting = [each.id for each in gate.pending(meeting=_checked(key))]
-    await gate.placing.end_meeting(key, min(body.ended_at or now(), now()))
+    await gate.end_meeting(key, min(body.ended_at or now(), now()))
     return Ended(waiting)
 
 
@@ -129,7 +129,7 @@ async def _take(call: Call, meeting: str, speech: Utterance) -> Why | None:
         mention=True,
         meeting=meeting,
     )
-    service.catch_up.missed_if_offline(waiting)
+    service.inbox.missed_if_offline(waiting)
     await service.intake.keep(message)
     return None
 

@@ -30,7 +30,7 @@ class Pending:
         finally:
             self._counts[client] -= 1
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if client := self._clients.pop(event.request or "", None):
             self._counts[client] -= 1
         request = self._gate.peek(event.request or "")

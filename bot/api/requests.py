@@ -37,7 +37,7 @@ async def wait(call: Call, id: str, body: Wait) -> Waited:
     """Renew the lease, wait for the decision, and collect an approval. Poll again while it is pending."""
     await _own(call, id)
     async with call.api.open_calls.holding(call.caller.name, "polls", limits.POLLS):
-        request = await call.service.gate.waits.poll(id, body.holder, body.seconds, body.fresh_s)
+        request = await call.service.gate.poll(id, body.holder, body.seconds, body.fresh_s)
     if request.state == "approved":  # not yet this caller's to run, and callers poll again only while it is pending
         request = replace(request, status="pending", cause=None, by=None, reason=None, closed_at=None)
     told = asdict(Decision.of(request, granted=request.granted_to(body.holder)))
@@ -58,7 +58,7 @@ async def cancel(call: Call, id: str, body: Cancel) -> RequestView:
 async def report(call: Call, id: str, body: Report) -> RequestView:
     """Put a granted action's result on its card. Only the first report counts."""
     await _own(call, id)
-    request = await call.service.gate.results.finish(id, body.ok, body.detail, body.holder)
+    request = await call.service.gate.finish(id, body.ok, body.detail, body.holder)
     if request.run in (None, "unused"):
         raise Rejected(409, f"Nobody holds an approval for this request, so it has no result. It is {request.state}.")
     if body.holder not in (None, request.holder):
@@ -111,7 +111,7 @@ async def decide(call: Call, id: str, body: Relayed) -> Decided:
     by = await person_id(call, body.by)
     verdict, relay = body.verdict or "yes", f"api:{call.caller.name}"
     if verdict == "yes" and (request := gate.peek(id)) and request.takes_a_yes:
-        await call.service.catch_up.require_caught_up(request)
+        await call.service.inbox.require_caught_up(request)
     result = await gate.decide(
         id, verdict, by=by, reason=body.reason, answer=body.answer, note=body.note, message=relay
     )

@@ -39,7 +39,7 @@ class Rules(Struct, frozen=True):
 async def list_rules(call: Call, query: Scope) -> Rules:
     """List the rules, and say which of them apply."""
     gate = call.service.gate
-    channel = query.channel and await call.service.places.existing(query.channel, gate.directory)
+    channel = query.channel and await call.service.channels.existing(query.channel, gate.directory)
     in_force = gate.rules.applying(channel, query.tool)
     return Rules(
         [_view(rule, default=False) for rule in sorted(gate.rules, key=lambda rule: rule.scope)],

@@ -4,21 +4,20 @@ import asyncio
 from datetime import datetime
 from functools import partial
 
-from sayso.bot.inbox import trail
+from sayso.bot.inbox import audit
 from sayso.bot.inbox.response import Response
-from sayso.bot.slack.messages.cards import title
-from sayso.bot.slack.messages.markup import mention
-from sayso.bot.slack.messages.notices import listed, standing
 from sayso.bot.turns.queue import Queue
 from sayso.bot.turns.runner import Runner
 from sayso.bot.turns.turn import Turn
 from sayso.gate.clock import parse_duration
 from sayso.gate.errors import Refused
 from sayso.gate.gate import Gate
+from sayso.gate.policy.people import Person
 from sayso.gate.policy.rules import DEFAULTS
 from sayso.gate.request import Request
+from sayso.gate.routing.actions import Control, Tell
 from sayso.gate.routing.incoming import Incoming, Mark, began
-from sayso.gate.routing.table import Control
+from sayso.gate.routing.reply import Scene
 from sayso.gate.tasks import retry
 from sayso.storage import threads
 
@@ -39,56 +38,51 @@ class Controls:
         found = (*self._queue.waiting(channel, scope), *self._gate.unstarted(channel=channel, thread=scope))
         return tuple({each.id: each for each in found if each.origin and began(each) < message.at}.values())
 
-    async def may_stop(self, message: Incoming, request: Request) -> bool:
-        person = await self._gate.directory.standing(message.user, request)
-        return person.why_cannot_vote(request, "no", message.at) is None
+    async def may_stop_turn(self, message: Incoming, scene: Scene) -> bool:
+        mine = [each for each in (*scene.requests, *scene.asked_from) if _may_stop(each, scene)]
+        return any([await self._may_steer(scene.person, turn, mine) for turn in self._turns(message)])
 
-    async def may_stop_turn(self, message: Incoming) -> bool:
-        unstarted = self._gate.unstarted(channel=message.channel, thread=_scope(message))
-        mine = [each for each in unstarted if await self.may_stop(message, each)]
-        return any([await self._may_steer(message, turn, mine) for turn in self._turns(message)])
-
-    async def apply(self, message: Incoming, control: Control) -> Response:
+    async def apply(self, message: Incoming, control: Control, scene: Scene) -> Response:
         """Does it, if this person may."""
         turns = [turn for turn in self._turns(message) if turn.since < message.at]
         if control.word == "status":
-            return Response([_status(turns, control.requests)])
+            states = [Tell("turn", person=turn.user, detail=turn.state) for turn in turns]
+            return Response([*(states or [Tell("no-turn")]), Tell("standing", control.requests)])
         if control.word == "extend":
             return Response([await self._extend(message, control)])
         unstarted = [each for each in control.requests if each.unstarted]
-        mine = [each for each in unstarted if await self.may_stop(message, each)]
-        steered = [turn for turn in turns if await self._may_steer(message, turn, mine)]
+        mine = [each for each in unstarted if _may_stop(each, scene)]
+        steered = [turn for turn in turns if await self._may_steer(scene.person, turn, mine)]
         stopping = control.word == "stop"
         if (turns or (stopping and unstarted)) and not (steered or (stopping and mine)):
-            refused = trail.refusals(message, control.word, _NOT_THEIRS, unstarted)
-            return Response([f"Only the person who asked, or an approver, can {control.word} this."], refused)
+            refused = audit.refusals(message, control.word, _NOT_THEIRS, unstarted)
+            return Response([Tell("not-theirs", detail=control.word)], refused)
         if not stopping:
             return Response([_pause(control.word, steered)])
-        spared = [each for each in unstarted if each not in mine and not any(turn.owns(each) for turn in steered)]
-        response = await self._stop(message, steered, mine, [each for each in control.requests if not each.unstarted])
+        spared = tuple(each for each in unstarted if each not in mine and not any(turn.owns(each) for turn in steered))
+        started = [each for each in control.requests if not each.unstarted]
+        response = await self._stop(message, f"Stopped by {scene.person.name}.", steered, mine, started)
         if spared:
-            response.audited += trail.refusals(message, "stop", _NOT_THEIRS, spared)
-            response.texts.append("Not yours to stop, so still open:" + listed([title(each) for each in spared]))
+            response.events += audit.refusals(message, "stop", _NOT_THEIRS, spared)
+            response.tells.append(Tell("spared", spared))
         return response
 
     def _turns(self, message: Incoming) -> list[Turn]:
         return self._runner.turns(message.channel, _scope(message))
 
-    async def _may_steer(self, message: Incoming, turn: Turn, mine: list[Request]) -> bool:
-        people = self._gate.directory
-        if (person := await people.person(message.user)).admin or turn.user in person.ids:
+    async def _may_steer(self, person: Person, turn: Turn, mine: list[Request]) -> bool:
+        if person.admin or turn.user in person.ids:
             return True
         if any(turn.owns(request) for request in mine):
             return True
         approvers = (DEFAULTS | self._gate.rules.applying(turn.channel, None))["approvers"]
-        return person.among(await people.everyone(approvers.people))
+        return person.among(await self._gate.directory.everyone(approvers.people))
 
     async def _stop(
-        self, message: Incoming, turns: list[Turn], requests: list[Request], started: list[Request]
+        self, message: Incoming, reason: str, turns: list[Turn], requests: list[Request], started: list[Request]
     ) -> Response:
-        reason = f"Stopped by {(await self._gate.directory.person(message.user)).name}."
         running = [turn for turn in turns if not turn.stopped]
-        response = Response(audited=[trail.entry("stopped", message, f"The turn for {turn.user}.") for turn in running])
+        response = Response(events=[audit.entry("stopped", message, f"The turn for {turn.user}.") for turn in running])
         dropped = []
         for turn in turns:
             turn.stop(reason, message.act)
@@ -97,58 +91,49 @@ class Controls:
             stopped = Mark("stopped", message.at, about=turn.thread)
             response.statements.append(threads.mark(turn.channel, turn.thread, stopped))
         response.statements += map(threads.close, dropped)
-        # Here, not by acting on the message again, which would no longer find what was dropped.
+        # Retried here: a second pass over the message would no longer find the messages that it dropped.
         cancels = (partial(self._gate.cancel, each.id, reason, act=message.act) for each in requests)
         closed = await asyncio.gather(*map(retry, cancels))
         never_ran = [each for each in closed if each.status == "denied" or each.run == "unused"]
-        too_late = (each for each in (*closed, *started) if each.run not in (None, "unused"))
-        notes = [f"{title(each)} will not run." for each in never_ran]
-        notes += [f"{title(each)} had already started." for each in too_late]
-        if dropped:
-            count = "1 message" if len(dropped) == 1 else f"{len(dropped)} messages"
-            notes.append(f"I dropped {count} that the agent had not read. Send again what you still want.")
+        too_late = [each for each in (*closed, *started) if each.has_started]
         response.changed = bool(running or never_ran or dropped)
-        response.texts.append(("Stopped." if turns or never_ran else "There is nothing here to stop.") + listed(notes))
+        response.tells += [Tell("stopped" if turns or never_ran else "nothing-to-stop")]
+        response.tells += [Tell("fates", (*never_ran, *too_late))]
+        response.tells += [Tell("dropped-unread", detail=str(len(dropped)))] if dropped else []
         return response
 
-    async def _extend(self, message: Incoming, control: Control) -> str:
+    async def _extend(self, message: Incoming, control: Control) -> Tell:
         if not control.requests:
-            return "No request is waiting here, so there is nothing to extend."
-        example = f"`extend 30m {control.requests[0].code}`"
+            return Tell("nothing-to-extend")
         if len(control.requests) > 1 or not control.length:
-            return f"Say how long and which, as in {example}:{listed([title(each) for each in control.requests])}"
+            return Tell("extend-which", control.requests)
         try:
             seconds = parse_duration(control.length)
         except Refused:
-            return f"Give a time with its unit, of up to 30 days, as in {example}."
+            return Tell("extend-how", control.requests)
         id = control.requests[0].id
         assert message.kind != "retraction"
         result = await self._gate.extend(
             id, seconds, by=message.user, via=message.kind, at=message.at, message=message.key
         )
         request = await self._gate.get(id)
-        if result == "forbidden":
-            return f"Only an approver can extend {title(request)}."
-        if result == "ok":
-            return f"Extended: {standing(request)}"
-        at_limit = " A deadline is at most 30 days away." if request.status == "pending" and request.expires_at else ""
-        return f"That changed nothing: {standing(request)}{at_limit}"
+        if result in ("ok", "forbidden"):
+            return Tell("extended" if result == "ok" else "cannot-extend", (request,))
+        return Tell("at-limit" if request.status == "pending" and request.expires_at else "status", (request,))
 
 
-def _pause(word: str, turns: list[Turn]) -> str:
+def _may_stop(request: Request, scene: Scene) -> bool:
+    return request.id in scene.permissions and request.id not in scene.cannot_deny
+
+
+def _pause(word: str, turns: list[Turn]) -> Tell:
     if not turns:
-        return f"No turn is running here, so there is nothing to {word}."
-    pausing = word == "pause"
-    if not any([turn.set_paused(pausing) for turn in turns]):  # noqa: C419 (each must be told)
-        return "It is already paused." if pausing else "It is not paused."
-    return "Paused at the next step. Deadlines keep running. Say `resume` to go on." if pausing else "Resumed."
+        return Tell("no-turn", detail=word)
+    changed = [turn.set_paused(word == "pause") for turn in turns]
+    if word == "pause":
+        return Tell("paused" if any(changed) else "already-paused")
+    return Tell("resumed" if any(changed) else "not-paused")
 
 
 def _scope(message: Incoming) -> str | None:
     return None if message.direct and message.top_level else message.thread
-
-
-def _status(turns: list[Turn], requests: tuple[Request, ...]) -> str:
-    about_turns = [f"The turn for {mention(turn.user)} is {turn.state}." for turn in turns]
-    about_requests = [standing(each) for each in requests]
-    return " ".join(about_turns or ["No turn is running here."]) + listed(about_requests)

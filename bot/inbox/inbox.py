@@ -1,197 +1,314 @@
-"""Works through stored messages: each conversation in the order of typing, and conversations side by side."""
+"""For each conversation: the messages that have yet to act, and whether Slack may hold others that never arrived.
+
+This is only the state. `Worker` acts on the messages, `CatchUp` decides what to read after a gap, and the gate asks
+here before it starts or expires a request.
+"""
 
 import asyncio
 import heapq
-import logging
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
-from typing import Protocol
+from typing import Literal
 
-from sayso.bot.inbox.conversations import Conversation, conversation
-from sayso.bot.inbox.gaps import Gaps, Read
+from sayso.bot.inbox.conversations import Conversation, conversation, conversations
 from sayso.bot.limits import Limits
-from sayso.bot.slack.messages import notices
-from sayso.bot.slack.messages.delivery import Delivery
-from sayso.gate.errors import StoreError, Unavailable
-from sayso.gate.gate import Gate
-from sayso.gate.replies import read
+from sayso.gate.errors import Unavailable
+from sayso.gate.replies import Reading
 from sayso.gate.request import Request
-from sayso.gate.routing.incoming import Incoming, Mark
-from sayso.gate.tasks import Lanes, Tasks, backoff
-from sayso.storage import threads
-from sayso.storage.store import SqlStore
+from sayso.gate.routing.incoming import Incoming
+from sayso.gate.tasks import backoff
 
-log = logging.getLogger("sayso")
-
+ReadResult = Literal["read", "failed", "refused"]  # failed for now, or refused for good
 _HURRY_S = 0.1  # how long a no or a `stop` waits behind other things, before it acts ahead of them
 
 
-class Actor(Protocol):
-    async def act(self, message: Incoming, *, again: bool) -> None:
-        """`again` is true if `act_early` has done something for this message."""
+@dataclass(slots=True, eq=False)
+class Entry:
+    message: Incoming
+    reading: Reading
+    reads_before: int  # how many reads of its conversation had begun when it was added
+    pauses: Iterator[float] | None = None  # what is left of its patience, once it has been tried
+    alarm: asyncio.TimerHandle | None = None  # for a no or a `stop` that is waiting
+    early: asyncio.Task[bool] | None = None  # what such a message does ahead of its turn
 
-    async def act_early(self, message: Incoming) -> bool:
-        """Do only what stops an action, and say whether there was any such thing."""
+    def __lt__(self, other: "Entry") -> bool:
+        return (self.message.at, self.message.key) < (other.message.at, other.message.key)
 
 
 @dataclass(slots=True)
 class _Lane:
-    waiting: list[tuple[datetime, str, Incoming]] = field(default_factory=list)  # a heap
-    begun: dict[str, Iterator[float]] = field(default_factory=dict)  # with what patience is left for each message
-    drained: list[asyncio.Future[bool]] = field(default_factory=list)
+    """A conversation that is being worked on."""
+
+    waiting: list[Entry] = field(default_factory=list)  # a heap, in the order of typing
+    acting: Entry | None = None
+    must_read: bool = False  # before the next message acts
+    reads: int = 0
+    is_reading: bool = False
+    read_is_stale: bool = False  # something was missed after the read in progress began
     could_read: bool = True
-    acting: Incoming | None = None
-    alarms: dict[str, asyncio.TimerHandle] = field(default_factory=dict)  # for each no or `stop` that is waiting
-    early: dict[str, asyncio.Task[bool]] = field(default_factory=dict)  # for each that has waited too long
+    drained: list[asyncio.Future[bool]] = field(default_factory=list)
 
 
 class Inbox:
-    def __init__(
-        self, store: SqlStore, gate: Gate, delivery: Delivery, gaps: Gaps, limits: Limits, *, reads_first: bool
-    ) -> None:
-        self.started = asyncio.Event()
-        self._store, self._gate, self._delivery, self._gaps, self._limits = store, gate, delivery, gaps, limits
-        self._reads_first = reads_first  # a host app hides the bot's own messages, which can make a yes doubtful
+    may_lag = True
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
         self._lanes: dict[Conversation, _Lane] = {}
-        self._workers: Lanes[Conversation] = Lanes(self._work)
-        self._early = Tasks()
         self._open = 0
+        self._work: asyncio.Queue[Conversation | Entry] = asyncio.Queue()  # one item for each lane or entry at most
+        # By request: where it may have an answer that never arrived. Until those are read, it does not go ahead.
+        self._blocked_requests: dict[str, set[Conversation]] = {}
+        # Not read since a start or a reconnect. With each, the closed requests whose answers still need a reply.
+        self._unread_since_gap: dict[Conversation, dict[str, Request]] = {}
+        self._gap, self._no_gap = asyncio.Event(), asyncio.Event()  # neither is set until `CatchUp` has started
+        self._is_offline = False
+        self._expiries = 0
 
     def __len__(self) -> int:
         return self._open
 
-    async def load(self) -> list[Incoming]:
-        """Take up, and return, what the last process left. Call it before anything new can arrive."""
-        for message in (left := await self._store.threads.open_messages()):
-            self.add(message)
-            if message.kind == "typed":  # it may have been edited, deleted or stopped since
-                self._gaps.due.add(conversation(message.channel, message.thread))
-        return left
-
-    def start(self, actor: Actor, read: Read) -> None:
-        """Until now, messages are only held."""
-        self._actor, self._read = actor, read
-        self.started.set()
-
-    async def close(self) -> None:
-        for lane in self._lanes.values():
-            for alarm in lane.alarms.values():
-                alarm.cancel()
-        await self._workers.close()
-        await self._early.close()
-
     @property
     def idle(self) -> bool:
-        return not (self._lanes or self._gaps.due)
+        return not (self._lanes or self._gap.is_set())
 
     @property
     def full(self) -> bool:
         return self._open >= self._limits.open_messages
 
+    # Taking messages in
+
     def check_room(self, message: Incoming) -> None:
-        """What a read finds always has room, since the messages that fill the inbox may be waiting for it."""
-        if self.full and not self._gaps.is_reading(conversation(message.channel, message.thread)):
+        """What a read finds always has room, since the messages that fill the inbox may be waiting for that read."""
+        lane = self._lanes.get(conversation(message.channel, message.thread))
+        if self.full and not (lane and lane.is_reading):
             raise Unavailable("The inbox is full.")
 
-    def add(self, message: Incoming) -> None:
+    def add(self, message: Incoming, reading: Reading) -> None:
         self._open += 1
-        where = conversation(message.channel, message.thread)
-        lane = self._lane(where)
-        heapq.heappush(lane.waiting, (message.at, message.key, message))
-        if message.kind != "retraction" and (message.verdict == "no" or read(message.text).stops):
-            lane.alarms[message.key] = asyncio.get_running_loop().call_later(_HURRY_S, self._hurry, lane, message)
-        self._gaps.due_if_unread(where)
-        # A message from after a deadline brings on the expiry, and with it the last look.
-        if self._overdue(where, message) or (self._reads_first and message.kind == "typed"):
-            self._gaps.due.add(where)
+        lane = self._lane(conversation(message.channel, message.thread))
+        heapq.heappush(lane.waiting, entry := Entry(message, reading, lane.reads))
+        if message.kind != "retraction" and (message.verdict == "no" or reading.stops):
+            entry.alarm = asyncio.get_running_loop().call_later(_HURRY_S, self._work.put_nowait, entry)
 
     def has_messages(self, where: Conversation) -> bool:
         lane = self._lanes.get(where)
-        return bool(lane and (lane.waiting or lane.begun))
+        return bool(lane and (lane.waiting or lane.acting))
 
-    def may_stop(self, where: Conversation, request: Request) -> bool:
-        """Whether anything here, other than the yes that approves this request, has yet to act or to be read."""
+    def _lane(self, where: Conversation) -> _Lane:
         if (lane := self._lanes.get(where)) is None:
-            return where in self._gaps.due
-        acting = lane.acting is not None and not request.vote_cast_by(lane.acting.source)
-        return acting or bool(lane.waiting) or where in self._gaps.due or self._gaps.is_reading(where)
+            lane = self._lanes[where] = _Lane()
+            self._work.put_nowait(where)
+        return lane
 
-    def is_working(self, where: Conversation) -> bool:
-        return where in self._lanes
+    # What may have been missed
 
-    def drain(self, where: Conversation) -> asyncio.Future[bool]:
-        """Done once the conversation has been read, if that is due, and acted on. False if it could not be read."""
+    def set_online(self, online: bool) -> None:
+        """Whether events can arrive just now. Coming back after a break is a gap."""
+        was_offline, self._is_offline = self._is_offline, not online
+        if online and was_offline:
+            self.note_gap()
+
+    def note_gap(self) -> None:
+        """Anything may have been missed. Nothing goes ahead until `CatchUp` has marked what must be read."""
+        self._no_gap.clear()
+        self._gap.set()
+
+    async def next_gap(self) -> None:
+        await self._gap.wait()
+
+    def mark_gap(self, places: Iterable[tuple[Conversation, Request]]) -> None:
+        """After a gap: each conversation to read, with a request whose answers may be there."""
+        for where, request in places:
+            closed = self._unread_since_gap.setdefault(where, {})
+            if request.unstarted:
+                self._blocked_requests.setdefault(request.id, set()).add(where)
+            else:
+                closed[request.id] = request
+            self._read_again_if_busy(where)
+        self._gap.clear()
+        self._no_gap.set()
+
+    def unread_since_gap(self) -> list[Conversation]:
+        return list(self._unread_since_gap)
+
+    def is_unread_since_gap(self, where: Conversation) -> bool:
+        return where in self._unread_since_gap
+
+    def forget_gap(self) -> None:
+        """Stop reading in the background. A blocked request is still read before it goes ahead."""
+        self._unread_since_gap.clear()
+
+    def missed(self, requests: Iterable[Request]) -> None:
+        """An answer to these may have gone by, so their threads are read before anything newer acts there."""
+        for request in requests:
+            if request.unstarted and (request.card or request.status == "pending"):
+                for where in conversations(request):
+                    self._blocked_requests.setdefault(request.id, set()).add(where)
+                    self._read_again_if_busy(where)
+
+    def missed_if_offline(self, requests: Iterable[Request]) -> None:
+        """The API works while the socket is down, so what it brings could overtake a no that was typed in Slack."""
+        if self._is_offline:
+            self.missed(requests)
+
+    def is_blocked(self, id: str, where: Conversation | None = None) -> bool:
+        places = self._blocked_requests.get(id, ())
+        return where in places if where else bool(places)
+
+    def unblock(self, id: str) -> None:
+        self._blocked_requests.pop(id, None)
+
+    def _read_again_if_busy(self, where: Conversation) -> None:
+        if lane := self._lanes.get(where):
+            lane.must_read = lane.read_is_stale = True
+
+    def read(self, where: Conversation) -> asyncio.Future[bool]:
+        """Have the conversation read back, and its messages acted on. False if it could not be read."""
+        self._lane(where).must_read = True
+        return self._drained(where)
+
+    def _drained(self, where: Conversation) -> asyncio.Future[bool]:
         self._lane(where).drained.append(done := asyncio.get_running_loop().create_future())
         return done
 
-    def _lane(self, where: Conversation) -> _Lane:
-        self._workers.kick(where)
-        return self._lanes.setdefault(where, _Lane())
+    # Before a request goes ahead
 
-    def _hurry(self, lane: _Lane, message: Incoming) -> None:
-        async def act_early() -> bool:
-            await self.started.wait()
-            with suppress(Unavailable):  # it is tried again in its turn
-                return await self._actor.act_early(message)
-            return False
-
-        del lane.alarms[message.key]
-        lane.early[message.key] = self._early.spawn(act_early())
-
-    def _overdue(self, where: Conversation, message: Incoming) -> list[Request]:
-        return [each for each in where.pending(self._gate) if each.overdue(message.at)]
-
-    async def _work(self, where: Conversation) -> None:
-        await self.started.wait()
-        if (lane := self._lanes.get(where)) is None:
+    def require_read(self, request: Request) -> None:
+        """Raises `Unavailable`, and starts a read, while a yes could overtake a no that never arrived."""
+        if not (request.card and request.takes_a_yes):
             return
-        while lane.waiting or where in self._gaps.due:
-            await self._delivery.settled(*where)
-            if where in self._gaps.due:
-                lane.could_read = await self._gaps.fill(where, self._read)
-                continue
-            _, key, message = entry = heapq.heappop(lane.waiting)
-            lane.acting = message
-            pause = await self._attempt(where, lane, message)
-            lane.acting = None
-            if pause:
-                heapq.heappush(lane.waiting, entry)
-                await asyncio.sleep(pause)  # something older may turn up, and then goes first
-            else:
-                del lane.begun[key]
-                lane.early.pop(key, None)
-                self._open -= 1
-        del self._lanes[where]
+        where = conversations(request)[-1]
+        if self.is_blocked(request.id, where) or self._gap.is_set():
+            lane = self._lane(where)
+            lane.must_read |= not lane.is_reading
+            raise Unavailable("An earlier answer may have been missed, and the thread has yet to be read.")
+
+    async def require_caught_up(self, request: Request) -> None:
+        """`require_read`, for a yes that does not wait in line behind its thread's messages."""
+        if request.card:
+            self.missed_if_offline([request])
+            if not await self._catch_up(request, conversations(request)[-1], self._limits.call_s):
+                raise Unavailable("Earlier messages in its thread have yet to be read and acted on.")
+            self.require_read(request)
+
+    def is_caught_up(self, request: Request) -> bool:
+        return not (request.card and self._is_offline) and self._nothing_waits(request)
+
+    async def wait_until_caught_up(self, request: Request) -> bool:
+        self.missed_if_offline([request])
+        for pause in backoff(self._limits.answer_s, first_s=self._limits.first_retry_s):
+            for where in conversations(request):
+                await self._catch_up(request, where, self._limits.last_look_s)
+            if self._nothing_waits(request):
+                return True
+            await asyncio.sleep(pause)
+        return False
+
+    async def read_before_expiry(self, request: Request, noticed: float) -> bool:
+        if request.channel is None:
+            return True
+        where = conversation(request.channel, request.thread)
+        self._expiries += 1
+        try:
+            async with asyncio.timeout_at(noticed + self._limits.last_look_s):
+                # With no card there is nothing to read, but the worker first waits for a card that is in flight.
+                return await (self.read(where) if request.card else self._drained(where))
+        except TimeoutError:
+            return False
+        finally:
+            self._expiries -= 1
+
+    @property
+    def expiries_are_waiting(self) -> bool:
+        return self._expiries > 0
+
+    def _nothing_waits(self, request: Request) -> bool:
+        """Whether nothing, other than the yes that approves this request, has yet to act or to be read."""
+        if not self._no_gap.is_set() or (request.card and request.id in self._blocked_requests):
+            return False
+        for lane in filter(None, map(self._lanes.get, conversations(request))):
+            other_acts = lane.acting and not request.vote_cast_by(lane.acting.message.source)
+            if other_acts or lane.waiting or lane.must_read or lane.is_reading:
+                return False
+        return True
+
+    async def _catch_up(self, request: Request, where: Conversation, within_s: float) -> bool:
+        """Wait until what has been typed in a conversation has acted. False if that takes too long."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(within_s):
+                await self._no_gap.wait()
+                if self.is_blocked(request.id, where):
+                    lane = self._lane(where)
+                    lane.must_read |= not lane.is_reading
+                if where in self._lanes:
+                    await self._drained(where)
+                return True
+        return False
+
+    # For the worker
+
+    async def next_work(self) -> Conversation | Entry:
+        """A conversation that has begun to have work, or a no or `stop` that has waited too long in one."""
+        return await self._work.get()
+
+    def has_work(self, where: Conversation) -> bool:
+        lane = self._lanes[where]
+        return bool(lane.waiting or lane.must_read)
+
+    def must_read(self, where: Conversation, *, for_next: Callable[[Entry], bool]) -> bool:
+        """`for_next` says whether the next message needs a read. One that began after it arrived is enough."""
+        lane = self._lanes[where]
+        first = lane.waiting[0] if lane.waiting else None
+        return lane.must_read or bool(first and first.reads_before == lane.reads and for_next(first))
+
+    async def run_read(
+        self, where: Conversation, unstarted: list[Request], read: Callable[[list[Request]], Awaitable[ReadResult]]
+    ) -> None:
+        lane = self._lanes[where]
+        requests = [*self._unread_since_gap.get(where, {}).values(), *unstarted]
+        lane.must_read = lane.read_is_stale = False
+        lane.reads, lane.is_reading = lane.reads + 1, True
+        try:
+            result = await read(requests)
+        finally:
+            lane.is_reading = False
+        lane.could_read = result == "read"
+        if lane.read_is_stale or result == "failed":
+            return
+        for request in requests:  # also after a refusal: a bot that may never read must still take approvals
+            may_yet_land_here = request.card is None and where == conversations(request)[-1]
+            if (places := self._blocked_requests.get(request.id)) and not may_yet_land_here:
+                places.discard(where)
+                if not places:
+                    del self._blocked_requests[request.id]
+        if result == "read":
+            self._unread_since_gap.pop(where, None)
+
+    def could_read(self, where: Conversation) -> bool:
+        return self._lanes[where].could_read
+
+    def take(self, where: Conversation) -> Entry:
+        lane = self._lanes[where]
+        entry = lane.acting = heapq.heappop(lane.waiting)
+        if entry.alarm:
+            entry.alarm.cancel()
+            entry.alarm = None
+        return entry
+
+    def finish(self, where: Conversation, *, try_again: bool) -> None:
+        """The message that was taken is done with, or goes back in line."""
+        lane = self._lanes[where]
+        entry, lane.acting = lane.acting, None
+        if entry and try_again:
+            heapq.heappush(lane.waiting, entry)
+        else:
+            self._open -= 1
+
+    def release(self, where: Conversation) -> None:
+        """The conversation has no more work."""
+        lane = self._lanes.pop(where)
         for done in lane.drained:
             if not done.done():
                 done.set_result(lane.could_read)
-
-    async def _attempt(self, where: Conversation, lane: _Lane, message: Incoming) -> float | None:
-        """Gives the pause before the next attempt, or None when the message is done with."""
-        pauses = lane.begun.setdefault(message.key, backoff(self._limits.answer_s, first_s=self._limits.first_retry_s))
-        if alarm := lane.alarms.pop(message.key, None):
-            alarm.cancel()
-        try:
-            again = message.key in lane.early and await lane.early[message.key]
-            for request in self._overdue(where, message):
-                await self._gate.time.expire(request.id, thread_read=lane.could_read, at=message.at)
-            if self._reads_first and not lane.could_read:  # the host may have spoken, so a bare yes is doubtful
-                unseen = Mark("unread", message.at - timedelta(microseconds=1))
-                await self._store.writer.write([threads.mark(message.channel, message.thread, unseen)])
-            await self._actor.act(message, again=again)
-            return None
-        except Unavailable as error:
-            if pause := next(pauses, None):
-                log.warning("Message %s is waiting: %s", message.key, error)
-                return pause
-            excuse = "I could not check that with Slack or my database, so it changed nothing. Send it again."
-        except Exception:
-            log.exception("Message %s could not be handled", message.key)
-            excuse = "Something went wrong with that, and the server's log says what. Please check the card."
-        try:
-            await self._store.log.append([notices.reply(message, excuse)], [threads.close(message)])
-        except StoreError as error:
-            log.error("Message %s stays open until the next start: %s", message.key, error)
-        return None

@@ -1,42 +1,44 @@
 """Gathers what the router needs to know about a message: its writer, its thread's requests, and who spoke there."""
 
+from sayso.bot.chat import Chat
 from sayso.bot.inbox.controls import Controls
 from sayso.bot.inbox.conversations import conversation
-from sayso.bot.slack.client import SlackClient
-from sayso.bot.slack.directory.huddles import Huddles
-from sayso.bot.slack.history import nobody_else_spoke
 from sayso.bot.turns.runner import Runner
 from sayso.gate.gate import Gate
 from sayso.gate.policy.people import Permissions, Person
 from sayso.gate.replies import Reading
-from sayso.gate.request import Request, Terms
+from sayso.gate.request import Request, Terms, Verdict
 from sayso.gate.routing.incoming import Incoming, moment
-from sayso.gate.routing.table import Scene, is_reason, shown_before
+from sayso.gate.routing.reply import Scene, is_reason, shown_before
 from sayso.storage.store import SqlStore
 
 
 class Scenes:
-    def __init__(
-        self, web: SlackClient, store: SqlStore, gate: Gate, huddles: Huddles, runner: Runner, controls: Controls
-    ) -> None:
-        self._web, self._store, self._gate = web, store, gate
-        self._huddles, self._runner, self._controls = huddles, runner, controls
+    def __init__(self, store: SqlStore, gate: Gate, chat: Chat, runner: Runner, controls: Controls) -> None:
+        self._store, self._gate, self._chat, self._runner, self._controls = store, gate, chat, runner, controls
 
     async def of(self, message: Incoming, reading: Reading, pressed: Request | None = None) -> Scene:
         """`pressed` is the request whose card was clicked or reacted to. No other request matters then."""
         channel, thread = message.channel, message.thread
         person = await self._gate.directory.person(message.user)
-        if message.maybe_huddle:
-            await self._huddles.confirm(channel, thread)
+        huddle = await self._chat.is_in_huddle(message)
         requests = (pressed,) if pressed else await self._requests(message, reading)
-        asked_from = () if pressed or reading.kind == "other" else self._controls.asked_from(message)
+        asked_from = (
+            () if pressed or (reading.kind == "other" and not reading.halts) else self._controls.asked_from(message)
+        )
         below = self._gate.peek(message.below or "")
         unstarted = [each for each in (*requests, *asked_from, below) if each and each.unstarted]
         since = min(
             (moment(each.card) for each in shown_before(message.at, unstarted) if each.card), default=message.at
         )
         marks = await self._store.threads.marks(*conversation(channel, thread), since, message.at)
-        cannot_approve, cannot_deny = await self._permissions(message, person, unstarted)
+        permissions = await self._permissions(person, unstarted)
+
+        def refusals(verdict: Verdict) -> dict[str, str]:
+            known = (each for each in unstarted if each.id in permissions)
+            return {r.id: why for r in known if (why := permissions[r.id].why_cannot_vote(r, verdict, message.at))}
+
+        cannot_approve = refusals("yes")
         # It costs a call to Slack, so it is made only where the answer can matter.
         may_agree = reading.kind == "agreement" and len(requests) == 1 and not (cannot_approve or pressed)
         may_agree &= message.kind == "typed" and all(each.takes_a_yes and each.thread == thread for each in requests)
@@ -47,32 +49,26 @@ class Scenes:
             turn_since=self._controls.turn_since(message),
             asked_from=asked_from,
             cannot_approve=cannot_approve,
-            cannot_deny=cannot_deny,
-            undisturbed=may_agree and await nobody_else_spoke(self._web, message),
+            cannot_deny=frozenset(refusals("no")),
+            permissions=permissions,
+            undisturbed=may_agree and await self._chat.nobody_else_spoke(message),
             below=below,
-            huddle=self._huddles.at(channel, thread) is not None,
+            huddle=huddle,
             has_agent=self._runner.has_agent,
         )
 
-    async def _permissions(
-        self, message: Incoming, person: Person, requests: list[Request]
-    ) -> tuple[dict[str, str], frozenset[str]]:
-        cannot_approve, cannot_deny = {}, set()
-        standings: dict[Terms, Permissions] = {}
+    async def _permissions(self, person: Person, requests: list[Request]) -> dict[str, Permissions]:
+        by_terms: dict[Terms, Permissions] = {}
         for request in () if person.bot else requests:
-            if (standing := standings.get(request.terms)) is None:
-                standing = standings[request.terms] = await self._gate.directory.standing(message.user, request)
-            if why := standing.why_cannot_vote(request, "yes", message.at):
-                cannot_approve[request.id] = why
-            if standing.why_cannot_vote(request, "no", message.at):
-                cannot_deny.add(request.id)
-        return cannot_approve, frozenset(cannot_deny)
+            if request.terms not in by_terms:
+                by_terms[request.terms] = await self._gate.directory.permissions(person.id, request)
+        return {each.id: by_terms[each.terms] for each in requests if each.terms in by_terms}
 
     async def _requests(self, message: Incoming, reading: Reading) -> tuple[Request, ...]:
         """The live, the lately closed and the named, oldest first."""
         channel, thread = message.channel, message.thread
         scope = None if await self._covers_whole_dm(message, reading) else thread
-        await self._gate.teardown.recorded_in(channel)
+        await self._gate.store_withdrawals(channel)
         if message.meeting:
             stored = await self._store.in_meeting(message.meeting)
             found = [each for each in stored if not each.meeting_ended_at or message.at < each.meeting_ended_at]

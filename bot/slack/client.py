@@ -1,9 +1,10 @@
-"""Slack's Web API, with its failures sorted by what to do next."""
+"""Slack's Web API. Every call is paced and retried here, and its failures are sorted by what to do next."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -13,9 +14,10 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from sayso.bot.limits import Limits
 from sayso.gate.errors import SetupError, Unavailable
-from sayso.gate.tasks import backoff
+from sayso.gate.tasks import retry
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 SYSTEM_USERS = ("USLACKBOT", "USLACK")  # Slack itself, which it does not flag as a bot
 
@@ -30,13 +32,16 @@ _MOST_PAGES = 100
 
 
 class SlackError(Unavailable):
-    def __init__(
-        self, method: str, code: str, *, final: bool = False, uncertain: bool = False, retry_after_s: float = 0
-    ) -> None:
+    def __init__(self, method: str, code: str, *, final: bool = False, uncertain: bool = False) -> None:
         super().__init__(f"Slack's {method} failed: {code}.")
         self.code = code
-        self.final = final  # trying again will not help
+        self.final = final
         self.uncertain = uncertain  # it may have taken effect
+
+
+class RateLimited(SlackError):
+    def __init__(self, method: str, retry_after_s: float) -> None:
+        super().__init__(method, "ratelimited")
         self.retry_after_s = retry_after_s
 
 
@@ -105,21 +110,12 @@ class SlackClient:
 
     async def read(self, method: str, *, throttled_s: float = 0, **arguments: Any) -> Json:
         """A call that is safe to repeat. Rate limits are waited out for up to `throttled_s`, if that is longer."""
-        clock = asyncio.get_running_loop().time
-        wait_until = clock() + max(throttled_s, self.limits.lookup_s)
-        pauses = None
-        while True:
-            try:
-                return await self.call(method, **arguments)
-            except SlackError as error:
-                if error.retry_after_s:
-                    pause = error.retry_after_s if clock() + error.retry_after_s < wait_until else None
-                else:
-                    pauses = pauses or backoff(self.limits.lookup_s, first_s=self.limits.first_retry_s)
-                    pause = next(pauses, None)
-                if error.final or pause is None:
-                    raise
-            await asyncio.sleep(pause)
+        attempts = partial(self.retry, partial(self.call, method, **arguments), self.limits.lookup_s)
+        return await retry(attempts, throttled_s, on=RateLimited)
+
+    async def retry(self, step: Callable[[], Awaitable[T]], patience_s: float) -> T:
+        """Repeat a step that calls Slack, until it works, Slack refuses it for good, or patience runs out."""
+        return await retry(step, patience_s, on=SlackError, first_s=self.limits.first_retry_s, longest_s=30)
 
     async def pages(self, method: str, key: str, **arguments: Any) -> list[Json]:
         """Every item under `key`, page by page."""
@@ -135,7 +131,7 @@ class SlackClient:
     async def _attempt(self, limit: tuple[str, str], send: Callable[[], Awaitable[AsyncSlackResponse]]) -> Json:
         method, clock = limit[0], asyncio.get_running_loop().time
         if (left_s := self._blocked_until.get(limit, 0) - clock()) > 0:
-            raise SlackError(method, "ratelimited", retry_after_s=left_s)
+            raise RateLimited(method, left_s)
         self._blocked_until.pop(limit, None)
         try:
             response = await send()
@@ -180,7 +176,7 @@ def _sort(method: str, response: Any) -> SlackError:
     code = data.get("error") if isinstance(data, dict) else None
     if status == 429 or code in ("ratelimited", "rate_limited"):
         wait = _header(response, "retry-after")
-        return SlackError(method, "ratelimited", retry_after_s=max(int(wait), 0.05) if wait.isdecimal() else 1)
+        return RateLimited(method, max(int(wait), 0.05) if wait.isdecimal() else 1)
     if code in _UNCERTAIN or status >= 500 or not code:
         return SlackError(method, code or f"HTTP {status}", uncertain=True)
     return SlackError(method, code, final=code not in _WAIT)

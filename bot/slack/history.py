@@ -2,9 +2,9 @@
 
 import logging
 
+from sayso.bot.chat import Message
 from sayso.bot.slack.client import Json, SlackClient, SlackError
 from sayso.bot.slack.messages.posting import is_ours
-from sayso.bot.turns.message import Message
 from sayso.gate.replies import plain
 from sayso.gate.routing.incoming import Incoming, moment
 

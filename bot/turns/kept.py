@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from sayso.gate.errors import StoreError
 from sayso.gate.gate import Gate
+from sayso.gate.owner import Owner
 from sayso.gate.request import Request
-from sayso.gate.waiters import Owner
 
 
 class ResumableRequests:
@@ -31,7 +31,7 @@ class ResumableRequests:
         """End the turn's waits, but leave its kept requests open."""
         self._left = {*self._owner.requests, *(each.id for each in self._inherited.values())}
         self._inherited = {}
-        self._gate.teardown.suspend(self._owner, reason)
+        self._gate.suspend(self._owner, reason)
 
     @property
     def left_open(self) -> bool:

@@ -20,7 +20,6 @@ from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.request import Request
 from sayso.gate.tasks import Lanes, Tasks
-from sayso.gate.waits import UNREAD
 
 log = logging.getLogger("sayso")
 
@@ -102,7 +101,7 @@ class Queue:
             if any(place[0] == channel and thread in (None, place[1]) for place in request.threads)
         ]
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         id = event.request or ""
         if event.kind == "asked" and (request := self._gate.peek(id)) and request.owner == "queue":
             self._enlist(request)
@@ -161,13 +160,11 @@ class Queue:
         ):
             return
         # Before a rule decides, and before a place is taken that other threads could use meanwhile.
-        caught_up = await self._hearing.spawn(self._gate.waits.backlog.wait_until_caught_up(head))
-        if (latest := self._head(key)) is None or latest.id != head.id:
+        caught_up = await self._hearing.spawn(self._gate.wait_until_caught_up(head))
+        if not caught_up or (latest := self._head(key)) is None or latest.id != head.id:
             return  # it has ended, and that kicks this lane again
         try:
-            if not caught_up:
-                await self._gate.cancel(head.id, UNREAD, announce=True)
-            elif latest.status == "pending":
+            if latest.status == "pending":
                 await self._gate.apply_rule(head.id)
             else:
                 async with self._places:
@@ -188,7 +185,7 @@ class Queue:
         holder = secrets.token_hex(8)
         if self._closing:
             return
-        request = await self._gate.waits.poll(request.id, holder, 0)
+        request = await self._gate.poll(request.id, holder, 0)
         if request.unstarted:
             self._running.kick(request.threads[0])
         if not request.granted_to(holder):

@@ -4,7 +4,6 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 
-from sayso.bot.slack.messages import notices
 from sayso.bot.turns.session import Agent, ThreadSession, TurnServices
 from sayso.bot.turns.turn import Resumable, Turn
 from sayso.bot.turns.watchdog import UNWIND_S
@@ -42,7 +41,7 @@ class Runner:
                 revived.append(seat)
                 del kept[channel, thread]
             else:
-                notice = notices.line(channel, thread, text, to=person)
+                notice = self._shop.chat.notice(channel, thread, text, to=person)
                 await self._shop.store.log.append([notice], [threads.end_turn(channel, thread)])
         why = "Sayso restarted, and the turn that asked cannot go on."
         await asyncio.gather(*(gate.cancel(each.id, why, announce=True) for left in kept.values() for each in left))

@@ -8,10 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+from sayso.bot.chat import Chat, Message
 from sayso.bot.limits import Limits
-from sayso.bot.slack.messages import notices
-from sayso.bot.slack.messages.delivery import Delivery
-from sayso.bot.turns.message import Message
 from sayso.bot.turns.queue import Queue
 from sayso.bot.turns.turn import Resumable, Turn
 from sayso.bot.turns.watchdog import Watchdog
@@ -28,7 +26,6 @@ from sayso.storage.store import SqlStore
 log = logging.getLogger("sayso")
 
 Agent = Callable[[Turn], Awaitable[str | None]]
-History = Callable[[Incoming], Awaitable[list[Message]]]
 WAITING, PICKED_UP = "inbox_tray", "eyes"
 
 
@@ -39,8 +36,7 @@ class TurnServices:
     store: SqlStore
     gate: Gate
     queue: Queue
-    delivery: Delivery
-    history: History
+    chat: Chat
     limits: Limits
 
 
@@ -64,7 +60,7 @@ class ThreadSession:
         if len(self.mailbox) >= self._shop.limits.mailbox:
             return "Too many messages are waiting for this turn, so I did not keep that one. Send it again later."
         self.mailbox.append((message, late_for))
-        self._react(message, WAITING)
+        self._shop.chat.react(message, WAITING)
         return None
 
     def should_explain(self) -> bool:
@@ -114,13 +110,13 @@ class ThreadSession:
         taken = [self.mailbox.popleft() for _ in range(count)]
         for message, _ in taken:
             self._taken.append(message)
-            self._react(message, PICKED_UP)
+            self._shop.chat.react(message, PICKED_UP)
         if taken:
             self._write_soon([threads.close(message) for message, _ in taken])
         return [Message(message.text, message.user, message.ts, late_for=late_for) for message, late_for in taken]
 
     async def say(self, markdown: str) -> None:
-        await self._shop.delivery.say(notices.speech(self.channel, self.thread, markdown))
+        await self._shop.chat.say(self.channel, self.thread, markdown)
 
     async def tell(self, text: str) -> None:
         with suppress(StoreError):
@@ -165,7 +161,7 @@ class ThreadSession:
         self.turn = self._watchdog = None
 
     async def _converse(self, agent: Agent, turn: Turn, trigger: Incoming) -> str | None:
-        turn.history[:0] = await self._shop.history(trigger)
+        turn.history[:0] = await self._shop.chat.history(trigger)
         await turn.checkpoint()
         return await agent(turn)
 
@@ -186,9 +182,5 @@ class ThreadSession:
             self._append(statements, None, None).cancel()
 
     def _append(self, statements: list[Statement], text: str | None, to: str | None) -> asyncio.Future[None]:
-        events = [notices.line(self.channel, self.thread, text, to=to)] if text else []
+        events = [self._shop.chat.notice(self.channel, self.thread, text, to=to)] if text else []
         return self._shop.store.log.append(events, statements)
-
-    def _react(self, message: Incoming, emoji: str) -> None:
-        if message.kind == "typed":
-            self._shop.delivery.react(self.channel, message.ts, emoji)

@@ -1,7 +1,6 @@
 """One agent turn: what its agent may call, and what `stop` and `pause` do to it."""
 
 import asyncio
-import json
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
@@ -9,15 +8,15 @@ from typing import Any, Protocol, Unpack
 
 from msgspec.structs import replace
 
+from sayso.bot.chat import Message
 from sayso.bot.turns.kept import ResumableRequests
-from sayso.bot.turns.message import Message
 from sayso.bot.turns.queue import Queue
-from sayso.gate.asking import Ask, Asker, Options
+from sayso.gate.asking import Ask, Asker, Options, fingerprint
 from sayso.gate.errors import Refused, Unavailable
 from sayso.gate.gate import Gate
+from sayso.gate.owner import Owner
 from sayso.gate.request import Act, Decision, Request
 from sayso.gate.routing.incoming import Incoming
-from sayso.gate.waiters import Owner
 
 
 class Stopped(BaseException):
@@ -111,7 +110,7 @@ class Turn(Asker):
         """Ask without waiting. The bot runs the `@bot.action` once it is approved, even after a restart."""
         await self.checkpoint()
         ask = self._here(self._queue.prepare(action, args, options))
-        if earlier := self._denied.get(_fingerprint(ask)):
+        if earlier := self._denied.get(fingerprint(ask)):
             return await self._gate.get(earlier.id)
         request, _ = await self._gate.file(
             ask, queued=True, origin=(self.channel, self.thread), steered_by=self._steered_by
@@ -158,13 +157,13 @@ class Turn(Asker):
     async def _ask(self, ask: Ask, *, reports: bool = False) -> Decision:
         await self.checkpoint()
         ask = self._here(ask)
-        fingerprint = _fingerprint(ask)
-        if fingerprint in self._denied:
-            return self._denied[fingerprint]
+        action = fingerprint(ask)
+        if action in self._denied:
+            return self._denied[action]
         with self._parking():
             decision = await self._park(ask, reports)
         if decision.cause == "person" and decision.status == "denied":
-            self._denied[fingerprint] = decision
+            self._denied[action] = decision
         if decision.cause == "expired" and (ask.channel, ask.thread) == (self.channel, self.thread):
             self.expired_here.add(decision.id)
         if decision.status == "answered" and decision.by:
@@ -172,14 +171,14 @@ class Turn(Asker):
         if not decision.granted:  # a pause holds an approval before it is granted, where a no can still reach it
             await self.checkpoint()
         elif self._owner.gone:
-            await self._gate.teardown.hand_back(decision.id, self._owner.gone, self._owner.stopped_by)
+            await self._gate.hand_back(decision.id, self._owner.gone, self._owner.stopped_by)
             raise Stopped(self._owner.gone)
         return decision
 
     async def _park(self, ask: Ask, reports: bool) -> Decision:
         if earlier := self.kept.take(ask.key):
-            if _fingerprint(earlier) == _fingerprint(ask):
-                return await self._gate.waits.guarded(earlier.id, self._owner)
+            if fingerprint(earlier) == fingerprint(ask):
+                return await self._gate.wait(earlier.id, self._owner)
             await self.kept.drop(earlier, "Its arguments came out differently after a restart, so it is asked again.")
         kept = self.resumable and ask.key is not None
         origin = None if (ask.channel, ask.thread) == (self.channel, self.thread) else (self.channel, self.thread)
@@ -248,20 +247,20 @@ class Turn(Asker):
             self.history.append(Message(line, user="", from_bot=True))
         decision = Decision.of(request, granted=False)
         if decision.cause == "person" and decision.status == "denied":
-            self._denied[_fingerprint(request)] = decision
+            self._denied[fingerprint(request)] = decision
 
     def set_paused(self, paused: bool) -> bool:
         """Whether that changed anything."""
         changed = paused == self._unpaused.is_set() and not self.stopped
         if changed:
             self._unpaused.clear() if paused else self._unpaused.set()
-            self._gate.waits.set_paused(self._owner, paused)
+            self._gate.set_paused(self._owner, paused)
             self.on_pause(paused)
         return changed
 
     def stop(self, reason: str, act: Act | None = None) -> None:
         """Deny its requests now. It ends at its next boundary."""
-        self._gate.teardown.leave(self._owner, reason, act)
+        self._gate.leave(self._owner, reason, act)
         self._halt()
 
     def suspend(self, reason: str) -> None:
@@ -279,7 +278,3 @@ class Turn(Asker):
                 limit.reschedule(0)
         self._unpaused.set()
         self._seat.note_activity()
-
-
-def _fingerprint(action: Ask | Request) -> str:
-    return json.dumps([action.tool, action.args, action.question], sort_keys=True)

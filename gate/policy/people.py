@@ -77,7 +77,7 @@ class Directory:
             people |= await self.members(id)
         return people
 
-    async def standing(self, id: str, request: Request) -> "Permissions":
+    async def permissions(self, id: str, request: Request) -> "Permissions":
         person, terms = await self.person(id), request.terms
         roles = {ADMINS} if person.admin else set()
         for group in {*terms.approvers, *terms.within, *terms.exclude, *terms.escalate_to} - {ADMINS}:

@@ -50,19 +50,19 @@ def fitting_answer(request: Request, verdict: Verdict, answer: str | None) -> st
 def count(
     draft: Draft,
     vote: Vote,
-    standing: Permissions,
+    permissions: Permissions,
     *,
     reason: str | None,
     answer: str | None,
     refusal: str | None,
     shown_at: datetime | None,
 ) -> Result:
-    for void in standing.void_votes:
+    for void in permissions.void_votes:
         withdraw(draft, void.by, void.message)
-    person = standing.person
+    person = permissions.person
     vote = replace(vote, by=person.voter_id(draft.request))  # one vote, whichever id they use
     lifted = vote.verdict == "yes" and not (refusal or person.barred) and holds.lift_own(draft, vote, person)
-    if refusal := refusal or standing.why_cannot_vote(draft.request, vote.verdict, vote.at):
+    if refusal := refusal or permissions.why_cannot_vote(draft.request, vote.verdict, vote.at):
         if lifted:  # a requester may hold a request without being able to approve it
             return "lifted"
         draft.log("refused").credit(vote).detail = f"{vote.verdict}: {refusal}"

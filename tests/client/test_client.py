@@ -55,8 +55,8 @@ async def test_a_question_gets_its_answer_or_expires_with_none(client, bots, sla
 
 
 async def test_the_lease_is_kept_for_longer_than_it_lasts(bot, bots, slack, monkeypatch):
-    polls, poll = [], bot.gate.waits.poll
-    monkeypatch.setattr(bot.gate.waits, "poll", lambda *given: polls.append(given) or poll(*given))
+    polls, poll = [], bot.gate.poll
+    monkeypatch.setattr(bot.gate, "poll", lambda *given: polls.append(given) or poll(*given))
     asking = bots.spawn(Client(bot.url, secret("ci"), lease=1.5).ask("deploy"))
     await slack.until(lambda: len(polls) > 4)
     await reply(slack, "UALICE", await next_card(slack), "yes")

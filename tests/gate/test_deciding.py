@@ -67,7 +67,7 @@ async def test_one_of_twenty_waiters_collects(gate, approved_first):
 async def test_only_the_holder_that_collected_is_granted_again(gate):
     request = await submit(gate)
     await gate.decide(request.id, "yes", by="U1")
-    granted = [(await gate.waits.poll(request.id, holder, 0)).granted_to(holder) for holder in "aba"]
+    granted = [(await gate.poll(request.id, holder, 0)).granted_to(holder) for holder in "aba"]
     assert granted == [True, False, True]
     assert (await gate.cancel(request.id, holder="b")).run == "started"
     assert (await gate.cancel(request.id, holder="a")).run == "unused"
@@ -200,7 +200,7 @@ async def test_a_rule_never_approves_past_a_queued_action_that_waits_for_a_perso
 
 async def test_a_request_outlives_its_meeting(gate):
     request = await submit(gate, meeting="m1")
-    await gate.placing.end_meeting("m1")
+    await gate.end_meeting("m1")
     assert (gate.pending(meeting="m1"), len(gate.pending(thread="t1"))) == ([], 1)
     assert await gate.decide(request.id, "yes", by="U1") == "ok"
 

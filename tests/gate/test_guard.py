@@ -10,8 +10,8 @@ import pytest
 from sayso import Denied, open_gate
 from sayso.gate.asking import make_ask
 from sayso.gate.errors import StoreError
+from sayso.gate.owner import Owner
 from sayso.gate.policy.people import Directory
-from sayso.gate.waiters import Owner
 from tests.gate.support import HERE, NOTHING, failing_writes, held_writes, park, rows, spin, submit, until
 
 BOTH_ROUTES = HERE | {"meeting": "m1"}
@@ -91,7 +91,7 @@ async def test_cancellation_at_every_await_leaves_nothing(gate, way, times):
         assert asker.cancelled() == bool(hit)
         assert (gate.statistics().waiters, gate.statistics().routes) == (0, 0)
         approver.cancel()
-        await until(lambda: not gate.teardown.unrecorded and gate.statistics() == NOTHING)
+        await until(lambda: not gate._waits._withdrawals and gate.statistics() == NOTHING)
         stored = await rows(gate)
         row = stored[0] if len(stored) > before else None
         outcomes.add(row and row.state)
@@ -189,8 +189,8 @@ async def test_a_teardown_that_cannot_be_stored_is_retried_and_never_approves(ga
 
 async def test_a_teardown_that_an_answer_records_keeps_its_notice(gate):
     request = await submit(gate)
-    await gate.placing.landed(request.id, channel="C1", thread="t1", card="1.0", drawn=0)
-    await gate.time.stop()
+    await gate.card_posted(request.id, channel="C1", thread="t1", card="1.0", drawn=0)
+    await gate.stop_timers()
     async with failing_writes(gate):
         with pytest.raises(StoreError):
             await gate.cancel(request.id, announce=True)
@@ -201,9 +201,9 @@ async def test_a_teardown_that_an_answer_records_keeps_its_notice(gate):
 async def test_an_approval_handed_back_during_an_outage_ends_unused(gate):
     request = await submit(gate)
     await gate.decide(request.id, "yes", by="U1")
-    await gate.waits.poll(request.id, "me", 0)
+    await gate.poll(request.id, "me", 0)
     async with failing_writes(gate):
-        await gate.teardown.hand_back(request.id, "Stopped.")
+        await gate.hand_back(request.id, "Stopped.")
     await until(lambda: gate.statistics() == NOTHING)
     assert (await gate.get(request.id)).run == "unused"
 
@@ -240,7 +240,7 @@ async def test_a_result_is_stored_though_its_reporter_is_cancelled_behind_anothe
     [request] = await until(gate.pending)
     await gate.decide(request.id, "yes", by="U1")
     async with held_writes(gate) as reached:
-        placing = asyncio.create_task(gate.placing.landed(request.id, channel="C1", thread="t1", card="1.0", drawn=0))
+        placing = asyncio.create_task(gate.card_posted(request.id, channel="C1", thread="t1", card="1.0", drawn=0))
         await reached.wait()
         finish.set()
         await spin(5)
@@ -257,7 +257,7 @@ async def test_an_owner_that_leaves_mid_ask_is_told_cancelled(gate, steps, key):
     owner = Owner()
     task = asyncio.create_task(gate.park(make_ask(BOTH_ROUTES, tool="refund", key=key), turn=owner))
     await spin(steps)
-    gate.teardown.leave(owner, "Stopped.")
+    gate.leave(owner, "Stopped.")
     assert (bool(await task), (await task).cause) == (False, "cancelled")
     await until(lambda: gate.statistics() == NOTHING)
     assert all(row.cause == "cancelled" for row in await rows(gate))
@@ -301,7 +301,7 @@ async def test_a_kept_request_outlives_suspension_and_is_rejoined(database, then
     async with open_gate(database) as gate:
         owner = Owner()
         (task, kept), (other, _) = await park_kept(gate, owner), await park_kept(gate, owner, kept=False)
-        gate.teardown.suspend(owner, "Shutting down.")
+        gate.suspend(owner, "Shutting down.")
         if then_cancelled:
             task.cancel()
         await asyncio.wait([task, other])
@@ -310,13 +310,13 @@ async def test_a_kept_request_outlives_suspension_and_is_rejoined(database, then
     async with open_gate(database) as gate:
         assert gate.pending(thread="t1") == [kept]
         await gate.decide(kept.id, "yes", by="U1")
-        assert [bool(await gate.waits.guarded(kept.id, Owner())) for _ in range(2)] == [True, False]
+        assert [bool(await gate.wait(kept.id, Owner())) for _ in range(2)] == [True, False]
 
 
 async def test_a_kept_request_is_torn_down_like_any_other(gate):
     owner = Owner()
     task, _ = await park_kept(gate, owner)
-    gate.teardown.leave(owner, "Stopped.")
+    gate.leave(owner, "Stopped.")
     assert ((await task).cause, gate.statistics()) == ("cancelled", NOTHING)
 
 
@@ -326,7 +326,7 @@ async def test_an_approval_that_lands_on_a_suspended_wait_is_not_left_started(ga
     async with held_writes(gate) as reached:
         deciding = asyncio.create_task(gate.decide(request.id, "yes", by="U1"))
         await reached.wait()
-        gate.teardown.suspend(owner, "Shutting down.")
+        gate.suspend(owner, "Shutting down.")
     assert (await deciding, bool(await task)) == ("ok", False)
     await gate.close()
     assert (await gate.get(request.id)).run == "unused"

@@ -209,7 +209,7 @@ async def test_a_caller_never_loosens_an_admins_rule(rules, ask):
     able = {
         id
         for id in PEOPLE
-        if (await team.standing(id, request)).why_cannot_vote(request, "yes", request.created_at) is None
+        if (await team.permissions(id, request)).why_cannot_vote(request, "yes", request.created_at) is None
     }
     assert len(able) >= terms.quorum >= holds.get("quorum", Rule("quorum")).count
     assert able.isdisjoint(ask.exclude)

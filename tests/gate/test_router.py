@@ -1,13 +1,18 @@
 """The routing table, row by row. Times are seconds; the message is typed at 100."""
 
+from itertools import product
+
 import pytest
 from msgspec.structs import replace
 
 from sayso.gate.policy.people import Person
 from sayso.gate.replies import read
 from sayso.gate.request import Request, Terms, Vote
+from sayso.gate.routing.actions import Control, Decide, Object, Tell, ToAgent
 from sayso.gate.routing.incoming import Incoming, Mark, moment
-from sayso.gate.routing.table import BY_APP, Control, Decide, Object, Scene, Tell, ToAgent, route
+from sayso.gate.routing.relevance import relevance
+from sayso.gate.routing.reply import BY_APP, Scene
+from sayso.gate.routing.table import route
 
 
 def at(seconds):
@@ -163,3 +168,20 @@ def test_a_bare_yes_can_be_doubtful_but_a_no_or_a_code_never_is(others, marks, d
     assert routed("yes", A, *others, marks=marks) == [Tell("which", (A,)) if doubtful else Decide(A, "yes")]
     assert routed("no", A, *others, marks=marks) == [Decide(A, "no")]
     assert routed("yes A2A2", A, *others, marks=marks) == [Decide(A, "yes")]
+
+
+TEXTS = ["yes", "no", "yes A2A2", "sure", "ok", "hold off", "wait", "stop", "status", "reason: x", "lunch at one"]
+
+
+@pytest.mark.parametrize("text", TEXTS)
+@pytest.mark.parametrize("live", [(), (A,), (OPEN,), (CHOICE,), (A, OPEN)], ids=len)
+def test_the_router_would_ignore_whatever_is_not_stored(text, live):
+    for ts, to_other, has_turn, huddle in product(["1", "2"], *[[False, True]] * 3):
+        said = {"ts": ts, "to_other": to_other}
+        message = Incoming(key="m", kind="typed", at=at(100), user="U1", channel="C", thread="1", text=text, **said)
+        here, turn = (live, has_turn) if not message.top_level else ((), False)  # a new thread has neither
+        verdict = relevance(message, read(text), list(here), has_turn=turn, huddle=huddle)
+        if verdict != "store":
+            closed = (denied("D6D6", 99), expired("E7E7", 99)) if verdict == "drop" and not message.top_level else ()
+            scene = {"marks": HAD_A_TURN, "turn_since": at(5)} if turn else {}
+            assert routed(text, *closed, *here, said=said, huddle=huddle, **scene) == []

@@ -8,8 +8,10 @@ import pytest
 
 from sayso import Refused, open_gate
 from sayso.gate import deadlines
+from sayso.gate.answers import DirectAnswers
 from sayso.gate.asking import make_ask
 from sayso.gate.gate import Gate
+from sayso.gate.policy.people import Directory
 from sayso.storage.store import open_store
 from tests.gate.support import HERE, NOTHING, held_writes, kinds, park, rows, set_rules, spin, submit, until
 from tests.support import moving_clock
@@ -23,7 +25,7 @@ def clock(monkeypatch):
 
 
 async def timers_have_run(gate):
-    timer = gate.time.deadlines
+    timer = gate._timers._deadlines
     timer._ring()
     await until(lambda: not timer._workers)
 
@@ -48,7 +50,7 @@ async def test_expiry_is_neither_an_approval_nor_a_persons_no(gate, clock):
 @pytest.mark.parametrize("verdict", ["yes", "no"])
 async def test_a_late_answer_loses_even_before_the_timer_rings(gate, clock, verdict):
     task, request = await park(gate)
-    await gate.time.stop()
+    await gate.stop_timers()
     clock.tick(905)
     assert await gate.decide(request.id, verdict, by="U1") == "duplicate"
     assert (await task).cause == "expired"
@@ -65,7 +67,7 @@ async def test_a_decision_and_the_timer_have_one_winner(gate, clock, first):
         deciding = asyncio.create_task(in_time)
         await reached.wait()
         clock.tick(905)
-        gate.time.deadlines._ring()
+        gate._timers._deadlines._ring()
         await spin(5)
     result, decision, row = await deciding, await task, await gate.get(request.id)
     won = ("ok", True, "person") if first == "decision" else ("duplicate", False, "expired")
@@ -75,13 +77,14 @@ async def test_a_decision_and_the_timer_have_one_winner(gate, clock, first):
 
 
 @pytest.mark.parametrize(("found", "cause"), [("yes", "person"), ("nothing", "expired"), ("unreadable", "expired")])
-async def test_a_last_look_comes_before_expiry(gate, clock, found, cause):
+async def test_a_last_look_comes_before_expiry(gate, clock, monkeypatch, found, cause):
     async def look(request, noticed):
         if found == "yes":
             await gate.decide(request.id, "yes", by="U1", at=request.expires_at - timedelta(seconds=1))
         return found != "unreadable"
 
-    gate.time.start(look)
+    monkeypatch.setattr(DirectAnswers, "read_before_expiry", staticmethod(look))
+    monkeypatch.setattr(DirectAnswers, "may_lag", True)
     task, _ = await park(gate)
     clock.tick(905)
     assert (await task).cause == cause
@@ -106,7 +109,7 @@ async def test_an_approval_goes_unused_after_15_minutes(gate, clock, timer):
     await timers_have_run(gate)
     assert gate.peek(request.id).state == "approved"
     if not timer:
-        await gate.time.stop()
+        await gate.stop_timers()
     clock.tick(25)
     await until(lambda: not timer or gate.statistics() == NOTHING)
     assert not await gate.wait(request.id)
@@ -150,7 +153,7 @@ async def test_a_lease_lasts_while_it_is_renewed(gate, clock, approved, end):
     for _ in range(3):
         clock.tick(45)
         await timers_have_run(gate)
-        dropped = asyncio.create_task(gate.waits.poll(request.id, "me", 30))
+        dropped = asyncio.create_task(gate.poll(request.id, "me", 30))
         await spin(1)
         dropped.cancel()
         await asyncio.wait([dropped])
@@ -167,10 +170,10 @@ async def test_neither_downtime_nor_a_slow_start_counts_against_a_lease(database
         request = await lease(gate)
     clock.tick(300)
     async with open_store(database) as store:
-        gate = Gate(store)
+        gate = Gate(store, Directory(), DirectAnswers())
         await gate.load()
         clock.tick(300)
-        gate.time.start()
+        gate.start_timers()
         await timers_have_run(gate)
         assert gate.pending() == [request]
         clock.tick(65)
@@ -202,7 +205,7 @@ async def test_a_clock_set_back_gives_no_more_time(gate, clock):
 
 async def test_a_clock_set_back_takes_nothing_from_a_new_request(gate, clock):
     old = await submit(gate)
-    await gate.time.stop()  # so that the jump goes unnoticed until the request is in
+    await gate.stop_timers()  # so that the jump goes unnoticed until the request is in
     clock.tick(-3600)
     new = await submit(gate)
     assert await gate.decide(new.id, "yes", by="U1") == "ok"
@@ -219,7 +222,7 @@ async def test_an_approval_after_the_clock_was_set_back_can_be_collected(gate, c
 
 async def test_a_clock_set_forward_spares_a_lease_that_is_mid_poll(gate, clock):
     request = await lease(gate)
-    polling = asyncio.create_task(gate.waits.poll(request.id, "me", 30))
+    polling = asyncio.create_task(gate.poll(request.id, "me", 30))
     await spin(1)
     clock.tick(300)
     await timers_have_run(gate)
@@ -244,7 +247,7 @@ async def main():
         ids = {each.tool: each.id for each in gate.pending()}
         for tool in ("running", "queue-approved", "queue-running"):
             await gate.decide(ids[tool], "yes", by="U1")
-        await gate.waits.poll(ids["queue-running"], "runner", 0)
+        await gate.poll(ids["queue-running"], "runner", 0)
         os._exit(9)
 
 asyncio.run(main())

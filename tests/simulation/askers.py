@@ -175,7 +175,7 @@ class Askers(Resumable):
         def poll(service):
             ask.renewals.append(self._record.now)
             self._record.step("lease renewed", ask.number)
-            return service.gate.waits.poll(id, holder, LEASE_S / 3, fresh_s)
+            return service.gate.poll(id, holder, LEASE_S / 3, fresh_s)
 
         while (request := await self._call(poll)).unstarted:
             await asyncio.sleep(self._random.uniform(0, 10) if slow else 0.01)  # a client that is suspended for a while
@@ -183,4 +183,4 @@ class Askers(Resumable):
         if request.granted_to(holder):
             self._leaving.pop(ask, None)
             await self._run(id, ask.args)
-            await self._call(lambda service: service.gate.results.finish(id, True))
+            await self._call(lambda service: service.gate.finish(id, True))

@@ -4,14 +4,14 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from unittest.mock import patch
 
-from sayso.bot.inbox.looks import CatchUp
-from sayso.gate import clock, routes
+from sayso.bot.inbox.inbox import Inbox
+from sayso.gate import clock, ledger
 from sayso.gate.gate import Gate
 from sayso.gate.ledger import Ledger
 from sayso.gate.policy import holds
 from sayso.gate.policy.people import Permissions
 from sayso.gate.request import Request
-from sayso.gate.routing import table
+from sayso.gate.routing import reply
 from sayso.gate.transitions import Draft
 from sayso.storage import requests
 
@@ -24,8 +24,8 @@ def route_removal():
             self._ids.pop(("thread", request.channel, request.thread), None)
         honest(self, request)
 
-    honest = routes.Routes.remove
-    return patch.object(routes.Routes, "remove", remove)
+    honest = ledger._Routes.remove
+    return patch.object(ledger._Routes, "remove", remove)
 
 
 @contextmanager
@@ -57,7 +57,7 @@ def collect_once():
 
 def timestamp_check():
     """A message acts on whatever card is up when it arrives, even one posted after it was typed."""
-    return patch.object(table, "moment", lambda card: datetime.fromtimestamp(0, UTC))
+    return patch.object(reply, "moment", lambda card: datetime.fromtimestamp(0, UTC))
 
 
 def approver_check():
@@ -76,7 +76,7 @@ async def only_while_pending(gate, id, verdict, *, honest=Gate.decide, **said):
 
 def eager_start():
     """An approval is collected at once, whatever has been said since the yes."""
-    return patch.object(CatchUp, "_nothing_waits", lambda self, request: True)
+    return patch.object(Inbox, "_nothing_waits", lambda self, request: True)
 
 
 def unseen_hold():

@@ -164,8 +164,8 @@ class World(logging.Handler):
         if service is None:
             return {"a server that has not come up": 1}
         held = service.gate.statistics()
-        # Three tasks are the server's own: they serve, prune, and watch the database.
-        tasks = len(self.server.loop.tasks) - 3
+        # Five tasks are the server's own: they serve, prune, and watch the database, the inbox and its gaps.
+        tasks = len(self.server.loop.tasks) - 5
         return {"waiters": held.waiters, "routes": held.routes, "timers": held.timers, "tasks": tasks}
 
     def _end(self):

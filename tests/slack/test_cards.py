@@ -10,14 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sayso.bot.slack.messages import cards, notices
+from sayso.bot.slack.messages.wording import words
 from sayso.gate.errors import Refused
 from sayso.gate.events import Event
 from sayso.gate.request import Request, Terms, Vote
-from sayso.gate.routing.table import Tell
+from sayso.gate.routing.actions import Tell
+from sayso.gate.withdrawal import close_after_restore
 from sayso.sandbox.chat_methods import UPDATE_BYTES, content_of
 from sayso.sandbox.reading import notified_by
 from sayso.sandbox.wire import as_stored
-from sayso.storage import restores
 from tests.slack.scenes import answer, outcome, row, submit
 from tests.support import closed, code, remarks, reply
 
@@ -157,7 +158,7 @@ def check(message):
     text, blocks = content_of(message)
     marked_up = [text, *(part["text"] for block in blocks for part in parts_of(block) if part["type"] == "mrkdwn")]
     for live in re.findall(r"<[^>]*>?", " ".join(marked_up)):
-        assert re.fullmatch(r"<(@U\d+|!subteam\^S\d+|!date\^\d+\^[^<>]+)>", live)
+        assert re.fullmatch(r"<(@U\d+|!subteam\^S\d+|!date\^\d+\^[^<>]+|\|the thread of its card)>", live)
     assert all(re.fullmatch(r"[US]\d+", id) for id in notified_by(text, blocks))
 
 
@@ -175,7 +176,11 @@ def test_slack_would_post_and_edit_any_card_and_no_callers_text_is_live(request)
 @given(requests(), st.sampled_from([1, 12]), st.sampled_from(get_args(Tell.__annotations__["topic"])))
 def test_slack_would_post_any_notice_and_no_callers_text_is_live(request, count, topic):
     several = (request,) * count
-    check(notices.notice(notices.line("C1", "1.1", notices.telling(Tell(topic, several)), to="U1"), []))
+    check(
+        notices.notice(
+            notices.line("C1", "1.1", words([Tell(topic, several, person="U2")], lambda _: "") or "-", to="U1"), []
+        )
+    )
     for announcement in ("expiry", "cancellation", "reminder", "escalation", "result"):
         check(notices.notice(Event(at=NOW, kind="notice", topic=announcement), several))
 
@@ -193,7 +198,7 @@ async def test_a_request_closed_by_a_restore_never_claims_that_nothing_ran(slack
     card = await submit(slack, bot)
     if approved:
         await answer(slack, bot, "UALICE", card, "yes")
-    await bot.gate.cancel((await row(bot, card)).id, restores.REASON, announce=True)
+    await bot.gate._ledger.change((await row(bot, card)).id, close_after_restore)
     await answer(slack, bot, "UALICE", card, "yes")
     told = " ".join([card.text_content, *remarks(slack)]).lower()
     assert "restored from a backup" in card.text_content

@@ -2,6 +2,7 @@
 
 import pytest
 
+from sayso.bot.inbox.conversations import conversation
 from tests.slack.scenes import calls, outcome, row, state, submit, ts
 from tests.support import both_transports, closed, moving_clock, quiet, remarks, reply, said
 
@@ -213,7 +214,7 @@ async def test_a_thread_is_read_later_though_the_read_that_failed_was_not_the_sw
     bot = await bots.start()
     await people.reached()  # the sweep is busy with the first thread
     slack.fail("conversations.replies", "missing_scope")
-    await bot.service.catch_up.caught_up(second.channel, second.ts)
+    await bot.service.inbox.read(conversation(second.channel, second.ts))
     people.release()
     await closed(slack, second, "Approved")
 

@@ -379,7 +379,7 @@ async def test_one_of_two_askers_on_a_key_can_leave(slack, bots, monkeypatch, re
     bot = await serve_clients(bots, monkeypatch)
     first, second = (bots.spawn((Client() if remote else bot).ask("deploy", key="k")) for _ in range(2))
     card = await next_card(slack)
-    await slack.until(lambda: len(bot.gate._waiters.waiting(bot.gate.pending()[0].id)) == 2)
+    await slack.until(lambda: len(bot.gate._waits._waiters.waiting(bot.gate.pending()[0].id)) == 2)
     first.cancel()
     await asyncio.wait([first])
     await reply(slack, "UALICE", card, "yes")
@@ -390,7 +390,7 @@ async def test_the_last_asker_to_leave_withdraws_the_request(slack, bots, monkey
     bot = await serve_clients(bots, monkeypatch)
     both = [bots.spawn(Client().ask("deploy", key="k")) for _ in range(2)]
     card = await next_card(slack)
-    await slack.until(lambda: len(bot.gate._waiters.waiting(bot.gate.pending()[0].id)) == 2)
+    await slack.until(lambda: len(bot.gate._waits._waiters.waiting(bot.gate.pending()[0].id)) == 2)
     for each in both:
         each.cancel()
     await closed(slack, card, "Cancelled")

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from sayso.bot.inbox.conversations import conversation
 from tests.api.support import ENV, Http
 from tests.gate.support import failing_writes
 from tests.slack.scenes import answer, calls, row, state, submit
@@ -149,7 +150,8 @@ async def test_an_answer_to_an_unconfirmed_card_is_held_though_another_ask_names
     [card] = cards(slack)
     await bot.gate.submit("migrate", channel="COPS", thread=card.ts)
     await slack.react("UALICE", card, "white_check_mark")
-    await bot.service.catch_up.caught_up("COPS", card.ts, 0.2)  # long enough to be dropped, if it is not held
+    drained = bot.service.inbox._drained(conversation("COPS", card.ts))
+    await asyncio.wait([drained], timeout=0.2)  # long enough to be dropped, if it is not held
     held.release()
     assert await asyncio.wait_for(bot.gate.wait(first.id), 10)
 

@@ -29,7 +29,7 @@ async def test_a_link_gives_the_thread_and_the_channel(slack, bots):
         *(first, f" <{first}|here> ", f'"{first}"', first.removeprefix("https://"), second),
         f"{second}?thread_ts={root.ts}&amp;cid=CDEPLOYS",
         f"https://app.slack.com/client/T1/CDEPLOYS/thread/CDEPLOYS-{root.ts}",
-        bot.service.places._web.link("CDEPLOYS", root.ts, root.ts),
+        bot.service.channels._web.link("CDEPLOYS", root.ts, root.ts),
     ):
         assert await landing(slack, bot, thread=link) == ("CDEPLOYS", root.ts), link
     assert await landing(slack, bot, thread=first, channel="#deploys") == ("CDEPLOYS", root.ts)

@@ -88,8 +88,7 @@ async def test_an_approved_action_waits_while_slack_fails_to_show_its_thread(
     await bots.start(bot, lookup_s=0.05, answer_s=60 if heals else 0.3)
     if heals:
         inbox, where = bot.service.inbox, conversation(card.channel, card.thread_ts)
-        bot.service.catch_up._gaps.due.add(where)
-        assert not await inbox.drain(where)
+        assert not await inbox.read(where)
         assert [each.state for each in bot.gate.unfinished()] == ["approved"]
         slack.heal()
     await slack.until(lambda: not bot.gate.unfinished())

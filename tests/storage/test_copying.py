@@ -10,6 +10,7 @@ from sayso import open_gate
 from sayso.gate.clock import now
 from sayso.gate.errors import SetupError, StoreError
 from sayso.gate.routing.incoming import Mark
+from sayso.gate.withdrawal import RESTORED
 from sayso.storage import copying, restores, threads
 from sayso.storage.engines import open_engine
 from sayso.storage.postgres import Postgres
@@ -120,7 +121,7 @@ async def test_a_copy_of_a_restored_backup_is_still_one(new_database, engine):
     await driver.close()
     await copy(source, target)
     async with open_gate(target) as gate:
-        assert (await gate.get(pending.id)).reason == restores.REASON
+        assert (await gate.get(pending.id)).reason == RESTORED
 
 
 async def test_memory_does_not_grow_with_the_database(new_database):

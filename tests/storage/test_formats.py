@@ -7,11 +7,18 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from sayso import open_gate
+from sayso.gate.clock import now
+from sayso.gate.request import Request, Terms
+from sayso.gate.transitions import Draft
+from sayso.gate.withdrawal import RESTORED
 from sayso.storage import schema
 from sayso.storage.copying import copy_database
 from sayso.storage.driver import to_json
+from sayso.storage.engines import open_engine
+from sayso.storage.requests import saving
 from tests.support import both_engines
 
 FORMATS = Path(__file__).with_name("formats")
@@ -28,7 +35,7 @@ def has_all_of(now, then):
 
 
 @both_engines
-@pytest.mark.parametrize("version", range(1, len(schema.scripts()) + 1))
+@pytest.mark.parametrize("version", sorted(int(path.stem) for path in FORMATS.glob("*.sqlite")))
 async def test_a_released_database_opens_whole_and_its_requests_go_on(version, database, tmp_path):
     old = shutil.copyfile(FORMATS / f"{version}.sqlite", tmp_path / "old.db")
     requests, events = bodies(old, "requests", "id"), bodies(old, "events", "seq")
@@ -49,3 +56,30 @@ async def test_a_released_database_opens_whole_and_its_requests_go_on(version, d
         assert (await store.request_with_key("ci", "release-1")).run == "succeeded"
         assert await gate.decide(voted.id, "yes", by="SSRE") == "ok"  # the gate alone takes a group for a person
         assert [vote.by for vote in (await gate.get(voted.id)).votes] == ["UBOB", "SSRE"]
+
+
+@both_engines
+async def test_facts_that_format_1_told_only_in_sentences_become_fields(database):
+    def closed(id, cause, reason, **fields):
+        made = Request(id=id, code="A2A2", tool="t", args_json="{}", terms=Terms(approvers=("U1",)), created_at=now())
+        return replace(made, **{"status": "denied", "cause": cause, "reason": reason, "closed_at": now(), **fields})
+
+    unread = "Expired: not decided within 1 minute. Slack could not be read for a last check, so an answer may have…"
+    requests = [
+        closed("a", "cancelled", RESTORED),
+        closed("b", "person", None, status="approved", run="interrupted", detail=RESTORED),
+        closed("c", "expired", unread),
+        closed("d", "person", RESTORED, args_json=json.dumps({"cause": "expired", "reason": unread})),
+    ]
+    driver = await open_engine(database)
+    await schema.applied(driver)
+    await driver.migrate(f"{schema.scripts()[0]}\nINSERT INTO migrations (version) VALUES (1);")
+    for sql, row in (saving(Draft(each, now(), new=True)) for each in requests):
+        await driver.transact({sql: [row]})
+    await driver.close()
+    async with open_gate(database) as gate:
+        assert [await gate.get(id) for id in "abcd"] == [
+            *(replace(each, restored=True) for each in requests[:2]),
+            replace(requests[2], expired_unread=True),
+            requests[3],
+        ]

@@ -11,7 +11,8 @@ import pytest
 
 from sayso import open_gate
 from sayso.gate.asking import make_ask
-from sayso.storage import restores, schema, threads
+from sayso.gate.withdrawal import RESTORED
+from sayso.storage import schema, threads
 from sayso.storage.store import open_store
 from tests.api.support import ENV, Http
 from tests.cli.terminal import run
@@ -116,7 +117,7 @@ async def test_the_manuals_statement_marks_a_restore_that_cannot_be_noticed(data
         request = await submit(gate)
         await gate._store.driver.migrate(statement)
     async with open_gate(database) as gate:
-        assert (await gate.get(request.id)).reason == restores.REASON
+        assert (await gate.get(request.id)).reason == RESTORED
 
 
 async def test_vacuum_into_counts_as_a_backup_and_a_moved_file_does_not(tmp_path):

@@ -101,7 +101,7 @@ async def test_pruning_forgets_only_what_is_old_and_closed(store, monkeypatch):
 
 async def test_retention_spares_what_is_recent_unfinished_or_unsent(gate, store):
     done, waiting, unsent = [await submit(gate) for _ in range(3)]
-    await gate.placing.landed(unsent.id, channel="C", thread="1", card="1.0", drawn=0)
+    await gate.card_posted(unsent.id, channel="C", thread="1", card="1.0", drawn=0)
     for request in (done, unsent):
         await gate.cancel(request.id)
     await store.writer.write([threads.remember("C", "1", now(), ["hello"])])

@@ -35,7 +35,7 @@ async def test_a_click_that_has_to_wait_says_so_and_then_shows_its_result(slack,
     await waiting(slack, bot, 1)
     view = await open_home(slack, bot, "UALICE")
     with monkeypatch.context() as patch:
-        patch.setattr(bot.service.inbox, "add", lambda message: late.append(message))
+        patch.setattr(bot.service.inbox, "add", lambda *given: late.extend(given))
         late = []
         await slack.click("UALICE", view, "Approve")
         await slack.until(lambda: "not counted yet" in slack.home("UALICE").text_content)

@@ -11,7 +11,7 @@ _MENTION = re.compile(r"<(@|#|!subteam\^|!)([A-Za-z0-9]+)(?:\|([^<>]*))?>")
 _MOST_LOOKED_UP = 10
 
 
-async def with_names(text: str, people: People, places: Channels) -> str:
+async def with_names(text: str, people: People, channels: Channels) -> str:
     """For text that is shown literally, or outside Slack. A name that Slack will not give stays an id."""
     names = {}
     for sign, id, label in list(dict.fromkeys(_MENTION.findall(text)))[:_MOST_LOOKED_UP]:
@@ -19,7 +19,7 @@ async def with_names(text: str, people: People, places: Channels) -> str:
             if sign == "@":
                 names[id] = (await people.person(id)).handle
             elif sign != "!" and not label:
-                names[id] = await places.name(id) if sign == "#" else (await people.group_handles()).get(id, id)
+                names[id] = await channels.name(id) if sign == "#" else (await people.group_handles()).get(id, id)
 
     def named(match: re.Match[str]) -> str:
         sign, id, label = match.groups()

@@ -29,8 +29,8 @@ class _Roster(NamedTuple):
 
 
 class People(Directory):
-    def __init__(self, web: SlackClient, places: Channels) -> None:
-        self._web, self._places = web, places
+    def __init__(self, web: SlackClient, channels: Channels) -> None:
+        self._web, self._channels = web, channels
         self._admins: frozenset[str] | None = None
         briefly = alru_cache(maxsize=10_000, ttl=web.limits.people_cache_s)
         self._user = briefly(self._fetch_user)
@@ -57,7 +57,7 @@ class People(Directory):
         self._admins = frozenset(ids) if names else None
 
     async def place(self, ask: Ask, client: str | None) -> Place:
-        return await self._places.find(ask, client, self)
+        return await self._channels.find(ask, client, self)
 
     async def person(self, id: str) -> Person:
         if id in SYSTEM_USERS:
@@ -96,11 +96,11 @@ class People(Directory):
             return self._admins if self._admins is not None else (await self._roster()).admins
         return (await self._group(id) or frozenset()) if _GROUP.fullmatch(id) else frozenset({id})
 
-    async def standing(self, id: str, request: Request) -> Permissions:
-        standing = await super().standing(id, request)
+    async def permissions(self, id: str, request: Request) -> Permissions:
+        permissions = await super().permissions(id, request)
         # Anyone may have been in an excluded group that Slack no longer shows.
         lost = {each for each in request.terms.exclude if _GROUP.fullmatch(each) and await self._group(each) is None}
-        return Permissions(standing.person, standing.roles | lost, await self._void_votes(request))
+        return Permissions(permissions.person, permissions.roles | lost, await self._void_votes(request))
 
     async def _void_votes(self, request: Request) -> tuple[Vote, ...]:
         """Yeses that got in under someone's second id. A request stored by Sayso 0.1.1 may hold some."""

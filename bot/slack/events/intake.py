@@ -1,4 +1,4 @@
-"""The filter: keeps what is for Sayso, notes that other things were said, and stores no more than that."""
+"""Puts what is for Sayso into the inbox. Of other messages it stores only that they were said, and by whom."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,21 +10,22 @@ from msgspec.structs import replace
 
 from sayso.bot.inbox.conversations import conversation
 from sayso.bot.inbox.inbox import Inbox
-from sayso.bot.inbox.looks import CatchUp
 from sayso.bot.slack.client import Json
 from sayso.bot.slack.directory.huddles import ROOM, Huddles
 from sayso.bot.slack.events import payloads
+from sayso.bot.slack.events.host import Host
 from sayso.bot.slack.events.nearby import Nearby, is_meant_for
 from sayso.bot.slack.messages import notices
 from sayso.bot.slack.messages.delivery import Delivery
 from sayso.bot.slack.messages.posting import is_ours
 from sayso.gate.clock import now
-from sayso.gate.errors import Conflict, Unavailable, UnknownRequest
+from sayso.gate.errors import Conflict, UnknownRequest
 from sayso.gate.gate import Gate
-from sayso.gate.replies import Reading, coded_answer, plain, read, read_reaction
+from sayso.gate.replies import Reading, plain, read, read_reaction
 from sayso.gate.request import Request
 from sayso.gate.routing.incoming import Incoming, Mark, moment
-from sayso.gate.routing.table import is_reason, shown_before
+from sayso.gate.routing.relevance import relevance
+from sayso.gate.routing.reply import shown_before
 from sayso.storage import threads
 from sayso.storage.driver import Statement
 from sayso.storage.store import SqlStore
@@ -38,7 +39,6 @@ _CHANNEL_LOST = {
     "group_left": "The bot was removed from the channel: invite it again.",
 }
 _LATE = timedelta(seconds=5)
-_BEFORE_ACK_S = 1.2  # twice over, within Slack's three seconds
 
 
 class Intake:
@@ -52,16 +52,15 @@ class Intake:
         gate: Gate,
         delivery: Delivery,
         huddles: Huddles,
+        nearby: Nearby,
         inbox: Inbox,
-        catch_up: CatchUp,
         may_have_had_turn: Callable[[str, str], bool],
-        answers_only: bool,
+        host: Host | None,
     ) -> None:
+        """`host` is given in someone else's app."""
         self._bot, self._store, self._gate, self._delivery = bot, store, gate, delivery
-        self._huddles, self._inbox, self._catch_up = huddles, inbox, catch_up
+        self._huddles, self._nearby, self._inbox, self._host = huddles, nearby, inbox, host
         self._may_have_had_turn = may_have_had_turn
-        self.nearby = Nearby(gate, bot)
-        self._answers_only = answers_only  # in someone else's app, where everything else is theirs
 
     async def event(self, event: Json) -> bool:
         kind, subtype = event.get("type"), event.get("subtype")
@@ -93,8 +92,8 @@ class Intake:
         if message.top_level and not (message.direct or message.mention or self._gate.has_unstarted(channel=channel)):
             return False
         edit, marks = "edited" in payload, []
-        above = None if live or edit else self.nearby.card_above(message, payload.get("parent_user_id"))
-        reading = read(message.text, near_card=bool(live or above) or self.nearby.just_closed(message))
+        above = None if live or edit else self._nearby.card_above(message, payload.get("parent_user_id"))
+        reading = read(message.text, near_card=bool(live or above) or self._nearby.just_closed(message))
         if live and (edit or not (reading.verdict or reading.control)):
             marks.append(_mark(message, Mark("remark", message.at, message.user)))
             if "?" in message.text or "？" in message.text:
@@ -106,18 +105,15 @@ class Intake:
         elif edit:
             message = payloads.edit(message, payload)
             wanted = bool(live) or await self._may_be_waiting(message)
-        elif message.below:
-            wanted = True
-        elif self._answers_only:
-            wanted = await self._answers(message, reading, live)
+        elif self._host:
+            wanted = await self._host.is_for_sayso(message, reading, live)
         else:
-            wanted = await self._concerns_us(message, reading, live)
+            wanted = await self._is_relevant(message, reading, live)
         if wanted:
-            await self.keep(message, marks)
-            return not (self._answers_only and _also_for_the_host(message, reading, live))
-        if marks:
+            await self.keep(message, marks, reading)
+        elif marks:
             await self._store.writer.write(marks)
-        return self._answers_only and not _also_for_the_host(message, reading, live) and await self._was_taken(message)
+        return await self._host.is_hidden(message, reading, live, stored=wanted) if self._host else wanted
 
     async def click(self, body: Json) -> bool:
         action = body["actions"][0]
@@ -143,7 +139,7 @@ class Intake:
             here = [each for each in self._gate.unstarted(channel=channel) if each.card == ts]
         else:
             here = conversation(channel, ts).unstarted(self._gate)
-        self._catch_up.missed([*here, *filter(None, [self._delivery.arriving(channel)])])
+        self._inbox.missed([*here, *filter(None, [self._delivery.arriving(channel)])])
 
     def note_delay(self, body: Json) -> None:
         """One event that comes late is a sign that others are late too, and one of those may be a no."""
@@ -154,13 +150,17 @@ class Intake:
     async def root(self, channel: str, message: Json, *, deleted: bool = False) -> None:
         huddle = self._huddles.observe(channel, message, deleted=deleted)
         if huddle and not huddle.live:
-            await self._gate.placing.end_meeting(huddle.room, huddle.ended_at)
+            await self._gate.end_meeting(huddle.room, huddle.ended_at)
         elif message.get("subtype") == "tombstone":  # if it was a huddle's, only its requests remember the room
             for request in self._gate.pending(channel=channel, thread=message["ts"]):
                 if request.meeting and ROOM.fullmatch(request.meeting):
-                    await self._gate.placing.end_meeting(request.meeting)
+                    await self._gate.end_meeting(request.meeting)
 
-    async def keep(self, message: Incoming, beside: list[Statement] | None = None) -> bool:
+    async def keep(
+        self, message: Incoming, beside: list[Statement] | None = None, reading: Reading | None = None
+    ) -> None:
+        """Store it, unless it has been seen before. Pass its `reading` if that is at hand."""
+        meaning = reading or read(message.text)
         self._inbox.check_room(message)
         statements = [threads.receive(message), *(beside or ())]
         if message.retracts:
@@ -168,8 +168,9 @@ class Intake:
             kind: Final = "deleted" if message.deleted else "retracted"
             statements.append(_mark(message, Mark(kind, message.at, about=message.retracts)))
         with suppress(Conflict):  # seen before
-            await self._store.writer.write(statements, lambda stored: self._inbox.add(message) if stored else None)
-        return True
+            await self._store.writer.write(
+                statements, lambda stored: self._inbox.add(message, meaning) if stored else None
+            )
 
     def _live(self, message: Incoming, *, under_bot: bool) -> list[Request]:
         """The requests that this message might answer or stop."""
@@ -178,71 +179,19 @@ class Intake:
         arriving = self._delivery.arriving(message.channel) if under_bot and not message.top_level else None
         return [*live, arriving] if arriving and arriving not in live else live
 
-    async def _concerns_us(self, message: Incoming, reading: Reading, live: list[Request]) -> bool:
-        """Errs towards keeping: the router has the last word."""
+    async def _is_relevant(self, message: Incoming, reading: Reading, live: list[Request]) -> bool:
         channel, thread = message.channel, message.thread
-        if message.direct or message.mention:
-            return True
-        if message.top_level:
-            return bool(reading.verdict and reading.codes)
-        if (live and reading.kind != "other") or any(each.question is not None for each in live):
-            return True
-        if await self._is_awaited_reason(message):
-            return True
-        if reading.kind in ("agreement", "objection") and self.nearby.just_closed(message):
-            return True
-        if self._huddles.at(channel, thread) and reading.kind == "other" and not reading.halts:
-            return False
-        if message.to_other:
-            return False
-        if self._may_have_had_turn(channel, thread) or self._inbox.has_messages(conversation(channel, thread)):
-            return True
-        if reading.verdict and self._delivery.unsettled(channel):  # perhaps under a card that closed as it landed
-            return True
-        # With nothing live, an answer may be late, and a `stop` may be for an approved action that is still queued.
-        return bool(reading.verdict or reading.control or reading.halts) and any(
-            await self._store.threads.past(channel, thread)
-        )
+        huddle = self._huddles.at(channel, thread) is not None
+        verdict = relevance(message, reading, live, has_turn=self._may_have_turn(message), huddle=huddle)
+        if verdict != "store if known":
+            return verdict == "store"
+        # A card in flight may be one that has closed already, in a thread that is not yet on record.
+        return self._delivery.unsettled(channel) or any(await self._store.threads.past(channel, thread))
 
-    async def _is_awaited_reason(self, message: Incoming) -> bool:
-        """Whether it is the `reason: …` that a denied card asks this person for."""
-        closed = await self._store.lately_closed(message.channel, message.thread) if is_reason(message.text) else ()
-        return any((no := each.wordless_no) and no.by == message.user for each in closed)
-
-    async def _answers(self, message: Incoming, reading: Reading, live: list[Request]) -> bool:
-        """In a host's app: whether this answers a request whose card was up when it was typed."""
-        if reading.kind not in ("other", "control") or reading.stops:
-            if any(each.question is None or reading.stops for each in shown_before(message.at, live)):
-                return True
-        if await self._is_awaited_reason(message):
-            return True
-        live = [each for each in live if each.status == "pending"]
-        if not (reading.verdict or reading.stops or any(each.question is not None for each in live)):
-            return False
-        if any(each.card is None for each in live):
-            try:
-                await asyncio.wait_for(self._delivery.settled(message.channel, message.thread), _BEFORE_ACK_S)
-            except TimeoutError:
-                raise Unavailable("Whose message this is depends on a card that Slack has yet to confirm.") from None
-        shown = shown_before(message.at, conversation(message.channel, message.thread).pending(self._gate))
-        return bool(shown and (reading.verdict or reading.stops)) or await self._answers_question(message, shown)
-
-    async def _answers_question(self, message: Incoming, shown: list[Request]) -> bool:
-        code, _ = coded_answer(message.text) or (None, None)
-        asked = next((each for each in shown if len(shown) == 1 or each.code == code), None)
-        if asked is None or asked.question is None:
-            return False
-        try:
-            standing = await asyncio.wait_for(self._gate.directory.standing(message.user, asked), _BEFORE_ACK_S)
-        except (Unavailable, TimeoutError):  # better that the host loses a message than an asker an answer
-            return True
-        return standing.why_cannot_vote(asked, "yes", message.at) is None
-
-    async def _was_taken(self, message: Incoming) -> bool:
-        """A retry or a mention's twin is ours too, even if the first copy has closed the request by now."""
-        with suppress(Unavailable):  # a fault in Sayso's database must not cost the host its messages
-            return bool(await self._store.threads.seen([message.key]))
-        return False
+    def _may_have_turn(self, message: Incoming) -> bool:
+        """A message that waits in the inbox may be about to start one."""
+        channel, thread = message.channel, message.thread
+        return self._may_have_had_turn(channel, thread) or self._inbox.has_messages(conversation(channel, thread))
 
     async def _reaction(self, event: Json) -> bool:
         item = event["item"]
@@ -268,7 +217,7 @@ class Intake:
     async def _deletion(self, channel: str, before: Json, event_ts: str) -> None:
         message = payloads.deletion(channel, before, event_ts)
         if before.get("user", self._bot) == self._bot:
-            pending = self._gate.has_pending(channel=channel)
+            pending = self._gate.has_unstarted(channel=channel)
             wanted = pending and await self._store.request_with_card(channel, message.ts) is not None
         else:
             wanted = bool(self._live(message, under_bot=True)) or await self._may_be_waiting(message)
@@ -294,23 +243,15 @@ class Intake:
     async def _may_be_waiting(self, message: Incoming) -> bool:
         """Whether the message that this edits or deletes may be waiting to be acted on, or may yet arrive."""
         channel, thread = message.channel, message.thread
-        if self._may_have_had_turn(channel, thread) or self._inbox.has_messages(conversation(channel, thread)):
+        if self._may_have_turn(message):
             return True
-        return not self._answers_only and message.edited and any(await self._store.threads.past(channel, thread))
+        return not self._host and message.edited and any(await self._store.threads.past(channel, thread))
 
     async def _channel_lost(self, event: Json) -> None:
         # Not what was asked since: this may be a retry, from before the bot was invited back.
         at = moment(event["event_ts"]) if "event_ts" in event else now()
         lost = shown_before(at, self._gate.pending(channel=event["channel"]))
-        await asyncio.gather(
-            *(self._gate.placing.undeliverable(each.id, _CHANNEL_LOST[event["type"]]) for each in lost)
-        )
-
-
-def _also_for_the_host(message: Incoming, reading: Reading, live: list[Request]) -> bool:
-    """Only a plain answer is Sayso's alone. A host's own agent may need to hear a `stop` or an objection too."""
-    answers = reading.verdict or (any(each.question is not None for each in live) and not reading.control)
-    return bool(message.below or not (answers or (reading.kind == "other" and not live)))
+        await asyncio.gather(*(self._gate.undeliverable(each.id, _CHANNEL_LOST[event["type"]]) for each in lost))
 
 
 def _mark(message: Incoming, mark: Mark) -> Statement:

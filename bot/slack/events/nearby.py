@@ -10,7 +10,8 @@ from sayso.gate.gate import Gate
 from sayso.gate.replies import Reading
 from sayso.gate.request import Request
 from sayso.gate.routing.incoming import Incoming, moment
-from sayso.gate.routing.table import JUST_CLOSED, shown_before
+from sayso.gate.routing.late import JUST_CLOSED
+from sayso.gate.routing.reply import shown_before
 
 _FILE_AND_CARD_S = 60  # a long request's file is posted within this time of its card
 _SHORT = 6  # words. A longer objection in the channel is as likely to be about something else
@@ -27,7 +28,7 @@ class Nearby:
         for request in self._gate.unfinished():
             self._note_card(request.channel, request.thread)
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if event.kind == "placed":
             self._note_card(event.channel, event.thread)
         elif event.kind in ("collected", "denied") and event.channel:

@@ -6,14 +6,14 @@ from datetime import datetime, timedelta
 
 from sayso.bot.housekeeping import SEEN_FOR
 from sayso.bot.inbox.conversations import Conversation, conversation, is_direct
-from sayso.bot.inbox.gaps import Outcome
+from sayso.bot.inbox.inbox import Inbox, ReadResult
 from sayso.bot.slack.client import Json, SlackClient, SlackError
 from sayso.bot.slack.events import payloads
 from sayso.bot.slack.events.intake import Intake
 from sayso.gate.clock import now
 from sayso.gate.errors import Unavailable
 from sayso.gate.policy.people import Directory
-from sayso.gate.replies import read_reaction
+from sayso.gate.replies import read, read_reaction
 from sayso.gate.request import Hold, Request, Vote
 from sayso.gate.routing.incoming import Incoming, began, moment
 from sayso.storage.store import SqlStore
@@ -24,17 +24,19 @@ _INSTANT = timedelta(microseconds=1)
 
 
 class ReadBack:
-    def __init__(
-        self, web: SlackClient, store: SqlStore, intake: Intake, people: Directory, left: list[Incoming]
-    ) -> None:
-        """`left` are the messages that the last process had yet to act on. They may have been deleted since."""
-        self._web, self._store, self._intake, self._people = web, store, intake, people
+    def __init__(self, web: SlackClient, store: SqlStore, intake: Intake, people: Directory, inbox: Inbox) -> None:
+        self._web, self._store, self._intake, self._people, self._inbox = web, store, intake, people, inbox
         self._left: dict[Conversation, list[Incoming]] = {}
-        for message in left:
-            if message.kind == "typed" and not message.edited:
-                self._left.setdefault(conversation(message.channel, message.thread), []).append(message)
 
-    async def read(self, where: Conversation, requests: list[Request]) -> Outcome:
+    async def load(self) -> None:
+        """Put the messages that the last process left into the inbox. Call it before anything new can arrive."""
+        for message in await self._store.threads.open_messages():
+            self._inbox.add(message, read(message.text))
+            if message.kind == "typed" and not message.edited:  # it may have been edited or deleted since
+                self._left.setdefault(where := conversation(message.channel, message.thread), []).append(message)
+                self._inbox.read(where)
+
+    async def read(self, where: Conversation, requests: list[Request]) -> ReadResult:
         try:
             await self._read(where, requests)
         except Unavailable as error:
@@ -155,8 +157,8 @@ class ReadBack:
         if kind == "objection":
             first = max([first, *(vote.at + _INSTANT for vote in request.votes if vote.by == user)])
         if request.escalates_at and request.escalates_at <= noticed:
-            standing = await self._people.standing(user, request)
-            if standing.why_cannot_vote(request, "yes" if kind == "yes" else "no", first):
+            permissions = await self._people.permissions(user, request)
+            if permissions.why_cannot_vote(request, "yes" if kind == "yes" else "no", first):
                 return first if kind == "yes" else request.escalates_at
         return noticed if kind == "yes" else first
 

@@ -29,11 +29,11 @@ class Socket:
         web: SlackClient,
         app: AsyncApp,
         token: str,
-        on_reconnect: Callable[[], None],
+        on_connection: Callable[[bool], None],
         on_drop: Callable[[Json], None],
     ) -> None:
         self.times_opened = 0
-        self._web, self._app, self._token, self._on_reconnect = web, app, token, on_reconnect
+        self._web, self._app, self._token, self._on_connection = web, app, token, on_connection
         self._on_drop, self._limits = on_drop, web.limits
         self._up = asyncio.Event()
         self._keeper, self._handlers = Tasks(), Tasks()
@@ -68,6 +68,7 @@ class Socket:
                 log.warning("The socket is down (%s)", error if isinstance(error, SlackError) else type(error).__name__)
             finally:
                 self._up.clear()
+                self._on_connection(False)
             url = None
             steady = clock() - started > 3 * self._limits.ping_s
             await asyncio.sleep(0 if steady else pause_s)
@@ -98,8 +99,7 @@ class Socket:
                 connections,
             )
         self.times_opened += 1
-        if self.times_opened > 1:
-            self._on_reconnect()
+        self._on_connection(True)
         self._up.set()
 
     async def _handle(self, socket: aiohttp.ClientWebSocketResponse, envelope: Json) -> None:

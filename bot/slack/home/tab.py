@@ -5,6 +5,7 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import partial
 
 from sayso.bot.admin import MARKUP, Admin
 from sayso.bot.slack.client import Json, SlackClient, SlackError
@@ -18,7 +19,7 @@ from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.request import Act, Request
 from sayso.gate.routing.incoming import Mark
-from sayso.gate.tasks import Lanes, backoff
+from sayso.gate.tasks import Lanes
 from sayso.storage import threads
 from sayso.storage.store import SqlStore
 
@@ -114,7 +115,7 @@ class Home:
         await self._refresh(viewer)
         return True
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         for viewer in self._viewers.values():
             if event.request in viewer.layout.notes and event.kind != "notice":  # whoever clicked waits for no sweep
                 if viewer.result:
@@ -179,21 +180,16 @@ class Home:
 
     async def _draw(self, user: str) -> None:
         if (viewer := self._viewers.get(user)) is None:
-            return None
+            return
         viewer.drawing = True
-        pauses = backoff(self._limits.notice_s, first_s=self._limits.first_retry_s)
         try:
             if viewer.result:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(viewer.result.wait(), _RESULT_WITHIN_S)
                 viewer.result = None
-            while True:
-                try:
-                    return await self._publish(user, viewer)
-                except SlackError as error:
-                    if error.final or (pause := next(pauses, None)) is None:
-                        return log.warning("The Home tab of %s could not be drawn: %s", user, error)
-                    await asyncio.sleep(max(pause, error.retry_after_s))
+            await self._web.retry(partial(self._publish, user, viewer), self._limits.notice_s)
+        except SlackError as error:
+            log.warning("The Home tab of %s could not be drawn: %s", user, error)
         finally:
             viewer.drawing = False
 

@@ -38,16 +38,16 @@ class HomeRequests:
 async def requests_for(person: Person, on_show: Collection[str], gate: Gate, store: SqlStore) -> HomeRequests:
     """Raises `Unavailable`."""
     pending, at = gate.pending(), now()
-    standings: dict[Terms, Permissions] = {}
+    by_terms: dict[Terms, Permissions] = {}
     waiting, further = [], 0
     for request in pending:
         if further > MOST_WAITING and request.id not in on_show:
             continue
         if request.card is None or request.overdue(at) or _has_voted(person, request):
             continue
-        if (standing := standings.get(request.terms)) is None:
-            standing = standings[request.terms] = await gate.directory.standing(person.id, request)
-        if standing.why_cannot_vote(request, "yes", at) is None:
+        if (permissions := by_terms.get(request.terms)) is None:
+            permissions = by_terms[request.terms] = await gate.directory.permissions(person.id, request)
+        if permissions.why_cannot_vote(request, "yes", at) is None:
             waiting.append(request)
             further += request.id not in on_show
     settled = await store.with_ids(list({*on_show} - {each.id for each in waiting}))
@@ -111,7 +111,7 @@ def more_waiting(*, can_clear: bool) -> list[Json]:
 
 def _result(request: Request, person: Person) -> str:
     if request.status != "pending":
-        return cards.heading(request).split("*")[1]
+        return cards.heading_words(request)
     if _has_voted(person, request):
         return "Your yes is counted"
     return "Time is up" if request.overdue(now()) else "No longer waiting for you"

@@ -22,7 +22,7 @@ from sayso.bot.slack.messages.markup import (
 )
 from sayso.gate.masking import mask, mask_args
 from sayso.gate.request import Request
-from sayso.storage import restores
+from sayso.gate.withdrawal import RESTORED
 
 YES, NO, CHOICE = "sayso:yes", "sayso:no", "sayso:choice:"
 HELD = "held:"  # starts the `block_id` of a held request's buttons
@@ -36,14 +36,14 @@ _OVER_A_HOLD = {
 _ROOM = 6000
 _MOST_OBJECTORS = _MOST_NOTES = 5
 _HEADINGS = {
-    "pending": ":raising_hand: *Approval needed*",
-    "approved": ":white_check_mark: *Approved*",
-    "unused": ":heavy_multiplication_x: *Approved but not run*",
-    "answered": ":speech_balloon: *Answered*",
-    "person": ":no_entry: *Denied*",
-    "expired": ":hourglass: *Expired*",
-    "cancelled": ":heavy_multiplication_x: *Cancelled*",
-    "undeliverable": ":warning: *Not delivered*",
+    "pending": (":raising_hand:", "Approval needed"),
+    "approved": (":white_check_mark:", "Approved"),
+    "unused": (":heavy_multiplication_x:", "Approved but not run"),
+    "answered": (":speech_balloon:", "Answered"),
+    "person": (":no_entry:", "Denied"),
+    "expired": (":hourglass:", "Expired"),
+    "cancelled": (":heavy_multiplication_x:", "Cancelled"),
+    "undeliverable": (":warning:", "Not delivered"),
 }
 RESULTS = {
     "started": "It has started.",
@@ -71,10 +71,19 @@ def headline(request: Request) -> Json:
 
 
 def heading(request: Request) -> str:
+    emoji, words = _heading(request)
+    return f"{emoji} *{words}*"
+
+
+def heading_words(request: Request) -> str:
+    return _heading(request)[1]
+
+
+def _heading(request: Request) -> tuple[str, str]:
     if request.status == "pending" and request.question is not None:
-        return ":question: *Question*"
+        return (":question:", "Question")
     if request.unstarted and request.holds:
-        return ":raised_hand: *On hold*"
+        return (":raised_hand:", "On hold")
     if request.run == "unused":
         return _HEADINGS["unused"]
     return _HEADINGS[request.cause if request.status == "denied" and request.cause else request.status]
@@ -247,15 +256,10 @@ def outcome(request: Request) -> str:
     return causes.get(request.cause or "", "could not be delivered")
 
 
-def restored(request: Request) -> bool:
-    """Whether it was open in a restored backup, so that nobody can say that it did not run."""
-    return restores.REASON in (request.reason, request.detail)
-
-
 def what_ran(request: Request) -> str:
     if request.veto:
         return f"It did not run: {mention(request.veto.by)} said no before it started, so the approval went unused."
-    return restores.REASON if restored(request) else RESULTS[request.run or "unused"]
+    return RESTORED if request.restored else RESULTS[request.run or "unused"]
 
 
 def waits_for(request: Request) -> str:
@@ -272,7 +276,7 @@ def waits_for(request: Request) -> str:
 def _outcome(request: Request) -> list[Json]:
     assert request.closed_at
     line = f"This request {outcome(request)}  ·  {when(request.closed_at)}"
-    if request.status == "denied" and request.question is None and not restored(request):
+    if request.status == "denied" and request.question is None and not request.restored:
         line += "\nNothing ran."
     if over := [by for vote in request.votes if request.status == "approved" for by in vote.over]:
         line += f"\nA yes was given over the objection of {mentions(over)}."
@@ -283,7 +287,7 @@ def _outcome(request: Request) -> list[Json]:
         blocks.append(section(f"{waits_for(request)} To stop it, reply `no {request.code}`."))
     elif request.run:
         blocks.append(section(what_ran(request)))
-        if not restored(request) and (detail := shown(request.detail or "", 500).strip()):
+        if not request.restored and (detail := shown(request.detail or "", 500).strip()):
             blocks.append(literal(detail, "quote"))
     if no := request.wordless_no:
         blocks.append(context(f"{mention(no.by)} can add why: reply `reason: …` in this thread."))

@@ -11,7 +11,7 @@ from sayso.bot.slack.client import Json, SlackClient, SlackError
 from sayso.bot.slack.directory.channels import Channels
 from sayso.bot.slack.messages import cards, notices
 from sayso.bot.slack.messages.outbox import Outbox
-from sayso.bot.slack.messages.posting import Landed, Posting, persist
+from sayso.bot.slack.messages.posting import Landed, Posting, until_stored
 from sayso.bot.slack.messages.redraws import Redraws
 from sayso.gate.clock import now
 from sayso.gate.errors import Conflict, StoreError, Unavailable, UnknownRequest
@@ -32,8 +32,8 @@ _MOST_SIGHTED = 10_000
 
 
 class Delivery:
-    def __init__(self, web: SlackClient, store: SqlStore, gate: Gate, places: Channels) -> None:
-        self._web, self._store, self._gate, self._places = web, store, gate, places
+    def __init__(self, web: SlackClient, store: SqlStore, gate: Gate, channels: Channels) -> None:
+        self._web, self._store, self._gate, self._channels = web, store, gate, channels
         self._limits = web.limits
         self._outbox = Outbox()
         self._current: dict[str, Posting] = {}
@@ -48,7 +48,7 @@ class Delivery:
     async def start(self) -> None:
         """Take up what the last process left. Call it before anything else writes to the log."""
         for event in await self._store.log.unsent():
-            self.hear(event)
+            self.on_event(event)
         # Posts go one at a time, so only a channel's first can have been in flight.
         self._inherited = {event.seq for event in self._outbox.firsts()}
 
@@ -61,7 +61,7 @@ class Delivery:
     def backlog(self) -> int:
         return len(self._outbox) + len(self._redraws)
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if not (event.unsent and event.channel):
             return
         if event.kind in ("asked", "notice"):
@@ -136,8 +136,8 @@ class Delivery:
         while first := self._outbox.first(channel):
             posting = self._current[channel] = Posting(self._web, first, unsure=first.seq in self._inherited)
             try:
-                covered, marks = await persist(partial(self._post, channel, posting), self._limits)
-                await persist(partial(self._store.log.sent, covered, marks), self._limits)
+                covered, marks = await until_stored(partial(self._post, channel, posting), self._limits)
+                await until_stored(partial(self._store.log.sent, covered, marks), self._limits)
             finally:
                 posting.settled.set()
                 del self._current[channel]
@@ -168,15 +168,13 @@ class Delivery:
         except SlackError as error:
             log.warning("A message for channel %s could not be posted: %s", channel, error)
             if card_of:
-                await self._gate.placing.undeliverable(card_of, await self._places.cure(channel, error))
+                await self._gate.undeliverable(card_of, await self._channels.cure(channel, error))
         except StoreError:
             raise
         except Exception:
             log.exception("Event %s could not be shown", event.seq)
             if card_of:
-                await self._gate.placing.undeliverable(
-                    card_of, "The card could not be drawn. The server's log says why."
-                )
+                await self._gate.undeliverable(card_of, "The card could not be drawn. The server's log says why.")
         return [event], []
 
     async def _post_card(self, id: str, channel: str, posting: Posting) -> None:
@@ -199,12 +197,12 @@ class Delivery:
 
     async def _place(self, id: str, landed: Landed, drawn: int | None) -> None:
         place = partial(
-            self._gate.placing.landed, id, channel=landed.channel, thread=landed.thread, card=landed.ts, drawn=drawn
+            self._gate.card_posted, id, channel=landed.channel, thread=landed.thread, card=landed.ts, drawn=drawn
         )
         try:
-            await persist(place, self._limits)
+            await until_stored(place, self._limits)
         except Conflict:
-            await self._gate.placing.undeliverable(id, "Its code was already in use where the card landed. Ask again.")
+            await self._gate.undeliverable(id, "Its code was already in use where the card landed. Ask again.")
             await self._redraws.draw(await self._gate.get(id), landed.ts)
 
     async def _post_notice(self, posting: Posting) -> tuple[list[Event], list[Statement]]:

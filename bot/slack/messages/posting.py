@@ -2,16 +2,17 @@
 
 import asyncio
 import logging
+import math
 import re
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import NamedTuple, Self, TypeVar
 
 from sayso.bot.limits import Limits
 from sayso.bot.slack.client import Json, SlackClient, SlackError
 from sayso.gate.codes import CODE_PATTERN
-from sayso.gate.errors import Conflict, StoreError
 from sayso.gate.events import Event
-from sayso.gate.tasks import backoff
+from sayso.gate.tasks import retry
 
 log = logging.getLogger("sayso")
 T = TypeVar("T")
@@ -21,16 +22,10 @@ _OUR_FILE = re.compile(rf"{CODE_PATTERN}\.txt", re.IGNORECASE)
 _CLOCKS_DIFFER_S = 300
 
 
-async def persist(step: Callable[[], Awaitable[T]], limits: Limits) -> T:
-    """Wait out a database fault. Shutdown ends the wait, and the work stays in the log for the next start."""
-    while True:
-        try:
-            return await step()
-        except Conflict:
-            raise
-        except StoreError as error:
-            log.error("Delivery is waiting for the database: %s", error)
-            await asyncio.sleep(limits.first_retry_s * 2)
+async def until_stored(step: Callable[[], Awaitable[T]], limits: Limits) -> T:
+    """Wait out a database fault. Only a shutdown ends the wait, and the work then stays in the log."""
+    on_failure = partial(log.error, "Delivery is waiting for the database: %s")
+    return await retry(step, math.inf, first_s=2 * limits.first_retry_s, on_failure=on_failure)
 
 
 def is_ours(message: Json) -> bool:
@@ -68,10 +63,9 @@ class Posting:
         self, draw: Callable[[], Awaitable[Json]], patience_s: float, file: tuple[str, str] | None = None
     ) -> Landed:
         """Raises `SlackError` when Slack refuses, or patience runs out. The `file` goes first."""
-        clock = asyncio.get_running_loop().time
-        give_up_at = clock() + patience_s
-        pauses = backoff(patience_s, first_s=self._web.limits.first_retry_s)
-        while True:
+
+        async def attempt() -> Landed:
+            nonlocal file
             try:
                 if self._unsure and (found := await self._look()):
                     return found
@@ -79,13 +73,12 @@ class Posting:
                     await self._web.upload(self._channel, self.thread, *file)
                     file = None
                 return await self._post(await draw())
-            except SlackError as error:
+            except SlackError:
                 if not self._unsure:
                     self.settled.set()
-                pause = next(pauses, None)
-                if error.final or pause is None or clock() + error.retry_after_s > give_up_at:
-                    raise
-                await asyncio.sleep(error.retry_after_s or pause)
+                raise
+
+        return await self._web.retry(attempt, patience_s)
 
     def recognise(self, message: Json) -> None:
         """Take note if this is the message, as an event or a read shows it."""

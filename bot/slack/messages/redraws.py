@@ -8,7 +8,7 @@ from functools import partial
 
 from sayso.bot.slack.client import BAD_TOKEN, SlackClient, SlackError
 from sayso.bot.slack.messages import cards, notices
-from sayso.bot.slack.messages.posting import persist
+from sayso.bot.slack.messages.posting import until_stored
 from sayso.gate.clock import now
 from sayso.gate.errors import StoreError
 from sayso.gate.events import Event
@@ -48,7 +48,7 @@ class Redraws:
             id = next(iter(waiting))
             shown = list(waiting[id])  # however many changes there were, one edit shows them all
             try:
-                await persist(partial(self._show, id, shown), self._limits)
+                await until_stored(partial(self._show, id, shown), self._limits)
             except SlackError as error:
                 waiting.move_to_end(id)  # so that one stubborn card holds up no other
                 await asyncio.sleep(error.retry_after_s or pause_s)

@@ -37,8 +37,8 @@ async def fill(slack, bots):
 
     id, card = await file("succeeded", 1, key="release-1")
     await reply(slack, "UALICE", card, "yes")
-    await gate.waits.poll(id, "holder", 10)
-    await gate.results.finish(id, True, "exit 0")
+    await gate.poll(id, "holder", 10)
+    await gate.finish(id, True, "exit 0")
     await reply(slack, "UALICE", (await file("denied", 2))[1], "no, not today")
     await reply(slack, "UALICE", (await file("answered", 3, question="Where?", choices=["EU", "US"]))[1], "eu")
     await gate.cancel((await file("cancelled", 4, meeting="standup", thread="named"))[0])

@@ -1,0 +1,184 @@
+"""The words of each thing that the bot tells a person in reply to them, in mrkdwn."""
+
+from collections.abc import Callable, Sequence
+
+from sayso.bot.slack.messages.cards import objections, outcome, title, what_ran
+from sayso.bot.slack.messages.markup import inline, link, mention
+from sayso.bot.slack.messages.notices import listed, standing
+from sayso.gate.request import Request
+from sayso.gate.routing.actions import Tell, Topic
+
+_FIXED: dict[Topic, str] = {
+    "no-agent": "Nothing is waiting for an answer here, and no agent is set up to take requests.",
+    "dropped-edited": "You edited that before the agent read it, so I dropped it. Send it again as a new message.",
+    "dropped-stopped": "That was typed before the `stop`, so I dropped it. Send it again if you still want it.",
+    "stopped": "Stopped.",
+    "nothing-to-stop": "There is nothing here to stop.",
+    "paused": "Paused at the next step. Deadlines keep running. Say `resume` to go on.",
+    "already-paused": "It is already paused.",
+    "resumed": "Resumed.",
+    "not-paused": "It is not paused.",
+    "nothing-to-extend": "No request is waiting here, so there is nothing to extend.",
+}
+
+
+def words(tells: Sequence[Tell], card_link: Callable[[Request], str]) -> str:
+    return "\n".join(filter(None, (_words(tell, card_link).strip("\n") for tell in tells)))
+
+
+def _words(tell: Tell, card_link: Callable[[Request], str]) -> str:
+    if tell.topic == "elsewhere":
+        thread = link(card_link(tell.requests[0]), "the thread of its card")
+        return f"That did not count here. Answer {title(tell.requests[0])} in {thread}."
+    return (
+        _FIXED.get(tell.topic) or _question(tell) or _hold(tell) or _outcome(tell) or _refusal(tell) or _control(tell)
+    )
+
+
+def _question(tell: Tell) -> str | None:
+    """The reply decided nothing, and these say how to answer."""
+    if not tell.requests:
+        return None
+    first, code, several = tell.requests[0], tell.requests[0].code, _titles(tell.requests)
+    by_code, answer = f"`yes {code}` or `no {code}`", f"`{code}: your answer`"
+    match tell.topic:
+        case "which" | "hint" if len(tell.requests) > 1:
+            return f"Nothing is decided yet. Say which, as in {by_code}:{several}"
+        case "which" | "hint" if first.question is not None:
+            return f"{title(first)} is a question. Reply {answer}."
+        case "which" | "hint" if first.holds:
+            return f"Nothing is decided yet. {title(first)} is on hold: {objections(first)}. {_deny_or_go_on(first)}"
+        case "which":
+            how = by_code if tell.by_code else "`yes` or `no`"
+            return f"Nothing is decided yet. Do you mean {title(first)}? Reply {how}."
+        case "hint" if tell.by_code:
+            return f"{title(first)} is still waiting. Reply {by_code}."
+        case "hint":
+            return f"{title(first)} is still waiting. Reply with just `yes`, or `no` and a reason after a comma."
+        case "all":
+            return f"Nothing is decided yet. To approve all of these, reply `yes all` again:{several}"
+        case "left":
+            return f"Still waiting. Answer by code, as in {by_code if first.question is None else answer}:{several}"
+        case "edited" if first.question is not None:
+            return f"An edited or deleted message is no answer. Reply {answer} in a new one."
+        case "edited":
+            return f"An edited or deleted message never approves. Reply `yes {code}` in a new one."
+        case "mention":
+            return f"If that answers {title(first)}, say it again as {answer}, or mention me."
+        case "choose":
+            return f"*{code}* takes one of these answers:{listed([inline(each, 75) for each in first.choices])}"
+    return None
+
+
+def _hold(tell: Tell) -> str | None:
+    match tell.topic, tell.requests:
+        case "held", [only]:
+            return f"I put {title(only)} on hold. {_deny_or_go_on(only)}"
+        case "held", [first, *_]:
+            how = f"Say which, as in `no {first.code}` to deny or `yes {first.code}` to go on:"
+            return f"Nothing is decided yet. I put these on hold. {how}{_titles(tell.requests)}"
+        case "lifted", [first, *_]:
+            return f"Your hold is lifted: {standing(first)}"
+        case "turned-back", [first, *_]:
+            why = f"Your yes did not count, because {title(first)} is on hold: {objections(first)}."
+            return f"{why} To approve it anyway, reply `yes {first.code}`."
+    return None
+
+
+def _outcome(tell: Tell) -> str | None:
+    match tell.topic, tell.requests:
+        case "done", [only]:
+            return _fate(only)
+        case "done", requests:
+            return "Done:" + listed([_fate(each) for each in requests])
+        case "status" | "started", requests:
+            lines = [standing(each) if tell.topic == "status" else _had_started(each) for each in requests]
+            return "That changed nothing:" + (f" {lines[0]}" if len(lines) == 1 else listed(lines))
+        case "late", [first, *_] if first.restored:
+            return f"That came too late: {title(first)} was cancelled. {what_ran(first)}"
+        case "late", [first, *_]:
+            return f"That came too late: {title(first)} {outcome(first)}, and nothing ran."
+        case "explained", [first, *_]:
+            return f"I added your reason to {title(first)}."
+        case "taken-back", [first, *_]:
+            return f"Your yes to {title(first)} was changed or removed, so it will not run."
+        case "card-deleted", [first, *_]:
+            return f"The card for {title(first)} was deleted, so the request is closed and nothing ran."
+    return None
+
+
+def _refusal(tell: Tell) -> str | None:
+    match tell.topic:
+        case "barred":
+            return f"I can't act on that: {tell.detail}."
+        case "refused":
+            return f"That does not count for {title(tell.requests[0])}: {tell.detail}."
+        case "unknown":
+            waiting = (
+                f" Waiting here:{_titles(tell.requests)}" if tell.requests else " Reply in the thread of its card."
+            )
+            return f"I know no request {tell.detail[:200]} in this thread.{waiting}"
+        case "not-theirs":
+            return f"Only the person who asked, or an approver, can {tell.detail} this."
+        case "spared":
+            return "Not yours to stop, so still open:" + _titles(tell.requests)
+        case "cannot-extend":
+            return f"Only an approver can extend {title(tell.requests[0])}."
+    return None
+
+
+def _control(tell: Tell) -> str:
+    requests = tell.requests
+    example = f"`extend 30m {requests[0].code}`" if requests else ""
+    match tell.topic:
+        case "halt":
+            how = (
+                "To halt it sooner, say `pause` or `stop`."
+                if tell.may_stop
+                else "Whoever started it can halt it sooner."
+            )
+            return f"The agent may not read that until it has finished. {how}"
+        case "pass-on":
+            instead = " To drop the request instead, say `stop`." if tell.may_stop else ""
+            return f"I'll pass that on once the open request is answered.{instead}"
+        case "fates":
+            return listed(
+                [f"{title(r)} {'had already started' if r.has_started else 'will not run'}." for r in requests]
+            )
+        case "dropped-unread":
+            count = "1 message" if tell.detail == "1" else f"{tell.detail} messages"
+            return f"• I dropped {count} that the agent had not read. Send again what you still want."
+        case "no-turn":
+            return "No turn is running here" + (f", so there is nothing to {tell.detail}." if tell.detail else ".")
+        case "turn":
+            return f"The turn for {mention(tell.person)} is {tell.detail}."
+        case "standing":
+            return listed([standing(each) for each in requests])
+        case "extend-which":
+            return f"Say how long and which, as in {example}:{_titles(requests)}"
+        case "extend-how":
+            return f"Give a time with its unit, of up to 30 days, as in {example}."
+        case "extended":
+            return f"Extended: {standing(requests[0])}"
+        case "at-limit":
+            return f"That changed nothing: {standing(requests[0])} A deadline is at most 30 days away."
+    raise LookupError(f"There are no words for {tell.topic!r}.")
+
+
+def _titles(requests: Sequence[Request]) -> str:
+    return listed([title(each) for each in requests])
+
+
+def _deny_or_go_on(request: Request) -> str:
+    return f"Reply `no {request.code}` to deny it, or `yes {request.code}` to go on."
+
+
+def _fate(request: Request) -> str:
+    if request.takes_a_yes:
+        return standing(request)
+    return f"{title(request)} {'had a yes, and now will not run' if request.veto else f'is {request.status}'}."
+
+
+def _had_started(request: Request) -> str:
+    result = "" if request.run == "started" else f" {what_ran(request)}"
+    return f"{title(request)} {outcome(request)}, and had already started.{result}"

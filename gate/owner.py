@@ -1,0 +1,15 @@
+"""Several waits in this process that end together, such as a turn's."""
+
+from dataclasses import dataclass, field
+
+from sayso.gate.request import Act
+
+
+@dataclass(slots=True, eq=False)
+class Owner:
+    """Anyone may read it. Only the gate changes it."""
+
+    requests: list[str] = field(default_factory=list)  # that it is waiting for now
+    gone: str | None = None  # why, once it has gone
+    stopped_by: Act | None = None
+    paused: bool = False  # it collects no approval meanwhile

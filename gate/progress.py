@@ -1,0 +1,33 @@
+"""The moves that record what happened to a request, other than answers and the passing of time."""
+
+from datetime import datetime
+
+from sayso.gate.request import Request
+from sayso.gate.transitions import Draft
+
+
+def place(draft: Draft, channel: str, thread: str, card: str, drawn: int | None) -> None:
+    if draft.request.card is None:
+        stale = drawn != draft.request.version
+        event = draft.move("placed", channel=channel, thread=thread, card=card)
+        event.message, event.unsent, event.found = card, stale, drawn is None
+        event.detail = "Found after an uncertain send." if event.found else None
+
+
+def fail_delivery(draft: Draft, reason: str) -> None:
+    if draft.request.status == "pending":
+        draft.close("undeliverable", reason)
+
+
+def end_meeting(draft: Draft, at: datetime | None) -> None:
+    if draft.request.status == "pending" and draft.request.meeting_ended_at is None:
+        draft.move("meeting-ended", meeting_ended_at=at or draft.now)
+
+
+def finish(draft: Draft, ok: bool | None, detail: str, holder: str | None) -> Request:
+    if draft.request.run == "started" and holder in (None, draft.request.holder):
+        move = "interrupted" if ok is None else "succeeded" if ok else "failed"
+        draft.move(move, detail=detail or None).detail = detail or None
+        if draft.request.owner == "queue":
+            draft.announce("result")
+    return draft.request

@@ -1,0 +1,53 @@
+"""Whether a yes without a code may have been meant for something else."""
+
+from datetime import datetime, timedelta
+
+from sayso.gate.request import Request
+from sayso.gate.routing.reply import Reply, closed_at, posted_at
+
+DOUBT_AFTER_CLOSE = timedelta(seconds=10)
+DOUBT_AFTER_OWN_CLOSE = timedelta(seconds=2)
+TIME_TO_READ = timedelta(seconds=5)  # `yes all` leaves out a card that is newer than this
+ONE_BATCH = timedelta(seconds=2)  # unless it came this soon after the oldest, and that one is as new
+
+
+def there_to_be_read(requests: tuple[Request, ...], at: datetime) -> tuple[Request, ...]:
+    """Those that `yes all` can mean: not a card that appeared while its writer was typing."""
+    oldest = min(map(posted_at, requests), default=at)
+    latest = at - TIME_TO_READ if oldest <= at - TIME_TO_READ else oldest + ONE_BATCH
+    return tuple(each for each in requests if posted_at(each) <= latest)
+
+
+def could_count(reply: Reply, request: Request) -> bool:
+    """Whether a yes would change anything. One that would only be refused is not worth asking about."""
+    permitted = reply.may_approve(request) or reply.holds(request)
+    return permitted and not (reply.refusal or reply.would_be_turned_back(request))
+
+
+def last_asked_at(reply: Reply, request: Request) -> datetime | None:
+    """When the bot last asked this person whether they mean this request."""
+    marks = (mark for mark in reply.scene.marks if (mark.kind, mark.about) == ("named", request.id))
+    times = (mark.at for mark in marks if mark.person == reply.message.user and mark.at < reply.message.at)
+    return max(times, default=None)
+
+
+def after_a_remark(reply: Reply, requests: tuple[Request, ...]) -> bool:
+    """Whether a yes may be an answer to another person, who has spoken since the card or since the bot last asked."""
+    message, named_at = reply.message, last_asked_at(reply, requests[-1])
+    since, kinds = (named_at, ("remark",)) if named_at else (min(map(posted_at, requests)), ("remark", "unread"))
+    remarks = (mark for mark in reply.scene.marks if mark.kind in kinds and mark.person != message.user)
+    return any(since < mark.at < message.at for mark in remarks)
+
+
+def has_rival(reply: Reply, request: Request, *, agent_too: bool) -> bool:
+    """Whether a bare yes may be for a request that has just closed, or for something that the agent said."""
+    message = reply.message
+    spoken = (mark.at for mark in reply.scene.marks if agent_too and mark.kind == "agent")
+    rivals = [at for at in spoken if posted_at(request) < at < message.at]
+    for other in reply.shown:
+        window = DOUBT_AFTER_OWN_CLOSE if other.by == message.user else DOUBT_AFTER_CLOSE
+        ever_open = other.closed_at != other.created_at
+        if other.id != request.id and other not in reply.live and ever_open and message.at < closed_at(other) + window:
+            rivals.append(closed_at(other))
+    named_at = last_asked_at(reply, request)
+    return any(named_at is None or named_at < at for at in rivals)

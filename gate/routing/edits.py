@@ -1,0 +1,44 @@
+"""The row for an edited message."""
+
+from sayso.gate.routing.actions import Action, Decide, Routed, Tell, Withdraw
+from sayso.gate.routing.answers import ambiguous, bare_no, by_code, objected_to, to_all
+from sayso.gate.routing.controls import control_word
+from sayso.gate.routing.reply import Reply, reach_of_a_no
+
+
+def edit(reply: Reply) -> Routed:
+    """An edit never approves, answers or reaches the agent. An edit into a no, a `stop` or an objection acts as one."""
+    message, reading = reply.message, reply.reading
+    if not (message.edited and message.retracts):
+        return None
+    voted = [each for each in reply.shown if each.vote_cast_by(message.retracts)]
+    held = [each for each in reach_of_a_no(reply) if any(hold.message == message.retracts for hold in each.holds)]
+    if reading.verdict == "no" and (voted or held) and not (reading.codes or reading.all):
+        stopped = [reply.answer(each, "no") for each in voted or held if each.unstarted and each.question is None]
+        return stopped or [Tell("started", (each,)) for each in voted if each.has_started]
+    if reading.kind == "objection":
+        named = [each for each in reach_of_a_no(reply) if each.code in reading.codes]
+        meant = named or [each for each in voted if each.unstarted] or held or objected_to(reply)
+        return [
+            *(Withdraw(each) for each in (*voted, *held) if each.unstarted and each not in meant),
+            *reply.hold(meant),
+        ]
+    # An approval stands if the new words are still a yes to it.
+    stand = [
+        each for each in voted if reading.kind in ("yes", "agreement") and each.code in (reading.codes or each.code)
+    ]
+    gone = (each for each in voted if each.status == "pending" or (each.unstarted and each not in stand))
+    lifted = () if reading.kind in ("yes", "agreement") else held  # lifting a hold can start an action, as a yes would
+    withdrawals = [Withdraw(each) for each in (*gone, *lifted)]
+    if reading.stops:
+        rows = (control_word, by_code, to_all, bare_no, ambiguous)
+        actions = next((actions for row in rows if (actions := row(reply)) is not None), [])
+        return [Tell("edited", reply.live)] if any(map(says_yes, actions)) else [*withdrawals, *actions]
+    asks = reply.only and reply.only.question is not None and reply.heard and reply.may_approve(reply.only)
+    if reply.live and (asks or reading.verdict == "yes") and (withdrawals or not voted):
+        return [*withdrawals, Tell("edited", reply.live)]
+    return [*withdrawals]
+
+
+def says_yes(action: Action) -> bool:
+    return isinstance(action, Decide) and action.verdict == "yes"
