@@ -64,6 +64,8 @@ def by_code(reply: Reply) -> Routed:
     if not (reading.verdict and reading.codes):
         return None
     known = (*reply.shown, *reply.elsewhere)
+    if not (known or reply.turns or reply.message.top_level or is_for_the_agent(reply)):
+        return None  # in other people's thread, it only looks like a code
     codes = [code for code in reading.codes if not any(each.code == code and each.id in reply.acted for each in known)]
     if reading.verdict == "yes" and (lifts := [each for each in _lifts(reply) if each.request.code in codes]):
         return [*lifts]

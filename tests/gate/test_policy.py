@@ -13,7 +13,6 @@ from sayso import Refused
 from sayso.gate.admission import Admission
 from sayso.gate.asking import Ask
 from sayso.gate.clock import parse_duration
-from sayso.gate.codes import Mint
 from sayso.gate.ledger import Ledger
 from sayso.gate.policy.commands import EXAMPLES, parse
 from sayso.gate.policy.people import ADMINS, Directory, Person, Place
@@ -200,7 +199,7 @@ async def test_a_caller_never_loosens_an_admins_rule(rules, ask):
     team, holds = Team(), applying(rules, "C1", "drop")
     book = SimpleNamespace(applying=partial(applying, rules))
     try:
-        request, _ = await Admission(team, book, Ledger(None, None), Mint()).prepare(
+        request, _ = await Admission(team, book, None, Ledger(None, None), None).prepare(
             ask, "wait", from_turn=False, reports=False
         )
     except Refused:

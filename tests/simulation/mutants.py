@@ -6,6 +6,7 @@ from unittest.mock import patch
 
 from sayso.bot.inbox.inbox import Inbox
 from sayso.gate import clock, ledger
+from sayso.gate.answers import DirectAnswers
 from sayso.gate.gate import Gate
 from sayso.gate.ledger import Ledger
 from sayso.gate.policy import holds
@@ -74,9 +75,12 @@ async def only_while_pending(gate, id, verdict, *, honest=Gate.decide, **said):
     return await honest(gate, id, verdict, **said) if (await gate.get(id)).status == "pending" else "duplicate"
 
 
+@contextmanager
 def eager_start():
     """An approval is collected at once, whatever has been said since the yes."""
-    return patch.object(Inbox, "_nothing_waits", lambda self, request: True)
+    always = {name: getattr(DirectAnswers, name) for name in ("is_caught_up", "wait_until_caught_up")}
+    with patch.multiple(Inbox, **always):
+        yield
 
 
 def unseen_hold():

@@ -82,11 +82,15 @@ class People:
                 self._react(user, card, verdict if random.random() < 0.85 else "objection")
             case "miss":
                 say(*random.choice([*NEAR_MISSES.items()]))
+                if card.channel not in DMS:  # and a colleague, who does not give up at once
+                    yes = partial(self._type, random.choice(sorted(ask.approvers)), card.channel, card.thread)
+                    for seconds in sorted(random.uniform(0, 8) for _ in range(random.choice((0, 2)))):
+                        self._later(seconds, yes, f"yes {card.code}", "yes", card.code)
             case "control":
                 say(word := random.choice(("stop", "stop", "pause", "status")), word)
                 if word == "pause":
                     self._later(random.uniform(0, 30), say, "resume", "resume")
-        if verdict == "yes" and random.random() < 0.15:  # second thoughts
+        if verdict == "yes" and random.random() < 0.25:  # second thoughts
             text = random.choice(("no", f"no {card.code}", "stop"))
             names = card.code if card.code in text else None
             self._later(random.choice((0.1, 5)) * random.random(), say, text, text.split()[0], names)
