@@ -59,7 +59,7 @@ class Bot(Asker):
     @property
     def leading(self) -> bool:
         """False for a standby, which only forwards HTTP calls."""
-        return self._service is not None and not self._service.store.hold.lost.is_set()
+        return self._service is not None and not self._service.store.lock.lost.is_set()
 
     @property
     def service(self) -> Service:

@@ -35,7 +35,7 @@ async def watch_for_recovery(store: SqlStore) -> None:
     """Only a write shows that the database works again, and an unready server may be sent nothing to write."""
     while True:
         await asyncio.sleep(_PROBE_S)
-        if store.writer.failure and not store.hold.trouble:
+        if store.writer.failure and not store.lock.trouble:
             with suppress(StoreError):
                 await store.writer.write([threads.probe(now())])
 

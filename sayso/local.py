@@ -16,7 +16,7 @@ async def open_gate(database: str | os.PathLike[str]) -> AsyncIterator[Gate]:
         gate, watch = Gate(store), Tasks()
 
         async def close_once_lost() -> None:
-            await store.hold.lost.wait()
+            await store.lock.lost.wait()
             await gate.close()  # or its waits would never end
 
         try:

@@ -33,7 +33,7 @@ class Unstorable(StoreError):
     """One value is at fault, and not the database."""
 
 
-class Hold:
+class DatabaseLock:
     """A process's ownership of its database. A file's lasts as long as the process, so there is nothing to check."""
 
     def __init__(self) -> None:
@@ -64,7 +64,7 @@ class Engine(Driver, Protocol):
     """A driver for a database that other processes can reach, and that people back up."""
 
     @property
-    def hold(self) -> Hold: ...
+    def lock(self) -> DatabaseLock: ...
 
     async def fingerprint(self) -> str:
         """Something that a backup and restore changes, and ordinary use does not."""

@@ -30,7 +30,7 @@ async def open_engine(database: Database) -> Engine:
     """Own the database as it is, or refuse."""
     if not (url := postgres_url(database)):
         return await sqlite.Sqlite.open(Path(database))
-    from sayso.storage.postgres import Postgres
+    from sayso.storage.postgres.driver import Postgres
 
     try:
         return await Postgres.open(url)
@@ -42,7 +42,7 @@ async def stored_format(database: Database) -> int:
     """0 for a database with no tables yet. It takes no lock and changes nothing."""
     if not (url := postgres_url(database)):
         return sqlite.stored_format(Path(database), VERSION)
-    from sayso.storage.postgres import peek
+    from sayso.storage.postgres.driver import peek
 
     try:
         return max((int(version) for (version,) in await peek(url, VERSION)), default=0)

@@ -5,7 +5,6 @@ Whatever was open then may have been decided, and run, since. So none of it may 
 
 import asyncio
 import logging
-from typing import TYPE_CHECKING
 
 from sayso.gate.clock import now
 from sayso.gate.events import Event
@@ -13,9 +12,8 @@ from sayso.gate.teardown import close_after_crash
 from sayso.gate.transitions import Draft
 from sayso.storage import threads
 from sayso.storage.driver import Driver, Sql
-
-if TYPE_CHECKING:
-    from sayso.storage.store import SqlStore
+from sayso.storage.log import EventLog
+from sayso.storage.requests import Requests, saving
 
 log = logging.getLogger("sayso")
 
@@ -35,12 +33,12 @@ async def stamp(driver: Driver, fingerprint: str) -> None:
     await driver.transact({_STAMP: [(fingerprint,)]})
 
 
-async def close_what_was_open(store: "SqlStore") -> None:
-    drafts = [Draft(request, now()) for request in await store.unfinished()]
+async def close_what_was_open(requests: Requests, inbox: threads.Threads, events: EventLog) -> None:
+    drafts = [Draft(request, now()) for request in await requests.unfinished()]
     for draft in drafts:  # not left to recovery, after which its thread would be read and acted on again
         close_after_crash(draft, waiting=REASON, running=REASON)
-    await asyncio.gather(*(store.save(draft, lambda committed: None) for draft in drafts))
-    messages = await store.threads.open_messages()  # acted on again, one could start its turn a second time
+    await asyncio.gather(*(events.append(draft.events, [saving(draft)]) for draft in drafts))
+    messages = await inbox.open_messages()  # acted on again, one could start its turn a second time
     detail = f"Closed {len(drafts)} open requests and {len(messages)} unread messages."
-    await store.log.append([Event(at=now(), kind="restored", detail=detail)], map(threads.close, messages))
+    await events.append([Event(at=now(), kind="restored", detail=detail)], map(threads.close, messages))
     log.warning("This database is a restored backup. %s", detail)

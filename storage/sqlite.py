@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from sayso.gate.errors import Conflict, SetupError, StoreError
 from sayso.storage.bulk import execute_many
-from sayso.storage.driver import UNSTORABLE, Hold, Row, Sql, Unstorable
+from sayso.storage.driver import UNSTORABLE, DatabaseLock, Row, Sql, Unstorable
 
 BUSY_TIMEOUT_S = 2.0
 # The last is for the journal that undoes one failed statement, which a crash never needs.
@@ -48,7 +48,7 @@ class _Connection(aiosqlite.Connection):
 class Sqlite:
     def __init__(self, path: Path, writer: _Connection, reader: _Connection, stack: AsyncExitStack) -> None:
         self._path, self._writer, self._reader, self._stack = path, writer, reader, stack
-        self.hold = Hold()
+        self.lock = DatabaseLock()
 
     @classmethod
     async def open(cls, path: Path) -> Self:

@@ -13,7 +13,7 @@ from sayso.gate.policy.rules import Rule
 from sayso.gate.store import Settled
 from sayso.gate.transitions import Draft
 from sayso.storage import restores, schema
-from sayso.storage.driver import Driver, Engine, Hold, Sql, to_json
+from sayso.storage.driver import DatabaseLock, Driver, Engine, Sql, to_json
 from sayso.storage.engines import Database, open_engine
 from sayso.storage.log import EventLog
 from sayso.storage.requests import Requests, saving
@@ -29,15 +29,15 @@ _UNSET_RULE = Sql("DELETE FROM rules WHERE name = ? AND channel = ? AND tool = ?
 
 
 class SqlStore(Requests):
-    def __init__(self, driver: Driver, hold: Hold, last_seq: int) -> None:
+    def __init__(self, driver: Driver, lock: DatabaseLock, last_seq: int) -> None:
         super().__init__(driver)
-        self.driver, self.hold = driver, hold
-        self.writer = Writer(driver, hold)
+        self.driver, self.lock = driver, lock
+        self.writer = Writer(driver, lock)
         self.log = EventLog(driver, self.writer, last_seq)
         self.threads = Threads(driver)
 
     async def confirm(self) -> None:
-        await self.hold.confirm()
+        await self.lock.confirm()
 
     def save(self, draft: Draft, settled: Settled) -> asyncio.Future[None]:
         return self.log.append(draft.events, [saving(draft)], settled)
@@ -66,7 +66,7 @@ async def open_store(database: Database | Driver) -> AsyncIterator[SqlStore]:
                 await restores.stamp(driver, "")  # or a crash just after the migration would look like a restore
             await schema.migrate(driver)
             [(last_seq,)] = await driver.fetch("SELECT COALESCE(MAX(seq), 0) FROM events")
-            store = SqlStore(driver, engine.hold if engine else Hold(), last_seq)
+            store = SqlStore(driver, engine.lock if engine else DatabaseLock(), last_seq)
             stack.push_async_callback(store.writer.close)
             if engine:
                 await _check_origin(store, engine, found)
@@ -80,6 +80,6 @@ async def _check_origin(store: SqlStore, engine: Engine, found: str) -> None:
     if stamped == restores.HALF_COPIED:
         raise SetupError("This database is a copy that did not finish. Run `sayso copy-database` again.")
     if stamped not in ("", found):
-        await restores.close_what_was_open(store)
+        await restores.close_what_was_open(store, store.threads, store.log)
     if stamped != await engine.fingerprint():
         await restores.stamp(engine, await engine.new_fingerprint())

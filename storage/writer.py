@@ -10,7 +10,7 @@ from msgspec import Struct
 from sayso.gate.errors import Conflict, StoreError
 from sayso.gate.store import Settled
 from sayso.gate.tasks import Tasks
-from sayso.storage.driver import Disconnected, Driver, Hold, Row, Sql, Statement, Unstorable
+from sayso.storage.driver import DatabaseLock, Disconnected, Driver, Row, Sql, Statement, Unstorable
 
 log = logging.getLogger("sayso")
 
@@ -27,8 +27,8 @@ class _Write(Struct):
 class Writer:
     """Writes commit in order, but a transaction runs like statements together. See `Sql.in_order`."""
 
-    def __init__(self, driver: Driver, hold: Hold) -> None:
-        self._driver, self._hold = driver, hold
+    def __init__(self, driver: Driver, lock: DatabaseLock) -> None:
+        self._driver, self._lock = driver, lock
         self._loop = asyncio.get_running_loop()
         self._failure: StoreError | None = None
         self._waiting: deque[_Write] = deque()
@@ -39,7 +39,7 @@ class Writer:
     @property
     def failure(self) -> StoreError | None:
         """Why a write would fail now, as far as the connection and the latest transaction tell."""
-        return self._hold.trouble or self._failure
+        return self._lock.trouble or self._failure
 
     def write(self, statements: list[Statement], settled: Settled | None = None) -> asyncio.Future[None]:
         """All or nothing. Cancelling the future does not stop the write, or its call to `settled`."""

@@ -54,10 +54,10 @@ async def network(postgres):
 @pytest.fixture
 def hasty(monkeypatch):
     """Shortens the times that govern a PostgreSQL database's lock."""
-    from sayso.storage import tenure
+    from sayso.storage.postgres import lock
 
     for name, seconds in {"SILENCE_S": 2, "HEARTBEAT_S": 0.1, "LEASE_S": 0.3, "BLIP_S": 0.1}.items():
-        monkeypatch.setattr(tenure, name, seconds)
+        monkeypatch.setattr(lock, name, seconds)
 
 
 @pytest.fixture

@@ -13,12 +13,11 @@ from sayso.bot.cluster.forwarding import Forwarder
 from sayso.bot.slack.client import SlackClient
 from sayso.gate.errors import SaysoError, SetupError, StoreError
 from sayso.gate.tasks import Tasks
-from sayso.storage import tenure
-from sayso.storage.driver import Engine, Hold
+from sayso.storage.driver import DatabaseLock, Engine
 from sayso.storage.engines import open_engine
-from sayso.storage.postgres import Postgres
+from sayso.storage.postgres.driver import Postgres
+from sayso.storage.postgres.lock import HEAD_START_S, POLL_S, Leader, Session
 from sayso.storage.store import SqlStore, open_store
-from sayso.storage.tenure import Leader, Session
 
 log = logging.getLogger("sayso")
 
@@ -35,7 +34,7 @@ class Leadership:
         self._forwarder = Forwarder(web.limits)
         self._session = Session(url)
         self._followed: Leader | None = None
-        self._hold: Hold | None = None
+        self._lock: DatabaseLock | None = None
         self._term = AsyncExitStack()
         self._tasks, self._dropping = Tasks(), Tasks()
 
@@ -70,8 +69,8 @@ class Leadership:
     async def _keep(self) -> None:
         while True:
             try:
-                if self._hold:
-                    await self._hold.lost.wait()
+                if self._lock:
+                    await self._lock.lost.wait()
                     await self._step_down()
                 await self._stand_by()
             except Exception as error:
@@ -80,8 +79,8 @@ class Leadership:
                 await asyncio.sleep(self._limits.retry_lead_s)  # another server may do better
 
     async def _step_down(self) -> None:
-        assert self._hold
-        log.warning("This server no longer leads: %s", self._hold.trouble)
+        assert self._lock
+        log.warning("This server no longer leads: %s", self._lock.trouble)
         # Beside the watch for the new leader, so that calls are forwarded at once.
         self._dropping.spawn(self._end_term())
         self._session = Session(self._url)
@@ -91,11 +90,11 @@ class Leadership:
     async def _stand_by(self) -> None:
         clock, may_lead_at = asyncio.get_running_loop().time, 0.0
         while True:
-            await asyncio.sleep(tenure.POLL_S)
+            await asyncio.sleep(POLL_S)
             try:
                 if not self._session.is_open:
                     await self._session.open()
-                    may_lead_at = clock() + (tenure.HEAD_START_S if self._forwarder.trouble else 0)
+                    may_lead_at = clock() + (HEAD_START_S if self._forwarder.trouble else 0)
                 if clock() < may_lead_at or len(self._dropping):
                     await self._look()
                 elif await self._try_to_lead():
@@ -126,12 +125,10 @@ class Leadership:
             self._followed = leader
             await self._forwarder.follow(leader.address if leader else "")
             if leader:
-                log.info(
-                    "Permissions by for the leader at %s", leader.address or "no address, since it is not a server"
-                )
+                log.info("Standing by for the leader at %s", leader.address or "no address, since it is not a server")
 
     async def _begin(self, engine: Engine) -> None:
-        self._hold, self._forwarder.trouble = engine.hold, None
+        self._lock, self._forwarder.trouble = engine.lock, None
         self._web.limits = replace(self._limits)  # this term's own: see `_end_term`
         try:
             store = await self._term.enter_async_context(open_store(engine))
@@ -142,21 +139,21 @@ class Leadership:
         log.info("This server leads")
 
     async def _end_term(self) -> None:
-        if self._hold and self._hold.lost.is_set():
+        if self._lock and self._lock.lost.is_set():
             self._web.limits.drain_s = 0  # nothing that it has left to do can reach the database or Slack
         try:
             await self._term.aclose()
         finally:
-            self._hold = None
+            self._lock = None
 
     def _fence_slack(self) -> None:
         """Slack cannot tell a stale leader from the real one, so check just before each write's bytes leave."""
 
         async def confirm(*_: object) -> None:
             try:
-                if not self._hold:
+                if not self._lock:
                     raise StoreError("This server is standing by.")
-                await self._hold.confirm()
+                await self._lock.confirm()
             except StoreError as error:
                 raise aiohttp.ClientConnectionError(str(error)) from None
 

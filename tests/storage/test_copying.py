@@ -12,7 +12,7 @@ from sayso.gate.errors import SetupError, StoreError
 from sayso.gate.routing.incoming import Mark
 from sayso.storage import copying, restores, threads
 from sayso.storage.engines import open_engine
-from sayso.storage.postgres import Postgres
+from sayso.storage.postgres.driver import Postgres
 from sayso.storage.store import open_store
 from tests.cli.terminal import run
 from tests.gate.support import set_rules, submit

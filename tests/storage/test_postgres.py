@@ -10,7 +10,7 @@ import pytest
 
 from sayso import open_gate
 from sayso.gate.errors import SetupError, StoreError
-from sayso.storage import tenure
+from sayso.storage.postgres import lock
 from sayso.storage.store import open_store
 from tests.gate.support import HERE, kinds, park, submit, until
 from tests.postgres import PASSWORD, sql
@@ -84,7 +84,7 @@ async def test_owning_the_database_is_all_the_privilege_needed(database):
 
 
 async def test_commits_are_durable_whatever_the_default(database):
-    async with open_store(f"{database}?synchronous_commit=off") as store, store.hold.session.using() as connection:
+    async with open_store(f"{database}?synchronous_commit=off") as store, store.lock.session.using() as connection:
         assert await connection.fetchval("SHOW synchronous_commit") == "on"
 
 
@@ -152,7 +152,7 @@ async def test_a_holder_that_hangs_in_the_middle_of_a_statement_is_evicted(hasty
     """PostgreSQL's own timeouts do not run while it waits for a client to read."""
     hung = await asyncpg.connect(database)
     stack.callback(hung.terminate)
-    await hung.execute(f"SELECT pg_advisory_lock({tenure._LOCK})")
+    await hung.execute(f"SELECT pg_advisory_lock({lock._LOCK})")
     hung._transport.pause_reading()
     flood = asyncio.create_task(hung.fetch("SELECT repeat('x', 100000) FROM generate_series(1, 1000)"))
     stack.callback(flood.cancel)
@@ -192,13 +192,13 @@ async def test_the_parameters_that_hosted_services_hand_out_work(database, query
 
 async def test_keepalives_and_options_are_applied(database):
     query = "keepalives_idle=31&keepalives_interval=7&keepalives_count=4&options=-c%20work_mem%3D9MB"
-    async with open_store(f"{database}?{query}") as store, store.hold.session.using() as connection:
+    async with open_store(f"{database}?{query}") as store, store.lock.session.using() as connection:
         names = "tcp_keepalives_idle", "tcp_keepalives_interval", "tcp_keepalives_count", "work_mem"
         assert [await connection.fetchval(f"SHOW {name}") for name in names] == ["31", "7", "4", "9MB"]
 
 
 async def test_connect_timeout_is_applied(database, network, monkeypatch):
-    monkeypatch.setattr("sayso.storage.connecting.CONNECT_S", 3600)
+    monkeypatch.setattr("sayso.storage.postgres.connect.CONNECT_S", 3600)
     network.flowing.clear()
     async with asyncio.timeout(30):
         assert "no answer" in await refusal(f"{network.instead_of(database)}?connect_timeout=1")

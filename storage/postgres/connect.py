@@ -10,7 +10,7 @@ from asyncpg import exceptions
 
 from sayso.gate.errors import Conflict, SetupError, StoreError
 from sayso.storage.driver import UNSTORABLE, Disconnected, Unstorable
-from sayso.storage.url_parameters import for_asyncpg
+from sayso.storage.postgres.url_parameters import for_asyncpg
 
 if TYPE_CHECKING:
     Connection: TypeAlias = asyncpg.Connection[asyncpg.Record]

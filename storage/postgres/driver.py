@@ -10,10 +10,9 @@ from typing import Any, Self, TypeVar
 import asyncpg
 
 from sayso.gate.errors import Conflict, SetupError, StoreError
-from sayso.storage import tenure
-from sayso.storage.connecting import FAILURES, Connection, connect, explain
 from sayso.storage.driver import Disconnected, Row, Sql
-from sayso.storage.tenure import Session, Tenure
+from sayso.storage.postgres.connect import FAILURES, Connection, connect, explain
+from sayso.storage.postgres.lock import POLL_S, LeaderLock, Session
 
 T = TypeVar("T")
 
@@ -28,8 +27,8 @@ FROM migrations AS m, pg_database WHERE m.version = 1 AND datname = current_data
 
 
 class Postgres:
-    def __init__(self, hold: Tenure) -> None:
-        self.hold = hold
+    def __init__(self, lock: LeaderLock) -> None:
+        self.lock = lock
         self._readers: list[Connection] = []
         self._reading = asyncio.Semaphore(_READERS)
 
@@ -42,7 +41,7 @@ class Postgres:
             for _ in range(_ATTEMPTS):  # the lock of a process that has just died takes a moment to go
                 if await session.lock():
                     return await cls.lead(session, "")
-                await asyncio.sleep(tenure.POLL_S)
+                await asyncio.sleep(POLL_S)
             raise SetupError(
                 "Another Sayso process is using this PostgreSQL database. Stop it, ask through it with `Client`,"
                 " or use another database."
@@ -54,23 +53,23 @@ class Postgres:
     @classmethod
     async def lead(cls, session: Session, address: str) -> Self:
         """On a session that has just taken the lock. Standbys will forward to `address`."""
-        hold = Tenure(session)
-        await hold.begin(address)
-        return cls(hold)
+        lock = LeaderLock(session)
+        await lock.begin(address)
+        return cls(lock)
 
     async def fetch(self, query: str, parameters: Row = ()) -> Sequence[Row]:
         rows = await self._again(partial(self._read, _numbered(query), _escaped(parameters)))
         return [tuple(map(_unescape, row)) for row in rows]
 
     async def _read(self, query: str, parameters: Row) -> list[asyncpg.Record]:
-        await self.hold.connected()
+        await self.lock.connected()
         async with self._reading:
             self._readers = [each for each in self._readers if not each.is_closed()]
-            connection = self._readers.pop() if self._readers else await connect(self.hold.session.url)
+            connection = self._readers.pop() if self._readers else await connect(self.lock.session.url)
             try:
                 async with asyncio.timeout(_READ_S):
                     rows = await connection.fetch(query, *parameters)
-                await self.hold.connected()
+                await self.lock.connected()
             except BaseException as error:
                 connection.terminate()
                 if isinstance(error, FAILURES):
@@ -88,15 +87,15 @@ class Postgres:
                 elif len(await connection.fetchmany(f"{text} RETURNING 1", values)) != len(rows):
                     raise Conflict("Another write came first.")
 
-        await self._again(partial(self.hold.commit, run))
+        await self._again(partial(self.lock.commit, run))
 
     async def migrate(self, script: str) -> None:
         # Byte order, as in SQLite: ids and key ranges depend on it.
         script = re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', script)
-        await self.hold.connected()
-        async with self.hold.session.using(bounded=False) as connection:
-            if self.hold.trouble:
-                raise StoreError(str(self.hold.trouble))
+        await self.lock.connected()
+        async with self.lock.session.using(bounded=False) as connection:
+            if self.lock.trouble:
+                raise StoreError(str(self.lock.trouble))
             await connection.execute(f"BEGIN;\n{script}\nCOMMIT;")
 
     async def fingerprint(self) -> str:
@@ -107,7 +106,7 @@ class Postgres:
     async def close(self) -> None:
         while self._readers:
             self._readers.pop().terminate()
-        await self.hold.end()
+        await self.lock.end()
 
     async def _again(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """A connection is often found dead only by using it."""
@@ -115,7 +114,7 @@ class Postgres:
             try:
                 return await attempt()
             except Disconnected:
-                await asyncio.sleep(tenure.POLL_S / 4)
+                await asyncio.sleep(POLL_S / 4)
         return await attempt()
 
 

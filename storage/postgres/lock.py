@@ -15,8 +15,8 @@ import asyncpg
 
 from sayso.gate.errors import SetupError, StoreError
 from sayso.gate.tasks import Tasks
-from sayso.storage.connecting import FAILURES, Connection, connect, explain
-from sayso.storage.driver import Disconnected, Hold
+from sayso.storage.driver import DatabaseLock, Disconnected
+from sayso.storage.postgres.connect import FAILURES, Connection, connect, explain
 from sayso.storage.restores import MARK_RESTORED
 
 log = logging.getLogger("sayso")
@@ -138,7 +138,7 @@ async def _leader_row(connection: Connection) -> asyncpg.Record | None:
     return await connection.fetchrow("SELECT term, address, commits FROM leader")
 
 
-class Tenure(Hold):
+class LeaderLock(DatabaseLock):
     """One term as the owner. It survives a lost connection, if nobody else has led in the meantime."""
 
     def __init__(self, session: Session) -> None:
