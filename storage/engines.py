@@ -42,9 +42,9 @@ async def stored_format(database: Database) -> int:
     """0 for a database with no tables yet. It takes no lock and changes nothing."""
     if not (url := postgres_url(database)):
         return sqlite.stored_format(Path(database), VERSION)
-    from sayso.storage.postgres.driver import peek
+    from sayso.storage.postgres.driver import read_without_lock
 
     try:
-        return max((int(version) for (version,) in await peek(url, VERSION)), default=0)
+        return max((int(version) for (version,) in await read_without_lock(url, VERSION)), default=0)
     except StoreError as error:
         raise SetupError(str(error)) from None

@@ -17,7 +17,7 @@ _APPEND = Sql(
     " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
 )
 _SENT = Sql("UPDATE events SET unsent = 0 WHERE seq = ?")
-_SAID = Sql("DELETE FROM events WHERE seq = ?")
+_DELETE_NOTICE = Sql("DELETE FROM events WHERE seq = ?")
 
 _decode = msgspec.json.Decoder(Event).decode
 
@@ -60,7 +60,7 @@ class EventLog:
         return self._writer.write(statements, publish)
 
     def sent(self, events: Iterable[Event], beside: Iterable[Statement] = ()) -> asyncio.Future[None]:
-        done = [(_SAID if event.kind == "notice" else _SENT, (event.seq,)) for event in events]
+        done = [(_DELETE_NOTICE if event.kind == "notice" else _SENT, (event.seq,)) for event in events]
         return self._writer.write([*done, *beside])
 
     async def unsent(self) -> list[Event]:

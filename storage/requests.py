@@ -21,7 +21,7 @@ _UPDATE, _MOVE = (
     Sql(f"UPDATE requests SET {columns.replace(',', ' = ?,')} = ? WHERE id = ? AND version = ? AND status = ?", True)
     for columns in (_STATE, f"{_STATE}, {_PLACE}")
 )
-_LATELY = 20
+_MAX_RECENTLY_CLOSED = 20
 # Codes come in no order, so an index on them would cost every request a page of its own.
 _RECENT = "id >= (SELECT MIN(id) FROM (SELECT id FROM requests ORDER BY id DESC LIMIT 50000) AS recent)"
 
@@ -85,7 +85,7 @@ class Requests:
     async def lately_closed(self, channel: str, thread: str | None) -> list[Request]:
         """The last few that had a card in this thread or, with no thread, in this channel."""
         here, place = ("channel = ? AND thread = ?", (channel, thread)) if thread else ("channel = ?", (channel,))
-        order = f"ORDER BY closed_at DESC LIMIT {_LATELY}"
+        order = f"ORDER BY closed_at DESC LIMIT {_MAX_RECENTLY_CLOSED}"
         return await self._where(f"{here} AND card IS NOT NULL AND closed_at IS NOT NULL {order}", place)
 
     async def with_codes(self, channel: str, thread: str, codes: Sequence[str]) -> list[Request]:

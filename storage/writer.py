@@ -15,7 +15,7 @@ from sayso.storage.driver import DatabaseLock, Disconnected, Driver, Row, Sql, S
 log = logging.getLogger("sayso")
 
 _BATCH = 500
-_MOST_WAITING = 500_000
+_MAX_WAITING = 500_000
 
 
 class _Write(Struct):
@@ -43,7 +43,7 @@ class Writer:
 
     def write(self, statements: list[Statement], settled: Settled | None = None) -> asyncio.Future[None]:
         """All or nothing. Cancelling the future does not stop the write, or its call to `settled`."""
-        if self._closed or len(self._waiting) >= _MOST_WAITING:
+        if self._closed or len(self._waiting) >= _MAX_WAITING:
             raise StoreError("The database is closed." if self._closed else "The database is too far behind.")
         done = self._loop.create_future()
         self._waiting.append(_Write(statements, settled, done))

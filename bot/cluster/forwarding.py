@@ -1,7 +1,7 @@
 """What a standby serves: its own health, and everything else from the leader, byte for byte."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import aiohttp
 from aiohttp import web
@@ -21,8 +21,8 @@ _NOT_ADDED = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
 
 
 class Forwarder:
-    def __init__(self, limits: Limits) -> None:
-        self.trouble: str | None = None  # with the database, or with taking over
+    def __init__(self, limits: Limits, trouble: Callable[[], str | None]) -> None:
+        self._trouble = trouble
         self._limits = limits
         self._leader = ""
         self._session: aiohttp.ClientSession | None = None
@@ -53,7 +53,7 @@ class Forwarder:
         return reply(Health(ok=True))
 
     async def _readyz(self, request: web.Request) -> web.Response:
-        problem = self.trouble or await self._probe()
+        problem = self._trouble() or await self._probe()
         return reply(Readiness(False, [problem]), 503) if problem else reply(Readiness(True, []))
 
     async def _probe(self) -> str | None:

@@ -41,7 +41,7 @@ _CURES: dict[type[Exception], str] = {
     exceptions.DataCorruptedError: "Restore it from a backup.",
     exceptions.TargetServerAttributeNotMatched: "Name the primary server in the URL.",
 }
-_CUT = (
+_DISCONNECTS = (
     OSError,
     asyncpg.InterfaceError,
     asyncpg.InternalClientError,
@@ -84,7 +84,7 @@ def explain(error: Exception) -> StoreError:
         return Conflict("Another write came first.")
     if isinstance(error, exceptions.DataError | exceptions.ProgramLimitExceededError):
         return Unstorable(UNSTORABLE)
-    if isinstance(error, _CUT):
+    if isinstance(error, _DISCONNECTS):
         return Disconnected(f"The connection to PostgreSQL is lost: {_with_cure(error)}")
     return StoreError(f"The database failed: {_with_cure(error)}")
 

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 
 import asyncpg
 
-from sayso.gate.errors import Conflict, SetupError, StoreError
+from sayso.gate.errors import Conflict, SetupError
 from sayso.storage.driver import Disconnected, Row, Sql
 from sayso.storage.postgres.connect import FAILURES, Connection, connect, explain
 from sayso.storage.postgres.lock import POLL_S, LeaderLock, Session
@@ -27,7 +27,8 @@ FROM migrations AS m, pg_database WHERE m.version = 1 AND datname = current_data
 
 
 class Postgres:
-    def __init__(self, lock: LeaderLock) -> None:
+    def __init__(self, url: str, lock: LeaderLock) -> None:
+        self._url = url
         self.lock = lock
         self._readers: list[Connection] = []
         self._reading = asyncio.Semaphore(_READERS)
@@ -39,7 +40,7 @@ class Postgres:
         try:
             await session.open()
             for _ in range(_ATTEMPTS):  # the lock of a process that has just died takes a moment to go
-                if await session.lock():
+                if await session.try_lock():
                     return await cls.lead(session, "")
                 await asyncio.sleep(POLL_S)
             raise SetupError(
@@ -47,7 +48,7 @@ class Postgres:
                 " or use another database."
             )
         except BaseException:
-            session.cut()
+            session.terminate()
             raise
 
     @classmethod
@@ -55,21 +56,21 @@ class Postgres:
         """On a session that has just taken the lock. Standbys will forward to `address`."""
         lock = LeaderLock(session)
         await lock.begin(address)
-        return cls(lock)
+        return cls(session.url, lock)
 
     async def fetch(self, query: str, parameters: Row = ()) -> Sequence[Row]:
-        rows = await self._again(partial(self._read, _numbered(query), _escaped(parameters)))
+        rows = await self._retry_if_disconnected(partial(self._read, _numbered(query), _escaped(parameters)))
         return [tuple(map(_unescape, row)) for row in rows]
 
     async def _read(self, query: str, parameters: Row) -> list[asyncpg.Record]:
-        await self.lock.connected()
+        await self.lock.wait_until_connected()
         async with self._reading:
             self._readers = [each for each in self._readers if not each.is_closed()]
-            connection = self._readers.pop() if self._readers else await connect(self.lock.session.url)
+            connection = self._readers.pop() if self._readers else await connect(self._url)
             try:
                 async with asyncio.timeout(_READ_S):
                     rows = await connection.fetch(query, *parameters)
-                await self.lock.connected()
+                await self.lock.wait_until_connected()
             except BaseException as error:
                 connection.terminate()
                 if isinstance(error, FAILURES):
@@ -87,16 +88,11 @@ class Postgres:
                 elif len(await connection.fetchmany(f"{text} RETURNING 1", values)) != len(rows):
                     raise Conflict("Another write came first.")
 
-        await self._again(partial(self.lock.commit, run))
+        await self._retry_if_disconnected(partial(self.lock.commit, run))
 
     async def migrate(self, script: str) -> None:
         # Byte order, as in SQLite: ids and key ranges depend on it.
-        script = re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', script)
-        await self.lock.connected()
-        async with self.lock.session.using(bounded=False) as connection:
-            if self.lock.trouble:
-                raise StoreError(str(self.lock.trouble))
-            await connection.execute(f"BEGIN;\n{script}\nCOMMIT;")
+        await self.lock.run_script(re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', script))
 
     async def fingerprint(self) -> str:
         return str(await self.fetch(_FINGERPRINT))
@@ -108,7 +104,7 @@ class Postgres:
             self._readers.pop().terminate()
         await self.lock.end()
 
-    async def _again(self, attempt: Callable[[], Awaitable[T]]) -> T:
+    async def _retry_if_disconnected(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """A connection is often found dead only by using it."""
         for _ in range(_ATTEMPTS - 1):
             try:
@@ -118,7 +114,7 @@ class Postgres:
         return await attempt()
 
 
-async def peek(url: str, query: str) -> Sequence[Row]:
+async def read_without_lock(url: str, query: str) -> Sequence[Row]:
     """Read without owning the database. A table that is missing has no rows."""
     connection = await connect(url)
     try:

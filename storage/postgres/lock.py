@@ -27,7 +27,7 @@ SILENCE_S = 10.0  # PostgreSQL ends a session that is silent for this long, whic
 LEASE_S = 1.0  # a leader trusts a round trip for this long, and a successor waits this long before it acts
 HEAD_START_S = 2.0  # after an outage, standbys let the last leader come back first
 BLIP_S = 5.0  # work waits this long into an outage, and then fails at once
-DOUBT_S = 300.0  # for learning whether a commit went through
+CONFIRM_S = 300.0  # for learning whether a commit went through
 
 _LOCK = int.from_bytes(b"SAYS")
 _PREPARE = """
@@ -59,9 +59,8 @@ class Session:
 
     def __init__(self, url: str) -> None:
         self.url = url
-        self.on_cut: Callable[[], None] = lambda: None
         self._connection: Connection | None = None
-        self._turn = asyncio.Lock()
+        self._in_use = asyncio.Lock()
         self._evict_at = 0.0
 
     @property
@@ -70,22 +69,21 @@ class Session:
 
     async def open(self) -> None:
         self._connection = await connect(self.url)
-        self._connection.add_termination_listener(lambda _: self.on_cut())
         try:
             async with self.using() as connection:
                 await connection.execute(_PREPARE, str(int(SILENCE_S * 1000)))
         except StoreError:
-            self.cut()
+            self.terminate()
             raise
 
-    def cut(self) -> None:
+    def terminate(self) -> None:
         if self._connection:
             self._connection.terminate()
 
     @asynccontextmanager
     async def using(self, *, bounded: bool = True) -> AsyncIterator[Connection]:
         """One user at a time. A connection that is left in an unknown state is cut."""
-        async with self._turn:
+        async with self._in_use:
             if not (self._connection and self.is_open):
                 raise Disconnected("The connection to PostgreSQL is lost.")
             connection = self._connection
@@ -100,9 +98,9 @@ class Session:
                     await _roll_back(connection)
                 if failure is error:
                     raise
-                raise (explain(OSError()) if _died(connection, failure) else failure) from None
+                raise (explain(OSError()) if _closed_with_error(connection, failure) else failure) from None
 
-    async def lock(self) -> bool:
+    async def try_lock(self) -> bool:
         """One try. It also evicts a holder that has hung."""
         now = asyncio.get_running_loop().time()
         async with self.using() as connection:
@@ -120,7 +118,7 @@ class Session:
         return Leader(row["term"], row["address"]) if row else None
 
 
-def _died(connection: Connection, failure: BaseException) -> bool:
+def _closed_with_error(connection: Connection, failure: BaseException) -> bool:
     """Whatever the server said, a commit is in doubt if the connection ended with it."""
     return connection.is_closed() and not isinstance(failure, Disconnected)
 
@@ -143,54 +141,54 @@ class LeaderLock(DatabaseLock):
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self.session = session
+        self._session = session
         self._clock = asyncio.get_running_loop().time
         self._term = secrets.token_hex(16)
         self._commits = 0
         self._in_doubt = False
         self._trusted_until = self._down_since = 0.0
-        self._nudge, self._news = asyncio.Event(), asyncio.Event()
-        self._keeper = Tasks()
+        self._check_now, self._state_changed = asyncio.Event(), asyncio.Event()
+        self._tasks = Tasks()
 
     async def begin(self, address: str) -> None:
         """The session has just taken the lock."""
-        async with self.session.using() as connection:
+        async with self._session.using() as connection:
             await connection.execute(f"BEGIN; {_TABLE}")
-            unresigned = await connection.fetch("DELETE FROM leader RETURNING term")
+            previous_leader = await connection.fetch("DELETE FROM leader RETURNING term")
             await connection.execute("INSERT INTO leader VALUES ($1, $2, 0)", self._term, address)
             await connection.execute("COMMIT")
-        if unresigned:  # it may not know yet that its connection has gone
+        if previous_leader:  # it may not know yet that its connection has gone
             await asyncio.sleep(LEASE_S)
-        self.session.on_cut = self._cut
-        self._keeper.spawn(self._keep())
+        connection.add_termination_listener(self._on_termination)
+        self._tasks.spawn(self._keep_alive())
 
     async def end(self) -> None:
         leading = self.trouble is None
-        self._lose("The database is closed.", resigning=True)
+        self._mark_lost("The database is closed.", resigning=True)
         try:
-            await self._keeper.close(grace_s=1 if leading else 0)
+            await self._tasks.close(grace_s=1 if leading else 0)
             with suppress(StoreError):
-                async with self.session.using() as connection:
+                async with self._session.using() as connection:
                     await connection.execute("DELETE FROM leader WHERE term = $1", self._term)
                     await connection.execute("SELECT pg_advisory_unlock_all()")  # so that it is free on return
         finally:
-            self.session.cut()
+            self._session.terminate()
 
     async def confirm(self) -> None:
-        await self._until(lambda: self._clock() < self._trusted_until, self._clock() + DOUBT_S)
+        await self._wait_until(lambda: self._clock() < self._trusted_until, self._clock() + CONFIRM_S)
 
-    async def connected(self) -> None:
+    async def wait_until_connected(self) -> None:
         """Waits out a blip."""
-        if not self.session.is_open:
-            self._cut()
-        await self._until(lambda: True, self._down_since + BLIP_S)
+        if not self._session.is_open:
+            self._note_disconnect()
+        await self._wait_until(lambda: True, self._down_since + BLIP_S)
 
     async def commit(self, work: Callable[[Connection], Awaitable[None]]) -> None:
         """Run `work` in a transaction. `Disconnected` means that it certainly did not commit."""
-        await self.connected()
+        await self.wait_until_connected()
         number, started, sent = self._commits + 1, self._clock(), False
         try:
-            async with self.session.using() as connection:
+            async with self._session.using() as connection:
                 if self.trouble:  # a new connection came while this waited its turn, and may not have the lock
                     raise Disconnected(str(self.trouble))
                 count = f"UPDATE leader SET commits = {number} WHERE term = '{self._term}' AND commits = {number - 1}"
@@ -202,88 +200,102 @@ class LeaderLock(DatabaseLock):
                 self._commits, self._in_doubt = number, False
             self._trusted_until = started + LEASE_S
         except Disconnected:
-            self._cut()
-            if not (sent and await self._went_through(number)):
+            self._note_disconnect()
+            if not (sent and await self._was_committed(number)):
                 raise
         try:
             await self.confirm()  # this process may have been frozen since
         except Disconnected as error:  # stored, but not to be acted on: only recovery can square the two
-            raise self._lose(str(error)) from None
+            raise self._mark_lost(str(error)) from None
 
-    async def _went_through(self, number: int) -> bool:
+    async def run_script(self, script: str) -> None:
+        """Run several statements in one transaction, with no time limit."""
+        await self.wait_until_connected()
+        async with self._session.using(bounded=False) as connection:
+            if self.trouble:
+                raise StoreError(str(self.trouble))
+            await connection.execute(f"BEGIN;\n{script}\nCOMMIT;")
+
+    async def _was_committed(self, number: int) -> bool:
         try:
             await self.confirm()
         except Disconnected:
-            raise self._lose("PostgreSQL stayed away too long to say whether a write went through.") from None
+            raise self._mark_lost("PostgreSQL stayed away too long to say whether a write went through.") from None
         return self._commits == number
 
-    async def _until(self, condition: Callable[[], bool], deadline: float) -> None:
+    async def _wait_until(self, condition: Callable[[], bool], deadline: float) -> None:
         while self.trouble or not condition():
             if self.lost.is_set() or self._clock() >= deadline:
                 trouble = self.trouble or Disconnected("PostgreSQL answers too slowly.")
                 raise type(trouble)(*trouble.args)
             if not self.trouble:
-                self._nudge.set()
+                self._check_now.set()
             with suppress(TimeoutError):
                 async with asyncio.timeout(HEARTBEAT_S):
-                    await self._news.wait()
+                    await self._state_changed.wait()
 
-    async def _keep(self) -> None:
+    async def _keep_alive(self) -> None:
         while not self.lost.is_set():
-            self._nudge.clear()
+            self._check_now.clear()
             try:
-                await (self._resume() if self.trouble else self._beat())
+                await (self._reconnect() if self.trouble else self._heartbeat())
             except (StoreError, SetupError) as error:
-                self.session.cut()
-                self._cut(str(error))
-            self._announce()
+                self._session.terminate()
+                self._note_disconnect(str(error))
+            self._wake_waiters()
             with suppress(TimeoutError):
                 async with asyncio.timeout(POLL_S if self.trouble else HEARTBEAT_S):
-                    await self._nudge.wait()
+                    await self._check_now.wait()
 
-    async def _beat(self) -> None:
-        async with self.session.using() as connection:
+    async def _heartbeat(self) -> None:
+        async with self._session.using() as connection:
             started = self._clock()
             if await connection.fetchval("SELECT term FROM leader") != self._term:
                 raise Disconnected("The database has changed under this server.")
         self._trusted_until = started + LEASE_S
 
-    async def _resume(self) -> None:
-        if not self.session.is_open:
-            await self.session.open()
-        locked = await self.session.lock()  # once it has, the old session has ended, and its last commit is settled
-        async with self.session.using() as connection:
+    async def _reconnect(self) -> None:
+        if not self._session.is_open:
+            await self._session.open()
+        locked = (
+            await self._session.try_lock()
+        )  # once it has, the old session has ended, and its last commit is settled
+        async with self._session.using() as connection:
+            connection.add_termination_listener(self._on_termination)
             row = await _leader_row(connection)
             if not row or row["term"] != self._term:
-                self._lose(_REPLACED)
+                self._mark_lost(_REPLACED)
             elif locked and not 0 <= row["commits"] - self._commits <= self._in_doubt:
                 await connection.execute(MARK_RESTORED)
-                self._lose("The database has lost writes that it had confirmed.")
+                self._mark_lost("The database has lost writes that it had confirmed.")
             elif locked and not self.lost.is_set():
                 self._commits, self._in_doubt, self.trouble = row["commits"], False, None
-                self._nudge.set()
+                self._check_now.set()
                 log.info("PostgreSQL is back, and nobody else has led meanwhile")
 
-    def _cut(self, why: str | None = None) -> None:
-        if self.lost.is_set() or (self.session.is_open and not why):
+    def _on_termination(self, connection: object) -> None:
+        self._note_disconnect()
+
+    def _note_disconnect(self, why: str | None = None) -> None:
+        if self.lost.is_set() or (self._session.is_open and not why):
             return
         if self.trouble is None:
             self._down_since = self._clock()
-            self._nudge.set()
+            self._check_now.set()
             log.warning("The connection to PostgreSQL is lost; nothing is approved until it is back")
         self._trusted_until = 0
         self.trouble = Disconnected(why) if why else self.trouble or Disconnected("PostgreSQL has hung up.")
 
-    def _lose(self, why: str, *, resigning: bool = False) -> StoreError:
+    def _mark_lost(self, why: str, *, resigning: bool = False) -> StoreError:
         if not self.lost.is_set():
             self.trouble = StoreError(why)
             self.lost.set()
-            self._nudge.set()
-            self._announce()
+            self._check_now.set()
+            self._wake_waiters()
             if not resigning:
-                self.session.cut()
+                self._session.terminate()
         return StoreError(why)
 
-    def _announce(self) -> None:
-        self._news.set()
-        self._news = asyncio.Event()
+    def _wake_waiters(self) -> None:
+        self._state_changed.set()
+        self._state_changed = asyncio.Event()

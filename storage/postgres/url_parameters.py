@@ -46,7 +46,7 @@ _LIMITED: dict[str, tuple[tuple[str, ...], str]] = {
     ),
 }
 # These protect nothing, and tune what Sayso settles for itself: its encoding, its pool and its one primary.
-_MOOT = {
+_IGNORED = {
     *("client_encoding", "sslcompression", "load_balance_hosts", "max_protocol_version", "keepalives"),
     *("connection_limit", "pool_timeout", "socket_timeout", "statement_cache_size", "uselibpqcompat", "supa"),
 }
@@ -69,8 +69,8 @@ def for_asyncpg(url: str) -> tuple[str, int | None]:
     given = dict(parse_qsl("&".join(filter(None, query.split("&"))), strict_parsing=True))
     _check(given)
     timeout_s = int(given.pop("connect_timeout", 0))
-    _settle_tls(given)
-    unwanted = {*_LIMITED, *_MOOT, *(_KEEPALIVES if given.get("keepalives") == "0" else ())}
+    _normalize_tls(given)
+    unwanted = {*_LIMITED, *_IGNORED, *(_KEEPALIVES if given.get("keepalives") == "0" else ())}
     kept = {name: value for name, value in given.items() if name not in unwanted}
     for old, new in _RENAMED.items():
         if old in kept:
@@ -89,7 +89,7 @@ def _check(given: dict[str, str]) -> None:
             raise _wrong(name, "must be a whole number")
 
 
-def _settle_tls(given: dict[str, str]) -> None:
+def _normalize_tls(given: dict[str, str]) -> None:
     for name in ("ssl", "requiressl"):  # older spellings
         if (value := given.pop(name, "0").lower()) in _OFF:
             continue

@@ -76,7 +76,7 @@ async def test_headers_and_bodies_pass_byte_for_byte(stack):
 
     (app := web.Application()).router.add_post("/{path:.*}", echo)
     leader, standby = [await stack.enter_async_context(listen("127.0.0.1", 0)) for _ in range(2)]
-    forwarder = Forwarder(Limits())
+    forwarder = Forwarder(Limits(), lambda: None)
     stack.push_async_callback(forwarder.follow, "")
     await leader.serve(app, decompress=False)
     await standby.forward(forwarder.application())

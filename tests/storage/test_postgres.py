@@ -84,7 +84,7 @@ async def test_owning_the_database_is_all_the_privilege_needed(database):
 
 
 async def test_commits_are_durable_whatever_the_default(database):
-    async with open_store(f"{database}?synchronous_commit=off") as store, store.lock.session.using() as connection:
+    async with open_store(f"{database}?synchronous_commit=off") as store, store.lock._session.using() as connection:
         assert await connection.fetchval("SHOW synchronous_commit") == "on"
 
 
@@ -192,7 +192,7 @@ async def test_the_parameters_that_hosted_services_hand_out_work(database, query
 
 async def test_keepalives_and_options_are_applied(database):
     query = "keepalives_idle=31&keepalives_interval=7&keepalives_count=4&options=-c%20work_mem%3D9MB"
-    async with open_store(f"{database}?{query}") as store, store.lock.session.using() as connection:
+    async with open_store(f"{database}?{query}") as store, store.lock._session.using() as connection:
         names = "tcp_keepalives_idle", "tcp_keepalives_interval", "tcp_keepalives_count", "work_mem"
         assert [await connection.fetchval(f"SHOW {name}") for name in names] == ["31", "7", "4", "9MB"]
 
