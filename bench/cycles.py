@@ -93,4 +93,4 @@ async def sayso(database: str) -> AsyncIterator[Contender]:
             require(tuple(settings) == ("on", "on"), "fsync and synchronous_commit to be on")
             yield Contender(cycle, "fsync=on, synchronous_commit=on")
         else:
-            yield Contender(cycle, await sqlite_durability(driver._writer.execute_fetchall))
+            yield Contender(cycle, await sqlite_durability(driver._writer.fetch))

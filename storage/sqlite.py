@@ -8,12 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-import aiosqlite
 from filelock import FileLock, Timeout
 
 from sayso.gate.errors import Conflict, SetupError, StoreError
 from sayso.storage.bulk import execute_many
 from sayso.storage.driver import UNSTORABLE, DatabaseLock, Row, Sql, Unstorable
+from sayso.storage.sqlite_thread import SqliteThread
 
 BUSY_TIMEOUT_S = 2.0
 # The last is for the journal that undoes one failed statement, which a crash never needs.
@@ -28,25 +28,8 @@ _CURES = {
 }
 
 
-class _Connection(aiosqlite.Connection):
-    def __init__(self, path: Path) -> None:
-        super().__init__(partial(sqlite3.connect, path, timeout=BUSY_TIMEOUT_S), iter_chunk_size=64)
-
-    async def transact(self, batch: Mapping[Sql, list[Row]]) -> None:
-        """In one trip to the connection's thread, as each trip costs about as much as the sync itself."""
-
-        def work(connection: sqlite3.Connection) -> None:
-            with connection:
-                connection.execute("BEGIN IMMEDIATE")
-                for sql, rows in batch.items():
-                    if execute_many(connection, sql.text, rows) != len(rows) and sql.guarded:
-                        raise Conflict("Another write came first.")
-
-        await self._execute(work, self._conn)  # type: ignore[no-untyped-call]
-
-
 class Sqlite:
-    def __init__(self, path: Path, writer: _Connection, reader: _Connection, stack: AsyncExitStack) -> None:
+    def __init__(self, path: Path, writer: SqliteThread, reader: SqliteThread, stack: AsyncExitStack) -> None:
         self._path, self._writer, self._reader, self._stack = path, writer, reader, stack
         self.lock = DatabaseLock()
 
@@ -54,11 +37,9 @@ class Sqlite:
     async def open(cls, path: Path) -> Self:
         async with AsyncExitStack() as stack:
             try:
-                path = _claim(path, stack)
-                writer, reader = _Connection(path), _Connection(path)
-                await stack.enter_async_context(writer)
-                await stack.enter_async_context(reader)
-                await writer.executescript(_SETTINGS)
+                path = _lock_file(path, stack)
+                writer, reader = _connect(path, stack), _connect(path, stack)
+                await writer.run_script(_SETTINGS)
             except Timeout:
                 raise SetupError(
                     f"Another Sayso process is using {path}. Stop it, or set SAYSO_DATABASE to another file."
@@ -73,13 +54,13 @@ class Sqlite:
 
     async def fetch(self, query: str, parameters: Row = ()) -> Sequence[Row]:
         try:
-            return list(await self._reader.execute_fetchall(query, parameters))
-        except (sqlite3.Error, OverflowError, ValueError) as error:  # aiosqlite raises the last when closed
+            return await self._reader.fetch(query, parameters)
+        except (sqlite3.Error, OverflowError, ValueError) as error:
             raise _explain(self._path, error) from error
 
     async def transact(self, batch: Mapping[Sql, list[Row]]) -> None:
         try:
-            await self._writer.transact(batch)
+            await self._writer.run(partial(_transact, batch))
         except Conflict:
             raise
         except Exception as error:
@@ -88,7 +69,7 @@ class Sqlite:
     async def migrate(self, script: str) -> None:
         script = script.replace("BIGINT PRIMARY KEY", "INTEGER PRIMARY KEY")  # as wide here, and needs no index
         try:
-            await self._writer.executescript(f"BEGIN IMMEDIATE;\n{script}\nCOMMIT;")
+            await self._writer.run_script(f"BEGIN IMMEDIATE;\n{script}\nCOMMIT;")
         except sqlite3.Error as error:
             raise _explain(self._path, error) from error
 
@@ -124,7 +105,22 @@ def stored_format(path: Path, query: str) -> int:
         raise SetupError(f"Cannot read {path} ({error}). {cure}") from None
 
 
-def _claim(path: Path, stack: AsyncExitStack) -> Path:
+def _connect(path: Path, stack: AsyncExitStack) -> SqliteThread:
+    thread = SqliteThread(sqlite3.connect(path, timeout=BUSY_TIMEOUT_S, check_same_thread=False))
+    stack.push_async_callback(thread.close)
+    return thread
+
+
+def _transact(batch: Mapping[Sql, list[Row]], connection: sqlite3.Connection) -> None:
+    """The whole transaction is one job, because each switch of thread costs about as much as the sync to disk."""
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        for sql, rows in batch.items():
+            if execute_many(connection, sql.text, rows) != len(rows) and sql.guarded:
+                raise Conflict("Another write came first.")
+
+
+def _lock_file(path: Path, stack: AsyncExitStack) -> Path:
     if path.name == ":memory:":
         raise SetupError("Decisions must survive a restart, so the database has to be a file, not :memory:.")
     path = path.expanduser().resolve()

@@ -57,12 +57,7 @@ async def connect(url: str) -> Connection:
         if url.count("@") != min(parts.netloc.count("@"), 1) or "#" in url:  # part of a password would pass for a host
             raise ValueError
         url, timeout_s = for_asyncpg(url)
-        # A replica grants advisory locks too, so it has to be turned down here.
-        connection: Connection = await asyncpg.connect(
-            url,
-            timeout=timeout_s or CONNECT_S,
-            target_session_attrs="read-write",  # type: ignore[call-overload]  # the stubs want a private enum
-        )
+        connection: Connection = await asyncpg.connect(url, timeout=timeout_s or CONNECT_S)
     except ssl.SSLError as error:
         cause = getattr(error, "verify_message", None) or error.reason or "a file is not PEM"
         raise Disconnected(f"TLS to PostgreSQL failed ({cause}). Check sslmode, sslrootcert and the host.") from None

@@ -75,6 +75,7 @@ def for_asyncpg(url: str) -> tuple[str, int | None]:
     for old, new in _RENAMED.items():
         if old in kept:
             kept.setdefault(new, kept.pop(old))
+    kept["target_session_attrs"] = "read-write"  # a replica grants advisory locks too, so never connect to one
     # To libpq, zero means for ever. Here every wait has a bound.
     return f"{base}?{urlencode(kept)}", timeout_s if timeout_s > 0 else None
 

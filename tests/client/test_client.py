@@ -183,4 +183,4 @@ def test_the_client_loads_neither_bolt_nor_the_server():
     program = "import sayso, sys; sayso.Client; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "sayso.client" in loaded
-    assert not [name for name in loaded if name.startswith(("slack", "sayso.bot", "sayso.storage", "aiosqlite"))]
+    assert not [name for name in loaded if name.startswith(("slack", "sayso.bot", "sayso.storage", "sqlite3"))]

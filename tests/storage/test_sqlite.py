@@ -36,7 +36,7 @@ async def test_commits_are_durable_and_the_files_private(path):
     async with open_gate(path) as gate:
         await submit(gate)
         writer = gate._store.driver._writer
-        assert await writer.execute_fetchall("SELECT * FROM pragma_journal_mode, pragma_synchronous") == [("wal", 2)]
+        assert await writer.fetch("SELECT * FROM pragma_journal_mode, pragma_synchronous") == [("wal", 2)]
         modes = {file.name: file.stat().st_mode & 0o777 for file in path.parent.iterdir()}
     assert modes == {f"sayso.db{suffix}": 0o600 for suffix in ("", "-wal", "-shm", ".lock")}
 
@@ -124,13 +124,13 @@ async def test_a_full_disk_approves_nothing_and_recovers(path):
     async with open_gate(path) as gate:
         request = await submit(gate)
         writer = gate._store.driver._writer
-        await writer.execute_fetchall("PRAGMA max_page_count = 1")  # SQLite takes the present size
+        await writer.fetch("PRAGMA max_page_count = 1")  # SQLite takes the present size
         decision = await gate.ask("write", big, **HERE)
         assert (bool(decision), "Free some disk space" in decision.reason) == (False, True)
         with pytest.raises(StoreError, match="Free some disk space"):
             await gate.decide(request.id, "yes", by="U1", message="m" * 40_000)
         assert gate.pending() == await gate._store.page() == [request]
-        await writer.execute_fetchall("PRAGMA max_page_count = 1000000")
+        await writer.fetch("PRAGMA max_page_count = 1000000")
         assert (await gate.cancel((await submit(gate, args=big)).id)).args == big
         await gate.cancel(request.id)
         await until(lambda: gate.statistics() == NOTHING)
