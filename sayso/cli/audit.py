@@ -91,7 +91,7 @@ async def _pages(query: "AuditFilter") -> Pages:
         return asyncio.create_task(transport.call("v1/audit", AuditPage, within_s=_PAGE_S, query=asked))
 
     transport = server()
-    transport.hold()
+    transport.acquire()
     coming = fetch(0)
     try:
         page = await coming
@@ -106,7 +106,7 @@ async def _pages(query: "AuditFilter") -> Pages:
         yield page.events
     finally:
         coming.cancel()
-        await transport.let_go()
+        await transport.release()
 
 
 async def _json(pages: Pages) -> None:

@@ -9,7 +9,7 @@ from sayso.cli.terminal import note
 from sayso.gate.errors import SaysoError, SetupError, Unavailable
 
 if TYPE_CHECKING:
-    from sayso.transport import Transport
+    from sayso.client.transport import Transport
 
 T = TypeVar("T")
 UNREACHABLE = 13
@@ -18,8 +18,8 @@ _NAME_S = 1
 
 def server() -> "Transport":
     """For the calls that `Client` does not offer."""
+    from sayso.client.transport import Transport
     from sayso.settings import Settings
-    from sayso.transport import Transport
 
     settings = Settings.load()
     return Transport(settings.url, settings.token)

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from sayso import Client, Denied, Refused, SaysoError, errand
+from sayso import Client, Denied, Refused, SaysoError
+from sayso.client import remote_ask
 from sayso.settings import config_file
 from tests.api.support import ENV, Http, secret
 from tests.support import cards, closed, free_port, kill, moving_clock, next_card, reply
@@ -120,8 +121,8 @@ async def test_a_killed_server_comes_back_and_an_answer_typed_meanwhile_counts(b
 
 @pytest.mark.parametrize("endless", [False, True])
 async def test_a_server_that_stays_away_is_given_up_on(client, bot, bots, slack, monkeypatch, endless):
-    monkeypatch.setattr(errand, "NO_DEADLINE_S" if endless else "MARGIN_S", 0.1)
-    monkeypatch.setattr(errand, "LEAVING_S", 0.1)
+    monkeypatch.setattr(remote_ask, "NO_DEADLINE_S" if endless else "MARGIN_S", 0.1)
+    monkeypatch.setattr(remote_ask, "FINAL_CALL_S", 0.1)
     if endless:
         await slack.command("UALICE", "COPS", "set timeout never")
     asking = bots.spawn(client.ask("deploy", timeout=None if endless else 2))

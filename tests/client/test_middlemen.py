@@ -9,7 +9,7 @@ from yarl import URL
 
 from sayso import Client
 from sayso.bot.api.server import listening
-from sayso.transport import proxy_for
+from sayso.client.transport import proxy_for
 from tests.api.support import secret
 
 

@@ -1,19 +1,19 @@
 """Wraps a function so that each call asks first."""
 
+import asyncio
 import functools
 import inspect
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from typing import Any, TypeVar
 
-from sayso.blocking import blocking
 from sayso.gate.arguments import expand_arguments, freeze_args
-from sayso.gate.asking import Options, make_ask
-from sayso.gate.errors import Refused
+from sayso.gate.asking import Asker, Options, make_ask
+from sayso.gate.errors import Refused, SaysoError
 from sayso.gate.request import Decision, Denied
 
-if TYPE_CHECKING:
-    from sayso.client import Client
+T = TypeVar("T")
+HandBack = Callable[[str, str], Awaitable[None]]  # `Client.hand_back`
 
 
 class GuardOptions(Options, total=False):
@@ -25,7 +25,7 @@ class ArgumentsChanged(Denied):
     """The arguments are no longer those that the card showed."""
 
 
-def guarded(client: "Client", function: Callable[..., Any], given: GuardOptions) -> Callable[..., Any]:
+def guarded(asker: Asker, hand_back: HandBack, function: Callable[..., Any], given: GuardOptions) -> Callable[..., Any]:
     _check(function)
     signature = inspect.signature(function)
     options: Any = dict(given)
@@ -41,12 +41,12 @@ def guarded(client: "Client", function: Callable[..., Any], given: GuardOptions)
         arguments = {name: value for name, value in bound.arguments.items() if name not in omitted}
         shown = make_ask({}, tool=tool, args=arguments).args
         frozen = freeze_args(shown)
-        decision = await client.ask(tool, shown, **options)
+        decision = await asker.ask(tool, shown, **options)
         if decision.granted and _changed(arguments, frozen):
             reason = "The arguments changed while the request waited, so nothing ran."
-            await client.hand_back(decision.id, reason)
+            await hand_back(decision.id, reason)
             raise ArgumentsChanged(Decision.failure(reason, id=decision.id, cause="cancelled"))
-        async with client.running(decision):
+        async with asker.running(decision):
             yield
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
@@ -85,3 +85,28 @@ def _omitted(function: Callable[..., Any], signature: inspect.Signature, omit: S
         raise Refused(f"`omit` names {', '.join(sorted(unknown))}, which {function.__name__} does not take.")
     in_class = "." in function.__qualname__.rpartition("<locals>.")[2]
     return omitted | ({"self", "cls"} & set(list(signature.parameters)[:1]) if in_class else set())
+
+
+def own_loop() -> asyncio.Runner:
+    """A loop for this call alone. It leaves the thread's own loop as it was, and Ctrl-C cancels what it runs."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return asyncio.Runner(loop_factory=asyncio.new_event_loop)
+    raise SaysoError(
+        "Waiting here would freeze the running event loop. Use `await client.ask(...)`, guard an `async def`,"
+        " or make this call through `asyncio.to_thread`."
+    )
+
+
+@contextmanager
+def blocking(manager: AbstractAsyncContextManager[T]) -> Iterator[T]:
+    """No loop is running inside the block, so it may start its own."""
+    with own_loop() as loop:
+        entered = loop.run(manager.__aenter__())
+        try:
+            yield entered
+        except BaseException as error:
+            loop.run(manager.__aexit__(type(error), error, error.__traceback__))
+            raise
+        loop.run(manager.__aexit__(None, None, None))

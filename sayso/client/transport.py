@@ -4,7 +4,7 @@ import asyncio
 import ipaddress
 import urllib.request
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import TypeVar
 
@@ -14,10 +14,11 @@ from yarl import URL
 
 from sayso.api_models import Problem
 from sayso.gate.errors import SaysoError, SetupError, Unavailable
-from sayso.gate.tasks import backoff
+from sayso.gate.tasks import retry
 
 T = TypeVar("T")
 
+FIRST_RETRY_S = 0.05
 _SHORTEST_ATTEMPT_S = 2.0
 _LARGEST_REPLY = 32 * 1024 * 1024
 
@@ -28,22 +29,22 @@ class Transport:
     def __init__(self, url: str, token: str) -> None:
         self._url, self._token = url.strip(), token.strip()
         self._sessions: dict[asyncio.AbstractEventLoop, aiohttp.ClientSession] = {}
-        self._holds: Counter[asyncio.AbstractEventLoop] = Counter()
+        self._users: Counter[asyncio.AbstractEventLoop] = Counter()
 
-    def hold(self) -> aiohttp.ClientSession:
-        """This event loop's calls share their connections until each `hold` has had its `let_go`."""
+    def acquire(self) -> aiohttp.ClientSession:
+        """This event loop's calls share their connections until each `hold` has had its `release`."""
         loop = asyncio.get_running_loop()
         if loop not in self._sessions:
             unlimited = aiohttp.TCPConnector(limit=0)  # each long poll takes one
             self._sessions[loop] = aiohttp.ClientSession(connector=unlimited, timeout=aiohttp.ClientTimeout())
-        self._holds[loop] += 1
+        self._users[loop] += 1
         return self._sessions[loop]
 
-    async def let_go(self) -> None:
+    async def release(self) -> None:
         loop = asyncio.get_running_loop()
-        self._holds[loop] -= 1
-        if not self._holds[loop]:
-            del self._holds[loop]
+        self._users[loop] -= 1
+        if not self._users[loop]:
+            del self._users[loop]
             await self._sessions.pop(loop).close()
 
     async def call(
@@ -58,7 +59,7 @@ class Transport:
         """POST the `body`, or GET. Raises `Unavailable` if trying again may help, and another `SaysoError` if not."""
         base, headers = self._base, self._headers
         url = (base / path).with_query(msgspec.to_builtins(query)) if query else base / path
-        session = self.hold()
+        session = self.acquire()
         try:
             async with (
                 asyncio.timeout(max(within_s, _SHORTEST_ATTEMPT_S)),
@@ -84,8 +85,26 @@ class Transport:
                 f"Cannot reach Sayso at {base} ({cause}). Check that `sayso serve` is running, and SAYSO_URL."
             ) from None
         finally:
-            await self.let_go()
+            await self.release()
         return _read(base, response.status, data, reply)
+
+    async def call_with_retries(
+        self,
+        path: str,
+        reply: type[T],
+        patience_s: float,
+        *,
+        body: msgspec.Struct | None = None,
+        query: msgspec.Struct | None = None,
+    ) -> T:
+        """Repeat `call` while the server is unavailable, for up to `patience_s` in all."""
+        left_s = countdown(patience_s)
+        return await retry(
+            lambda: self.call(path, reply, within_s=left_s(), body=body, query=query),
+            patience_s,
+            on=Unavailable,
+            first_s=FIRST_RETRY_S,
+        )
 
     @cached_property
     def _base(self) -> URL:
@@ -104,6 +123,13 @@ class Transport:
         if not (self._token.isascii() and self._token.isprintable()) or " " in self._token:
             raise SetupError("SAYSO_TOKEN holds a space or a stray character. Give the secret alone.")
         return {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
+
+
+def countdown(seconds: float) -> Callable[[], float]:
+    """Return a function that tells how many of these seconds are left."""
+    clock = asyncio.get_running_loop().time
+    deadline = clock() + seconds
+    return lambda: deadline - clock()
 
 
 def proxy_for(url: URL) -> str | None:
@@ -142,23 +168,3 @@ def _read(base: URL, status: int, data: bytearray, reply: type[T]) -> T:
 
 class Busy(SaysoError):
     """The token is at one of its limits."""
-
-
-async def persist(
-    attempt: Callable[[float], Awaitable[T]],
-    patience_s: float,
-    *,
-    pause_s: float = 1,
-    despite: tuple[type[SaysoError], ...] = (Unavailable,),
-) -> T:
-    """Call `attempt` with the seconds that are left, until it works or none are."""
-    clock = asyncio.get_running_loop().time
-    deadline = clock() + patience_s
-    pauses = backoff(patience_s, first_s=0.05, longest_s=pause_s)
-    while True:
-        try:
-            return await attempt(deadline - clock())
-        except despite:
-            if (pause := next(pauses, None)) is None:
-                raise
-        await asyncio.sleep(pause)

@@ -9,22 +9,23 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from sayso.api_models import Cancel, RequestView, Wait, Waited
+from sayso.client.transport import FIRST_RETRY_S, Busy, Transport, countdown
 from sayso.gate.arguments import freeze_args
 from sayso.gate.asking import Ask
 from sayso.gate.errors import SaysoError, Unavailable
 from sayso.gate.request import SPENT, Decision
-from sayso.transport import Busy, Transport, persist
+from sayso.gate.tasks import retry
 
 log = logging.getLogger("sayso")
 
 # How long an outage is ridden out: until this long after the deadline, or this long if there is none.
 MARGIN_S = 30.0
 NO_DEADLINE_S = 3600.0
-LEAVING_S = 3.0  # for a last word to the server, from a caller who wants to be gone
+FINAL_CALL_S = 3.0  # for a last word to the server, from a caller who wants to be gone
 _POLL_S = 25.0  # under the idle limit of common proxies
 
 
-class Errand:
+class RemoteAsk:
     def __init__(self, transport: Transport, ask: Ask, lease_s: float) -> None:
         self.id = ""  # once the server has said
         self._transport, self._lease_s = transport, lease_s
@@ -35,7 +36,8 @@ class Errand:
 
     async def run(self, patience_s: float, on_submit: Callable[[RequestView], object] | None) -> Decision:
         freeze_args(self._ask.args)  # JSON would turn NaN into null, and the card would differ from what runs
-        view = await persist(self._post, patience_s)
+        left_s = countdown(patience_s)
+        view = await retry(lambda: self._post(left_s()), patience_s, on=Unavailable, first_s=FIRST_RETRY_S)
         if on_submit:
             on_submit(view)
         waited = await self._poll(view)
@@ -59,11 +61,12 @@ class Errand:
         # `fresh_s=0`: a yes only ends the poll, so a process that is suspended meanwhile has collected nothing.
         path, body = f"v1/requests/{self.id}/wait", Wait(holder=self.holder, seconds=seconds, fresh_s=0)
         endless = last.status == "pending" and last.seconds_left is None
-        return await persist(
-            lambda left_s: self._transport.call(path, Waited, body=body, within_s=2 * seconds),
+        return await retry(
+            lambda: self._transport.call(path, Waited, body=body, within_s=2 * seconds),
             NO_DEADLINE_S if endless else (last.seconds_left or 0) + MARGIN_S,
-            pause_s=min(seconds, 1),
-            despite=(Unavailable, Busy),
+            on=(Unavailable, Busy),
+            first_s=FIRST_RETRY_S,
+            longest_s=min(seconds, 1),
         )
 
     def _decision(self, waited: Waited) -> Decision:
@@ -84,12 +87,12 @@ class Errand:
     async def withdraw(self) -> None:
         """Also hands back an approval that was collected but never heard of. If this fails, the lease runs out."""
         try:
-            async with asyncio.timeout(LEAVING_S):
+            async with asyncio.timeout(FINAL_CALL_S):
                 if self._posting and not self._posting.cancelled():
                     with suppress(SaysoError):
                         await self._posting
                 if self.id:
                     path, body = f"v1/requests/{self.id}/cancel", Cancel(holder=self.holder)
-                    await persist(lambda s: self._transport.call(path, RequestView, body=body, within_s=s), LEAVING_S)
+                    await self._transport.call_with_retries(path, RequestView, FINAL_CALL_S, body=body)
         except (SaysoError, TimeoutError):
             log.warning("Sayso could not be told to withdraw the request. It closes when its lease runs out.")

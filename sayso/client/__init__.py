@@ -9,17 +9,15 @@ from typing import Any, Self, TypeVar, Unpack, overload
 from cachetools import LRUCache
 
 from sayso.api_models import Cancel, Filter, Page, Report, RequestView
-from sayso.blocking import own_loop
-from sayso.errand import LEAVING_S, Errand
+from sayso.client.guard import GuardOptions, guarded, own_loop
+from sayso.client.remote_ask import FINAL_CALL_S, RemoteAsk
+from sayso.client.transport import Transport
 from sayso.gate.asking import MAX_TEXT, Ask, Asker, Options, make_ask
 from sayso.gate.errors import Refused, SaysoError, UnknownRequest
 from sayso.gate.request import Decision, Status
-from sayso.guarding import GuardOptions, guarded
 from sayso.settings import Settings
-from sayso.transport import Transport, persist
 
 log = logging.getLogger("sayso")
-T = TypeVar("T")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -47,39 +45,39 @@ class Client(Asker):
             url, token = settings.url if url is None else url, settings.token if token is None else token
         self._transport = Transport(url, token)
         self._lease_s, self._patience_s, self._on_submit = lease, patience, on_submit
-        self._last_words: set[asyncio.Task[None]] = set()
+        self._final_calls: set[asyncio.Task[None]] = set()
         # By request. A report names its holder, so that a caller who shared a key cannot report on another's run.
         self._holders: LRUCache[str, str] = LRUCache(10_000)
         self._holders_lock = threading.Lock()
 
     async def __aenter__(self) -> Self:
-        self._transport.hold()
+        self._transport.acquire()
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         """Wait for withdrawals and reports whose callers were cancelled before they were through."""
         loop = asyncio.get_running_loop()
         try:
-            if unsaid := [task for task in tuple(self._last_words) if task.get_loop() is loop]:
-                await asyncio.wait(unsaid, timeout=LEAVING_S)
+            if unfinished := [task for task in tuple(self._final_calls) if task.get_loop() is loop]:
+                await asyncio.wait(unfinished, timeout=FINAL_CALL_S)
         finally:
-            await self._transport.let_go()
+            await self._transport.release()
 
     async def _ask(self, ask: Ask, *, reports: bool = False) -> Decision:
-        errand = Errand(self._transport, ask, self._lease_s)
+        remote = RemoteAsk(self._transport, ask, self._lease_s)
         try:
-            decision = await errand.run(self._patience_s, self._on_submit)
+            decision = await remote.run(self._patience_s, self._on_submit)
         except Exception as error:
-            await self._see_through(errand.withdraw())
+            await self._finish_even_if_cancelled(remote.withdraw())
             reason = str(error) if isinstance(error, SaysoError) else f"Asking failed: {error!r}"
-            return Decision.failure(reason, id=errand.id)
+            return Decision.failure(reason, id=remote.id)
         except (asyncio.CancelledError, KeyboardInterrupt, SystemExit):
-            await self._see_through(errand.withdraw())
+            await self._finish_even_if_cancelled(remote.withdraw())
             raise
         if decision.status == "approved":
             with self._holders_lock:
                 if decision.granted or decision.id not in self._holders:
-                    self._holders[decision.id] = errand.holder
+                    self._holders[decision.id] = remote.holder
         return decision
 
     async def hand_back(self, id: str, reason: str) -> None:
@@ -88,23 +86,23 @@ class Client(Asker):
 
         async def send() -> None:
             try:
-                await self._call(f"{_path(id)}/cancel", RequestView, LEAVING_S, body=body)
+                await self._transport.call_with_retries(f"{_path(id)}/cancel", RequestView, FINAL_CALL_S, body=body)
             except SaysoError as error:
                 log.error("The approval of request %s went unused, and its card does not say so: %s", id, error)
 
-        await self._see_through(send())
+        await self._finish_even_if_cancelled(send())
 
     async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
         body = Report(ok=ok, detail=_storable(detail), holder=self._holder(id))
-        patience_s = min(self._patience_s, LEAVING_S) if ok is None else self._patience_s
+        patience_s = min(self._patience_s, FINAL_CALL_S) if ok is None else self._patience_s
 
         async def send() -> None:
             try:
-                await self._call(f"{_path(id)}/result", RequestView, patience_s, body=body)
+                await self._transport.call_with_retries(f"{_path(id)}/result", RequestView, patience_s, body=body)
             except SaysoError as error:  # the action has run; failing its caller now would invite a second run
                 log.error("The result of request %s was not reported: %s", id, error)
 
-        await self._see_through(send())
+        await self._finish_even_if_cancelled(send())
 
     def ask_sync(self, tool: str, args: Mapping[str, Any] | None = None, **options: Unpack[Options]) -> Decision:
         """`ask`, for any thread that is not running an event loop."""
@@ -119,33 +117,30 @@ class Client(Asker):
         """Decorate a function so that each call asks first, raises `Denied` without a yes, and reports its result."""
 
         def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-            return guarded(self, function, options)
+            return guarded(self, self.hand_back, function, options)
 
         return decorate if function is None else decorate(function)
 
     async def get(self, id: str) -> RequestView:
         """Raises `SaysoError` if it cannot be read."""
-        return await self._call(_path(id), RequestView, self._patience_s)
+        return await self._transport.call_with_retries(_path(id), RequestView, self._patience_s)
 
     async def page(
         self, *, status: Status | None = None, code: str | None = None, before: str | None = None, limit: int = 50
     ) -> Page:
         """The requests that this token may see, newest first. Raises `SaysoError` if they cannot be read."""
         query = Filter(status=status, code=code, before=before, limit=limit)
-        return await self._call("v1/requests", Page, self._patience_s, query=query)
+        return await self._transport.call_with_retries("v1/requests", Page, self._patience_s, query=query)
 
     def _holder(self, id: str) -> str | None:
         with self._holders_lock:
             return self._holders.get(id)
 
-    async def _call(self, path: str, reply: type[T], patience_s: float, **given: Any) -> T:
-        return await persist(lambda left_s: self._transport.call(path, reply, within_s=left_s, **given), patience_s)
-
-    async def _see_through(self, work: Coroutine[Any, Any, None]) -> None:
+    async def _finish_even_if_cancelled(self, work: Coroutine[Any, Any, None]) -> None:
         """A cancellation ends this wait, but not the work, which has a bound of its own."""
         task = asyncio.create_task(work)
-        self._last_words.add(task)
-        task.add_done_callback(self._last_words.discard)
+        self._final_calls.add(task)
+        task.add_done_callback(self._final_calls.discard)
         await asyncio.shield(task)
 
 
