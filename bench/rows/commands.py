@@ -13,8 +13,8 @@ from bench import stock
 from bench.cycles import require
 from bench.figures import Figure, median_ms
 from bench.rig import PATIENCE_S, SAYSO, Rig
-from sayso.cli.hook_hosts import HOSTS
-from sayso.cli.hook_install import hook_entry
+from sayso.cli.hook.hosts import HOSTS
+from sayso.cli.hook.install import hook_entry
 
 _SAYSO = shlex.join(SAYSO)
 _TOOL_CALL = {"hook_event_name": "PreToolUse", "cwd": "/srv/shop", "tool_name": "Bash", "tool_input": {"command": "ls"}}

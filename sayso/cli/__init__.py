@@ -11,18 +11,18 @@ from sayso.cli.terminal import harmless
 from sayso.gate.errors import SaysoError
 
 _MODULES = {
-    "demo": "serving",
+    "demo": "demo",
     "init": "init",
     "doctor": "doctor",
-    "serve": "serving",
-    "ask": "asking",
-    "run": "asking",
-    "hook": "hook",
-    "list": "reading",
-    "show": "reading",
+    "serve": "serve",
+    "ask": "ask",
+    "run": "run",
+    "hook": "hook.commands",
+    "list": "list_requests",
+    "show": "show",
     "admin": "admin",
     "audit": "audit",
-    "copy-database": "copying",
+    "copy-database": "copy_database",
 }
 
 
@@ -44,7 +44,7 @@ def sayso() -> None:
 
 
 def main() -> None:
-    if _MODULES.get("".join(sys.argv[1:2])) == "serving":
+    if sys.argv[1:2] in (["serve"], ["demo"]):
         # At the default, a burst's passing objects count as old, and bring on a full sweep every second.
         gc.set_threshold(20_000)
     else:

@@ -2,7 +2,7 @@
 
 import click
 
-from sayso.cli.reaching import reach, server
+from sayso.cli.api import make_transport, run_or_exit
 from sayso.cli.terminal import harmless
 
 _REPLY_S = 90  # the server may have to list a large workspace
@@ -25,5 +25,5 @@ def admin(words: tuple[str, ...]) -> None:
     from sayso.api_models import Said, Words
 
     body = Words(text=" ".join(words).encode(errors="backslashreplace").decode())
-    said = reach(lambda: server().call("v1/admin", Said, within_s=_REPLY_S, body=body))
+    said = run_or_exit(lambda: make_transport().call("v1/admin", Said, within_s=_REPLY_S, body=body))
     click.echo(harmless(said.text, keep="\n"))

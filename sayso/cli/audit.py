@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sayso.cli.reaching import reach, server
+from sayso.cli.api import make_transport, run_or_exit
 from sayso.cli.terminal import Table, harmless, note, shortened
 from sayso.gate.errors import Refused, Unavailable
 
@@ -32,7 +32,7 @@ _OUR_OWN = {"seq", "at", "given_at", "request"}
 _as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
-class _Moment(click.ParamType):  # type: ignore[type-arg]  # older versions of click take no argument here
+class _Time(click.ParamType):  # type: ignore[type-arg]  # older versions of click take no argument here
     name = "time"
 
     def __init__(self, *, days_later: int) -> None:
@@ -54,8 +54,8 @@ class _Moment(click.ParamType):  # type: ignore[type-arg]  # older versions of c
 
 
 @click.command()
-@click.option("--since", type=_Moment(days_later=0), help="As in 7d or 2026-03-01. Default: the beginning.")
-@click.option("--until", type=_Moment(days_later=1), help="Likewise. A date includes that day. Default: now.")
+@click.option("--since", type=_Time(days_later=0), help="As in 7d or 2026-03-01. Default: the beginning.")
+@click.option("--until", type=_Time(days_later=1), help="Likewise. A date includes that day. Default: now.")
 @click.option("--person", help="Who asked, answered or changed a rule: an id, a handle or an email.")
 @click.option("--tool", help="A tool's exact name.")
 @click.option("--channel", help="An id or a #name.")
@@ -75,7 +75,7 @@ def audit(form: str, **filters: Any) -> None:
                 raise click.BadParameter("it is empty.", param_hint=f"--{name}")
     query = AuditFilter(**filters, limit=LARGEST_AUDIT_PAGE)
     write = {"table": _table, "json": _json, "csv": _csv}[form]
-    reach(lambda: write(_pages(query)))
+    run_or_exit(lambda: write(_pages(query)))
 
 
 async def _pages(query: "AuditFilter") -> Pages:
@@ -90,7 +90,7 @@ async def _pages(query: "AuditFilter") -> Pages:
         asked = replace(query, after=after)
         return asyncio.create_task(transport.call("v1/audit", AuditPage, within_s=_PAGE_S, query=asked))
 
-    transport = server()
+    transport = make_transport()
     transport.acquire()
     coming = fetch(0)
     try:

@@ -75,7 +75,7 @@ def init(bot_token: str | None, app_token: str | None, admins: tuple[str, ...], 
     for step, flag in zip(_STEPS, flags, strict=True):
         given = flag or known.get(step.variable)
         if given or step.variable != "SLACK_APP_TOKEN" or "SLACK_SIGNING_SECRET" not in known:
-            chosen[step.variable] = _settle(step, given, chosen, as_given=given == saved.get(step.variable, ""))
+            chosen[step.variable] = _checked_value(step, given, chosen, as_given=given == saved.get(step.variable, ""))
     if "SAYSO_TOKEN" not in saved:
         chosen |= _ask_token(saved.get("SAYSO_TOKENS", ""))
 
@@ -98,7 +98,7 @@ def _create_app_link() -> str:
     return "https://api.slack.com/apps?new_app=1&manifest_json=" + quote(json.dumps(manifest(), separators=(",", ":")))
 
 
-def _settle(step: _Step, value: str | None, chosen: dict[str, str], *, as_given: bool) -> str:
+def _checked_value(step: _Step, value: str | None, chosen: dict[str, str], *, as_given: bool) -> str:
     """A value that Slack accepts. At a terminal, a wrong one is asked for again."""
     import asyncio
 

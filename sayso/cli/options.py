@@ -27,14 +27,19 @@ class Duration(click.ParamType):  # type: ignore[type-arg]  # older versions of 
             self.fail(str(error), param, ctx)
 
 
+def split_people(given: tuple[str, ...]) -> list[str]:
+    """Split a repeated, comma-separated option into names. A blank name is kept, for the caller to drop or refuse."""
+    return [name.strip() for each in given for name in each.split(",")]
+
+
 def _people(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
-    names = [name.strip() for each in given for name in each.split(",") if name.strip()]
+    names = [name for name in split_people(given) if name]
     if given and not names:  # an unset shell variable must not widen who may answer
         raise click.BadParameter("it names nobody.")
     return names or None
 
 
-def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def option_group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -48,7 +53,7 @@ _PEOPLE: dict[str, Any] = {"metavar": "PEOPLE", "multiple": True, "callback": _p
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
 # Each arrives under its name in `gate.asking.Options`; `given_options` drops the unset ones.
-request_options = together(
+request_options = option_group(
     click.option("--channel", help="An id, a #name or a person. Default: the server's SAYSO_CHANNEL."),
     click.option("--thread", help="A Slack ts, or any name that keeps your cards in one thread."),
     click.option("--meeting", help="A huddle, its channel, or an outside meeting's key."),
@@ -62,7 +67,7 @@ request_options = together(
 )
 
 # These arrive as `lease` and `patience`, for `Client`.
-client_options = together(
+client_options = option_group(
     click.option(
         "--lease", type=Duration(), default="30s", help="How soon the card closes if this is killed. Default: 30s."
     ),

@@ -4,8 +4,12 @@ import json
 import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    from sayso.api_models import RequestView
 
 PART_OF_TEXT = "\n\t\u200c\u200d"  # the joiners belong to emoji and to several scripts
 _UNSEEN = {"Cc", "Cf", "Cs", "Zl", "Zp"}
@@ -48,7 +52,15 @@ class Table:
         click.echo("\n".join("  ".join(map(str.ljust, row, self._widths)).rstrip() for row in cells))
 
 
-def clock(seconds: float) -> str:
+def describe_state(view: "RequestView") -> str:
+    if view.status == "pending":
+        return "pending" if view.seconds_left is None else f"pending, {format_seconds(view.seconds_left)} left"
+    if view.status == "denied" and view.cause != "person":
+        return str(view.cause)
+    return f"{view.status}, {view.run}" if view.run else view.status
+
+
+def format_seconds(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     return f"{hours}h {minutes:02}m" if hours else f"{minutes}m {seconds:02}s"

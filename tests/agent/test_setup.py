@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from pydantic_ai.models import infer_model
 
 from sayso.bot.agents.builtin import builtin_agent
-from sayso.cli.serving import serve
+from sayso.cli.serve import serve
 from sayso.gate.errors import SetupError
 from tests.agent.conftest import MODEL
 from tests.docs import examples

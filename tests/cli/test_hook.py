@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from sayso.cli import hook_guard
-from sayso.cli.hook_guard import Guard
-from sayso.cli.hook_hosts import HOSTS
-from sayso.cli.hook_install import hook_entry
+from sayso.cli.hook import responder
+from sayso.cli.hook.hosts import HOSTS
+from sayso.cli.hook.install import hook_entry
+from sayso.cli.hook.responder import Responder
 from sayso.settings import config_file
 from tests.cli.terminal import SECRET, finish, run, serve_clients, started
 from tests.support import cards, closed, free_port, next_card, reply, thread_of
@@ -204,18 +204,18 @@ async def test_the_request_is_withdrawn_when_the_agent_goes(slack, server, how):
 
 @pytest.mark.parametrize("listens", [False, True], ids=["refuses", "hangs"])
 async def test_a_server_that_is_never_reached_blocks(listens):
-    assert hook_guard.PATIENCE_S < hook_guard.FIRST_CONTACT_S < 30 - hook_guard.WITHDRAW_S
+    assert responder.PATIENCE_S < responder.FIRST_CONTACT_S < 30 - responder.WITHDRAW_S
     with socket.socket() as server:
         server.bind(("127.0.0.1", 0))
         if listens:
             server.listen()
         env = {"SAYSO_URL": f"http://127.0.0.1:{server.getsockname()[1]}", "SAYSO_TOKEN": SECRET}
-        line = patched("import sayso.cli.hook_guard as g; g.PATIENCE_S = 0.3", "gemini")
+        line = patched("import sayso.cli.hook.responder as g; g.PATIENCE_S = 0.3", "gemini")
         assert env["SAYSO_URL"] in block("BeforeTool", await run(line, call("BeforeTool"), env=env))
 
 
 async def test_input_that_never_ends_blocks():
-    async with started(patched("import sayso.cli.hook_guard as g; g.FIRST_CONTACT_S = 0.2", "codex")) as process:
+    async with started(patched("import sayso.cli.hook.responder as g; g.FIRST_CONTACT_S = 0.2", "codex")) as process:
         assert await process.wait() == 2
         assert b"No input came" in await process.stderr.read()
 
@@ -246,7 +246,7 @@ def test_the_installed_limit_leaves_people_all_of_their_time(host, timeout_s):
     entry = hook_entry(HOSTS[host], HOSTS[host].events[0], timeout_s, [])
     limit_s = entry["timeout"] // (1000 if host == "gemini" else 1)
     assert f"--host-timeout {limit_s}s" in entry["command"]
-    assert timeout_s <= Guard(HOSTS[host], limit_s=limit_s).longest_request_s < limit_s
+    assert timeout_s <= Responder(HOSTS[host], limit_s=limit_s).longest_request_s < limit_s
 
 
 async def freshly_installed():

@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from sayso.cli.scripts import Scripts
+from sayso.cli.pins.scripts import Scripts
 from tests.cli.terminal import run, serve_clients
 from tests.cli.test_asking import card_of
 from tests.cli.test_hook import PRE, block, call, installed

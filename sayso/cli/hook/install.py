@@ -11,8 +11,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from sayso.cli.hook_guard import SPARE_S
-from sayso.cli.hook_hosts import PERMISSION, Host, Verdict
+from sayso.cli.hook.hosts import PERMISSION, Host, Verdict
+from sayso.cli.hook.responder import SPARE_S
 from sayso.files import replace_file
 from sayso.gate.errors import Refused, SetupError
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from sayso.cli.hook_hosts import Host, Verdict
+from sayso.cli.hook.hosts import Host, Verdict
 from sayso.cli.pins import Pins
-from sayso.cli.scripts import Scripts
+from sayso.cli.pins.scripts import Scripts
 from sayso.client import Client
 from sayso.gate.asking import Options
 from sayso.gate.errors import Refused
@@ -48,7 +48,7 @@ async def ask_about(
     shown = args | ({_PINNED: pins.shown} if pins.shown else {})
     async with Client(settings.url, settings.token, patience=patience_s, on_submit=lambda _: on_submit()) as sayso:
         decision = await sayso.ask(call.tool_name, shown, **options)
-        if decision and (change := pins.broken()):
+        if decision and (change := pins.find_change()):
             await sayso.hand_back(decision.id, change)
             raise Refused(f"{change} Nothing ran; ask again.")
     if decision:

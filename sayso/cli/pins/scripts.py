@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Sequence
 from string import Template
 
-from sayso.cli.runners import Meaning, Runner, runner_named
+from sayso.cli.pins.runners import Meaning, Runner, runner_named
 from sayso.gate import shell
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
@@ -33,13 +33,15 @@ class Scripts:
         for command in sorted(shell.parse(text).commands, key=lambda each: each.words[0].parts[0][1]):
             if command.is_value:
                 continue
-            fed = command.input_files
+            stdin_files = command.input_files
             if (writer := command.piped_from) and writer.words[0].text == "cat":
-                fed = [*fed, *writer.words[1:], *writer.input_files]
-            self.command([word.unexpanded(text) for word in command.words], [word.unexpanded(text) for word in fed])
+                stdin_files = [*stdin_files, *writer.words[1:], *writer.input_files]
+            self.command(
+                [word.unexpanded(text) for word in command.words], [word.unexpanded(text) for word in stdin_files]
+            )
 
-    def command(self, words: Sequence[str], fed: Sequence[str] = ()) -> None:
-        """`fed` names the files that are its standard input."""
+    def command(self, words: Sequence[str], stdin_files: Sequence[str] = ()) -> None:
+        """`stdin_files` names the files that are its standard input."""
         rest = deque(words)
         while rest and self._assigned(rest[0]):
             rest.popleft()
@@ -58,13 +60,13 @@ class Scripts:
             self.found += filter(_is_script, programs)
             names = [self._expanded(name), *map(os.path.realpath, programs)]
             if runner := next(filter(None, map(runner_named, names)), None):
-                self._arguments(runner, rest, fed)
+                self._arguments(runner, rest, stdin_files)
             elif "--" in rest:  # most wrappers that are not listed mark their command so
                 after = list(rest)[rest.index("--") + 1 :]
                 if after and (runner_named(after[0]) or any(os.access(f, os.X_OK) for f in self._files(after[0]))):
-                    self.command(after, fed)
+                    self.command(after, stdin_files)
 
-    def _arguments(self, runner: Runner, rest: deque[str], fed: Sequence[str]) -> None:
+    def _arguments(self, runner: Runner, rest: deque[str], stdin_files: Sequence[str]) -> None:
         """Reads up to the script and no further: the script's own arguments may be files that are meant to change."""
         after_flag = takes_line = False
         while rest:
@@ -84,20 +86,22 @@ class Scripts:
                 if re.search(r'(^|exec )"?\$@', word):  # the line runs its arguments
                     self.command(list(rest)[1:])
                 return
-            if runner.kind == "filter" or self._operand(runner, word, rest, fed, after_flag=after_flag):
+            if runner.kind == "filter" or self._operand(runner, word, rest, stdin_files, after_flag=after_flag):
                 return
             after_flag = False
         if runner.kind in ("shell", "interpreter"):
-            self.found += (file for word in fed for file in self._files(word))
+            self.found += (file for word in stdin_files for file in self._files(word))
 
-    def _operand(self, runner: Runner, word: str, rest: deque[str], fed: Sequence[str], *, after_flag: bool) -> bool:
+    def _operand(
+        self, runner: Runner, word: str, rest: deque[str], stdin_files: Sequence[str], *, after_flag: bool
+    ) -> bool:
         """Whether this is what the runner runs, and not a subcommand, a time limit or some flag's value."""
         if runner.kind == "wrapper":
             if self._assigned(word):
                 return False
             # A lock file, say, is no program.
             if runner_named(word) or any(os.access(each, os.X_OK) for each in self._programs(word)):
-                self.command([word, *rest], fed)
+                self.command([word, *rest], stdin_files)
                 return True
             files = list(filter(_looks_runnable, self._files(word)))  # as in `uv run x.py`
         elif runner.kind == "shell":

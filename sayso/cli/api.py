@@ -5,6 +5,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from sayso.cli.exit_status import UNREACHABLE
 from sayso.cli.terminal import note
 from sayso.gate.errors import SaysoError, SetupError, Unavailable
 
@@ -12,11 +13,10 @@ if TYPE_CHECKING:
     from sayso.client.transport import Transport
 
 T = TypeVar("T")
-UNREACHABLE = 13
 _NAME_S = 1
 
 
-def server() -> "Transport":
+def make_transport() -> "Transport":
     """For the calls that `Client` does not offer."""
     from sayso.client.transport import Transport
     from sayso.settings import Settings
@@ -25,7 +25,7 @@ def server() -> "Transport":
     return Transport(settings.url, settings.token)
 
 
-def reach(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+def run_or_exit(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
     """Run it, and exit if the server cannot be reached."""
     import asyncio
 
@@ -36,13 +36,13 @@ def reach(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         sys.exit(UNREACHABLE)
 
 
-async def named(request: str, who: str) -> str:
+async def display_name(request: str, who: str) -> str:
     """As in `Alice (U012AB)`, since anyone can take any name. The id alone, unless the name comes at once."""
     import asyncio
 
     with suppress(SaysoError, TimeoutError):
         async with asyncio.timeout(_NAME_S):
-            names = await server().call(f"v1/requests/{request}/names/{who}", dict[str, str], within_s=_NAME_S)
+            names = await make_transport().call(f"v1/requests/{request}/names/{who}", dict[str, str], within_s=_NAME_S)
         if who in names:
             return f"{names[who]} ({who})"
     return who

@@ -1,51 +1,21 @@
-"""`sayso list` and `sayso show`."""
+"""`sayso show`."""
 
 import json
 import re
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
+from sayso.cli.api import display_name, run_or_exit
 from sayso.cli.options import json_option
-from sayso.cli.reaching import named, reach
-from sayso.cli.terminal import Table, clock, note, print_json, shortened
+from sayso.cli.terminal import Table, describe_state, note, print_json
 from sayso.gate.codes import CODE_PATTERN
 from sayso.gate.errors import SaysoError
 
 if TYPE_CHECKING:
     from sayso.api_models import RequestView
 
-_SUMMARY_WIDTH = 60
-_MOST_NAMES = 20  # each may cost the server a call to Slack
-
-
-@click.command("list")
-@click.option("--status", type=click.Choice(["pending", "approved", "denied", "answered"], case_sensitive=False))
-@click.option("--limit", type=click.IntRange(min=1), default=20, metavar="N", help="How many. Default: 20.")
-@json_option
-def list_requests(status: Any, limit: int, as_json: bool) -> None:
-    """List the requests that your token may see, newest first."""
-    from sayso.api_models import LARGEST_PAGE
-    from sayso.client import Client
-
-    async def read() -> "list[RequestView]":
-        client = Client(patience=0)
-        found: list[RequestView] = []
-        before = None
-        while len(found) < limit:
-            page = await client.page(status=status, before=before, limit=min(limit - len(found), LARGEST_PAGE))
-            found += page.requests
-            if not (before := page.next):
-                break
-        return found
-
-    requests = reach(read)
-    if as_json:
-        print_json(requests)
-    elif not requests:
-        note(f"There are no {status + ' ' if status else ''}requests.")
-    else:
-        Table().print([("CODE", "STATE", "ASKED", "ID", "TOOL", "SUMMARY"), *map(_row, requests)])
+_MAX_NAMES = 20  # each may cost the server a call to Slack
 
 
 @click.command()
@@ -53,11 +23,11 @@ def list_requests(status: Any, limit: int, as_json: bool) -> None:
 @json_option
 def show(request: str, as_json: bool) -> None:
     """Show one request in full. A code gives the newest request that has it."""
-    view = reach(lambda: _find(request.strip().strip("`").lower()))
+    view = run_or_exit(lambda: _find(request.strip().strip("`").lower()))
     if as_json:
         print_json(view)
     else:
-        details = _details(view, reach(lambda: _names(view)))
+        details = _details(view, run_or_exit(lambda: _names(view)))
         Table().print((label, value) for label, value in details if value)
 
 
@@ -79,21 +49,8 @@ async def _names(view: "RequestView") -> dict[str, str]:
     import asyncio
 
     everyone = [view.requester, *(vote.by for vote in view.votes), *view.approvers, *view.exclude]
-    ids = [id for id in dict.fromkeys(everyone) if id and id.isalnum()][:_MOST_NAMES]
-    return dict(zip(ids, await asyncio.gather(*(named(view.id, id) for id in ids)), strict=True))
-
-
-def _state(view: "RequestView") -> str:
-    if view.status == "pending":
-        return "pending" if view.seconds_left is None else f"pending, {clock(view.seconds_left)} left"
-    if view.status == "denied" and view.cause != "person":
-        return str(view.cause)
-    return f"{view.status}, {view.run}" if view.run else view.status
-
-
-def _row(view: "RequestView") -> tuple[str, ...]:
-    summary = shortened(view.question or view.summary, _SUMMARY_WIDTH)
-    return view.code, _state(view), f"{view.created_at.astimezone():%Y-%m-%d %H:%M}", view.id, view.tool, summary
+    ids = [id for id in dict.fromkeys(everyone) if id and id.isalnum()][:_MAX_NAMES]
+    return dict(zip(ids, await asyncio.gather(*(display_name(view.id, id) for id in ids)), strict=True))
 
 
 def _details(view: "RequestView", names: dict[str, str]) -> list[tuple[str, str | None]]:
@@ -104,7 +61,7 @@ def _details(view: "RequestView", names: dict[str, str]) -> list[tuple[str, str 
     return [
         ("Code", view.code),
         ("Id", view.id),
-        ("State", _state(view)),
+        ("State", describe_state(view)),
         ("Tool", view.tool),
         ("Summary", view.summary),
         ("Question", view.question),

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Sequence
 
 from sayso.cli.terminal import note
-from sayso.cli.waiting import on_signals
+from sayso.cli.wait import on_signals
 from sayso.client import Client
 
 CANNOT_START = 126

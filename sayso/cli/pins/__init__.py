@@ -9,16 +9,16 @@ class Pins:
     def __init__(self, find: Callable[[], Iterable[str]]) -> None:
         """`find` gives the files' paths. It is called again later, since a script may appear where there was none."""
         self._find = find
-        self._pinned = self._look()
+        self._pinned = self._hash_files()
 
     @property
     def shown(self) -> list[dict[str, str]]:
         """For the card. A path is a value and not a key, where `password` in it would get the hash masked."""
         return list(self._pinned.values())
 
-    def broken(self) -> str | None:
+    def find_change(self) -> str | None:
         """What is no longer as the card showed it, if anything."""
-        now = self._look()
+        now = self._hash_files()
         for path, pin in self._pinned.items():
             if not os.path.isfile(path):
                 return f"{path} has gone since the card was posted."
@@ -29,7 +29,7 @@ class Pins:
         new = next((path for path in now if path not in self._pinned), None)
         return new and f"{new} is a script that was not there when the card was posted."
 
-    def _look(self) -> dict[str, dict[str, str]]:
+    def _hash_files(self) -> dict[str, dict[str, str]]:
         return {path: _pin(path) for path in self._find() if os.path.isfile(path)}
 
 

@@ -9,23 +9,15 @@ from contextlib import suppress
 import click
 
 from sayso.api_models import RequestView
-from sayso.cli.reaching import UNREACHABLE, named
-from sayso.cli.terminal import clock, harmless, note
+from sayso.cli.api import display_name
+from sayso.cli.terminal import format_seconds, harmless, note
 from sayso.client import Client
 from sayso.gate.errors import SaysoError
 from sayso.gate.request import Decision
 
-_EXIT_CODES = {"person": 10, "expired": 11, "cancelled": 12, "undeliverable": UNREACHABLE}
 _INTERRUPTED = "The wait was interrupted."
 _REFRESH_S = 5
 _ERASE_LINE = "\r\x1b[K"
-
-
-def exit_code(decision: Decision) -> int:
-    if decision:
-        return 0
-    # An approval that another caller collected is nobody's no.
-    return _EXIT_CODES[decision.cause if decision.status == "denied" and decision.cause else "cancelled"]
 
 
 def on_signals(names: Iterable[str], handler: Callable[[signal.Signals], object]) -> None:
@@ -36,10 +28,10 @@ def on_signals(names: Iterable[str], handler: Callable[[signal.Signals], object]
                 asyncio.get_running_loop().add_signal_handler(number, handler, number)
 
 
-class Waiting:
-    def __init__(self, lease: float, patience: float, obstacle: Callable[[], str | None] | None = None) -> None:
-        """`obstacle` is asked last of all after a yes. If it gives a reason, the approval goes unused."""
-        self._obstacle = obstacle
+class DecisionWait:
+    def __init__(self, lease: float, patience: float, final_check: Callable[[], str | None] | None = None) -> None:
+        """`final_check` is asked last of all after a yes. If it gives a reason, the approval goes unused."""
+        self._final_check = final_check
         self._stored: asyncio.Future[RequestView] = asyncio.get_running_loop().create_future()
         self.client = Client(lease=lease, patience=patience, on_submit=self._submitted)
         self._counting = False
@@ -67,9 +59,9 @@ class Waiting:
     async def _with_decider(self, asking: Awaitable[Decision]) -> tuple[Decision, str | None]:
         decision = await asking
         try:
-            decider = decision.by and await named(decision.id, decision.by)
+            decider = decision.by and await display_name(decision.id, decision.by)
             # In a thread, so that Ctrl-C is still heard while a large file is read.
-            if decision and self._obstacle and (reason := await asyncio.to_thread(self._obstacle)):
+            if decision and self._final_check and (reason := await asyncio.to_thread(self._final_check)):
                 await self.client.hand_back(decision.id, reason)
                 return Decision.failure(f"{reason} Nothing ran; ask again.", id=decision.id, cause="cancelled"), None
             return decision, decider
@@ -83,7 +75,7 @@ class Waiting:
     def _submitted(self, view: RequestView) -> None:
         self._stored.set_result(view)
         if view.status == "pending":
-            left = "no deadline" if view.seconds_left is None else f"{clock(view.seconds_left)} left"
+            left = "no deadline" if view.seconds_left is None else f"{format_seconds(view.seconds_left)} left"
             note(f"Waiting for {view.code} in Slack ({left}). Ctrl-C withdraws it.")
 
     async def _show_progress(self) -> None:
@@ -97,7 +89,7 @@ class Waiting:
         while sys.stderr.isatty() and view.seconds_left:
             self._counting = True
             for passed_s in range(_REFRESH_S):
-                left = clock(max(0, view.seconds_left - passed_s))
+                left = format_seconds(max(0, view.seconds_left - passed_s))
                 click.echo(f"{_ERASE_LINE}{harmless(view.code)}: {left} left", nl=False, err=True)
                 await asyncio.sleep(1)
             view = await self._refreshed(view)  # an approver may have extended it

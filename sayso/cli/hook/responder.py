@@ -17,7 +17,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, NoReturn
 
-from sayso.cli.hook_hosts import PERMISSION, Host, Verdict
+from sayso.cli.hook.hosts import PERMISSION, Host, Verdict
 from sayso.cli.terminal import PART_OF_TEXT, harmless
 from sayso.gate.errors import Refused, SaysoError
 
@@ -39,7 +39,7 @@ def _block(reason: str) -> Verdict:
     return Verdict(False, f"Sayso blocked this: {reason}")
 
 
-class Guard:
+class Responder:
     def __init__(
         self,
         host: Host,
@@ -108,8 +108,8 @@ class Guard:
             self._verdicts.put(_block(f"The hook failed ({type(error).__name__}: {error})."))
 
     async def _ask(self, data: bytes, options: "Options") -> Verdict:
-        from sayso.cli.hook_asking import ask_about
-        from sayso.cli.hook_server import hook_settings
+        from sayso.cli.hook.request import ask_about
+        from sayso.cli.hook.settings import hook_settings
 
         settings = hook_settings(self._config, self._url)
         task = asyncio.ensure_future(ask_about(self._host, data, options, settings, PATIENCE_S, self._submitted.set))

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from sayso.cli.hook_hosts import HOSTS, PERMISSION, Host
-from sayso.cli.options import together
+from sayso.cli.hook.hosts import HOSTS, PERMISSION, Host
+from sayso.cli.options import option_group, split_people
 from sayso.gate.errors import Refused, SetupError
 
 if TYPE_CHECKING:
@@ -18,17 +18,16 @@ _LONGEST_S = 7 * 24 * 3600  # well short of where a host's timer overflows and f
 _SHORTEST_LIMIT_S = 5
 
 
-_request_options = together(
+_request_options = option_group(
     click.option("--channel", metavar="CHANNEL", help="Where to ask. Default: the server's channel."),
     click.option("--requester", metavar="PERSON", help="Whose agent this is."),
     click.option("--approvers", "--approver", metavar="PEOPLE", multiple=True, help="Who may answer."),
 )
 
 
-def _named(channel: str | None, requester: str | None, approvers: tuple[str, ...]) -> "Options":
+def _ask_options(channel: str | None, requester: str | None, approvers: tuple[str, ...]) -> "Options":
     """Blank names stay, to be refused: an unset shell variable must not widen who may answer."""
-    people = [name.strip() for each in approvers for name in each.split(",")]
-    return {"channel": channel, "requester": requester, "approvers": people or None}
+    return {"channel": channel, "requester": requester, "approvers": split_people(approvers) or None}
 
 
 class _Hooks(click.Group):
@@ -38,14 +37,16 @@ class _Hooks(click.Group):
         except (click.UsageError, Refused, ImportError) as error:
             if ctx.invoked_subcommand == "install" or (sys.stdin and sys.stdin.isatty()):
                 raise
-            from sayso.cli.hook_guard import Guard
+            from sayso.cli.hook.responder import Responder
 
             problem = error.format_message() if isinstance(error, click.UsageError) else str(error)
 
             def refuse() -> NoReturn:
                 raise Refused(f"The hook's command cannot run. {problem}")
 
-            Guard(HOSTS.get(ctx.invoked_subcommand or "", HOSTS["claude"]), limit_s=_SHORTEST_LIMIT_S).answer(refuse)
+            Responder(HOSTS.get(ctx.invoked_subcommand or "", HOSTS["claude"]), limit_s=_SHORTEST_LIMIT_S).answer(
+                refuse
+            )
 
 
 @click.group(cls=_Hooks)
@@ -71,19 +72,19 @@ def _add_host(host: Host) -> None:
         requester: str | None,
         approvers: tuple[str, ...],
     ) -> None:
-        from sayso.cli.hook_guard import Guard
+        from sayso.cli.hook.responder import Responder
         from sayso.gate.clock import parse_duration
 
         limit_s = parse_duration(host_timeout) if host_timeout else host.limit_s
         if limit_s < _SHORTEST_LIMIT_S:
             raise Refused(f"--host-timeout must be at least {_SHORTEST_LIMIT_S}s.")
-        guard = Guard(host, event, limit_s, config=config, url=url)
+        responder = Responder(host, event, limit_s, config=config, url=url)
 
         def options() -> "Options":
-            timeout_s = min(parse_duration(timeout) if timeout else limit_s, guard.longest_request_s)
-            return _named(channel, requester, approvers) | {"timeout": timeout_s}
+            timeout_s = min(parse_duration(timeout) if timeout else limit_s, responder.longest_request_s)
+            return _ask_options(channel, requester, approvers) | {"timeout": timeout_s}
 
-        guard.answer(options)
+        responder.answer(options)
 
 
 for _host in HOSTS.values():
@@ -110,15 +111,15 @@ def install(
     only_print: bool,
 ) -> None:
     """Add the hook to an agent's settings. It replaces an earlier one for the same event."""
-    from sayso.cli.hook_install import hook_entry, install_hook, settings_file, switched_off
-    from sayso.cli.hook_server import server_flags
+    from sayso.cli.hook.install import hook_entry, install_hook, settings_file, switched_off
+    from sayso.cli.hook.settings import server_flags
     from sayso.gate.asking import make_ask
     from sayso.gate.clock import parse_duration
 
     host = HOSTS[name]
     event = str(click.Choice(host.events, case_sensitive=False)(event or host.events[0]))
     matcher = matcher or (".*" if event == PERMISSION else host.changing_tools)
-    make_ask(_named(channel, requester, approvers), tool="-")  # a bad name would block every call
+    make_ask(_ask_options(channel, requester, approvers), tool="-")  # a bad name would block every call
     given = [("channel", channel), ("requester", requester), *(("approver", each) for each in approvers)]
     flags = [f"--{flag}={value}" for flag, value in given if value] + server_flags()
     entry = hook_entry(host, event, parse_duration(timeout, longest_s=_LONGEST_S), flags)

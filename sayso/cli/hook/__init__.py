@@ -1,0 +1,1 @@
+"""`sayso hook`: makes a coding agent ask in Slack before it uses a tool."""
