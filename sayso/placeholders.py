@@ -3,11 +3,14 @@
 import os
 import re
 
-_NAME = r"[A-Za-z_]\w*"
+# Shared with `bot/agents/placeholders.py`. Its other patterns differ on purpose: it fills in, and this only detects.
+NAME = r"[A-Za-z_]\w*"
+POWERSHELL_VARIABLE = r"\$env:\w+"
+
 # No generated secret is likely to hold one of these by chance.
-_PLAIN = re.compile(rf"\$\{{\{{.*?\}}\}}|\$\{{{_NAME}[^}}]*\}}|\{{\{{.*?\}}\}}|\$\({_NAME}[^)]*\)|\$env:\w+")
+_PLAIN = re.compile(rf"\$\{{\{{.*?\}}\}}|\$\{{{NAME}[^}}]*\}}|\{{\{{.*?\}}\}}|\$\({NAME}[^)]*\)|{POWERSHELL_VARIABLE}")
 # A password may hold one of these by chance, such as the `$word` of `pa$word`.
-_LOOSE = re.compile(rf"\$[{{(]?{_NAME}|%{_NAME}%|%\({_NAME}\)s|<\w[\w .':/@-]*>|\{{{_NAME}\}}|`[^`]+`")
+_LOOSE = re.compile(rf"\$[{{(]?{NAME}|%{NAME}%|%\({NAME}\)s|<\w[\w .':/@-]*>|\{{{NAME}\}}|`[^`]+`")
 _STAND_IN = re.compile(r"SECRET|(?i:\[?(\w+[-_])?your[-_ ][a-z_ -]+\]?|(change|replace)[-_]?me)|__[A-Z_]+__|@[A-Z_]+@")
 _JOINED = re.compile(r"([A-Za-z0-9]+[-_])*(\$[A-Z_]+|\$[a-z_]+|%[A-Z_]+%){1,4}(-[a-z0-9]+)*")  # as in prod-$suffix
 _TELLING = re.compile(r"[A-Z]_[A-Z]|(?i:secret|token|passw|your)|PASS|KEY|PW")

@@ -4,9 +4,11 @@ import os
 import re
 from pathlib import Path
 
+from sayso.placeholders import NAME, POWERSHELL_VARIABLE
+
 _BRACED = r"\$\{[^}]*\}?"
 _UNBRACED = (
-    r"\$env:\w+",
+    POWERSHELL_VARIABLE,
     # `$key`, but not the middle of a password such as `pa$sword`.
     r"(?<![A-Za-z0-9$])\$[A-Za-z_]\w*|(?<!\$)\$[A-Z][A-Z0-9_]{2,}\b",
     # `%KEY%`, but not a URL's escapes such as `%C3%A9`.
@@ -15,7 +17,7 @@ _UNBRACED = (
     r"^~(?=/|$)",
 )
 _ANY = re.compile("|".join([_BRACED, *_UNBRACED]), re.ASCII)
-_VARIABLE = re.compile(r"(?:env:)?([A-Za-z_]\w*)(?::-([^{]*))?", re.ASCII)
+_VARIABLE = re.compile(rf"(?:env:)?({NAME})(?::-([^{{]*))?", re.ASCII)
 _EDITOR_FOLDERS = (".vscode", ".cursor", ".roo")
 
 
