@@ -27,7 +27,7 @@ __all__ = [
     "open_gate",
 ]
 
-# Loaded on first use, so that a client or a command never pays for Bolt.
+# Each name's module. It is imported on first use, so that a client or a command does not spend time loading Bolt.
 _HOMES = {
     "Bot": "bot.bot",
     "Client": "client",
@@ -43,7 +43,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    if name == "guard":  # with the settings as they are where it is used
+    if name == "guard":  # a new Client each time, so that it reads the current settings
         return import_module("sayso.client").Client().guard
     if name not in _HOMES:
         raise AttributeError(f"module 'sayso' has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""What travels over HTTP. The server validates with these models, the client reads them, and OpenAPI lists them."""
+"""The HTTP API's models. The server validates with them, the client decodes with them, and OpenAPI lists them."""
 
 from datetime import datetime
 from typing import Annotated, Any

@@ -1,4 +1,4 @@
-"""Changes a user's file in one step, so that nobody ever sees half of it."""
+"""Replaces a user's file atomically, so that nobody reads a half-written one."""
 
 import os
 import stat
@@ -9,7 +9,7 @@ from sayso.gate.errors import SetupError
 
 
 def replace_file(path: Path, text: str, *, private: bool) -> None:
-    """A new or `private` file is its owner's alone from the first byte. A link stays a link."""
+    """Write the text. Only its owner can read a new or `private` file. A symbolic link stays a link."""
     path = path.resolve()
     try:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)

@@ -1,4 +1,4 @@
-"""The gate alone, on a database of its own."""
+"""`open_gate`: the gate without Slack or a server, on a database of its own."""
 
 import os
 from collections.abc import AsyncIterator
@@ -11,13 +11,23 @@ from sayso.storage.store import open_store
 
 @asynccontextmanager
 async def open_gate(database: str | os.PathLike[str]) -> AsyncIterator[Gate]:
-    """No Slack: you carry the questions and the answers, and the `by` that you pass is trusted."""
+    """Open a gate in this process, without Slack. Use it with `async with`.
+
+    Your code shows each request to people, and passes their answer to `gate.decide`. The gate trusts the `by` that you
+    pass, so you must check who is answering.
+
+    Args:
+        database: The path of a SQLite file, which is created if it is missing, or a postgresql:// URL.
+
+    Raises:
+        SetupError: The database cannot be opened, or another process is using it.
+    """
     async with open_store(database) as store:
         gate, watch = Gate(store), Tasks()
 
         async def close_once_lost() -> None:
             await store.lock.lost.wait()
-            await gate.close()  # or its waits would never end
+            await gate.close()  # otherwise its callers would wait for ever
 
         try:
             await gate.load()

@@ -1,4 +1,8 @@
-"""Finds a placeholder that nothing filled in. Taken as it stands, it would be a guessable token or a stray folder."""
+"""Detects a placeholder, such as `${TOKEN}`, that was left in a setting.
+
+Used as a value, it would be a token that anyone can guess, or a folder with a strange name. Each `in_*` function
+returns the placeholder that it finds, or None.
+"""
 
 import os
 import re
@@ -7,9 +11,9 @@ import re
 NAME = r"[A-Za-z_]\w*"
 POWERSHELL_VARIABLE = r"\$env:\w+"
 
-# No generated secret is likely to hold one of these by chance.
+# Forms that are certainly placeholders: a generated secret is very unlikely to contain one.
 _PLAIN = re.compile(rf"\$\{{\{{.*?\}}\}}|\$\{{{NAME}[^}}]*\}}|\{{\{{.*?\}}\}}|\$\({NAME}[^)]*\)|{POWERSHELL_VARIABLE}")
-# A password may hold one of these by chance, such as the `$word` of `pa$word`.
+# Forms that may be placeholders, but that a password can contain by chance, such as the `$word` of `pa$word`.
 _LOOSE = re.compile(rf"\$[{{(]?{NAME}|%{NAME}%|%\({NAME}\)s|<\w[\w .':/@-]*>|\{{{NAME}\}}|`[^`]+`")
 _STAND_IN = re.compile(r"SECRET|(?i:\[?(\w+[-_])?your[-_ ][a-z_ -]+\]?|(change|replace)[-_]?me)|__[A-Z_]+__|@[A-Z_]+@")
 _JOINED = re.compile(r"([A-Za-z0-9]+[-_])*(\$[A-Z_]+|\$[a-z_]+|%[A-Z_]+%){1,4}(-[a-z0-9]+)*")  # as in prod-$suffix
@@ -25,7 +29,7 @@ def in_text(text: str) -> str | None:
 
 
 def in_path(path: str) -> str | None:
-    """A leading `~` is expanded when the file is opened. Any other would become a folder."""
+    """A leading `~` is fine: it is expanded when the file is opened. Any other `~` would become a folder's name."""
     parts = re.split(r"[/:]", os.path.expanduser(path))
     return in_text(path) or ("~" if "~" in parts or parts[0].startswith("~") else None)
 
@@ -54,7 +58,7 @@ def names_a_variable(found: str) -> bool:
 
 
 def _in_password(password: str) -> str | None:
-    """Only all of a password counts. A placeholder that is missed here admits nobody: it just fails to log in."""
+    """Report only a password that is a placeholder as a whole. Missing one is safe: the login just fails."""
     whole = _PLAIN.fullmatch(password) or _LOOSE.fullmatch(password) or re.fullmatch(r"\[YOUR.*\]", password)
     surely = names_a_variable(password) and not re.fullmatch(r"\$\w*[a-z]\w*", password)
     return password if whole and surely else None

@@ -22,7 +22,7 @@ DEFAULT_LISTEN = "127.0.0.1:8470"
 _OURS = re.compile("SAYSO_|SLACK_", re.IGNORECASE)
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _SECRETS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "SLACK_SIGNING_SECRET", "SAYSO_TOKEN", "SAYSO_TOKENS")
-# One line, or several if a quoted value runs on.
+# One statement of a config file: a line, or several lines if a quoted value spans them.
 _STATEMENT = re.compile(r"""(?:[^\n=#]*=[ \t]*(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"))?[^\n]*\n?""", re.DOTALL)
 
 
@@ -35,6 +35,29 @@ def _variable(field: str) -> str:
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, rename=_variable):
+    """The settings of a server or a client. Instances cannot be changed.
+
+    Each field comes from a variable: `slack_bot_token` from SLACK_BOT_TOKEN, and `database`, like every field that does
+    not start with `slack_`, from SAYSO_DATABASE. Use `Settings.load()` to read them, or pass fields by name. A value
+    that still holds a placeholder, such as `${TOKEN}`, raises `SetupError`.
+
+    Attributes:
+        slack_bot_token: The bot's token, `xoxb-…`.
+        slack_app_token: The app-level token for Socket Mode, `xapp-…`.
+        slack_signing_secret: Verifies the events that Slack sends by HTTP, when there is no app token.
+        slack_api_url: The address of Slack's Web API.
+        database: The path of a SQLite file, or a postgresql:// URL.
+        listen: The host and port that the server listens on.
+        admins: The admins' ids, handles or emails, separated by commas or spaces.
+        channel: Where cards go when a request names no channel.
+        agent: The agent that `sayso serve` runs, as MODULE:NAME.
+        tokens: The API tokens that the server accepts, as NAME:ROLE:SECRET, separated by commas.
+        url: Where a client finds the server.
+        token: The secret that a client sends.
+        advertise: Where standbys reach this server.
+        log_format: `text` or `json`.
+    """
+
     slack_bot_token: str = ""
     slack_app_token: str = ""
     slack_signing_secret: str = ""
@@ -61,31 +84,37 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename=_variable):
                 )
 
     def __repr__(self) -> str:
-        return "Settings(…)"  # they hold secrets
+        return "Settings(…)"  # the values include secrets
 
     @classmethod
     def load(cls, *, dotenv: bool = False) -> Self:
-        """Only servers pass `dotenv`: a client's working folder may be one that an agent can write to."""
+        """Read the user's config file, then the environment, which overrides it.
+
+        With `dotenv`, `./.env` is read between the two. Only a server should pass it, because an agent may be able to
+        write to a client's working folder.
+        """
         files = [config_file(), Path(".env")] if dotenv else [config_file()]
         return cls.of(*map(read_variables, files), os.environ)
 
     @classmethod
     def of(cls, *layers: Mapping[str, str | None]) -> Self:
-        """From variables, later layers winning. A blank value counts as unset."""
+        """Build settings from mappings of variables. A later mapping overrides an earlier one. Blank means unset."""
         values = {name: value.strip() for layer in layers for name, value in layer.items() if value and value.strip()}
         settings = msgspec.convert(values, cls)
         if "SAYSO_URL" in values or "SAYSO_LISTEN" not in values:
             return settings
-        with suppress(SetupError):  # a bad address is the server's to report
+        with suppress(SetupError):  # the server reports a bad address when it starts
             return msgspec.structs.replace(settings, url=settings.local_url)
         return settings
 
     @property
     def admin_names(self) -> list[str]:
+        """The names in `admins`, as a list."""
         return self.admins.replace(",", " ").split()
 
     @property
     def address(self) -> tuple[str, int]:
+        """The host and port in `listen`. Raises `SetupError` if it does not have both."""
         try:
             parts = urlsplit(f"//{self.listen}")
             if parts.hostname and parts.port is not None and not parts.path:
@@ -105,7 +134,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename=_variable):
 def _placeholder(name: str, value: str) -> str | None:
     if name == "SAYSO_TOKENS":
         entries = [entry.split(":", 2) for entry in re.split(r"[,\n]", value)]
-        # An entry with a part missing is all secret, for all we know.
+        # Check the whole entry too: if a part is missing, we cannot tell which part is the secret.
         parts = (part.strip() for entry in entries for part in (":".join(entry), entry[-1]))
         return next(filter(None, map(placeholders.in_secret, parts)), None)
     if name in _SECRETS:
@@ -119,6 +148,7 @@ def _placeholder(name: str, value: str) -> str | None:
 
 
 def read_variables(path: Path) -> dict[str, str]:
+    """Return the variables that a config file sets, without blank ones. A missing file sets none."""
     last = {line.key.upper(): (line.value or "").strip() for line in _lines(path) if line.key}
     # Other programs' names are also kept as written, since `${shop_key}` in a servers.json is not `${SHOP_KEY}`.
     last |= {line.key: (line.value or "").strip() for line in _lines(path) if line.key and not _OURS.match(line.key)}
@@ -126,7 +156,7 @@ def read_variables(path: Path) -> dict[str, str]:
 
 
 def save_variables(path: Path, values: Mapping[str, str]) -> None:
-    """Set these, and keep every other line as it is."""
+    """Set these variables in a config file, and keep every other line as it is."""
     from sayso.files import replace_file
 
     kept = "".join(line.text for line in _lines(path) if (line.key or "").upper() not in values)
@@ -142,13 +172,13 @@ class _Line(NamedTuple):
 
 
 def _parsed(text: str) -> _Line:
-    """One statement at a time, since dotenv would skip one that it cannot read."""
+    """Parse one statement. Given a whole file, dotenv would skip a bad statement and not tell us which."""
 
     def silence(record: logging.LogRecord) -> bool:
         return False
 
     logger = logging.getLogger(dotenv_values.__module__)
-    logger.addFilter(silence)  # its warning would always blame line 1
+    logger.addFilter(silence)  # its warning would always name line 1
     try:
         values = dotenv_values(stream=io.StringIO(text), interpolate=False)
     finally:
@@ -173,7 +203,10 @@ def _lines(path: Path) -> list[_Line]:
 
 
 def _problem(line: _Line, before: _Line | None) -> str | None:
-    """Skipping a line is not safe: without its SAYSO_ADMINS, other people approve. Never quote it; it may be secret."""
+    """Say what is wrong with a line, without quoting it: it may hold a secret.
+
+    Skipping a bad line is not safe. If SAYSO_ADMINS were lost, for example, other people could approve.
+    """
     name, value = (line.key or "").upper(), line.value or ""
     known = Settings.__struct_encode_fields__
     if "\0" in line.text:

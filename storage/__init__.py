@@ -1,1 +1,1 @@
-"""The store that the gate asks for, and all SQL."""
+"""Stores the gate's and the bot's data in SQLite or PostgreSQL. All SQL is in this package."""

@@ -7,16 +7,16 @@ from itertools import chain, compress
 
 from sayso.storage.driver import Row
 
-_GROUP = 16  # one size, so that few statements have to be prepared
+_GROUP = 16  # rows in one INSERT; a fixed size keeps the number of prepared statements small
 _VALUES = re.compile(r"(?<=VALUES )\([^()]*\)")
 
 
 def execute_many(connection: sqlite3.Connection, text: str, rows: Sequence[Row]) -> int:
-    """Gives the number of rows changed."""
+    """Return the number of rows changed."""
     if len(rows) < _GROUP:
         return connection.executemany(text, rows).rowcount
     text, rows = _without_nulls(text, rows)
-    # Within one statement SQLite keeps its place in each index, and needs the GIL only once.
+    # One INSERT of many rows is faster: SQLite keeps its place in each index, and takes the GIL only once.
     grouped, inserts = _VALUES.subn(lambda values: ", ".join([values[0]] * _GROUP), text)
     whole = len(rows) - len(rows) % _GROUP if inserts else 0
     groups = [tuple(chain.from_iterable(rows[start : start + _GROUP])) for start in range(0, whole, _GROUP)]
@@ -24,7 +24,10 @@ def execute_many(connection: sqlite3.Connection, text: str, rows: Sequence[Row])
 
 
 def _without_nulls(text: str, rows: Sequence[Row]) -> tuple[str, Sequence[Row]]:
-    """Binding None is seven times slower than binding a number, so a column of nothing else goes into the text."""
+    """Write NULL into the SQL for a column that is None in every row.
+
+    Binding None is seven times slower than binding a number.
+    """
     columns = list(zip(*rows, strict=True))
     bound = [column.count(None) < len(rows) for column in columns]
     if all(bound) or not any(bound):

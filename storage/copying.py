@@ -1,4 +1,4 @@
-"""Copies a stopped installation from one database to another, a slice at a time."""
+"""Copies a stopped installation from one database to another, in batches of rows."""
 
 import hashlib
 from collections.abc import AsyncIterator, Callable
@@ -22,11 +22,12 @@ TABLES = {
 }
 _SLICE = 200  # a row can hold over a quarter of a megabyte
 
-Progress = Callable[[int, int], None]  # rows done and rows to do; each counts once copied and once read back
+# Called with the rows done and the total. Each row counts twice: copied, then verified.
+Progress = Callable[[int, int], None]
 
 
 async def copy_database(source: Database, target: Database, progress: Progress) -> dict[str, int]:
-    """Gives the rows in each table. The target is refused by servers until it is whole and verified."""
+    """Return the number of rows in each table. Servers refuse the target until it is complete and verified."""
     if source == target:
         raise SetupError("FROM and TO are the same database.")
     if (found := await stored_format(source)) != len(scripts()):
@@ -58,7 +59,8 @@ async def copy_database(source: Database, target: Database, progress: Progress) 
             raise StoreError(f"{error} TO cannot be used until this command is run again.") from None
         # A copy of a restored backup is still a restored backup.
         intact = origin in ("", await old.fingerprint())
-        await restores.stamp(old, restores.RESTORED)  # or what is open in it could be approved and run in both
+        # Mark the source as a backup. Otherwise an open request could be approved and run in both databases.
+        await restores.stamp(old, restores.RESTORED)
         await restores.stamp(new, await new.new_fingerprint() if intact else restores.RESTORED)
         return counts
 
@@ -76,7 +78,7 @@ async def _make_ready(target: Driver) -> None:
 async def _count(driver: Driver, table: str) -> int:
     count = 0
     key = ", ".join(TABLES[table])
-    async for rows in _slices(driver, table, key, 100 * _SLICE):  # one COUNT(*) could outlast the limit on a read
+    async for rows in _slices(driver, table, key, 100 * _SLICE):  # a single COUNT(*) could take longer than a read may
         count += len(rows)
     return count
 

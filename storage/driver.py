@@ -18,7 +18,8 @@ _MICROSECOND = timedelta(microseconds=1)
 class Sql(NamedTuple):
     text: str
     guarded: bool = False  # each run must change one row, or the transaction is a `Conflict`
-    # For statements that undo each other: their table, and how many leading parameters name the row.
+    # Set for statements whose order matters, such as an insert and a delete of one row. It gives their table, and how
+    # many leading parameters identify the row. The writer never puts two writes to that row in one transaction.
     in_order: tuple[str, int] | None = None
 
 
@@ -26,26 +27,29 @@ Statement = tuple[Sql, Row]
 
 
 class Disconnected(StoreError):
-    """The database is out of reach for now."""
+    """The database cannot be reached now, but may come back."""
 
 
 class Unstorable(StoreError):
-    """One value is at fault, and not the database."""
+    """One value cannot be stored. The database itself is working."""
 
 
 class DatabaseLock:
-    """A process's ownership of its database. A file's lasts as long as the process, so there is nothing to check."""
+    """This process's exclusive right to use the database.
+
+    SQLite uses this class as it is, because a file lock lasts as long as the process. PostgreSQL uses `LeaderLock`.
+    """
 
     def __init__(self) -> None:
-        self.trouble: StoreError | None = None  # why it is in doubt, or lost
-        self.lost = asyncio.Event()  # for good: memory no longer matches the database
+        self.trouble: StoreError | None = None  # why the lock is uncertain or lost
+        self.lost = asyncio.Event()  # never cleared: the state in memory may no longer match the database
 
     async def confirm(self) -> None:
-        """Return only while no other process can be acting as the owner."""
+        """Wait until it is certain that no other process acts as the owner. Raise `StoreError` if that fails."""
 
 
 class Driver(Protocol):
-    """Owns the database while open. Raises `StoreError`, or its kind `Conflict`."""
+    """Runs SQL on a database that it owns while open. Methods raise `StoreError`, or a subclass such as `Conflict`."""
 
     async def fetch(self, query: str, parameters: Row = ()) -> Sequence[Row]:
         """Read committed rows."""
@@ -61,19 +65,19 @@ class Driver(Protocol):
 
 @runtime_checkable
 class Engine(Driver, Protocol):
-    """A driver for a database that other processes can reach, and that people back up."""
+    """A driver for a real database, which also needs a lock and a way to detect a restored backup."""
 
     @property
     def lock(self) -> DatabaseLock: ...
 
     async def fingerprint(self) -> str:
-        """Something that a backup and restore changes, and ordinary use does not."""
+        """Return a value that changes when the database is backed up and restored, but not in ordinary use."""
 
     async def new_fingerprint(self) -> str:
-        """One that no later backup can come to by chance."""
+        """Give the database a fingerprint that no later backup can have by chance, and return it."""
 
 
-# The hook is for subclasses of datetime, which tools that fake the clock hand out.
+# The hook encodes subclasses of datetime, which come from tools that fake the clock.
 _encoder = msgspec.json.Encoder(enc_hook=datetime.isoformat)
 
 

@@ -14,7 +14,10 @@ Database = str | os.PathLike[str]
 
 
 def postgres_url(database: Database) -> str | None:
-    """None for a file. A mistyped URL is refused, not taken for a file's name, and not repeated."""
+    """Return the URL, or None for a file's path.
+
+    A mistyped URL is refused, so that it does not become a file's name. The error does not quote it.
+    """
     if not isinstance(database, str):
         return None
     if not re.match(r"postgres(ql)?://", database, re.IGNORECASE):
@@ -27,7 +30,7 @@ def postgres_url(database: Database) -> str | None:
 
 
 async def open_engine(database: Database) -> Engine:
-    """Own the database as it is, or refuse."""
+    """Lock and open the database, without migrating it. Raise `SetupError` if that fails."""
     if not (url := postgres_url(database)):
         return await sqlite.Sqlite.open(Path(database))
     from sayso.storage.postgres.driver import Postgres
@@ -39,7 +42,7 @@ async def open_engine(database: Database) -> Engine:
 
 
 async def stored_format(database: Database) -> int:
-    """0 for a database with no tables yet. It takes no lock and changes nothing."""
+    """Return the schema version, or 0 if there are no tables yet. Takes no lock and changes nothing."""
     if not (url := postgres_url(database)):
         return sqlite.stored_format(Path(database), VERSION)
     from sayso.storage.postgres.driver import read_without_lock

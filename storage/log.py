@@ -31,7 +31,7 @@ class EventLog:
 
     @contextmanager
     def listening(self, listener: Callable[[Event], None]) -> Iterator[None]:
-        """Hear of each event, in order, just after its commit. A listener must not block."""
+        """Call the listener with each event, in order, just after its commit. It must not block."""
         self._listeners.append(listener)
         try:
             yield
@@ -41,7 +41,7 @@ class EventLog:
     def append(
         self, events: Sequence[Event], beside: Iterable[Statement] = (), settled: Settled | None = None
     ) -> asyncio.Future[None]:
-        """Write the events in one transaction with the statements `beside` them."""
+        """Write the events, and the statements in `beside`, in one transaction."""
         statements = list(beside)
         for event in events:
             event.seq = self._last_seq = self._last_seq + 1
@@ -60,6 +60,7 @@ class EventLog:
         return self._writer.write(statements, publish)
 
     def sent(self, events: Iterable[Event], beside: Iterable[Statement] = ()) -> asyncio.Future[None]:
+        """Record that Slack shows these events. A notice is deleted, because it is not part of the audit trail."""
         done = [(_DELETE_NOTICE if event.kind == "notice" else _SENT, (event.seq,)) for event in events]
         return self._writer.write([*done, *beside])
 
@@ -84,7 +85,7 @@ class EventLog:
         filters = {
             "seq > ?": after or (await self._last_before(since) if since else 0),
             "seq <= ?": until and await self._last_until(until),
-            "at + 0 >= ?": since and to_us(since),  # `+ 0`: walk by `seq`, which needs no sort
+            "at + 0 >= ?": since and to_us(since),  # `+ 0` makes the database use the index on `seq`, with no sort
             "at + 0 < ?": until and to_us(until),
             _equals("person", indexed=not request): person,
             _equals("tool", indexed=not (request or person)): tool,
@@ -96,7 +97,7 @@ class EventLog:
         return [_decode(body) for (body,) in await self._driver.fetch(query, (*used.values(), limit))]
 
     async def _last_before(self, since: datetime) -> int:
-        # Events are stamped a moment before they are numbered, so look at more than the first.
+        # An event gets its time just before its number, so the two orders can differ. Check the first 2000.
         query = "SELECT MIN(seq) FROM (SELECT seq FROM events WHERE at >= ? ORDER BY at LIMIT 2000) AS earliest"
         [(first,)] = await self._driver.fetch(query, (to_us(since),))
         return self.committed if first is None else int(first) - 1

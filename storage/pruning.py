@@ -1,4 +1,4 @@
-"""Deletes what is no longer needed, in slices that never hold up a decision for long."""
+"""Deletes old rows, in small batches so that no decision waits long behind them."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -11,7 +11,7 @@ _FORGET_MARKS = Sql("DELETE FROM marks WHERE channel = ? AND thread = ? AND at <
 
 
 async def forget_seen(driver: Driver, writer: Writer, before: datetime) -> None:
-    """Forget closed inbox rows and spent marks. That a thread has had a turn is left to retention."""
+    """Delete old closed inbox rows and old marks. Marks of kind `turn` are left for `forget_threads`."""
     await _delete(driver, writer, "inbox", "key", "body IS NULL AND at < ?", before)
     await _delete(
         driver,
@@ -30,15 +30,16 @@ async def apply_retention(driver: Driver, writer: Writer, before: datetime) -> i
     await _delete(
         driver, writer, "requests", "id", f"unfinished = 0 AND id NOT IN ({unsent}) AND closed_at < ?", before
     )
-    # A request's events go with it, and changes to rules stay, since they explain the rules in force.
+    # Events are deleted only after their request. Rule changes are kept, because they explain the current rules.
     orphan = "NOT EXISTS (SELECT 1 FROM requests WHERE requests.id = events.request)"
     old = f"unsent = 0 AND kind <> 'rule' AND {orphan} AND at < ?"
-    newest = "SELECT seq FROM events WHERE kind <> 'notice' ORDER BY seq DESC LIMIT 1"  # stays: no number is reused
+    # The newest event is kept, so that its number is never used again.
+    newest = "SELECT seq FROM events WHERE kind <> 'notice' ORDER BY seq DESC LIMIT 1"
     return await _delete(driver, writer, "events", "seq", f"seq < ({newest}) AND {old}", before)
 
 
 async def forget_threads(driver: Driver, writer: Writer, before: datetime, in_use: Callable[[str, str], bool]) -> None:
-    """Delete old marks of every kind, except in a thread that is `in_use`, has a running turn, or is remembered."""
+    """Delete old marks of every kind, except in a thread that is `in_use`, or has a running turn or a memory."""
     here = "channel = marks.channel AND thread = marks.thread"
     rows = await driver.fetch(
         "SELECT DISTINCT channel, thread FROM marks WHERE at < ?"

@@ -1,4 +1,4 @@
-"""Queries that find requests."""
+"""The requests table: the statement that saves a request, and the queries that find them."""
 
 from collections.abc import Sequence
 
@@ -15,14 +15,14 @@ _INSERT = Sql(
     f"INSERT INTO requests ({_STATE}, {_PLACE}, id, code, thread_name, meeting, requester, client, created_at)"
     f" VALUES ({', '.join('?' * 18)})"
 )
-# Guarded on the version that was read, and so on `pending`, or on `run` being null: the first write wins.
+# An update applies only if the row still has the version and status that were read, so the first write wins.
 # There are two because SQLite rewrites the indexes of every column that is set, changed or not.
 _UPDATE, _MOVE = (
     Sql(f"UPDATE requests SET {columns.replace(',', ' = ?,')} = ? WHERE id = ? AND version = ? AND status = ?", True)
     for columns in (_STATE, f"{_STATE}, {_PLACE}")
 )
 _MAX_RECENTLY_CLOSED = 20
-# Codes come in no order, so an index on them would cost every request a page of its own.
+# Codes are random, so an index on them would cost each new request a page write. Search only recent rows instead.
 _RECENT = "id >= (SELECT MIN(id) FROM (SELECT id FROM requests ORDER BY id DESC LIMIT 50000) AS recent)"
 
 _decode = msgspec.json.Decoder(Request).decode
@@ -70,7 +70,7 @@ class Requests:
         return await self._one("id = ?", (id,)) if id.isascii() and id.isalnum() else None
 
     async def with_ids(self, ids: Sequence[str]) -> list[Request]:
-        """Up to 500."""
+        """Return the requests with these ids. Pass at most 500."""
         return await self._where(f"id IN ({', '.join('?' * len(ids))})", ids) if ids else []
 
     async def request_with_key(self, client: str | None, key: str) -> Request | None:
@@ -83,7 +83,7 @@ class Requests:
         return await self._where("unfinished = 1 ORDER BY id")
 
     async def lately_closed(self, channel: str, thread: str | None) -> list[Request]:
-        """The last few that had a card in this thread or, with no thread, in this channel."""
+        """Return the latest closed requests with a card in this thread or, if `thread` is None, in this channel."""
         here, place = ("channel = ? AND thread = ?", (channel, thread)) if thread else ("channel = ?", (channel,))
         order = f"ORDER BY closed_at DESC LIMIT {_MAX_RECENTLY_CLOSED}"
         return await self._where(f"{here} AND card IS NOT NULL AND closed_at IS NOT NULL {order}", place)
@@ -96,7 +96,7 @@ class Requests:
         return await self._where("meeting = ? ORDER BY id DESC LIMIT 200", (meeting,))
 
     async def named_thread(self, channel: str, name: str, client: str | None) -> str | None:
-        """Where this caller's last card under this name landed."""
+        """Return the thread of this client's latest card with this thread name."""
         clause = "channel = ? AND thread_name = ? AND COALESCE(client, '') = ? AND card IS NOT NULL ORDER BY id DESC"
         request = await self._one(clause, (channel, name, client or ""))
         return request.thread if request else None
@@ -124,7 +124,7 @@ class Requests:
         return await self._where(f"{' AND '.join(clauses)} ORDER BY id DESC LIMIT ?", (*used.values(), limit))
 
     async def decided_by(self, person: str, limit: int) -> list[Request]:
-        """The last few that this person voted on or answered, newest first."""
+        """Return the latest requests that this person voted on or answered, newest first."""
         votes = (
             "SELECT request FROM events WHERE person = ? AND kind IN ('voted', 'approved', 'denied', 'answered')"
             " ORDER BY seq DESC LIMIT ?"

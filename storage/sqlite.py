@@ -16,7 +16,7 @@ from sayso.storage.driver import UNSTORABLE, DatabaseLock, Row, Sql, Unstorable
 from sayso.storage.sqlite_thread import SqliteThread
 
 BUSY_TIMEOUT_S = 2.0
-# The last is for the journal that undoes one failed statement, which a crash never needs.
+# temp_store keeps the statement journal in memory. It only undoes a failed statement; crash recovery does not need it.
 _SETTINGS = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA temp_store=MEMORY;"
 _CURES = {
     "SQLITE_FULL": "Free some disk space.",
@@ -67,19 +67,21 @@ class Sqlite:
             raise _explain(self._path, error) from error
 
     async def migrate(self, script: str) -> None:
-        script = script.replace("BIGINT PRIMARY KEY", "INTEGER PRIMARY KEY")  # as wide here, and needs no index
+        # In SQLite, INTEGER also has 64 bits, and as a primary key it needs no separate index.
+        script = script.replace("BIGINT PRIMARY KEY", "INTEGER PRIMARY KEY")
         try:
             await self._writer.run_script(f"BEGIN IMMEDIATE;\n{script}\nCOMMIT;")
         except sqlite3.Error as error:
             raise _explain(self._path, error) from error
 
     async def fingerprint(self) -> str:
-        # `.backup`, `.restore` and VACUUM INTO each give the copy another number.
+        # `.backup`, `.restore` and VACUUM INTO each give the copy a different schema_version.
         return str(await self.fetch("PRAGMA schema_version"))
 
     async def new_fingerprint(self) -> str:
-        await self.migrate("ANALYZE sqlite_master;")  # makes the table that a later ANALYZE would, changing the number
-        # A backup's number counts up from 1, with each backup to the same file.
+        # Create the statistics table now. If a later ANALYZE created it, schema_version would change.
+        await self.migrate("ANALYZE sqlite_master;")
+        # A backup's schema_version starts at 1 and grows with each backup to that file, so choose a large one.
         await self.migrate(f"PRAGMA schema_version = {2**29 + secrets.randbelow(2**29)};")
         return await self.fingerprint()
 
@@ -92,7 +94,7 @@ def stored_format(path: Path, query: str) -> int:
     path = path.expanduser().resolve()
     if not path.exists():
         return 0
-    # Even a reader makes side files, unless it is told that nobody writes.
+    # Even a read-only connection creates the -wal and -shm files, unless the database is opened as immutable.
     mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, timeout=BUSY_TIMEOUT_S)) as connection:

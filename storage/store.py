@@ -1,4 +1,4 @@
-"""One store over either driver."""
+"""The store that the gate and the bot use, on SQLite or PostgreSQL."""
 
 import asyncio
 import os
@@ -54,16 +54,17 @@ class SqlStore(Requests):
 
 @asynccontextmanager
 async def open_store(database: Database | Driver) -> AsyncIterator[SqlStore]:
-    """Own the database, and bring it up to date."""
+    """Lock and open the database, migrate it, and check whether it is a restored backup."""
     driver = await open_engine(database) if isinstance(database, str | os.PathLike) else database
     async with AsyncExitStack() as stack:
         stack.push_async_callback(driver.close)
         try:
             engine = driver if isinstance(driver, Engine) else None
             version = await schema.applied(engine) if engine else 0
-            found = await engine.fingerprint() if engine and version else ""  # migrating changes it
+            found = await engine.fingerprint() if engine and version else ""  # read first: migrating changes it
             if 0 < version < len(schema.scripts()) and await restores.stamped(driver) == found:
-                await restores.stamp(driver, "")  # or a crash just after the migration would look like a restore
+                # Clear the stamp, so that a crash just after the migration does not look like a restore.
+                await restores.stamp(driver, "")
             await schema.migrate(driver)
             [(last_seq,)] = await driver.fetch("SELECT COALESCE(MAX(seq), 0) FROM events")
             store = SqlStore(driver, engine.lock if engine else DatabaseLock(), last_seq)

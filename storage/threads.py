@@ -30,7 +30,7 @@ _REMEMBER = Sql(
 
 
 def receive(message: Incoming) -> Statement:
-    """A `Conflict` if the message has been seen before."""
+    """Store a new message. The write raises `Conflict` if the message has been seen before."""
     return _RECEIVE, (message.key, to_us(message.at), to_json(message))
 
 
@@ -40,7 +40,7 @@ def skip(message: Incoming) -> Statement:
 
 
 def probe(at: datetime) -> Statement:
-    """A write that means nothing: a closed inbox row, pruned like any other."""
+    """A write that only tests the database. It adds a closed inbox row, which is pruned like any other."""
     return _SEEN, (f"probe:{to_us(at)}", to_us(at))
 
 
@@ -77,12 +77,15 @@ class Threads:
         return {key for (key,) in await self._driver.fetch(query, keys)} if keys else set()
 
     async def seen_any(self, prefix: str) -> bool:
-        """Whether a key is this prefix followed by a timestamp."""
+        """Whether any inbox key is this prefix followed by a timestamp."""
         query = "SELECT 1 FROM inbox WHERE key > ? AND key < ? LIMIT 1"
         return bool(await self._driver.fetch(query, (prefix, prefix + "9" * 20)))
 
     async def marks(self, channel: str, thread: str | None, since: datetime, before: datetime) -> list[Mark]:
-        """The latest mark of each sort that bears on a message typed at `before`. With no thread, the channel's."""
+        """Return the marks that matter to a message typed at `before`: the latest for each kind, person and subject.
+
+        If `thread` is None, search the whole channel.
+        """
         here, place = ("channel = ? AND thread = ?", (channel, thread)) if thread else ("channel = ?", (channel,))
         rows = await self._driver.fetch(
             f"SELECT kind, MAX(at), person, about FROM marks WHERE {here}"
@@ -107,7 +110,7 @@ class Threads:
         return [(channel, thread) for channel, thread in rows]
 
     async def running_turns(self) -> list[tuple[str, str, str]]:
-        """The channel, thread and person of each."""
+        """Return the channel, thread and person of each running turn."""
         rows = await self._driver.fetch("SELECT channel, thread, person FROM turns")
         return [(channel, thread, person) for channel, thread, person in rows]
 

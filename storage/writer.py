@@ -25,7 +25,10 @@ class _Write(Struct):
 
 
 class Writer:
-    """Writes commit in order, but a transaction runs like statements together. See `Sql.in_order`."""
+    """Commits writes in the order they arrive.
+
+    Within one transaction, rows with the same SQL run together, which can reorder them. See `Sql.in_order`.
+    """
 
     def __init__(self, driver: Driver, lock: DatabaseLock) -> None:
         self._driver, self._lock = driver, lock
@@ -38,7 +41,7 @@ class Writer:
 
     @property
     def failure(self) -> StoreError | None:
-        """Why a write would fail now, as far as the connection and the latest transaction tell."""
+        """Why a write would probably fail now, judging by the connection and the latest transaction."""
         return self._lock.trouble or self._failure
 
     def write(self, statements: list[Statement], settled: Settled | None = None) -> asyncio.Future[None]:
@@ -53,7 +56,10 @@ class Writer:
         return done
 
     async def flush(self) -> None:
-        """Wait until every earlier write has been settled. A read can see a commit just before that."""
+        """Wait until every earlier write has ended and called its `settled`.
+
+        Without this, a read can see a commit before the state in memory shows it.
+        """
         if self._draining:
             await self.write([])
 
@@ -91,8 +97,9 @@ class Writer:
         except StoreError as error:
             failure = error
         if not isinstance(failure, Conflict | Unstorable):
-            self._failure = None if isinstance(failure, Disconnected) else failure  # the hold knows when that is over
-        elif len(writes) > 1:  # find the loser, and let the rest through
+            # A lost connection is tracked by the lock, which also knows when it is back.
+            self._failure = None if isinstance(failure, Disconnected) else failure
+        elif len(writes) > 1:  # split the batch to find the write that failed, and commit the others
             await self._commit(writes[: len(writes) // 2])
             await self._commit(writes[len(writes) // 2 :])
             return

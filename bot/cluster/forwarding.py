@@ -1,4 +1,4 @@
-"""What a standby serves: its own health, and everything else from the leader, byte for byte."""
+"""A standby's HTTP app. It answers health checks itself, and passes every other call to the leader unchanged."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -21,6 +21,8 @@ _NOT_ADDED = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
 
 
 class Forwarder:
+    """`trouble` returns this standby's own problem, if it has one, for `/readyz` to report."""
+
     def __init__(self, limits: Limits, trouble: Callable[[], str | None]) -> None:
         self._trouble = trouble
         self._limits = limits
@@ -35,11 +37,15 @@ class Forwarder:
         return app
 
     async def follow(self, leader: str) -> None:
-        """Forward to this address, or to nobody. Calls to the last leader end, since a frozen one never answers."""
+        """Forward to this address from now on, or to nobody if it is empty.
+
+        Open calls to the previous leader are ended, because a frozen leader would never answer them.
+        """
         last, self._leader, self._session = self._session, leader, None
         if leader:
             self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0),  # long polls; the leader has the quotas
+                # no limit: each long poll needs a connection, and the leader applies the quotas
+                connector=aiohttp.TCPConnector(limit=0),
                 timeout=aiohttp.ClientTimeout(connect=self._limits.reach_leader_s),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 skip_auto_headers=_NOT_ADDED,
@@ -82,7 +88,7 @@ class Forwarder:
                         await response.write(chunk)
             except (aiohttp.ClientError, OSError, RuntimeError):
                 if request.transport:
-                    request.transport.abort()  # a reply that was cut short must not look whole
+                    request.transport.abort()  # so that the caller cannot take a partial reply for a complete one
             return response
 
     async def _send(
@@ -93,7 +99,7 @@ class Forwarder:
         url, headers = URL(self._leader + path, encoded=True), [*headers, (FORWARDED, "1")]
         try:
             return await self._session.request(method, url, headers=headers, data=body or None, allow_redirects=False)
-        except (aiohttp.ClientError, OSError, RuntimeError):  # the last is for a session that `follow` has closed
+        except (aiohttp.ClientError, OSError, RuntimeError):  # RuntimeError: `follow` has closed the session
             raise Unavailable(self._unreachable()) from None
 
     def _unreachable(self) -> str:

@@ -21,12 +21,15 @@ from sayso.storage.store import SqlStore, open_store
 
 log = logging.getLogger("sayso")
 
-# Recovers, and serves for as long as it is open.
+# Given the store, recovers its state and runs the bot until the context is left.
 Lead = Callable[[SqlStore], AbstractAsyncContextManager[object]]
 
 
 class Leadership:
-    """With no listener, as in someone else's app, it serves no standby and will not start as one."""
+    """Switches this server between leader and standby.
+
+    Without a `listener`, as inside someone else's app, standbys cannot forward to it, and it refuses to start as one.
+    """
 
     def __init__(self, url: str, slack: SlackClient, lead: Lead, listener: HttpListener | None, address: str) -> None:
         self._url, self._slack, self._lead, self._listener, self._address = url, slack, lead, listener, address
@@ -41,7 +44,7 @@ class Leadership:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Leads, or stands by, from the moment it is entered. A fault in the set-up raises here and never later."""
+        """Lead or stand by until the context is left. A set-up error is raised on entry, and never later."""
         self._fence_slack()
         try:
             if self._listener:
@@ -77,12 +80,12 @@ class Leadership:
             except Exception as error:
                 log.error("This server could not take over: %s", error, exc_info=not isinstance(error, SaysoError))
                 self._trouble = f"This server could not take over. {error}"
-                await asyncio.sleep(self._limits.retry_lead_s)  # another server may do better
+                await asyncio.sleep(self._limits.retry_lead_s)  # gives another server the chance to lead
 
     async def _step_down(self) -> None:
         assert self._lock
         log.warning("This server no longer leads: %s", self._lock.trouble)
-        # Beside the watch for the new leader, so that calls are forwarded at once.
+        # End the term in the background, so that calls can be forwarded to the new leader at once.
         self._ending_terms.spawn(self._end_term())
         self._session = Session(self._url)
         if self._listener:
@@ -103,7 +106,7 @@ class Leadership:
             except StoreError as error:
                 if self._trouble is None:
                     log.warning("%s", error)
-                self._trouble = str(error)  # the leader may be well, so it keeps getting the calls
+                self._trouble = str(error)  # keep forwarding: the leader may still be working
 
     async def _try_to_lead(self) -> bool:
         if not await self._session.try_lock():
@@ -130,7 +133,7 @@ class Leadership:
 
     async def _begin_term(self, engine: Engine) -> None:
         self._lock, self._trouble = engine.lock, None
-        self._slack.limits = replace(self._limits)  # this term's own: see `_end_term`
+        self._slack.limits = replace(self._limits)  # a copy for this term, because `_end_term` may change it
         try:
             store = await self._term.enter_async_context(open_store(engine))
             await self._term.enter_async_context(self._lead(store))
@@ -141,14 +144,14 @@ class Leadership:
 
     async def _end_term(self) -> None:
         if self._lock and self._lock.lost.is_set():
-            self._slack.limits.drain_s = 0  # nothing that it has left to do can reach the database or Slack
+            self._slack.limits.drain_s = 0  # do not wait for running work: it can no longer reach the database or Slack
         try:
             await self._term.aclose()
         finally:
             self._lock = None
 
     def _fence_slack(self) -> None:
-        """Slack cannot tell a stale leader from the real one, so check just before each write's bytes leave."""
+        """Confirm the lock just before each write is sent to Slack, which cannot tell who the leader is."""
 
         async def confirm(*_: object) -> None:
             try:

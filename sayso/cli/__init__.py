@@ -45,10 +45,11 @@ def sayso() -> None:
 
 def main() -> None:
     if sys.argv[1:2] in (["serve"], ["demo"]):
-        # At the default, a burst's passing objects count as old, and bring on a full sweep every second.
+        # With the default threshold, a burst's short-lived objects count as old, and cause a full collection every
+        # second.
         gc.set_threshold(20_000)
     else:
-        # Nearly all of a short command's objects are its imports. Sweeping them is a sixth of its time.
+        # Almost all of a short command's objects come from imports. Garbage collection would take a sixth of its time.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     try:

@@ -1,4 +1,4 @@
-"""How a command calls the server. Imports come late, so that `--help` is quick."""
+"""How a command calls the server. Imports are inside the functions, so that `--help` is quick."""
 
 import sys
 from collections.abc import Callable, Coroutine
@@ -17,7 +17,7 @@ _NAME_S = 1
 
 
 def make_transport() -> "Transport":
-    """For the calls that `Client` does not offer."""
+    """Make a transport from the settings, for the calls that `Client` does not offer."""
     from sayso.client.transport import Transport
     from sayso.settings import Settings
 
@@ -26,7 +26,7 @@ def make_transport() -> "Transport":
 
 
 def run_or_exit(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
-    """Run it, and exit if the server cannot be reached."""
+    """Run the coroutine that `work` returns. Exit with status 13 if the server cannot be reached."""
     import asyncio
 
     try:
@@ -37,7 +37,7 @@ def run_or_exit(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
 
 
 async def display_name(request: str, who: str) -> str:
-    """As in `Alice (U012AB)`, since anyone can take any name. The id alone, unless the name comes at once."""
+    """Return `Alice (U012AB)`, with the id since anyone can take any name. If the look-up is slow, only the id."""
     import asyncio
 
     with suppress(SaysoError, TimeoutError):

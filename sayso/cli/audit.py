@@ -71,7 +71,7 @@ def audit(form: str, **filters: Any) -> None:
     for name, value in filters.items():
         if isinstance(value, str):
             filters[name] = value.strip().encode(errors="backslashreplace").decode()
-            if not filters[name]:  # an unset shell variable must not pass for no filter
+            if not filters[name]:  # an unset shell variable must not turn the filter off
                 raise click.BadParameter("it is empty.", param_hint=f"--{name}")
     query = AuditFilter(**filters, limit=LARGEST_AUDIT_PAGE)
     write = {"table": _table, "json": _json, "csv": _csv}[form]
@@ -79,7 +79,7 @@ def audit(form: str, **filters: Any) -> None:
 
 
 async def _pages(query: "AuditFilter") -> Pages:
-    """At least one, so that nothing is printed before the server has accepted the query."""
+    """Yield the pages, always at least one. So a header is printed only after the server has accepted the query."""
     import asyncio
 
     from msgspec.structs import replace
@@ -97,11 +97,11 @@ async def _pages(query: "AuditFilter") -> Pages:
         page = await coming
         while (after := page.next) is not None:
             coming = fetch(after)
-            await asyncio.sleep(0)  # sends it, so that the server works while this page is printed
+            await asyncio.sleep(0)  # lets the call start, so that the server works while this page is printed
             yield page.events
             try:
                 page = await coming
-            except Unavailable:  # printing to a pager can use up all of that call's time
+            except Unavailable:  # the call may have timed out while printing waited for a pager
                 page = await fetch(after)
         yield page.events
     finally:
@@ -110,7 +110,7 @@ async def _pages(query: "AuditFilter") -> Pages:
 
 
 async def _json(pages: Pages) -> None:
-    """One array, an entry to a line. An export that was cut short does not parse."""
+    """Print one JSON array, with an entry on each line. An incomplete export is then not valid JSON."""
     import msgspec
 
     before = "[\n"
@@ -151,7 +151,7 @@ async def _table(pages: Pages) -> None:
     table = Table()
     header: list[tuple[str, ...]] = [_COLUMNS]
     async for page in pages:
-        # That a card was posted is in the other formats; here it would be every fourth line.
+        # Leave out `placed` events, which would be every fourth line. The other formats include them.
         if rows := [_row(entry) for entry in page if entry.kind != "placed"]:
             table.print([*header, *rows])
             header = []

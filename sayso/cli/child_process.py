@@ -25,13 +25,13 @@ async def run_and_report(client: Client, id: str, program: str, argv: Sequence[s
 
 async def _run(program: str, argv: Sequence[str]) -> tuple[bool | None, str, int]:
     def forward(number: signal.Signals) -> None:
-        # The terminal has told the command already, and many programs take a second Ctrl-C as "quit by force".
+        # The terminal has already sent this signal to the command. Many programs force a quit on a second Ctrl-C.
         if not (number.name in _FROM_THE_KEYBOARD and _in_foreground()):
             child.send_signal(number)
 
     on_signals(_FORWARDED, forward)
     try:
-        # Started with no await, so that no signal finds it half started. Inherited descriptors stay open for it.
+        # Start it without an await, so that no signal handler runs before `child` is set. It inherits our files.
         child = subprocess.Popen(argv, executable=program, close_fds=False)  # noqa: ASYNC220
     except OSError as error:
         note(f"Cannot start {program}: {error.strerror}.")

@@ -1,4 +1,4 @@
-"""`sayso doctor`: every check of the set-up, each fault with its cure."""
+"""`sayso doctor`: checks the set-up, and says how to fix each fault."""
 
 import sys
 from collections.abc import Awaitable

@@ -20,7 +20,7 @@ EXIT_CODES_HELP = "10 no, 11 expired, 12 cancelled, 13 undeliverable or unreacha
 def exit_code(decision: "Decision") -> int:
     if decision:
         return 0
-    # An approval that another caller collected is nobody's no.
+    # If another caller collected the approval, nobody said no, so it counts as cancelled.
     return _EXIT_CODES[decision.cause if decision.status == "denied" and decision.cause else "cancelled"]
 
 

@@ -1,4 +1,4 @@
-"""`sayso init`: from nothing to a checked config file."""
+"""`sayso init`: asks for the settings, checks them with Slack, and writes the config file."""
 
 import json
 import os
@@ -70,7 +70,7 @@ def init(bot_token: str | None, app_token: str | None, admins: tuple[str, ...], 
     if not (bot_token or "SLACK_BOT_TOKEN" in known):
         click.echo(f"Create the Slack app with this link, which holds its manifest:\n\n{_create_app_link()}\n")
 
-    # Tokens are good only at the Slack that checked them.
+    # Save Slack's address with the tokens, because they work only on the Slack that checked them.
     chosen: dict[str, str] = {name: known[name] for name in ("SLACK_API_URL", "SLACK_SIGNING_SECRET") if name in known}
     for step, flag in zip(_STEPS, flags, strict=True):
         given = flag or known.get(step.variable)
@@ -99,7 +99,10 @@ def _create_app_link() -> str:
 
 
 def _checked_value(step: _Step, value: str | None, chosen: dict[str, str], *, as_given: bool) -> str:
-    """A value that Slack accepts. At a terminal, a wrong one is asked for again."""
+    """Return a value that Slack accepts. At a terminal, ask again after a wrong one.
+
+    A name is replaced by its id, unless `as_given` is set.
+    """
     import asyncio
 
     while True:

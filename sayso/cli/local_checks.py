@@ -1,4 +1,4 @@
-"""What `doctor` looks at on this machine. A check raises a `SaysoError` that names the cure, and changes nothing."""
+"""The checks that `doctor` makes on this machine. Each changes nothing, and raises a `SaysoError` with the fix."""
 
 import os
 import shlex

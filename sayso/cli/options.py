@@ -52,7 +52,7 @@ _PEOPLE: dict[str, Any] = {"metavar": "PEOPLE", "multiple": True, "callback": _p
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
-# Each arrives under its name in `gate.asking.Options`; `given_options` drops the unset ones.
+# Each option reaches the command under its name in `gate.asking.Options`. `given_options` drops the unset ones.
 request_options = option_group(
     click.option("--channel", help="An id, a #name or a person. Default: the server's SAYSO_CHANNEL."),
     click.option("--thread", help="A Slack ts, or any name that keeps your cards in one thread."),

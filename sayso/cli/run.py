@@ -51,7 +51,7 @@ def run(
 
     if odd := [each for each in pinned if not os.path.isfile(each)]:
         raise click.BadParameter(f"{odd[0]!r} is not a regular file, so it cannot be read twice.", param_hint="--pin")
-    # Found now, so that what runs is the file that the card showed, whatever appears on PATH meanwhile.
+    # Resolve the program now, so that the file on the card is the one that runs, even if PATH gains another meanwhile.
     if not (found := shutil.which(command[0])):
         note(f"{command[0]!r} is not a program that can be run. There is no shell; for one, use: sh -c '...'")
         sys.exit(NOT_FOUND)

@@ -1,4 +1,4 @@
-"""What `init` and `doctor` ask Slack. A check raises a `SaysoError` that names the cure."""
+"""The checks that `init` and `doctor` make with Slack. A failed check raises a `SaysoError` with the fix."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -15,11 +15,11 @@ from sayso.gate.errors import SetupError
 from sayso.gate.policy.people import ADMINS
 from sayso.settings import Settings
 
-LIMITS = Limits(lookup_s=3)  # someone is watching
+LIMITS = Limits(lookup_s=3)  # short, because a person is waiting at the terminal
 
 
 class SlackChecks:
-    """Each check says what it found, and leaves in `ids` the lasting form of any name that it looked up."""
+    """Each check returns a line to print. `ids` collects the ids of the names that were looked up, by variable."""
 
     def __init__(self, settings: Settings, web: SlackClient, places: Channels, people: People) -> None:
         self.ids: dict[str, str] = {}

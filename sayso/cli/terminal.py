@@ -1,4 +1,4 @@
-"""Printing text that other people wrote."""
+"""Formats output for the terminal, and makes text that other people wrote safe to print."""
 
 import json
 import unicodedata
@@ -11,13 +11,13 @@ import click
 if TYPE_CHECKING:
     from sayso.api_models import RequestView
 
-PART_OF_TEXT = "\n\t\u200c\u200d"  # the joiners belong to emoji and to several scripts
+PART_OF_TEXT = "\n\t\u200c\u200d"  # the zero-width joiners are needed in emoji and in several languages
 _UNSEEN = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 _WIDEST_COLUMN = 40  # one long cell must not pad every line
 
 
 def harmless(text: str, *, keep: str = "") -> str:
-    """With control, invisible and direction-changing characters as escapes, so that none can drive the terminal."""
+    """Escape control, invisible and direction-changing characters, so that the text cannot control the terminal."""
     if text.isprintable():
         return text
     return "".join(

@@ -30,7 +30,7 @@ def on_signals(names: Iterable[str], handler: Callable[[signal.Signals], object]
 
 class DecisionWait:
     def __init__(self, lease: float, patience: float, final_check: Callable[[], str | None] | None = None) -> None:
-        """`final_check` is asked last of all after a yes. If it gives a reason, the approval goes unused."""
+        """`final_check` is the last step after a yes. If it returns a reason, the approval is handed back unused."""
         self._final_check = final_check
         self._stored: asyncio.Future[RequestView] = asyncio.get_running_loop().create_future()
         self.client = Client(lease=lease, patience=patience, on_submit=self._submitted)
@@ -40,7 +40,7 @@ class DecisionWait:
         ask, progress = asyncio.create_task(self._with_decider(asking)), asyncio.create_task(self._show_progress())
 
         def interrupt(number: signal.Signals) -> None:
-            if not ask.cancel():  # it came just after the decision, so it is for whatever follows the wait
+            if not ask.cancel():  # the wait has just ended, so pass the signal on to the next step
                 signal.raise_signal(number)
 
         on_signals(("SIGINT", "SIGTERM", "SIGHUP"), interrupt)
@@ -60,13 +60,13 @@ class DecisionWait:
         decision = await asking
         try:
             decider = decision.by and await display_name(decision.id, decision.by)
-            # In a thread, so that Ctrl-C is still heard while a large file is read.
+            # In a thread, so that Ctrl-C still works while a large file is read.
             if decision and self._final_check and (reason := await asyncio.to_thread(self._final_check)):
                 await self.client.hand_back(decision.id, reason)
                 return Decision.failure(f"{reason} Nothing ran; ask again.", id=decision.id, cause="cancelled"), None
             return decision, decider
         except asyncio.CancelledError:
-            if not decision:  # a no stands
+            if not decision:  # a denial is still the result, even after an interruption
                 return decision, decision.by
             if decision.granted:
                 await self.client.hand_back(decision.id, _INTERRUPTED)

@@ -22,10 +22,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Client(Asker):
-    """`url` and `token` default to SAYSO_URL and SAYSO_TOKEN. Any failure while asking is a denial that says why.
+    """Asks a running Sayso server for approvals, from any process.
 
-    The server withdraws a request `lease` seconds after its asker dies. `patience` is how long to try to store a
-    request, to report or to read. `on_submit` is called with each request once it is stored.
+    Any failure while asking gives a denial that says why. One client can serve many threads and event loops. Inside
+    `async with`, its calls share their connections.
+
+    Args:
+        url: The server's address. Default: SAYSO_URL.
+        token: An API token's secret. Default: SAYSO_TOKEN.
+        lease: If this process dies, the server withdraws its requests after this many seconds.
+        patience: How many seconds to keep trying to store a request, to report a result or to read.
+        on_submit: Called with each request once the server has stored it.
     """
 
     def __init__(
@@ -46,7 +53,8 @@ class Client(Asker):
         self._transport = Transport(url, token)
         self._lease_s, self._patience_s, self._on_submit = lease, patience, on_submit
         self._final_calls: set[asyncio.Task[None]] = set()
-        # By request. A report names its holder, so that a caller who shared a key cannot report on another's run.
+        # The holder id for each request id. A report carries it, so that of two callers that share a key, only the one
+        # that got the approval can report a result.
         self._holders: LRUCache[str, str] = LRUCache(10_000)
         self._holders_lock = threading.Lock()
 
@@ -55,7 +63,7 @@ class Client(Asker):
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        """Wait for withdrawals and reports whose callers were cancelled before they were through."""
+        """Wait briefly for withdrawals and reports that are still being sent for cancelled callers."""
         loop = asyncio.get_running_loop()
         try:
             if unfinished := [task for task in tuple(self._final_calls) if task.get_loop() is loop]:
@@ -81,7 +89,7 @@ class Client(Asker):
         return decision
 
     async def hand_back(self, id: str, reason: str) -> None:
-        """Give up an approval that this client was granted and has not acted on. Its card says that nothing ran."""
+        """Return an approval that this client was granted but has not used. Its card then says that nothing ran."""
         body = Cancel(holder=self._holder(id), reason=_storable(reason))
 
         async def send() -> None:
@@ -93,19 +101,24 @@ class Client(Asker):
         await self._finish_even_if_cancelled(send())
 
     async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
+        """Report how an approved action ended, for its card and the audit trail.
+
+        `ok` is True if it succeeded, False if it failed, and None if it was interrupted. If the report cannot be
+        delivered, that is logged and not raised.
+        """
         body = Report(ok=ok, detail=_storable(detail), holder=self._holder(id))
         patience_s = min(self._patience_s, FINAL_CALL_S) if ok is None else self._patience_s
 
         async def send() -> None:
             try:
                 await self._transport.call_with_retries(f"{_path(id)}/result", RequestView, patience_s, body=body)
-            except SaysoError as error:  # the action has run; failing its caller now would invite a second run
+            except SaysoError as error:  # the action has run; if we raised, the caller might run it again
                 log.error("The result of request %s was not reported: %s", id, error)
 
         await self._finish_even_if_cancelled(send())
 
     def ask_sync(self, tool: str, args: Mapping[str, Any] | None = None, **options: Unpack[Options]) -> Decision:
-        """`ask`, for any thread that is not running an event loop."""
+        """Like `ask`, but blocks until there is a decision. Raises `SaysoError` inside a running event loop."""
         with own_loop() as loop:
             return loop.run(self.ask(tool, args, **options))
 
@@ -114,7 +127,16 @@ class Client(Asker):
     @overload
     def guard(self, /, **options: Unpack[GuardOptions]) -> Callable[[Function], Function]: ...
     def guard(self, function: Any = None, /, **options: Unpack[GuardOptions]) -> Any:
-        """Decorate a function so that each call asks first, raises `Denied` without a yes, and reports its result."""
+        """Decorate a function, plain or async, so that each call needs an approval.
+
+        Write `@guard`, or `@guard(channel="#ops")` with any option of `ask`. The card shows the call's arguments. After
+        a yes the function runs, and its success or failure is reported. Otherwise the call raises `Denied`.
+
+        Args:
+            tool: The action's name, which rules match. Default: the function's qualified name.
+            summary: What the card says. Default: the first line of the function's docstring.
+            omit: The names of parameters to leave off the card.
+        """
 
         def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
             return guarded(self, self.hand_back, function, options)
@@ -122,13 +144,17 @@ class Client(Asker):
         return decorate if function is None else decorate(function)
 
     async def get(self, id: str) -> RequestView:
-        """Raises `SaysoError` if it cannot be read."""
+        """Return the request with this id, with its secrets masked. Raises `SaysoError` if it cannot be read."""
         return await self._transport.call_with_retries(_path(id), RequestView, self._patience_s)
 
     async def page(
         self, *, status: Status | None = None, code: str | None = None, before: str | None = None, limit: int = 50
     ) -> Page:
-        """The requests that this token may see, newest first. Raises `SaysoError` if they cannot be read."""
+        """List the requests that this token may see, newest first.
+
+        `status` and `code` filter them. For the next page, pass the result's `next` as `before`. Raises `SaysoError` if
+        they cannot be read.
+        """
         query = Filter(status=status, code=code, before=before, limit=limit)
         return await self._transport.call_with_retries("v1/requests", Page, self._patience_s, query=query)
 
@@ -137,7 +163,7 @@ class Client(Asker):
             return self._holders.get(id)
 
     async def _finish_even_if_cancelled(self, work: Coroutine[Any, Any, None]) -> None:
-        """A cancellation ends this wait, but not the work, which has a bound of its own."""
+        """Wait for the work. If the caller is cancelled, the work goes on until its own time limit."""
         task = asyncio.create_task(work)
         self._final_calls.add(task)
         task.add_done_callback(self._final_calls.discard)

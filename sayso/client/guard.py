@@ -1,4 +1,4 @@
-"""Wraps a function so that each call asks first."""
+"""`guard`: wraps a function, plain or async, so that each call asks first."""
 
 import asyncio
 import functools
@@ -32,7 +32,7 @@ def guarded(asker: Asker, hand_back: HandBack, function: Callable[..., Any], giv
     tool = options.pop("tool", None) or function.__qualname__.rpartition("<locals>.")[2]
     omitted = _omitted(function, signature, options.pop("omit", ()))
     options.setdefault("summary", (inspect.getdoc(function) or "").partition("\n")[0])
-    make_ask(options, tool=tool)  # a wrong option fails where it is written
+    make_ask(options, tool=tool)  # check the options now, so that a wrong one fails at the decorator
 
     @asynccontextmanager
     async def approval(args: Sequence[Any], kwargs: dict[str, Any]) -> AsyncIterator[None]:
@@ -57,7 +57,7 @@ def guarded(asker: Asker, hand_back: HandBack, function: Callable[..., Any], giv
         with blocking(approval(args, kwargs)):
             return function(*args, **kwargs)
 
-    # A plain wrapper around an `async def` only makes the coroutine; the work is done when that is awaited.
+    # Look through other decorators too: a plain wrapper around an `async def` returns before the work is done.
     is_async = any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
     return functools.wraps(function)(call_async if is_async else call_sync)
 
@@ -88,7 +88,7 @@ def _omitted(function: Callable[..., Any], signature: inspect.Signature, omit: S
 
 
 def own_loop() -> asyncio.Runner:
-    """A loop for this call alone. It leaves the thread's own loop as it was, and Ctrl-C cancels what it runs."""
+    """Make an event loop for one blocking call. The thread's own loop is unchanged, and Ctrl-C cancels the call."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -101,7 +101,7 @@ def own_loop() -> asyncio.Runner:
 
 @contextmanager
 def blocking(manager: AbstractAsyncContextManager[T]) -> Iterator[T]:
-    """No loop is running inside the block, so it may start its own."""
+    """Use an async context manager from plain code. No loop runs inside the block, so the block may start one."""
     with own_loop() as loop:
         entered = loop.run(manager.__aenter__())
         try:

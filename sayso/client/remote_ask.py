@@ -1,4 +1,4 @@
-"""One call of `ask` from another process: store the request, keep its lease, and withdraw it on the way out."""
+"""One call of `ask` over HTTP: store the request, poll to renew its lease, and withdraw it if the caller leaves."""
 
 import asyncio
 import logging
@@ -18,18 +18,19 @@ from sayso.gate.tasks import retry
 
 log = logging.getLogger("sayso")
 
-# How long an outage is ridden out: until this long after the deadline, or this long if there is none.
+# While the server is down, polling goes on until MARGIN_S after the request's deadline, or for NO_DEADLINE_S if the
+# request has no deadline.
 MARGIN_S = 30.0
 NO_DEADLINE_S = 3600.0
-FINAL_CALL_S = 3.0  # for a last word to the server, from a caller who wants to be gone
+FINAL_CALL_S = 3.0  # the time limit for a withdrawal or a report, when the caller is leaving
 _POLL_S = 25.0  # under the idle limit of common proxies
 
 
 class RemoteAsk:
     def __init__(self, transport: Transport, ask: Ask, lease_s: float) -> None:
-        self.id = ""  # once the server has said
+        self.id = ""  # set when the server has stored the request
         self._transport, self._lease_s = transport, lease_s
-        # The key makes a repeated POST find its first copy.
+        # With an idempotency key, a repeated POST finds the same request and does not make a second.
         self._ask = replace(ask, key=ask.key or secrets.token_hex(16), lease_s=lease_s)
         self.holder = secrets.token_hex(16)
         self._posting: asyncio.Task[RequestView] | None = None
@@ -51,14 +52,15 @@ class RemoteAsk:
             self.id = view.id
             return view
 
-        # It outlives a cancellation, since only its reply says what to withdraw.
+        # The POST goes on after a cancellation, because `withdraw` needs the id in its reply.
         self._posting = asyncio.create_task(post())
         return await asyncio.shield(self._posting)
 
     async def _poll(self, last: RequestView) -> Waited:
-        # A third of the lease to wait and a third for a late reply leave a third to try again.
+        # Poll for a third of the lease, and allow another third for a late reply. That leaves a third for a retry.
         seconds = min(self._lease_s / 3, _POLL_S)
-        # `fresh_s=0`: a yes only ends the poll, so a process that is suspended meanwhile has collected nothing.
+        # With `fresh_s=0`, a yes ends this poll and only the next poll collects it. So a process that is suspended
+        # during a poll does not collect an approval.
         path, body = f"v1/requests/{self.id}/wait", Wait(holder=self.holder, seconds=seconds, fresh_s=0)
         endless = last.status == "pending" and last.seconds_left is None
         return await retry(
@@ -85,7 +87,10 @@ class RemoteAsk:
         )
 
     async def withdraw(self) -> None:
-        """Also hands back an approval that was collected but never heard of. If this fails, the lease runs out."""
+        """Withdraw the request, or hand back its approval if that was collected but the reply was lost.
+
+        If this fails, the server closes the request when its lease runs out.
+        """
         try:
             async with asyncio.timeout(FINAL_CALL_S):
                 if self._posting and not self._posting.cancelled():

@@ -1,4 +1,4 @@
-"""One HTTP call to the server, and trying it again."""
+"""HTTP calls to the server."""
 
 import asyncio
 import ipaddress
@@ -24,7 +24,7 @@ _LARGEST_REPLY = 32 * 1024 * 1024
 
 
 class Transport:
-    """Serves any number of event loops and threads."""
+    """Keeps a pool of connections for each event loop, so any number of loops and threads can share it."""
 
     def __init__(self, url: str, token: str) -> None:
         self._url, self._token = url.strip(), token.strip()
@@ -32,7 +32,7 @@ class Transport:
         self._users: Counter[asyncio.AbstractEventLoop] = Counter()
 
     def acquire(self) -> aiohttp.ClientSession:
-        """This event loop's calls share their connections until each `hold` has had its `release`."""
+        """Keep this event loop's connections open for reuse, until the matching `release`."""
         loop = asyncio.get_running_loop()
         if loop not in self._sessions:
             unlimited = aiohttp.TCPConnector(limit=0)  # each long poll takes one
@@ -133,7 +133,10 @@ def countdown(seconds: float) -> Callable[[], float]:
 
 
 def proxy_for(url: URL) -> str | None:
-    """The environment's proxy, unless the server is on this machine. Not `trust_env`, which also reads ~/.netrc."""
+    """Return the environment's proxy, unless the server is on this machine.
+
+    aiohttp's `trust_env` is not used, because it also reads ~/.netrc.
+    """
     host = (url.host or "").rstrip(".")
     direct = _is_local(host) or urllib.request.proxy_bypass(host)
     return None if direct else urllib.request.getproxies().get(url.scheme)

@@ -1,4 +1,4 @@
-"""An agent that needs no model: it picks out a few words. Deciding is the gate's job, not its own."""
+"""The demo's agent. It needs no model, because it only looks for a few keywords."""
 
 import asyncio
 import re
@@ -8,7 +8,7 @@ from sayso.bot.turns.turn import Turn
 from sayso.demo.shop import TABLES, Shop
 from sayso.gate.errors import Refused
 
-PACE_S = 4.0  # slow enough to type at
+PACE_S = 4.0  # slow enough for a person to type between steps
 HELP = (
     "I look after a scratch database. Try `drop orders`, `tables`, `drop a table`, `clean up`, `count` or `reset`. "
     "You can also mention me in a huddle's chat, and answer from App Home."

@@ -15,14 +15,14 @@ class Shop:
         self._db.close()
 
     def reset(self) -> None:
-        """Only ever adds."""
+        """Create the missing tables and rows. Nothing is deleted."""
         with self._db:
             for table, rows in TABLES.items():
                 self._db.execute(f"CREATE TABLE IF NOT EXISTS {table} (id INTEGER PRIMARY KEY)")
                 self._db.executemany(f"INSERT OR IGNORE INTO {table} VALUES (?)", ((id,) for id in range(rows)))
 
     def tables(self) -> dict[str, int]:
-        """How many rows each has."""
+        """Return each table's number of rows."""
         names = self._db.execute("SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY name").fetchall()
         return {name: self._db.execute(f"SELECT COUNT(*) FROM {name}").fetchone()[0] for (name,) in names}
 

@@ -1,4 +1,4 @@
-"""Connections to PostgreSQL, and what its failures mean. No message repeats the URL, which may hold a password."""
+"""Connects to PostgreSQL, and translates its errors. No message quotes the URL, which may hold a password."""
 
 import os
 import ssl
@@ -54,7 +54,8 @@ _DISCONNECTS = (
 async def connect(url: str) -> Connection:
     try:
         parts = urlsplit(url)
-        if url.count("@") != min(parts.netloc.count("@"), 1) or "#" in url:  # part of a password would pass for a host
+        # An unescaped @ or # could make part of the password be read as the host.
+        if url.count("@") != min(parts.netloc.count("@"), 1) or "#" in url:
             raise ValueError
         url, timeout_s = for_asyncpg(url)
         connection: Connection = await asyncpg.connect(url, timeout=timeout_s or CONNECT_S)

@@ -19,7 +19,7 @@ T = TypeVar("T")
 _READERS = 3
 _READ_S = 30.0
 _ATTEMPTS = 3
-# A restore rewrites every row, so a row that never changes gets another transaction's number.
+# A restore rewrites every row, so a row that Sayso never changes gets a new transaction id (xmin).
 _FINGERPRINT = """
 SELECT concat_ws(' ', (SELECT system_identifier FROM pg_control_system()), pg_database.oid, m.tableoid, m.xmin)
 FROM migrations AS m, pg_database WHERE m.version = 1 AND datname = current_database()
@@ -35,11 +35,11 @@ class Postgres:
 
     @classmethod
     async def open(cls, url: str) -> Self:
-        """Own the database, or refuse."""
+        """Take the lock and open the database. Raise `SetupError` if another process has the lock."""
         session = Session(url)
         try:
             await session.open()
-            for _ in range(_ATTEMPTS):  # the lock of a process that has just died takes a moment to go
+            for _ in range(_ATTEMPTS):  # the lock of a process that has just died is released after a moment
                 if await session.try_lock():
                     return await cls.lead(session, "")
                 await asyncio.sleep(POLL_S)
@@ -53,7 +53,7 @@ class Postgres:
 
     @classmethod
     async def lead(cls, session: Session, address: str) -> Self:
-        """On a session that has just taken the lock. Standbys will forward to `address`."""
+        """Begin a term as leader, on a session that has just taken the lock. Standbys will forward to `address`."""
         lock = LeaderLock(session)
         await lock.begin(address)
         return cls(session.url, lock)
@@ -97,7 +97,7 @@ class Postgres:
     async def fingerprint(self) -> str:
         return str(await self.fetch(_FINGERPRINT))
 
-    new_fingerprint = fingerprint  # transaction numbers only go up
+    new_fingerprint = fingerprint  # transaction ids only increase, so no later backup can repeat this one
 
     async def close(self) -> None:
         while self._readers:
@@ -105,7 +105,7 @@ class Postgres:
         await self.lock.end()
 
     async def _retry_if_disconnected(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        """A connection is often found dead only by using it."""
+        """Try a few times, because a dead connection is often noticed only when it is used."""
         for _ in range(_ATTEMPTS - 1):
             try:
                 return await attempt()
@@ -115,7 +115,7 @@ class Postgres:
 
 
 async def read_without_lock(url: str, query: str) -> Sequence[Row]:
-    """Read without owning the database. A table that is missing has no rows."""
+    """Run one query on a connection of its own. A missing table gives no rows."""
     connection = await connect(url)
     try:
         return [tuple(row) for row in await connection.fetch(query, timeout=_READ_S)]
@@ -133,7 +133,7 @@ def _numbered(query: str) -> str:
     return re.sub(r"\?", lambda _: f"${next(numbers)}", query)
 
 
-# PostgreSQL's text cannot hold NUL. This code for it is reversible, and keeps the order.
+# PostgreSQL's text cannot hold NUL, so it is escaped. The escaping is reversible, and keeps the sort order.
 
 
 def _escaped(row: Row) -> Row:

@@ -1,7 +1,7 @@
-"""Who owns a PostgreSQL database: whoever holds its advisory lock.
+"""Leader election: the process that holds PostgreSQL's advisory lock owns the database.
 
-The connection that holds the lock is the only one that writes, so a process that has lost it can commit nothing.
-The `leader` row says whose term it is, where that server listens, and how many commits the term has made.
+Only the connection that holds the lock writes, so a process that has lost the lock cannot commit. A term is one
+process's time as leader. The `leader` row holds the term's id, the leader's address and the term's number of commits.
 """
 
 import asyncio
@@ -24,10 +24,10 @@ log = logging.getLogger("sayso")
 POLL_S = 0.2  # between tries for the lock
 HEARTBEAT_S = 1.0
 SILENCE_S = 10.0  # PostgreSQL ends a session that is silent for this long, which frees its lock
-LEASE_S = 1.0  # a leader trusts a round trip for this long, and a successor waits this long before it acts
+LEASE_S = 1.0  # how long a successful query proves the lock is ours; a new leader waits this long before it acts
 HEAD_START_S = 2.0  # after an outage, standbys let the last leader come back first
-BLIP_S = 5.0  # work waits this long into an outage, and then fails at once
-CONFIRM_S = 300.0  # for learning whether a commit went through
+BLIP_S = 5.0  # during an outage, reads and writes wait until it is this old; after that they fail at once
+CONFIRM_S = 300.0  # how long to wait to learn whether we still hold the lock, and whether a commit succeeded
 
 _LOCK = int.from_bytes(b"SAYS")
 _PREPARE = """
@@ -40,7 +40,7 @@ _HOLDER = f"""
 SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND (classid, objid, objsubid) = (0, {_LOCK}, 1)
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 """
-# The timeouts miss a client that stops in the middle of sending or reading a statement.
+# The idle timeouts do not end a client that hangs while it sends a statement or reads the result. This query does.
 _EVICT = f"""
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid IN ({_HOLDER}) AND usename = current_user
     AND wait_event_type = 'Client' AND state_change < clock_timestamp() - make_interval(secs => $1)
@@ -51,11 +51,11 @@ _REPLACED = "Another Sayso server has taken over the database."
 
 class Leader(NamedTuple):
     term: str
-    address: str  # empty for a holder that serves nobody, such as `open_gate`
+    address: str  # empty if the leader is not a server, as with `open_gate`
 
 
 class Session:
-    """A connection on which the lock may be taken, and which PostgreSQL ends if it falls silent."""
+    """The connection that takes the lock. PostgreSQL ends it if it is idle for `SILENCE_S`."""
 
     def __init__(self, url: str) -> None:
         self.url = url
@@ -82,7 +82,7 @@ class Session:
 
     @asynccontextmanager
     async def using(self, *, bounded: bool = True) -> AsyncIterator[Connection]:
-        """One user at a time. A connection that is left in an unknown state is cut."""
+        """Lend the connection to one task at a time. If an error leaves its state unknown, it is terminated."""
         async with self._in_use:
             if not (self._connection and self.is_open):
                 raise Disconnected("The connection to PostgreSQL is lost.")
@@ -101,7 +101,7 @@ class Session:
                 raise (explain(OSError()) if _closed_with_error(connection, failure) else failure) from None
 
     async def try_lock(self) -> bool:
-        """One try. It also evicts a holder that has hung."""
+        """Try once to take the lock. If its holder has hung, end that session, so that a later try succeeds."""
         now = asyncio.get_running_loop().time()
         async with self.using() as connection:
             if await connection.fetchval(f"SELECT pg_try_advisory_lock({_LOCK})"):
@@ -112,14 +112,14 @@ class Session:
         return False
 
     async def leader(self) -> Leader | None:
-        """Who began the latest term, unless it has resigned."""
+        """Return the latest leader, or None if it has resigned."""
         async with self.using() as connection:
             row = await _leader_row(connection)
         return Leader(row["term"], row["address"]) if row else None
 
 
 def _closed_with_error(connection: Connection, failure: BaseException) -> bool:
-    """Whatever the server said, a commit is in doubt if the connection ended with it."""
+    """Whether the error also closed the connection. A commit's outcome is then unknown, whatever the error says."""
     return connection.is_closed() and not isinstance(failure, Disconnected)
 
 
@@ -137,7 +137,7 @@ async def _leader_row(connection: Connection) -> asyncpg.Record | None:
 
 
 class LeaderLock(DatabaseLock):
-    """One term as the owner. It survives a lost connection, if nobody else has led in the meantime."""
+    """The lock, for one term as leader. It survives a lost connection if no other process has led in the meantime."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -151,18 +151,19 @@ class LeaderLock(DatabaseLock):
         self._tasks = Tasks()
 
     async def begin(self, address: str) -> None:
-        """The session has just taken the lock."""
+        """Start the term. The session must have just taken the lock."""
         async with self._session.using() as connection:
             await connection.execute(f"BEGIN; {_TABLE}")
             previous_leader = await connection.fetch("DELETE FROM leader RETURNING term")
             await connection.execute("INSERT INTO leader VALUES ($1, $2, 0)", self._term, address)
             await connection.execute("COMMIT")
-        if previous_leader:  # it may not know yet that its connection has gone
+        if previous_leader:  # it did not resign, so it may not know yet that it has lost the lock
             await asyncio.sleep(LEASE_S)
         connection.add_termination_listener(self._on_termination)
         self._tasks.spawn(self._keep_alive())
 
     async def end(self) -> None:
+        """Resign, and release the lock."""
         leading = self.trouble is None
         self._mark_lost("The database is closed.", resigning=True)
         try:
@@ -170,7 +171,8 @@ class LeaderLock(DatabaseLock):
             with suppress(StoreError):
                 async with self._session.using() as connection:
                     await connection.execute("DELETE FROM leader WHERE term = $1", self._term)
-                    await connection.execute("SELECT pg_advisory_unlock_all()")  # so that it is free on return
+                    # so that the lock is free when this returns
+                    await connection.execute("SELECT pg_advisory_unlock_all()")
         finally:
             self._session.terminate()
 
@@ -178,7 +180,7 @@ class LeaderLock(DatabaseLock):
         await self._wait_until(lambda: self._clock() < self._trusted_until, self._clock() + CONFIRM_S)
 
     async def wait_until_connected(self) -> None:
-        """Waits out a blip."""
+        """Wait through a short outage. Raise `StoreError` once the outage has lasted `BLIP_S`."""
         if not self._session.is_open:
             self._note_disconnect()
         await self._wait_until(lambda: True, self._down_since + BLIP_S)
@@ -189,7 +191,8 @@ class LeaderLock(DatabaseLock):
         number, started, sent = self._commits + 1, self._clock(), False
         try:
             async with self._session.using() as connection:
-                if self.trouble:  # a new connection came while this waited its turn, and may not have the lock
+                # The session reconnected while this task waited for it, and may not hold the lock now.
+                if self.trouble:
                     raise Disconnected(str(self.trouble))
                 count = f"UPDATE leader SET commits = {number} WHERE term = '{self._term}' AND commits = {number - 1}"
                 if await connection.execute(f"BEGIN; {count}") != "UPDATE 1":
@@ -204,8 +207,9 @@ class LeaderLock(DatabaseLock):
             if not (sent and await self._was_committed(number)):
                 raise
         try:
-            await self.confirm()  # this process may have been frozen since
-        except Disconnected as error:  # stored, but not to be acted on: only recovery can square the two
+            await self.confirm()  # this process may have been suspended since the commit, and replaced
+        except Disconnected as error:
+            # The write is stored but must not be acted on. Give up the lock, so that recovery reloads the state.
             raise self._mark_lost(str(error)) from None
 
     async def run_script(self, script: str) -> None:
@@ -257,9 +261,8 @@ class LeaderLock(DatabaseLock):
     async def _reconnect(self) -> None:
         if not self._session.is_open:
             await self._session.open()
-        locked = (
-            await self._session.try_lock()
-        )  # once it has, the old session has ended, and its last commit is settled
+        # If this gets the lock, the old session has ended, so its last commit has either happened or failed.
+        locked = await self._session.try_lock()
         async with self._session.using() as connection:
             connection.add_termination_listener(self._on_termination)
             row = await _leader_row(connection)

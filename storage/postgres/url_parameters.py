@@ -1,6 +1,6 @@
-"""Turns a PostgreSQL URL's parameters into ones that asyncpg knows. It sends any other to the server, as a setting.
+"""Converts a PostgreSQL URL's parameters into those that asyncpg knows.
 
-No message repeats a value, which may be a secret.
+asyncpg would send an unknown parameter to the server as a setting. No error quotes a value, which may be a secret.
 """
 
 import os
@@ -14,7 +14,7 @@ _REMOVE = "Remove it."
 _SESSION = "Sayso holds a lock for a whole session. Use the direct or session-mode URL, without that parameter."
 _OFF = ("0", "false", "off", "no")
 
-# Each with the values that ask for nothing more than Sayso does, and the cure for any other.
+# Parameters that Sayso supports only in part: the values that it accepts, and the advice to give for any other value.
 _LIMITED: dict[str, tuple[tuple[str, ...], str]] = {
     "channel_binding": (("disable", "prefer"), _VERIFY),
     "gssencmode": (("disable", "prefer"), _VERIFY),
@@ -45,12 +45,12 @@ _LIMITED: dict[str, tuple[tuple[str, ...], str]] = {
         ((), "Log in with a password or a client certificate."),
     ),
 }
-# These protect nothing, and tune what Sayso settles for itself: its encoding, its pool and its one primary.
+# Safe to ignore: they do not affect security, and Sayso chooses its own encoding, pooling and server.
 _IGNORED = {
     *("client_encoding", "sslcompression", "load_balance_hosts", "max_protocol_version", "keepalives"),
     *("connection_limit", "pool_timeout", "socket_timeout", "statement_cache_size", "uselibpqcompat", "supa"),
 }
-# asyncpg gives no way to its socket, so the server's end sends the probes.
+# asyncpg does not expose its socket, so these become server settings, and the server sends the keepalive probes.
 _KEEPALIVES = ("keepalives_idle", "keepalives_interval", "keepalives_count")
 _RENAMED = {
     "fallback_application_name": "application_name",
@@ -64,7 +64,7 @@ _CERTIFICATES = ("sslrootcert", "sslcert", "sslkey", "sslcrl")
 
 
 def for_asyncpg(url: str) -> tuple[str, int | None]:
-    """The URL to connect with, and its `connect_timeout`. Raises ValueError if the query is malformed."""
+    """Return the URL to connect with, and its `connect_timeout`. Raise ValueError if the query is malformed."""
     base, _, query = url.partition("?")
     given = dict(parse_qsl("&".join(filter(None, query.split("&"))), strict_parsing=True))
     _check(given)
@@ -76,7 +76,7 @@ def for_asyncpg(url: str) -> tuple[str, int | None]:
         if old in kept:
             kept.setdefault(new, kept.pop(old))
     kept["target_session_attrs"] = "read-write"  # a replica grants advisory locks too, so never connect to one
-    # To libpq, zero means for ever. Here every wait has a bound.
+    # In libpq, zero means no time limit. Sayso limits every wait, so zero gets the default.
     return f"{base}?{urlencode(kept)}", timeout_s if timeout_s > 0 else None
 
 

@@ -1,4 +1,7 @@
-"""`sayso hook claude | codex | gemini | install`. Imports come late, where their failure can become a block."""
+"""`sayso hook claude | codex | gemini | install`.
+
+Imports are inside the functions, so that a failed import blocks the tool call and does not just crash the hook.
+"""
 
 import json
 import sys
@@ -14,7 +17,7 @@ from sayso.gate.errors import Refused, SetupError
 if TYPE_CHECKING:
     from sayso.gate.asking import Options
 
-_LONGEST_S = 7 * 24 * 3600  # well short of where a host's timer overflows and fires at once
+_LONGEST_S = 7 * 24 * 3600  # far below the value at which a host's timer overflows and fires at once
 _SHORTEST_LIMIT_S = 5
 
 
@@ -26,7 +29,7 @@ _request_options = option_group(
 
 
 def _ask_options(channel: str | None, requester: str | None, approvers: tuple[str, ...]) -> "Options":
-    """Blank names stay, to be refused: an unset shell variable must not widen who may answer."""
+    """Keep blank names, so that the ask is refused. An unset shell variable must not let more people answer."""
     return {"channel": channel, "requester": requester, "approvers": split_people(approvers) or None}
 
 

@@ -1,4 +1,7 @@
-"""What each coding agent's hooks expect. This loads on the way to a block, so it needs only the standard library."""
+"""The hook format of each host, which is a coding agent such as Claude Code.
+
+This is needed to block a call when other imports fail, so it imports only the standard library.
+"""
 
 import json
 from dataclasses import dataclass
@@ -16,18 +19,18 @@ class Verdict(NamedTuple):
 class Host:
     name: str
     title: str
-    events: tuple[str, ...]  # the first comes before each tool call
+    events: tuple[str, ...]  # the first one fires before each tool call
     limit_s: int  # when the host gives up on a hook, unless told otherwise
     ticks_per_s: int = 1  # the unit of `timeout` in its settings
-    home_variable: str  # moves its folder
-    home_is_folder: bool = True  # or else the variable names that folder's parent
+    home_variable: str  # the environment variable that sets its config folder
+    home_is_folder: bool = True  # if False, the variable names that folder's parent
     file: str
     changing_tools: str  # a matcher for the tools that run or write something
     extras: dict[str, str]  # further fields of an installed hook
     then: str  # what to do after installing
 
     def reply(self, event: str, verdict: Verdict) -> str:
-        """What to print."""
+        """Return the text that gives the host this verdict."""
         word = "allow" if verdict.allowed else "deny"
         body: dict[str, Any]
         if self.name == "gemini":
@@ -35,7 +38,7 @@ class Host:
         if event == PERMISSION:
             body = {"decision": {"behavior": word} | ({} if verdict.allowed else {"message": verdict.reason})}
         elif verdict.allowed and self.name == "codex":
-            return ""  # it rejects `allow` here
+            return ""  # Codex rejects `allow` for this event
         else:
             body = {"permissionDecision": word, "permissionDecisionReason": verdict.reason}
         return json.dumps({"hookSpecificOutput": {"hookEventName": event, **body}})

@@ -42,7 +42,7 @@ def hook_entry(host: Host, event: str, timeout_s: float, flags: list[str]) -> di
 
 
 def install_hook(host: Host, path: Path, event: str, matcher: str, entry: dict[str, Any]) -> bool:
-    """Whether the file had to change."""
+    """Add or replace Sayso's hook in the settings file. Return whether the file changed."""
     _check(matcher)
     settings = _read(path)
     before = json.dumps(settings)
@@ -82,7 +82,7 @@ def _is_group(item: object) -> bool:
 
 
 def _merged(groups: list[dict[str, Any]], ours: dict[str, Any], host: Host) -> list[dict[str, Any]]:
-    """Ours takes the place of an earlier install: Codex keeps its trust in other hooks by their position."""
+    """Put our hook at the position of an earlier install, because Codex remembers trusted hooks by position."""
     earlier = re.compile(rf"(?:^|[\s/])sayso['\"]? hook {host.name}\b")
 
     def is_earlier(hook: object) -> bool:

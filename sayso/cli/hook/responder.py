@@ -1,6 +1,6 @@
-"""Answers a coding agent whatever happens, because a hook that fails or is late lets the tool run.
+"""Always gives the coding agent an answer in time, because a hook that fails or is late lets the tool run.
 
-The asking happens on another thread, imports included. This one only waits, so nothing can keep it from replying.
+A worker thread does the imports and the asking. The main thread only waits, so nothing can keep it from replying.
 """
 
 import asyncio
@@ -25,13 +25,13 @@ if TYPE_CHECKING:
     from sayso.gate.asking import Options
 
 MAX_INPUT_BYTES = 4 * 1024 * 1024
-PATIENCE_S = 20.0  # the client's, with a server that does not answer
-FIRST_CONTACT_S = 25.0  # for everything up to a stored request
+PATIENCE_S = 20.0  # how long the client keeps trying a server that does not answer
+FIRST_CONTACT_S = 25.0  # the time limit from the hook's start until the request is stored
 WITHDRAW_S = 2.0
 _MARGIN_S = 10.0  # between the request's expiry, the hook's deadline and the host's limit
 SPARE_S = 2 * _MARGIN_S
 _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
-# Input that cannot be parsed still needs a block in its event's form.
+# Finds the event's name even in invalid JSON, because each event needs its own form of block.
 _EVENT = re.compile(rb'"hook_event_name"\s*:\s*"(\w+)"')
 
 
@@ -59,7 +59,7 @@ class Responder:
         self._withdraw: Callable[[], object] | None = None
 
     def answer(self, options: Callable[[], "Options"]) -> NoReturn:
-        """`options` may raise; that too is a block."""
+        """Ask, print the verdict and exit. If `options` raises, the tool call is blocked."""
         for name in _SIGNALS:
             if number := getattr(signal, name, None):
                 signal.signal(number, self._on_signal)
@@ -117,8 +117,11 @@ class Responder:
         return await task
 
     def _reply(self, verdict: Verdict) -> int:
-        """Gives the exit status. A block goes both ways, as JSON and as status 2, wherever the event heeds both."""
-        # With no event to go by, the JSON is for the one event that ignores the status.
+        """Print the verdict, and return the exit status.
+
+        A block uses both JSON and status 2, if the event reads both.
+        """
+        # If the event is unknown, use the JSON form of the only event that ignores the exit status.
         _write(1, self._host.reply(self._event or self._host.events[-1], verdict))
         if verdict.allowed:
             return 0
@@ -132,7 +135,7 @@ def _write(descriptor: int, text: str) -> None:
 
 
 def _nobody_reads() -> bool:
-    """A host that dies leaves the shell in between alive, but not the other end of our output."""
+    """Whether our output's reader has gone. This detects a dead host even if the shell that started us is alive."""
     if sys.platform == "win32":
         return False
     watch = select.poll()

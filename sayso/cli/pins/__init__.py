@@ -1,4 +1,4 @@
-"""Holds a yes to the contents that files had when the card was made."""
+"""Pins files by their hashes, so that an approval covers only the contents that they had when the card was made."""
 
 import hashlib
 import os
@@ -7,17 +7,20 @@ from collections.abc import Callable, Iterable
 
 class Pins:
     def __init__(self, find: Callable[[], Iterable[str]]) -> None:
-        """`find` gives the files' paths. It is called again later, since a script may appear where there was none."""
+        """`find` returns the paths to pin. `find_change` calls it again, because a new script may have appeared."""
         self._find = find
         self._pinned = self._hash_files()
 
     @property
     def shown(self) -> list[dict[str, str]]:
-        """For the card. A path is a value and not a key, where `password` in it would get the hash masked."""
+        """The pins, for the card.
+
+        A path is a value, not a key: a key with `password` in it would get the hash masked.
+        """
         return list(self._pinned.values())
 
     def find_change(self) -> str | None:
-        """What is no longer as the card showed it, if anything."""
+        """Describe the first file that differs from the card, or return None."""
         now = self._hash_files()
         for path, pin in self._pinned.items():
             if not os.path.isfile(path):
@@ -39,5 +42,5 @@ def _pin(path: str) -> dict[str, str]:
     try:
         with open(real, "rb") as file:
             return pin | {"sha256": hashlib.file_digest(file, "sha256").hexdigest()}
-    except OSError:  # as for a script that only sudo can read. No write leaves this time as it was.
+    except OSError:  # For example, only root can read it. Use the ctime, which every write changes.
         return pin | {"unreadable, last changed (ns)": str(os.stat(real).st_ctime_ns)}

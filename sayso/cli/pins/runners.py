@@ -5,13 +5,16 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-# What a flag's value is. A `module` and a `script` are the program; a `library` is loaded before it.
+# What a flag's value is. A `module` or a `script` is the program to run. A `library` is loaded before the program.
 Meaning = Literal["other", "folder", "library", "script", "module", "code", "line"]
 
 
 @dataclass(frozen=True, slots=True)
 class Runner:
-    """A wrapper's first operand is another command. A filter's is code. Any other's is a script."""
+    """A program that runs something else.
+
+    Its first operand is another command for a wrapper, code for a filter, and a script for a shell or an interpreter.
+    """
 
     kind: Literal["wrapper", "shell", "interpreter", "filter"]
     flags: dict[str, Meaning]  # only those that take a value

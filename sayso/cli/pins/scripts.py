@@ -1,4 +1,4 @@
-"""Finds the scripts that a command would run, as far as its words say."""
+"""Finds the scripts that a command would run, by reading the command and without running it."""
 
 import glob
 import os
@@ -18,7 +18,7 @@ _ENDINGS = ("", "/__main__.py", ".js", "/index.js")
 
 
 class Scripts:
-    """Give it a `command` or a `line`, and read `found`."""
+    """Call `command` with a list of words, or `line` with a shell line. The scripts' paths collect in `found`."""
 
     def __init__(self, folder: str) -> None:
         self.found: list[str] = []
@@ -29,7 +29,7 @@ class Scripts:
     def line(self, text: str) -> None:
         if whole_file := re.fullmatch(r"\s*\$\((?:cat |<)\s*([^\s()]+)\s*\)\s*", text):  # the line is a file's text
             self.found += self._files(whole_file[1])
-        # In the order written, since a `cd` or an assignment bears on what follows it.
+        # In the order written, because a `cd` or an assignment affects the commands after it.
         for command in sorted(shell.parse(text).commands, key=lambda each: each.words[0].parts[0][1]):
             if command.is_value:
                 continue
@@ -61,13 +61,16 @@ class Scripts:
             names = [self._expanded(name), *map(os.path.realpath, programs)]
             if runner := next(filter(None, map(runner_named, names)), None):
                 self._arguments(runner, rest, stdin_files)
-            elif "--" in rest:  # most wrappers that are not listed mark their command so
+            elif "--" in rest:  # an unknown wrapper usually puts `--` before its command
                 after = list(rest)[rest.index("--") + 1 :]
                 if after and (runner_named(after[0]) or any(os.access(f, os.X_OK) for f in self._files(after[0]))):
                     self.command(after, stdin_files)
 
     def _arguments(self, runner: Runner, rest: deque[str], stdin_files: Sequence[str]) -> None:
-        """Reads up to the script and no further: the script's own arguments may be files that are meant to change."""
+        """Read the arguments up to the script.
+
+        The script's own arguments are not pinned: they may be meant to change.
+        """
         after_flag = takes_line = False
         while rest:
             word = rest.popleft()
@@ -99,7 +102,7 @@ class Scripts:
         if runner.kind == "wrapper":
             if self._assigned(word):
                 return False
-            # A lock file, say, is no program.
+            # Only an executable counts as the command. A lock file, for example, does not.
             if runner_named(word) or any(os.access(each, os.X_OK) for each in self._programs(word)):
                 self.command([word, *rest], stdin_files)
                 return True
@@ -112,7 +115,7 @@ class Scripts:
         return any(not after_flag or _looks_runnable(each) for each in files)
 
     def _follow(self, meaning: Meaning, value: str, rest: deque[str]) -> bool:
-        """Whether the flag says what runs, so that there is no script after it."""
+        """Apply a flag's value. Return True if the flag names what runs, so that no script follows it."""
         if meaning == "folder":
             self._enter(value)
         elif meaning in ("library", "script"):
@@ -141,7 +144,7 @@ class Scripts:
         return os.path.expanduser(_Word(word).safe_substitute(self._variables))
 
     def _files(self, word: str) -> list[str]:
-        """Both as written and as a shell would expand it, since its quotes are gone."""
+        """Return the files that a word may name. Its quotes are gone, so try it both as written and expanded."""
         files = []
         for folder in dict.fromkeys(self._folders):
             names = [word, self._expanded(word), *sorted(glob.glob(self._expanded(word), root_dir=folder))[:1]]
@@ -161,7 +164,7 @@ class _Word(Template):
 
 
 def _flag(runner: Runner, word: str, rest: deque[str]) -> tuple[Meaning | None, str]:
-    """Reads `--name=value`, `--name value`, `-abc value` and `-abcvalue`. No meaning, for a flag with no value."""
+    """Read `--name=value`, `--name value`, `-abc value` or `-abcvalue`. The meaning is None if it takes no value."""
     name, _, value = word.partition("=")
     if name not in runner.flags and not word.startswith("--"):
         letters = ((word[0] + letter, word[at + 1 :]) for at, letter in enumerate(word) if at)
