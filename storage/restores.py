@@ -1,11 +1,10 @@
-"""Notices that the database is a restored backup, and closes what was open in it.
+"""Detects that the database is a restored backup, and closes the requests that were open in it.
 
-Whatever was open then may have been decided, and run, since. So none of it may be approved or collected again.
+Such a request may have been decided and run after the backup was taken, so it must not be approved or collected again.
 """
 
 import asyncio
 import logging
-from typing import TYPE_CHECKING
 
 from sayso.gate.clock import now
 from sayso.gate.events import Event
@@ -13,19 +12,18 @@ from sayso.gate.transitions import Draft
 from sayso.gate.withdrawal import close_after_restore
 from sayso.storage import threads
 from sayso.storage.driver import Driver, Sql
-
-if TYPE_CHECKING:
-    from sayso.storage.store import SqlStore
+from sayso.storage.log import EventLog
+from sayso.storage.requests import Requests, saving
 
 log = logging.getLogger("sayso")
 
-RESTORED, HALF_COPIED = "restored", "half-copied"  # no engine's fingerprint
+RESTORED, HALF_COPIED = "restored", "half-copied"  # special values, which never equal a real fingerprint
 MARK_RESTORED = f"UPDATE origin SET fingerprint = '{RESTORED}'"
 _STAMP = Sql("UPDATE origin SET fingerprint = ?")
 
 
 async def stamped(driver: Driver) -> str:
-    """The engine's fingerprint at the last start. Empty before the first."""
+    """Return the fingerprint that was stored at the last start. It is empty before the first start."""
     [(fingerprint,)] = await driver.fetch("SELECT fingerprint FROM origin")
     return str(fingerprint)
 
@@ -34,12 +32,12 @@ async def stamp(driver: Driver, fingerprint: str) -> None:
     await driver.transact({_STAMP: [(fingerprint,)]})
 
 
-async def close_what_was_open(store: "SqlStore") -> None:
-    drafts = [Draft(request, now()) for request in await store.unfinished()]
-    for draft in drafts:  # not left to recovery, after which its thread would be read and acted on again
+async def close_what_was_open(requests: Requests, inbox: threads.Threads, events: EventLog) -> None:
+    drafts = [Draft(request, now()) for request in await requests.unfinished()]
+    for draft in drafts:  # normal recovery would read each thread and act on its replies again
         close_after_restore(draft)
-    await asyncio.gather(*(store.save(draft, lambda committed: None) for draft in drafts))
-    messages = await store.threads.open_messages()  # acted on again, one could start its turn a second time
+    await asyncio.gather(*(events.append(draft.events, [saving(draft)]) for draft in drafts))
+    messages = await inbox.open_messages()  # Close these too: handling one again could start its turn a second time.
     detail = f"Closed {len(drafts)} open requests and {len(messages)} unread messages."
-    await store.log.append([Event(at=now(), kind="restored", detail=detail)], map(threads.close, messages))
+    await events.append([Event(at=now(), kind="restored", detail=detail)], map(threads.close, messages))
     log.warning("This database is a restored backup. %s", detail)

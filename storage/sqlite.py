@@ -8,15 +8,15 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-import aiosqlite
 from filelock import FileLock, Timeout
 
 from sayso.gate.errors import Conflict, SetupError, StoreError
 from sayso.storage.bulk import execute_many
-from sayso.storage.driver import UNSTORABLE, Hold, Row, Sql, Unstorable
+from sayso.storage.driver import UNSTORABLE, DatabaseLock, Row, Sql, Unstorable
+from sayso.storage.sqlite_thread import SqliteThread
 
 BUSY_TIMEOUT_S = 2.0
-# The last is for the journal that undoes one failed statement, which a crash never needs.
+# temp_store keeps the statement journal in memory. It only undoes a failed statement; crash recovery does not need it.
 _SETTINGS = "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA temp_store=MEMORY;"
 _CURES = {
     "SQLITE_FULL": "Free some disk space.",
@@ -28,37 +28,18 @@ _CURES = {
 }
 
 
-class _Connection(aiosqlite.Connection):
-    def __init__(self, path: Path) -> None:
-        super().__init__(partial(sqlite3.connect, path, timeout=BUSY_TIMEOUT_S), iter_chunk_size=64)
-
-    async def transact(self, batch: Mapping[Sql, list[Row]]) -> None:
-        """In one trip to the connection's thread, as each trip costs about as much as the sync itself."""
-
-        def work(connection: sqlite3.Connection) -> None:
-            with connection:
-                connection.execute("BEGIN IMMEDIATE")
-                for sql, rows in batch.items():
-                    if execute_many(connection, sql.text, rows) != len(rows) and sql.guarded:
-                        raise Conflict("Another write came first.")
-
-        await self._execute(work, self._conn)  # type: ignore[no-untyped-call]
-
-
 class Sqlite:
-    def __init__(self, path: Path, writer: _Connection, reader: _Connection, stack: AsyncExitStack) -> None:
+    def __init__(self, path: Path, writer: SqliteThread, reader: SqliteThread, stack: AsyncExitStack) -> None:
         self._path, self._writer, self._reader, self._stack = path, writer, reader, stack
-        self.hold = Hold()
+        self.lock = DatabaseLock()
 
     @classmethod
     async def open(cls, path: Path) -> Self:
         async with AsyncExitStack() as stack:
             try:
-                path = _claim(path, stack)
-                writer, reader = _Connection(path), _Connection(path)
-                await stack.enter_async_context(writer)
-                await stack.enter_async_context(reader)
-                await writer.executescript(_SETTINGS)
+                path = _lock_file(path, stack)
+                writer, reader = _connect(path, stack), _connect(path, stack)
+                await writer.run_script(_SETTINGS)
             except Timeout:
                 raise SetupError(
                     f"Another Sayso process is using {path}. Stop it, or set SAYSO_DATABASE to another file."
@@ -73,32 +54,34 @@ class Sqlite:
 
     async def fetch(self, query: str, parameters: Row = ()) -> Sequence[Row]:
         try:
-            return list(await self._reader.execute_fetchall(query, parameters))
-        except (sqlite3.Error, OverflowError, ValueError) as error:  # aiosqlite raises the last when closed
+            return await self._reader.fetch(query, parameters)
+        except (sqlite3.Error, OverflowError, ValueError) as error:
             raise _explain(self._path, error) from error
 
     async def transact(self, batch: Mapping[Sql, list[Row]]) -> None:
         try:
-            await self._writer.transact(batch)
+            await self._writer.run(partial(_transact, batch))
         except Conflict:
             raise
         except Exception as error:
             raise _explain(self._path, error) from error
 
     async def migrate(self, script: str) -> None:
-        script = script.replace("BIGINT PRIMARY KEY", "INTEGER PRIMARY KEY")  # as wide here, and needs no index
+        # In SQLite, INTEGER also has 64 bits, and as a primary key it needs no separate index.
+        script = script.replace("BIGINT PRIMARY KEY", "INTEGER PRIMARY KEY")
         try:
-            await self._writer.executescript(f"BEGIN IMMEDIATE;\n{script}\nCOMMIT;")
+            await self._writer.run_script(f"BEGIN IMMEDIATE;\n{script}\nCOMMIT;")
         except sqlite3.Error as error:
             raise _explain(self._path, error) from error
 
     async def fingerprint(self) -> str:
-        # `.backup`, `.restore` and VACUUM INTO each give the copy another number.
+        # `.backup`, `.restore` and VACUUM INTO each give the copy a different schema_version.
         return str(await self.fetch("PRAGMA schema_version"))
 
     async def new_fingerprint(self) -> str:
-        await self.migrate("ANALYZE sqlite_master;")  # makes the table that a later ANALYZE would, changing the number
-        # A backup's number counts up from 1, with each backup to the same file.
+        # Create the statistics table now. If a later ANALYZE created it, schema_version would change.
+        await self.migrate("ANALYZE sqlite_master;")
+        # A backup's schema_version starts at 1 and grows with each backup to that file, so choose a large one.
         await self.migrate(f"PRAGMA schema_version = {2**29 + secrets.randbelow(2**29)};")
         return await self.fingerprint()
 
@@ -111,7 +94,7 @@ def stored_format(path: Path, query: str) -> int:
     path = path.expanduser().resolve()
     if not path.exists():
         return 0
-    # Even a reader makes side files, unless it is told that nobody writes.
+    # Even a read-only connection creates the -wal and -shm files, unless the database is opened as immutable.
     mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, timeout=BUSY_TIMEOUT_S)) as connection:
@@ -124,7 +107,22 @@ def stored_format(path: Path, query: str) -> int:
         raise SetupError(f"Cannot read {path} ({error}). {cure}") from None
 
 
-def _claim(path: Path, stack: AsyncExitStack) -> Path:
+def _connect(path: Path, stack: AsyncExitStack) -> SqliteThread:
+    thread = SqliteThread(sqlite3.connect(path, timeout=BUSY_TIMEOUT_S, check_same_thread=False))
+    stack.push_async_callback(thread.close)
+    return thread
+
+
+def _transact(batch: Mapping[Sql, list[Row]], connection: sqlite3.Connection) -> None:
+    """The whole transaction is one job, because each switch of thread costs about as much as the sync to disk."""
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        for sql, rows in batch.items():
+            if execute_many(connection, sql.text, rows) != len(rows) and sql.guarded:
+                raise Conflict("Another write came first.")
+
+
+def _lock_file(path: Path, stack: AsyncExitStack) -> Path:
     if path.name == ":memory:":
         raise SetupError("Decisions must survive a restart, so the database has to be a file, not :memory:.")
     path = path.expanduser().resolve()

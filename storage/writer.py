@@ -10,12 +10,12 @@ from msgspec import Struct
 from sayso.gate.errors import Conflict, StoreError
 from sayso.gate.store import Settled
 from sayso.gate.tasks import Tasks
-from sayso.storage.driver import Disconnected, Driver, Hold, Row, Sql, Statement, Unstorable
+from sayso.storage.driver import DatabaseLock, Disconnected, Driver, Row, Sql, Statement, Unstorable
 
 log = logging.getLogger("sayso")
 
 _BATCH = 500
-_MOST_WAITING = 500_000
+_MAX_WAITING = 500_000
 
 
 class _Write(Struct):
@@ -25,10 +25,13 @@ class _Write(Struct):
 
 
 class Writer:
-    """Writes commit in order, but a transaction runs like statements together. See `Sql.in_order`."""
+    """Commits writes in the order they arrive.
 
-    def __init__(self, driver: Driver, hold: Hold) -> None:
-        self._driver, self._hold = driver, hold
+    Within one transaction, rows with the same SQL run together, which can reorder them. See `Sql.in_order`.
+    """
+
+    def __init__(self, driver: Driver, lock: DatabaseLock) -> None:
+        self._driver, self._lock = driver, lock
         self._loop = asyncio.get_running_loop()
         self._failure: StoreError | None = None
         self._waiting: deque[_Write] = deque()
@@ -38,12 +41,12 @@ class Writer:
 
     @property
     def failure(self) -> StoreError | None:
-        """Why a write would fail now, as far as the connection and the latest transaction tell."""
-        return self._hold.trouble or self._failure
+        """Why a write would probably fail now, judging by the connection and the latest transaction."""
+        return self._lock.trouble or self._failure
 
     def write(self, statements: list[Statement], settled: Settled | None = None) -> asyncio.Future[None]:
         """All or nothing. Cancelling the future does not stop the write, or its call to `settled`."""
-        if self._closed or len(self._waiting) >= _MOST_WAITING:
+        if self._closed or len(self._waiting) >= _MAX_WAITING:
             raise StoreError("The database is closed." if self._closed else "The database is too far behind.")
         done = self._loop.create_future()
         self._waiting.append(_Write(statements, settled, done))
@@ -53,7 +56,10 @@ class Writer:
         return done
 
     async def flush(self) -> None:
-        """Wait until every earlier write has been settled. A read can see a commit just before that."""
+        """Wait until every earlier write has ended and called its `settled`.
+
+        Without this, a read can see a commit before the state in memory shows it.
+        """
         if self._draining:
             await self.write([])
 
@@ -91,8 +97,9 @@ class Writer:
         except StoreError as error:
             failure = error
         if not isinstance(failure, Conflict | Unstorable):
-            self._failure = None if isinstance(failure, Disconnected) else failure  # the hold knows when that is over
-        elif len(writes) > 1:  # find the loser, and let the rest through
+            # A lost connection is tracked by the lock, which also knows when it is back.
+            self._failure = None if isinstance(failure, Disconnected) else failure
+        elif len(writes) > 1:  # split the batch to find the write that failed, and commit the others
             await self._commit(writes[: len(writes) // 2])
             await self._commit(writes[len(writes) // 2 :])
             return

@@ -13,126 +13,127 @@ from sayso.bot.cluster.forwarding import Forwarder
 from sayso.bot.slack.client import SlackClient
 from sayso.gate.errors import SaysoError, SetupError, StoreError
 from sayso.gate.tasks import Tasks
-from sayso.storage import tenure
-from sayso.storage.driver import Engine, Hold
+from sayso.storage.driver import DatabaseLock, Engine
 from sayso.storage.engines import open_engine
-from sayso.storage.postgres import Postgres
+from sayso.storage.postgres.driver import Postgres
+from sayso.storage.postgres.lock import HEAD_START_S, POLL_S, Leader, Session
 from sayso.storage.store import SqlStore, open_store
-from sayso.storage.tenure import Leader, Session
 
 log = logging.getLogger("sayso")
 
-# Recovers, and serves for as long as it is open.
+# Given the store, recovers its state and runs the bot until the context is left.
 Lead = Callable[[SqlStore], AbstractAsyncContextManager[object]]
 
 
 class Leadership:
-    """With no door, as in someone else's app, it serves no standby and will not start as one."""
+    """Switches this server between leader and standby.
 
-    def __init__(self, url: str, web: SlackClient, lead: Lead, door: HttpListener | None, address: str) -> None:
-        self._url, self._web, self._lead, self._door, self._address = url, web, lead, door, address
-        self._limits = web.limits
-        self._forwarder = Forwarder(web.limits)
+    Without a `listener`, as inside someone else's app, standbys cannot forward to it, and it refuses to start as one.
+    """
+
+    def __init__(self, url: str, slack: SlackClient, lead: Lead, listener: HttpListener | None, address: str) -> None:
+        self._url, self._slack, self._lead, self._listener, self._address = url, slack, lead, listener, address
+        self._limits = slack.limits
+        self._trouble: str | None = None  # why this standby cannot reach the database, or could not take over
+        self._forwarder = Forwarder(slack.limits, lambda: self._trouble)
         self._session = Session(url)
         self._followed: Leader | None = None
-        self._hold: Hold | None = None
+        self._lock: DatabaseLock | None = None
         self._term = AsyncExitStack()
-        self._tasks, self._dropping = Tasks(), Tasks()
+        self._tasks, self._ending_terms = Tasks(), Tasks()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Leads, or stands by, from the moment it is entered. A fault in the set-up raises here and never later."""
+        """Lead or stand by until the context is left. A set-up error is raised on entry, and never later."""
         self._fence_slack()
         try:
-            if self._door:
-                await self._start(self._door)
+            if self._listener:
+                await self._start(self._listener)
             else:
-                await self._begin(await open_engine(self._url))
-            self._tasks.spawn(self._keep())
+                await self._begin_term(await open_engine(self._url))
+            self._tasks.spawn(self._lead_or_stand_by())
             yield
         finally:
             await self._tasks.close()
             await self._forwarder.follow("")
-            if self._door:
-                await self._door.close()
-            await self._dropping.close(self._limits.drain_s)
+            if self._listener:
+                await self._listener.close()
+            await self._ending_terms.close(self._limits.drain_s)
             await self._end_term()
-            self._session.cut()
+            self._session.terminate()
 
-    async def _start(self, door: HttpListener) -> None:
-        await door.forward(self._forwarder.application())
+    async def _start(self, listener: HttpListener) -> None:
+        await listener.forward(self._forwarder.application())
         try:
             await self._session.open()
             await self._try_to_lead()
         except StoreError as error:
             raise SetupError(str(error)) from None
 
-    async def _keep(self) -> None:
+    async def _lead_or_stand_by(self) -> None:
         while True:
             try:
-                if self._hold:
-                    await self._hold.lost.wait()
+                if self._lock:
+                    await self._lock.lost.wait()
                     await self._step_down()
                 await self._stand_by()
             except Exception as error:
                 log.error("This server could not take over: %s", error, exc_info=not isinstance(error, SaysoError))
-                self._forwarder.trouble = f"This server could not take over. {error}"
-                await asyncio.sleep(self._limits.retry_lead_s)  # another server may do better
+                self._trouble = f"This server could not take over. {error}"
+                await asyncio.sleep(self._limits.retry_lead_s)  # gives another server the chance to lead
 
     async def _step_down(self) -> None:
-        assert self._hold
-        log.warning("This server no longer leads: %s", self._hold.trouble)
-        # Beside the watch for the new leader, so that calls are forwarded at once.
-        self._dropping.spawn(self._end_term())
+        assert self._lock
+        log.warning("This server no longer leads: %s", self._lock.trouble)
+        # End the term in the background, so that calls can be forwarded to the new leader at once.
+        self._ending_terms.spawn(self._end_term())
         self._session = Session(self._url)
-        if self._door:
-            await self._door.forward(self._forwarder.application())
+        if self._listener:
+            await self._listener.forward(self._forwarder.application())
 
     async def _stand_by(self) -> None:
         clock, may_lead_at = asyncio.get_running_loop().time, 0.0
         while True:
-            await asyncio.sleep(tenure.POLL_S)
+            await asyncio.sleep(POLL_S)
             try:
                 if not self._session.is_open:
                     await self._session.open()
-                    may_lead_at = clock() + (tenure.HEAD_START_S if self._forwarder.trouble else 0)
-                if clock() < may_lead_at or len(self._dropping):
-                    await self._look()
+                    may_lead_at = clock() + (HEAD_START_S if self._trouble else 0)
+                if clock() < may_lead_at or len(self._ending_terms):
+                    await self._find_leader()
                 elif await self._try_to_lead():
                     return
             except StoreError as error:
-                if self._forwarder.trouble is None:
+                if self._trouble is None:
                     log.warning("%s", error)
-                self._forwarder.trouble = str(error)  # the leader may be well, so it keeps getting the calls
+                self._trouble = str(error)  # keep forwarding: the leader may still be working
 
     async def _try_to_lead(self) -> bool:
-        if not await self._session.lock():
-            await self._look()
+        if not await self._session.try_lock():
+            await self._find_leader()
             return False
         await self._follow(None)
         try:
-            await self._begin(await Postgres.lead(self._session, self._address))
+            await self._begin_term(await Postgres.lead(self._session, self._address))
         except BaseException:
-            self._session.cut()
+            self._session.terminate()
             raise
         return True
 
-    async def _look(self) -> None:
+    async def _find_leader(self) -> None:
         await self._follow(await self._session.leader())
-        self._forwarder.trouble = None
+        self._trouble = None
 
     async def _follow(self, leader: Leader | None) -> None:
         if leader != self._followed:
             self._followed = leader
             await self._forwarder.follow(leader.address if leader else "")
             if leader:
-                log.info(
-                    "Permissions by for the leader at %s", leader.address or "no address, since it is not a server"
-                )
+                log.info("Standing by for the leader at %s", leader.address or "no address, since it is not a server")
 
-    async def _begin(self, engine: Engine) -> None:
-        self._hold, self._forwarder.trouble = engine.hold, None
-        self._web.limits = replace(self._limits)  # this term's own: see `_end_term`
+    async def _begin_term(self, engine: Engine) -> None:
+        self._lock, self._trouble = engine.lock, None
+        self._slack.limits = replace(self._limits)  # a copy for this term, because `_end_term` may change it
         try:
             store = await self._term.enter_async_context(open_store(engine))
             await self._term.enter_async_context(self._lead(store))
@@ -142,25 +143,25 @@ class Leadership:
         log.info("This server leads")
 
     async def _end_term(self) -> None:
-        if self._hold and self._hold.lost.is_set():
-            self._web.limits.drain_s = 0  # nothing that it has left to do can reach the database or Slack
+        if self._lock and self._lock.lost.is_set():
+            self._slack.limits.drain_s = 0  # do not wait for running work: it can no longer reach the database or Slack
         try:
             await self._term.aclose()
         finally:
-            self._hold = None
+            self._lock = None
 
     def _fence_slack(self) -> None:
-        """Slack cannot tell a stale leader from the real one, so check just before each write's bytes leave."""
+        """Confirm the lock just before each write is sent to Slack, which cannot tell who the leader is."""
 
         async def confirm(*_: object) -> None:
             try:
-                if not self._hold:
+                if not self._lock:
                     raise StoreError("This server is standing by.")
-                await self._hold.confirm()
+                await self._lock.confirm()
             except StoreError as error:
                 raise aiohttp.ClientConnectionError(str(error)) from None
 
         fence = aiohttp.TraceConfig()
         fence.on_request_chunk_sent.append(confirm)
         fence.freeze()
-        self._web.session.trace_configs.append(fence)
+        self._slack.session.trace_configs.append(fence)

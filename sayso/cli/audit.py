@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sayso.cli.reaching import reach, server
+from sayso.cli.api import make_transport, run_or_exit
 from sayso.cli.terminal import Table, harmless, note, shortened
 from sayso.gate.errors import Refused, Unavailable
 
@@ -32,7 +32,7 @@ _OUR_OWN = {"seq", "at", "given_at", "request"}
 _as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
-class _Moment(click.ParamType):  # type: ignore[type-arg]  # older versions of click take no argument here
+class _Time(click.ParamType):  # type: ignore[type-arg]  # older versions of click take no argument here
     name = "time"
 
     def __init__(self, *, days_later: int) -> None:
@@ -54,8 +54,8 @@ class _Moment(click.ParamType):  # type: ignore[type-arg]  # older versions of c
 
 
 @click.command()
-@click.option("--since", type=_Moment(days_later=0), help="As in 7d or 2026-03-01. Default: the beginning.")
-@click.option("--until", type=_Moment(days_later=1), help="Likewise. A date includes that day. Default: now.")
+@click.option("--since", type=_Time(days_later=0), help="As in 7d or 2026-03-01. Default: the beginning.")
+@click.option("--until", type=_Time(days_later=1), help="Likewise. A date includes that day. Default: now.")
 @click.option("--person", help="Who asked, answered or changed a rule: an id, a handle or an email.")
 @click.option("--tool", help="A tool's exact name.")
 @click.option("--channel", help="An id or a #name.")
@@ -71,15 +71,15 @@ def audit(form: str, **filters: Any) -> None:
     for name, value in filters.items():
         if isinstance(value, str):
             filters[name] = value.strip().encode(errors="backslashreplace").decode()
-            if not filters[name]:  # an unset shell variable must not pass for no filter
+            if not filters[name]:  # an unset shell variable must not turn the filter off
                 raise click.BadParameter("it is empty.", param_hint=f"--{name}")
     query = AuditFilter(**filters, limit=LARGEST_AUDIT_PAGE)
     write = {"table": _table, "json": _json, "csv": _csv}[form]
-    reach(lambda: write(_pages(query)))
+    run_or_exit(lambda: write(_pages(query)))
 
 
 async def _pages(query: "AuditFilter") -> Pages:
-    """At least one, so that nothing is printed before the server has accepted the query."""
+    """Yield the pages, always at least one. So a header is printed only after the server has accepted the query."""
     import asyncio
 
     from msgspec.structs import replace
@@ -90,27 +90,27 @@ async def _pages(query: "AuditFilter") -> Pages:
         asked = replace(query, after=after)
         return asyncio.create_task(transport.call("v1/audit", AuditPage, within_s=_PAGE_S, query=asked))
 
-    transport = server()
-    transport.hold()
+    transport = make_transport()
+    transport.acquire()
     coming = fetch(0)
     try:
         page = await coming
         while (after := page.next) is not None:
             coming = fetch(after)
-            await asyncio.sleep(0)  # sends it, so that the server works while this page is printed
+            await asyncio.sleep(0)  # lets the call start, so that the server works while this page is printed
             yield page.events
             try:
                 page = await coming
-            except Unavailable:  # printing to a pager can use up all of that call's time
+            except Unavailable:  # the call may have timed out while printing waited for a pager
                 page = await fetch(after)
         yield page.events
     finally:
         coming.cancel()
-        await transport.let_go()
+        await transport.release()
 
 
 async def _json(pages: Pages) -> None:
-    """One array, an entry to a line. An export that was cut short does not parse."""
+    """Print one JSON array, with an entry on each line. An incomplete export is then not valid JSON."""
     import msgspec
 
     before = "[\n"
@@ -151,7 +151,7 @@ async def _table(pages: Pages) -> None:
     table = Table()
     header: list[tuple[str, ...]] = [_COLUMNS]
     async for page in pages:
-        # That a card was posted is in the other formats; here it would be every fourth line.
+        # Leave out `placed` events, which would be every fourth line. The other formats include them.
         if rows := [_row(entry) for entry in page if entry.kind != "placed"]:
             table.print([*header, *rows])
             header = []

@@ -1,4 +1,4 @@
-"""`sayso init`: from nothing to a checked config file."""
+"""`sayso init`: asks for the settings, checks them with Slack, and writes the config file."""
 
 import json
 import os
@@ -70,12 +70,12 @@ def init(bot_token: str | None, app_token: str | None, admins: tuple[str, ...], 
     if not (bot_token or "SLACK_BOT_TOKEN" in known):
         click.echo(f"Create the Slack app with this link, which holds its manifest:\n\n{_create_app_link()}\n")
 
-    # Tokens are good only at the Slack that checked them.
+    # Save Slack's address with the tokens, because they work only on the Slack that checked them.
     chosen: dict[str, str] = {name: known[name] for name in ("SLACK_API_URL", "SLACK_SIGNING_SECRET") if name in known}
     for step, flag in zip(_STEPS, flags, strict=True):
         given = flag or known.get(step.variable)
         if given or step.variable != "SLACK_APP_TOKEN" or "SLACK_SIGNING_SECRET" not in known:
-            chosen[step.variable] = _settle(step, given, chosen, as_given=given == saved.get(step.variable, ""))
+            chosen[step.variable] = _checked_value(step, given, chosen, as_given=given == saved.get(step.variable, ""))
     if "SAYSO_TOKEN" not in saved:
         chosen |= _ask_token(saved.get("SAYSO_TOKENS", ""))
 
@@ -98,8 +98,11 @@ def _create_app_link() -> str:
     return "https://api.slack.com/apps?new_app=1&manifest_json=" + quote(json.dumps(manifest(), separators=(",", ":")))
 
 
-def _settle(step: _Step, value: str | None, chosen: dict[str, str], *, as_given: bool) -> str:
-    """A value that Slack accepts. At a terminal, a wrong one is asked for again."""
+def _checked_value(step: _Step, value: str | None, chosen: dict[str, str], *, as_given: bool) -> str:
+    """Return a value that Slack accepts. At a terminal, ask again after a wrong one.
+
+    A name is replaced by its id, unless `as_given` is set.
+    """
     import asyncio
 
     while True:

@@ -1,19 +1,23 @@
-"""Printing text that other people wrote."""
+"""Formats output for the terminal, and makes text that other people wrote safe to print."""
 
 import json
 import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
+from typing import TYPE_CHECKING
 
 import click
 
-PART_OF_TEXT = "\n\t\u200c\u200d"  # the joiners belong to emoji and to several scripts
+if TYPE_CHECKING:
+    from sayso.api_models import RequestView
+
+PART_OF_TEXT = "\n\t\u200c\u200d"  # the zero-width joiners are needed in emoji and in several languages
 _UNSEEN = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 _WIDEST_COLUMN = 40  # one long cell must not pad every line
 
 
 def harmless(text: str, *, keep: str = "") -> str:
-    """With control, invisible and direction-changing characters as escapes, so that none can drive the terminal."""
+    """Escape control, invisible and direction-changing characters, so that the text cannot control the terminal."""
     if text.isprintable():
         return text
     return "".join(
@@ -48,7 +52,15 @@ class Table:
         click.echo("\n".join("  ".join(map(str.ljust, row, self._widths)).rstrip() for row in cells))
 
 
-def clock(seconds: float) -> str:
+def describe_state(view: "RequestView") -> str:
+    if view.status == "pending":
+        return "pending" if view.seconds_left is None else f"pending, {format_seconds(view.seconds_left)} left"
+    if view.status == "denied" and view.cause != "person":
+        return str(view.cause)
+    return f"{view.status}, {view.run}" if view.run else view.status
+
+
+def format_seconds(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     return f"{hours}h {minutes:02}m" if hours else f"{minutes}m {seconds:02}s"

@@ -13,7 +13,7 @@ from sayso.gate.routing.incoming import Mark
 from sayso.gate.withdrawal import RESTORED
 from sayso.storage import copying, restores, threads
 from sayso.storage.engines import open_engine
-from sayso.storage.postgres import Postgres
+from sayso.storage.postgres.driver import Postgres
 from sayso.storage.store import open_store
 from tests.cli.terminal import run
 from tests.gate.support import set_rules, submit

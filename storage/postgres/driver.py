@@ -9,18 +9,17 @@ from typing import Any, Self, TypeVar
 
 import asyncpg
 
-from sayso.gate.errors import Conflict, SetupError, StoreError
-from sayso.storage import tenure
-from sayso.storage.connecting import FAILURES, Connection, connect, explain
+from sayso.gate.errors import Conflict, SetupError
 from sayso.storage.driver import Disconnected, Row, Sql
-from sayso.storage.tenure import Session, Tenure
+from sayso.storage.postgres.connect import FAILURES, Connection, connect, explain
+from sayso.storage.postgres.lock import POLL_S, LeaderLock, Session
 
 T = TypeVar("T")
 
 _READERS = 3
 _READ_S = 30.0
 _ATTEMPTS = 3
-# A restore rewrites every row, so a row that never changes gets another transaction's number.
+# A restore rewrites every row, so a row that Sayso never changes gets a new transaction id (xmin).
 _FINGERPRINT = """
 SELECT concat_ws(' ', (SELECT system_identifier FROM pg_control_system()), pg_database.oid, m.tableoid, m.xmin)
 FROM migrations AS m, pg_database WHERE m.version = 1 AND datname = current_database()
@@ -28,49 +27,50 @@ FROM migrations AS m, pg_database WHERE m.version = 1 AND datname = current_data
 
 
 class Postgres:
-    def __init__(self, hold: Tenure) -> None:
-        self.hold = hold
+    def __init__(self, url: str, lock: LeaderLock) -> None:
+        self._url = url
+        self.lock = lock
         self._readers: list[Connection] = []
         self._reading = asyncio.Semaphore(_READERS)
 
     @classmethod
     async def open(cls, url: str) -> Self:
-        """Own the database, or refuse."""
+        """Take the lock and open the database. Raise `SetupError` if another process has the lock."""
         session = Session(url)
         try:
             await session.open()
-            for _ in range(_ATTEMPTS):  # the lock of a process that has just died takes a moment to go
-                if await session.lock():
+            for _ in range(_ATTEMPTS):  # the lock of a process that has just died is released after a moment
+                if await session.try_lock():
                     return await cls.lead(session, "")
-                await asyncio.sleep(tenure.POLL_S)
+                await asyncio.sleep(POLL_S)
             raise SetupError(
                 "Another Sayso process is using this PostgreSQL database. Stop it, ask through it with `Client`,"
                 " or use another database."
             )
         except BaseException:
-            session.cut()
+            session.terminate()
             raise
 
     @classmethod
     async def lead(cls, session: Session, address: str) -> Self:
-        """On a session that has just taken the lock. Standbys will forward to `address`."""
-        hold = Tenure(session)
-        await hold.begin(address)
-        return cls(hold)
+        """Begin a term as leader, on a session that has just taken the lock. Standbys will forward to `address`."""
+        lock = LeaderLock(session)
+        await lock.begin(address)
+        return cls(session.url, lock)
 
     async def fetch(self, query: str, parameters: Row = ()) -> Sequence[Row]:
-        rows = await self._again(partial(self._read, _numbered(query), _escaped(parameters)))
+        rows = await self._retry_if_disconnected(partial(self._read, _numbered(query), _escaped(parameters)))
         return [tuple(map(_unescape, row)) for row in rows]
 
     async def _read(self, query: str, parameters: Row) -> list[asyncpg.Record]:
-        await self.hold.connected()
+        await self.lock.wait_until_connected()
         async with self._reading:
             self._readers = [each for each in self._readers if not each.is_closed()]
-            connection = self._readers.pop() if self._readers else await connect(self.hold.session.url)
+            connection = self._readers.pop() if self._readers else await connect(self._url)
             try:
                 async with asyncio.timeout(_READ_S):
                     rows = await connection.fetch(query, *parameters)
-                await self.hold.connected()
+                await self.lock.wait_until_connected()
             except BaseException as error:
                 connection.terminate()
                 if isinstance(error, FAILURES):
@@ -88,39 +88,34 @@ class Postgres:
                 elif len(await connection.fetchmany(f"{text} RETURNING 1", values)) != len(rows):
                     raise Conflict("Another write came first.")
 
-        await self._again(partial(self.hold.commit, run))
+        await self._retry_if_disconnected(partial(self.lock.commit, run))
 
     async def migrate(self, script: str) -> None:
         # Byte order, as in SQLite: ids and key ranges depend on it.
-        script = re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', script)
-        await self.hold.connected()
-        async with self.hold.session.using(bounded=False) as connection:
-            if self.hold.trouble:
-                raise StoreError(str(self.hold.trouble))
-            await connection.execute(f"BEGIN;\n{script}\nCOMMIT;")
+        await self.lock.run_script(re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', script))
 
     async def fingerprint(self) -> str:
         return str(await self.fetch(_FINGERPRINT))
 
-    new_fingerprint = fingerprint  # transaction numbers only go up
+    new_fingerprint = fingerprint  # transaction ids only increase, so no later backup can repeat this one
 
     async def close(self) -> None:
         while self._readers:
             self._readers.pop().terminate()
-        await self.hold.end()
+        await self.lock.end()
 
-    async def _again(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        """A connection is often found dead only by using it."""
+    async def _retry_if_disconnected(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Try a few times, because a dead connection is often noticed only when it is used."""
         for _ in range(_ATTEMPTS - 1):
             try:
                 return await attempt()
             except Disconnected:
-                await asyncio.sleep(tenure.POLL_S / 4)
+                await asyncio.sleep(POLL_S / 4)
         return await attempt()
 
 
-async def peek(url: str, query: str) -> Sequence[Row]:
-    """Read without owning the database. A table that is missing has no rows."""
+async def read_without_lock(url: str, query: str) -> Sequence[Row]:
+    """Run one query on a connection of its own. A missing table gives no rows."""
     connection = await connect(url)
     try:
         return [tuple(row) for row in await connection.fetch(query, timeout=_READ_S)]
@@ -138,7 +133,7 @@ def _numbered(query: str) -> str:
     return re.sub(r"\?", lambda _: f"${next(numbers)}", query)
 
 
-# PostgreSQL's text cannot hold NUL. This code for it is reversible, and keeps the order.
+# PostgreSQL's text cannot hold NUL, so it is escaped. The escaping is reversible, and keeps the sort order.
 
 
 def _escaped(row: Row) -> Row:

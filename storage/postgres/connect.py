@@ -1,4 +1,4 @@
-"""Connections to PostgreSQL, and what its failures mean. No message repeats the URL, which may hold a password."""
+"""Connects to PostgreSQL, and translates its errors. No message quotes the URL, which may hold a password."""
 
 import os
 import ssl
@@ -10,7 +10,7 @@ from asyncpg import exceptions
 
 from sayso.gate.errors import Conflict, SetupError, StoreError
 from sayso.storage.driver import UNSTORABLE, Disconnected, Unstorable
-from sayso.storage.url_parameters import for_asyncpg
+from sayso.storage.postgres.url_parameters import for_asyncpg
 
 if TYPE_CHECKING:
     Connection: TypeAlias = asyncpg.Connection[asyncpg.Record]
@@ -41,7 +41,7 @@ _CURES: dict[type[Exception], str] = {
     exceptions.DataCorruptedError: "Restore it from a backup.",
     exceptions.TargetServerAttributeNotMatched: "Name the primary server in the URL.",
 }
-_CUT = (
+_DISCONNECTS = (
     OSError,
     asyncpg.InterfaceError,
     asyncpg.InternalClientError,
@@ -54,15 +54,11 @@ _CUT = (
 async def connect(url: str) -> Connection:
     try:
         parts = urlsplit(url)
-        if url.count("@") != min(parts.netloc.count("@"), 1) or "#" in url:  # part of a password would pass for a host
+        # An unescaped @ or # could make part of the password be read as the host.
+        if url.count("@") != min(parts.netloc.count("@"), 1) or "#" in url:
             raise ValueError
         url, timeout_s = for_asyncpg(url)
-        # A replica grants advisory locks too, so it has to be turned down here.
-        connection: Connection = await asyncpg.connect(
-            url,
-            timeout=timeout_s or CONNECT_S,
-            target_session_attrs="read-write",  # type: ignore[call-overload]  # the stubs want a private enum
-        )
+        connection: Connection = await asyncpg.connect(url, timeout=timeout_s or CONNECT_S)
     except ssl.SSLError as error:
         cause = getattr(error, "verify_message", None) or error.reason or "a file is not PEM"
         raise Disconnected(f"TLS to PostgreSQL failed ({cause}). Check sslmode, sslrootcert and the host.") from None
@@ -84,7 +80,7 @@ def explain(error: Exception) -> StoreError:
         return Conflict("Another write came first.")
     if isinstance(error, exceptions.DataError | exceptions.ProgramLimitExceededError):
         return Unstorable(UNSTORABLE)
-    if isinstance(error, _CUT):
+    if isinstance(error, _DISCONNECTS):
         return Disconnected(f"The connection to PostgreSQL is lost: {_with_cure(error)}")
     return StoreError(f"The database failed: {_with_cure(error)}")
 

@@ -1,0 +1,180 @@
+"""`Client`: asks a running Sayso server, from any other process."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, Self, TypeVar, Unpack, overload
+
+from cachetools import LRUCache
+
+from sayso.api_models import Cancel, Filter, Page, Report, RequestView
+from sayso.client.guard import GuardOptions, guarded, own_loop
+from sayso.client.remote_ask import FINAL_CALL_S, RemoteAsk
+from sayso.client.transport import Transport
+from sayso.gate.asking import MAX_TEXT, Ask, Asker, Options, make_ask
+from sayso.gate.errors import Refused, SaysoError, UnknownRequest
+from sayso.gate.request import Decision, Status
+from sayso.settings import Settings
+
+log = logging.getLogger("sayso")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Client(Asker):
+    """Asks a running Sayso server for approvals, from any process.
+
+    Any failure while asking gives a denial that says why. One client can serve many threads and event loops. Inside
+    `async with`, its calls share their connections.
+
+    Args:
+        url: The server's address. Default: SAYSO_URL.
+        token: An API token's secret. Default: SAYSO_TOKEN.
+        lease: If this process dies, the server withdraws its requests after this many seconds.
+        patience: How many seconds to keep trying to store a request, to report a result or to read.
+        on_submit: Called with each request once the server has stored it.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        lease: float = 30.0,
+        patience: float = 30.0,
+        on_submit: Callable[[RequestView], object] | None = None,
+    ) -> None:
+        make_ask({}, tool="-", lease_s=lease)  # checks the lease against the server's own bounds
+        if not patience >= 0:
+            raise Refused(f"`patience` is a number of seconds, not {patience!r}.")
+        if url is None or token is None:
+            settings = Settings.load()
+            url, token = settings.url if url is None else url, settings.token if token is None else token
+        self._transport = Transport(url, token)
+        self._lease_s, self._patience_s, self._on_submit = lease, patience, on_submit
+        self._final_calls: set[asyncio.Task[None]] = set()
+        # The holder id for each request id. A report carries it, so that of two callers that share a key, only the one
+        # that got the approval can report a result.
+        self._holders: LRUCache[str, str] = LRUCache(10_000)
+        self._holders_lock = threading.Lock()
+
+    async def __aenter__(self) -> Self:
+        self._transport.acquire()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        """Wait briefly for withdrawals and reports that are still being sent for cancelled callers."""
+        loop = asyncio.get_running_loop()
+        try:
+            if unfinished := [task for task in tuple(self._final_calls) if task.get_loop() is loop]:
+                await asyncio.wait(unfinished, timeout=FINAL_CALL_S)
+        finally:
+            await self._transport.release()
+
+    async def _ask(self, ask: Ask, *, reports: bool = False) -> Decision:
+        remote = RemoteAsk(self._transport, ask, self._lease_s)
+        try:
+            decision = await remote.run(self._patience_s, self._on_submit)
+        except Exception as error:
+            await self._finish_even_if_cancelled(remote.withdraw())
+            reason = str(error) if isinstance(error, SaysoError) else f"Asking failed: {error!r}"
+            return Decision.failure(reason, id=remote.id)
+        except (asyncio.CancelledError, KeyboardInterrupt, SystemExit):
+            await self._finish_even_if_cancelled(remote.withdraw())
+            raise
+        if decision.status == "approved":
+            with self._holders_lock:
+                if decision.granted or decision.id not in self._holders:
+                    self._holders[decision.id] = remote.holder
+        return decision
+
+    async def hand_back(self, id: str, reason: str) -> None:
+        """Return an approval that this client was granted but has not used. Its card then says that nothing ran."""
+        body = Cancel(holder=self._holder(id), reason=_storable(reason))
+
+        async def send() -> None:
+            try:
+                await self._transport.call_with_retries(f"{_path(id)}/cancel", RequestView, FINAL_CALL_S, body=body)
+            except SaysoError as error:
+                log.error("The approval of request %s went unused, and its card does not say so: %s", id, error)
+
+        await self._finish_even_if_cancelled(send())
+
+    async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
+        """Report how an approved action ended, for its card and the audit trail.
+
+        `ok` is True if it succeeded, False if it failed, and None if it was interrupted. If the report cannot be
+        delivered, that is logged and not raised.
+        """
+        body = Report(ok=ok, detail=_storable(detail), holder=self._holder(id))
+        patience_s = min(self._patience_s, FINAL_CALL_S) if ok is None else self._patience_s
+
+        async def send() -> None:
+            try:
+                await self._transport.call_with_retries(f"{_path(id)}/result", RequestView, patience_s, body=body)
+            except SaysoError as error:  # the action has run; if we raised, the caller might run it again
+                log.error("The result of request %s was not reported: %s", id, error)
+
+        await self._finish_even_if_cancelled(send())
+
+    def ask_sync(self, tool: str, args: Mapping[str, Any] | None = None, **options: Unpack[Options]) -> Decision:
+        """Like `ask`, but blocks until there is a decision. Raises `SaysoError` inside a running event loop."""
+        with own_loop() as loop:
+            return loop.run(self.ask(tool, args, **options))
+
+    @overload
+    def guard(self, function: Function, /, **options: Unpack[GuardOptions]) -> Function: ...
+    @overload
+    def guard(self, /, **options: Unpack[GuardOptions]) -> Callable[[Function], Function]: ...
+    def guard(self, function: Any = None, /, **options: Unpack[GuardOptions]) -> Any:
+        """Decorate a function, plain or async, so that each call needs an approval.
+
+        Write `@guard`, or `@guard(channel="#ops")` with any option of `ask`. The card shows the call's arguments. After
+        a yes the function runs, and its success or failure is reported. Otherwise the call raises `Denied`.
+
+        Args:
+            tool: The action's name, which rules match. Default: the function's qualified name.
+            summary: What the card says. Default: the first line of the function's docstring.
+            omit: The names of parameters to leave off the card.
+        """
+
+        def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+            return guarded(self, self.hand_back, function, options)
+
+        return decorate if function is None else decorate(function)
+
+    async def get(self, id: str) -> RequestView:
+        """Return the request with this id, with its secrets masked. Raises `SaysoError` if it cannot be read."""
+        return await self._transport.call_with_retries(_path(id), RequestView, self._patience_s)
+
+    async def page(
+        self, *, status: Status | None = None, code: str | None = None, before: str | None = None, limit: int = 50
+    ) -> Page:
+        """List the requests that this token may see, newest first.
+
+        `status` and `code` filter them. For the next page, pass the result's `next` as `before`. Raises `SaysoError` if
+        they cannot be read.
+        """
+        query = Filter(status=status, code=code, before=before, limit=limit)
+        return await self._transport.call_with_retries("v1/requests", Page, self._patience_s, query=query)
+
+    def _holder(self, id: str) -> str | None:
+        with self._holders_lock:
+            return self._holders.get(id)
+
+    async def _finish_even_if_cancelled(self, work: Coroutine[Any, Any, None]) -> None:
+        """Wait for the work. If the caller is cancelled, the work goes on until its own time limit."""
+        task = asyncio.create_task(work)
+        self._final_calls.add(task)
+        task.add_done_callback(self._final_calls.discard)
+        await asyncio.shield(task)
+
+
+def _storable(text: str) -> str:
+    return text[:MAX_TEXT].encode(errors="replace").decode()
+
+
+def _path(id: str) -> str:
+    if not (id.isascii() and id.isalnum()):
+        raise UnknownRequest(id)
+    return f"v1/requests/{id}"
