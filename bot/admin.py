@@ -142,7 +142,7 @@ class Admin:
         return "\n".join([*lines, "Narrower rules:", *others] if others else lines)
 
     def _caveats(self, rule: Rule, wording: Wording, *, removing: bool) -> str:
-        """An admin must not come away thinking that a rule holds when it does not."""
+        """Warnings for a rule that another rule overrides, so that the admin does not rely on it."""
         rules = self._gate.rules
         late = (
             f" But {wording.whole(timer)} will not fire within {wording.whole(timeout)}."

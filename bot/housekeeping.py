@@ -32,7 +32,7 @@ async def keep_house(store: SqlStore, gate: Gate) -> None:
 
 
 async def watch_for_recovery(store: SqlStore) -> None:
-    """Only a write shows that the database works again, and an unready server may be sent nothing to write."""
+    """Try a small write after a fault. A server that is not ready may get no other traffic to show that it is over."""
     while True:
         await asyncio.sleep(_PROBE_S)
         if store.writer.failure and not store.lock.trouble:

@@ -15,7 +15,7 @@ log = logging.getLogger("sayso.events")
 
 # Never `detail`, which holds people's words.
 _FIELDS = ("seq", "request", "tool", "channel", "thread", "by", "via", "cause")
-_SHORTEST_SECRET = 8  # a shorter one would blot out ordinary words
+_SHORTEST_SECRET = 8  # masking a shorter secret would also mask ordinary words
 
 
 def log_event(event: Event) -> None:
@@ -42,7 +42,7 @@ def set_up_logging(settings: Settings) -> None:
 
 
 def _hiding(settings: Settings) -> Callable[[str], str]:
-    """The server's own secrets need not look like any."""
+    """The server's own secrets are masked by value, since they may not look like secrets."""
     tokens = (entry.split(":", 2)[-1].strip() for entry in settings.tokens.replace("\n", ",").split(","))
     own = {settings.slack_bot_token, settings.slack_app_token, settings.slack_signing_secret, settings.token, *tokens}
     secrets = sorted((each for each in own if len(each) >= _SHORTEST_SECRET), key=len, reverse=True)

@@ -108,7 +108,7 @@ class Service:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
-        """Closed in reverse: first hear no more, then end turns and waits, and last deliver what that leaves to say."""
+        """Shuts down in reverse order: stop taking events, end turns and waits, then post the notices about that."""
         async with AsyncExitStack() as stack:
             await self._load(stack)
             await self._start_showing(stack)

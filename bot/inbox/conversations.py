@@ -1,4 +1,4 @@
-"""How far an answer reaches: its thread or, since it may stand outside its card's thread there, a whole DM."""
+"""A conversation is the place in which an answer counts: one thread of a channel, or the whole of a DM."""
 
 from typing import NamedTuple
 

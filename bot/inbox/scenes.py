@@ -73,7 +73,7 @@ class Scenes:
             stored = await self._store.in_meeting(message.meeting)
             found = [each for each in stored if not each.meeting_ended_at or message.at < each.meeting_ended_at]
         else:
-            # The live ones first: a request that closes meanwhile is then in one list or the other.
+            # Live ones are listed before closed ones, so that a request that closes in between is not missed.
             unstarted = self._gate.unstarted(channel=channel, thread=scope)
             found = [each for each in unstarted if each.channel == channel and scope in (None, each.thread)]
             if found or reading.kind != "other" or reading.halts or is_reason(message.text):
@@ -82,7 +82,7 @@ class Scenes:
         return tuple(request for _, request in sorted({each.id: each for each in found}.items()))
 
     async def _covers_whole_dm(self, message: Incoming, reading: Reading) -> bool:
-        """An answer may stand outside its card's thread, but not inside a conversation about something else."""
+        """In a DM, an answer counts outside its card's thread, unless it is in a thread about something else."""
         channel, thread = message.channel, message.thread
         if not message.direct or message.top_level:
             return message.direct

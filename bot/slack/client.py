@@ -56,7 +56,7 @@ class SlackClient:
         self.organisation = ""  # on Enterprise Grid
         self.handle = "sayso"
         self.scopes: set[str] | None = None
-        self.token_refused: str | None = None  # Slack's word for it, until a call succeeds again
+        self.token_refused: str | None = None  # Slack's error code, until a call succeeds again
         self._blocked_until: dict[tuple[str, str], float] = {}
 
     @classmethod
@@ -143,7 +143,7 @@ class SlackClient:
                 self._blocked_until[limit] = clock() + failure.retry_after_s
             raise failure from None
         except (aiohttp.ClientError, TimeoutError, SlackClientError, AttributeError, ValueError) as error:
-            # The last two are the SDK's way of meeting a 200 that is not a JSON object, as from a proxy.
+            # The SDK raises the last two when a 200 is not a JSON object, as from a proxy.
             never_sent = isinstance(error, aiohttp.ClientConnectorError)
             raise SlackError(method, type(error).__name__, uncertain=not never_sent) from None
         if not isinstance(response.data, dict):

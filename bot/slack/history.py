@@ -29,7 +29,7 @@ async def history(web: SlackClient, before: Incoming) -> list[Message]:
             ts=each["ts"],
             from_bot=each.get("user") == web.bot_user,
         )
-        # What the bot said since is in; what people typed since reaches the turn through its mailbox.
+        # Later messages from the bot are included. Later ones from people reach the turn through its mailbox.
         for each in found
         if each.get("text") and (moment(each["ts"]) < before.at or each.get("user") == web.bot_user)
     ]

@@ -77,7 +77,7 @@ class Channels:
                 raise
             return Place(problem=await self.cure(named, error))
         if huddle:
-            meeting = None  # one that has ended is no meeting
+            meeting = None  # the huddle has ended
         here = huddle or (self.huddles.at(channel, ask.thread) if ask.thread else None)
         if here and here.live and not meeting:
             return _in(here)
@@ -119,7 +119,7 @@ class Channels:
             return channel
 
     async def names(self) -> dict[str, str]:
-        """Of every channel that the bot can see, by id."""
+        """The name of every channel that the bot can see, by id."""
         return {id: name for name, id in (await self._ids()).items()}
 
     async def cure(self, channel: str, error: SlackError) -> str:

@@ -27,13 +27,13 @@ class Huddles:
         self._by_room: LRUCache[str, Huddle] = LRUCache(10_000)
 
     def observe(self, channel: str, root: Json, *, deleted: bool = False) -> Huddle | None:
-        """Take note of a thread's root, however it was come by."""
+        """Take note of a thread's root, from an event or from a read."""
         known = self.at(channel, root["ts"])
         room = root.get("room") if root.get("subtype") == "huddle_thread" else None
         if known and not known.live:
             return known  # events come in any order, and a huddle never restarts
         if room:
-            # The state, not a change of state: the event that ends one may show it already ended.
+            # Compare nothing with `previous_message`: in the event that ends a huddle, that may show it as ended too.
             ended_at = datetime.fromtimestamp(room["date_end"], UTC) if room.get("date_end") else None
             known = Huddle(room["id"], channel, root["ts"], not (deleted or room.get("has_ended")), ended_at)
         elif known and (deleted or root.get("subtype") == "tombstone"):

@@ -14,7 +14,7 @@ _WAIT_S = 3
 
 
 class Names:
-    """From whole listings: a look-up for each person in an export would use up the rate limit that answers need."""
+    """Lists everyone at once. A look-up for each person in an export would use up Slack's rate limit."""
 
     def __init__(self, tasks: Tasks, *listings: Callable[[], Awaitable[Mapping[str, str]]]) -> None:
         self._tasks, self._listings = tasks, listings
@@ -23,7 +23,7 @@ class Names:
         self._began = 0.0
 
     async def known(self) -> Mapping[str, str]:
-        """Slack gets a moment to answer. After that, the last names will do."""
+        """Waits briefly for Slack, and then gives the names that were known before."""
         clock = asyncio.get_running_loop().time
         if self._reading is None or (self._reading.done() and clock() > self._began + _FRESH_S):
             self._reading, self._began = self._tasks.spawn(self._read()), clock()

@@ -1,4 +1,4 @@
-"""Who people are, according to Slack. Answers are cached briefly; failures are not, and never admit anyone."""
+"""Who people are, according to Slack. Answers are cached briefly; a failed look-up is not, and permits nothing."""
 
 import re
 from typing import Any, NamedTuple
@@ -114,7 +114,7 @@ class People(Directory):
         return tuple(void)
 
     async def handles(self) -> dict[str, str]:
-        """Of everyone, by id."""
+        """Everyone's handle, by id."""
         return {id: handle for handle, ids in (await self._roster()).by_handle.items() for id in ids}
 
     async def group_handles(self) -> dict[str, str]:

@@ -60,6 +60,6 @@ class Host:
             return False
         try:
             permissions = await asyncio.wait_for(self._gate.directory.permissions(message.user, asked), _BEFORE_ACK_S)
-        except (Unavailable, TimeoutError):  # better that the host loses a message than an asker an answer
+        except (Unavailable, TimeoutError):  # take it: losing an answer is worse than the host losing a message
             return True
         return permissions.why_cannot_vote(asked, "yes", message.at) is None

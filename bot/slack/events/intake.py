@@ -198,7 +198,7 @@ class Intake:
         ours = event.get("item_user", self._bot) == self._bot and event["user"] != self._bot
         if not (ours and item.get("type") == "message" and read_reaction(event["reaction"]).kind != "other"):
             return False
-        arriving = self._delivery.arriving(item["channel"])  # first: it may land during the look-up
+        arriving = self._delivery.arriving(item["channel"])  # before the look-up, during which the card may land
         request = await self._store.request_with_card(item["channel"], item["ts"])
         if about := request or arriving:
             await self.keep(payloads.reaction(event, about.thread or item["ts"]))
@@ -248,7 +248,7 @@ class Intake:
         return not self._host and message.edited and any(await self._store.threads.past(channel, thread))
 
     async def _channel_lost(self, event: Json) -> None:
-        # Not what was asked since: this may be a retry, from before the bot was invited back.
+        # Only requests from before the event. It may be an old retry, and the bot may have been invited back since.
         at = moment(event["event_ts"]) if "event_ts" in event else now()
         lost = shown_before(at, self._gate.pending(channel=event["channel"]))
         await asyncio.gather(*(self._gate.undeliverable(each.id, _CHANNEL_LOST[event["type"]]) for each in lost))

@@ -56,7 +56,7 @@ class Listener:
                 self._intake.note_delay(body)
             taken = kind == "event_callback" and await self._intake.event(body["event"])
             taken = taken or (kind == "block_actions" and await self._intake.click(body))
-            if taken or self._takes_all:  # a replaced leader must not acknowledge what its stale memory ignores
+            if taken or self._takes_all:  # a server that is no longer the leader must not acknowledge anything
                 await self._store.confirm()
         except BaseException as error:
             self._intake.missed(body)

@@ -18,7 +18,7 @@ _OPENING_MENTION = re.compile(r"\s{0,9}<(?:@|!subteam\^)(\w+)")
 
 
 def typed(channel: str, message: Json, bot: str) -> Incoming | None:
-    """A message as an event or a thread read gives it. None if it is nobody's remark."""
+    """A message as an event or a thread read gives it. None for a system message, such as a join."""
     if message.get("subtype") not in _REPLIES or message.get("hidden"):
         return None
     text, footers = _FOOTER.subn("", (message.get("text") or "").encode(errors="replace").decode())

@@ -68,7 +68,7 @@ class ReadBack:
             if message.ts not in found:
                 gone = {"ts": message.ts, "thread_ts": message.thread, "user": message.user}
                 await self._intake.keep(payloads.deletion(where.channel, gone, message.ts))
-        # Only an unstarted request keeps older messages on record, and a forgotten one would act a second time.
+        # Old messages are forgotten unless a request still waits under them. Reading those would repeat them.
         waiting = [moment(ts) for request, _, ts in starts if request.unstarted]
         since = max(moment(first), min([now() - SEEN_FOR, *waiting]))
         await self._take(where.channel, [found[ts] for ts in sorted(found, key=moment) if moment(ts) >= since])
@@ -105,7 +105,7 @@ class ReadBack:
         return {each["ts"]: each for each in messages if each.get("subtype") != "tombstone"}
 
     async def _card(self, request: Request, found: dict[str, Json]) -> None:
-        """Reactions and deletions leave no message behind, only a difference."""
+        """Find reactions and deletions, by comparing the thread as it is now with the request's row."""
         assert request.channel
         assert request.card
         channel, card, noticed = request.channel, found.get(request.card), f"{now().timestamp():.6f}"

@@ -64,7 +64,7 @@ class Socket:
                 url = url or (await self._web.call("apps.connections.open", token=self._token))["url"]
                 await self._listen(str(url))
             except Exception as error:  # whatever it is, giving up would leave the bot deaf
-                # Not the error's text: it may hold the URL, which is a ticket.
+                # The error's text is not logged, because it may hold the URL, which is a secret.
                 log.warning("The socket is down (%s)", error if isinstance(error, SlackError) else type(error).__name__)
             finally:
                 self._up.clear()
@@ -90,7 +90,7 @@ class Socket:
                     self._handlers.spawn(self._handle(socket, envelope))
                 elif "envelope_id" in envelope:
                     self._on_drop(envelope["payload"])
-            raise ConnectionError  # cut, or deaf to a ping
+            raise ConnectionError  # it was cut, or did not answer a ping
 
     def _greeted(self, hello: Json) -> None:
         if (connections := hello.get("num_connections") or 1) > 1:

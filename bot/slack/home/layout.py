@@ -61,11 +61,11 @@ class Layout:
         # By our clock and by Slack's: the two may differ, and the click may have been slow to arrive.
         return at is not None and (now() < at + TOO_SOON or at <= clicked_at < at + TOO_SOON)
 
-    def arrange(self, web: SlackClient, person: Person, desk: view.HomeRequests) -> list[Json]:
-        rows = self._kept(web, person, desk)
+    def arrange(self, web: SlackClient, person: Person, mine: view.HomeRequests) -> list[Json]:
+        rows = self._kept(web, person, mine)
         placed = {row.id for row in rows}
         more = False
-        for request in (each for each in desk.waiting if each.id not in placed):
+        for request in (each for each in mine.waiting if each.id not in placed):
             row = _Row(request.id, view.waiting_row(web, request, person, self.notes.get(request.id)))
             if more := sum(each.settled_at is None for each in rows) >= view.MOST_WAITING or not _fit([*rows, row]):
                 break
@@ -85,8 +85,8 @@ class Layout:
             self._moved_at |= dict.fromkeys(self._moving, now())
         self._moving = set()
 
-    def _kept(self, web: SlackClient, person: Person, desk: view.HomeRequests) -> list[_Row]:
-        waiting, settled = ({each.id: each for each in requests} for requests in (desk.waiting, desk.settled))
+    def _kept(self, web: SlackClient, person: Person, mine: view.HomeRequests) -> list[_Row]:
+        waiting, settled = ({each.id: each for each in requests} for requests in (mine.waiting, mine.settled))
         clear_before, self._clear_before = self._clear_before, None
         rows = []
         for row in self._rows:

@@ -117,7 +117,9 @@ class Home:
 
     def on_event(self, event: Event) -> None:
         for viewer in self._viewers.values():
-            if event.request in viewer.layout.notes and event.kind != "notice":  # whoever clicked waits for no sweep
+            if (
+                event.request in viewer.layout.notes and event.kind != "notice"
+            ):  # redraw at once for the person who clicked
                 if viewer.result:
                     viewer.result.set()
                 self._drawers.kick(viewer.user)
@@ -199,21 +201,21 @@ class Home:
         try:
             person = await self._gate.directory.person(user)
             viewer.ids = person.ids
-            for id in person.other_ids:  # two layouts would take turns to move the rows of one Home
+            for id in person.other_ids:  # one person with two ids must have one layout
                 if other := self._viewers.pop(id, None):
                     viewer.opened_at = max(viewer.opened_at, other.opened_at)
                     self._viewers[user] = viewer
             if person.barred:
                 blocks = [section(f"There is nothing here for you: {person.barred}.")]
             else:
-                desk = await requests_for(person, viewer.layout.ids, self._gate, self._store)
+                mine = await requests_for(person, viewer.layout.ids, self._gate, self._store)
                 if self._is_open(viewer):
-                    rows = viewer.layout.arrange(self._web, person, desk)
+                    rows = viewer.layout.arrange(self._web, person, mine)
                 else:
                     rows, viewer.layout = None, Layout(known=True)
                 rules = self._admin.overview(None, None, MARKUP) if person.admin else None
-                blocks = home(self._web, desk, rules, rows)
-                viewer.admin, shown, buttons = person.admin, desk.ids, viewer.layout.buttons
+                blocks = home(self._web, mine, rules, rows)
+                viewer.admin, shown, buttons = person.admin, mine.ids, viewer.layout.buttons
         except Unavailable:
             blocks = [section(_UNAVAILABLE)]
         if blocks != viewer.blocks:

@@ -66,15 +66,15 @@ def _has_voted(person: Person, request: Request) -> bool:
     return any(vote.by in person.ids for vote in request.votes)
 
 
-def home(web: SlackClient, desk: HomeRequests, rules: str | None, rows: list[Json] | None) -> list[Json]:
+def home(web: SlackClient, mine: HomeRequests, rules: str | None, rows: list[Json] | None) -> list[Json]:
     """Without `rows` it is a view with no buttons, which will not be kept up to date, and says so."""
     blocks = [_header("Waiting for you")]
     if rows is None:
         blocks.insert(0, context(f"As of {when(now())}. Open this tab again to refresh it."))
-        rows = [_line(web, each) for each in desk.waiting[:MOST_WAITING]]
-        rows += more_waiting(can_clear=False) if len(desk.waiting) > MOST_WAITING else []
+        rows = [_line(web, each) for each in mine.waiting[:MOST_WAITING]]
+        rows += more_waiting(can_clear=False) if len(mine.waiting) > MOST_WAITING else []
     blocks += rows or [context("Nothing.")]
-    for title, requests in {"You asked for": desk.asked, "Your recent decisions": desk.decided}.items():
+    for title, requests in {"You asked for": mine.asked, "Your recent decisions": mine.decided}.items():
         blocks += [_header(title), *([_line(web, each) for each in requests] or [context("Nothing yet.")])]
     if rules:
         change = {"type": "actions", "elements": [button("Change timeouts", CHANGE_TIMEOUTS, "open")]}

@@ -32,7 +32,7 @@ _OVER_A_HOLD = {
     "confirm": "Approve",
     "deny": "Go back",
 }
-# As JSON. Slack refuses a message somewhere above 11,000 characters, and the rest of the card needs room.
+# Characters of JSON for the action. Slack refuses a message above about 11,000, and the card needs the rest.
 _ROOM = 6000
 _MOST_OBJECTORS = _MOST_NOTES = 5
 _HEADINGS = {
@@ -116,7 +116,7 @@ def attachment(request: Request) -> tuple[str, str] | None:
 
 
 def action_blocks(request: Request, *, url: str | None = None) -> list[Json]:
-    """Pass the card's `url` to show them elsewhere."""
+    """The summary and arguments. Pass the card's `url` when they are shown elsewhere, as in App Home."""
     if fitting := _fitting(request):
         prose, call = fitting
         return ([literal(prose)] if prose.strip() else []) + ([literal(call, "preformatted")] if call else [])
@@ -263,7 +263,7 @@ def what_ran(request: Request) -> str:
 
 
 def waits_for(request: Request) -> str:
-    """Of an approval that has yet to be collected."""
+    """What an approval that has yet to be collected is waiting for."""
     if request.holds:
         return f"It has not started: {objections(request)}, so it waits for a new `yes {request.code}`."
     if request.owner == "queue":

@@ -27,7 +27,7 @@ from sayso.storage.store import SqlStore
 log = logging.getLogger("sayso")
 
 _BURST = timedelta(seconds=1)
-_MOST_COURTESIES = 200
+_MOST_BEST_EFFORT = 200
 _MOST_SIGHTED = 10_000
 
 
@@ -42,8 +42,8 @@ class Delivery:
         self._sighted: dict[str, deque[tuple[str, Landed]]] = {}
         self._posters: Lanes[str] = Lanes(self._post_all)
         self._redraws = Redraws(web, store, gate)
-        self._courtesies: deque[tuple[str, Json]] = deque(maxlen=_MOST_COURTESIES)
-        self._reactor: Lanes[None] = Lanes(self._send_courtesies)
+        self._best_effort: deque[tuple[str, Json]] = deque(maxlen=_MOST_BEST_EFFORT)
+        self._best_effort_sender: Lanes[None] = Lanes(self._send_best_effort)
 
     async def start(self) -> None:
         """Take up what the last process left. Call it before anything else writes to the log."""
@@ -53,7 +53,7 @@ class Delivery:
         self._inherited = {event.seq for event in self._outbox.firsts()}
 
     async def close(self) -> None:
-        await self._reactor.close()
+        await self._best_effort_sender.close()
         await self._posters.close(self._limits.drain_s)
         await self._redraws.close()  # last: a card that was in flight may need an edit
 
@@ -84,20 +84,20 @@ class Delivery:
             del self._awaited[notices[-1].seq]
 
     def react(self, channel: str, ts: str, emoji: str) -> None:
-        """A courtesy: not stored, and not tried for long."""
-        self._courtesies.append(("reactions.add", {"channel": channel, "timestamp": ts, "name": emoji}))
-        self._reactor.kick(None)
+        """Best effort: it is not stored, and not retried for long."""
+        self._best_effort.append(("reactions.add", {"channel": channel, "timestamp": ts, "name": emoji}))
+        self._best_effort_sender.kick(None)
 
     def whisper(self, channel: str, user: str, text: str) -> None:
-        """A courtesy that only this person sees."""
-        self._courtesies.append(("chat.postEphemeral", {"channel": channel, "user": user, "text": text}))
-        self._reactor.kick(None)
+        """A message that only this person sees. It is best effort, like a reaction."""
+        self._best_effort.append(("chat.postEphemeral", {"channel": channel, "user": user, "text": text}))
+        self._best_effort_sender.kick(None)
 
     def link(self, channel: str | None, thread: str | None, ts: str | None) -> str:
         return self._web.link(channel or "", thread or "", ts or "")
 
     def sighted(self, channel: str, message: Json) -> None:
-        """Slack shows one of Sayso's own messages: proof of where an uncertain send landed, however late."""
+        """Slack has shown one of Sayso's own messages. That proves where an unconfirmed post landed."""
         if posting := self._current.get(channel):
             posting.recognise(message)
         if id := cards.request_of(message):
@@ -105,7 +105,7 @@ class Delivery:
             self._posters.kick(channel)
 
     def unsettled(self, channel: str) -> bool:
-        """Whether Slack may be showing something here that bears on answers, and that Sayso has yet to record."""
+        """Whether a post that can change the meaning of a reply may be visible here, and is not yet recorded."""
         posting = self._current.get(channel)
         if posting is None or posting.settled.is_set():
             return False
@@ -118,7 +118,7 @@ class Delivery:
         return request if request and request.status == "pending" and request.card is None else None
 
     async def settled(self, channel: str, thread: str | None) -> None:
-        """Hold a reply that may have overtaken the response to a post in its thread."""
+        """Wait until such a post in this thread is recorded. A reply to it can arrive before Slack confirms it."""
         if self.unsettled(channel):
             posting = self._current[channel]
             # A thread with an earlier card cannot be the one that the arriving card starts.
@@ -126,9 +126,9 @@ class Delivery:
             if thread in (None, posting.thread) or (posting.event.kind == "asked" and not known):
                 await posting.settled.wait()
 
-    async def _send_courtesies(self, _: None) -> None:
-        while self._courtesies:
-            method, arguments = self._courtesies.popleft()
+    async def _send_best_effort(self, _: None) -> None:
+        while self._best_effort:
+            method, arguments = self._best_effort.popleft()
             with suppress(SlackError):
                 await self._web.read(method, **arguments)
 
@@ -230,7 +230,7 @@ class Delivery:
             if not (event.topic == "agent" and error.final):
                 raise
             landed = await posting.send(draw_plain, self._limits.notice_s)
-        if landed.found and event.seq in self._inherited:  # the last process may have told of fewer
+        if landed.found and event.seq in self._inherited:  # the last process may have posted it for fewer expiries
             covered = [event]
         mark = _mark(event, moment(landed.ts))
         return covered, [threads.mark(landed.channel, landed.thread, mark)] if mark else []

@@ -1,4 +1,4 @@
-"""Slack's markup, and keeping other people's text from becoming any."""
+"""Slack's markup, and escaping other people's text so that it stays text."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -11,7 +11,7 @@ from sayso.gate.clock import now
 from sayso.gate.masking import mask
 from sayso.gate.policy.people import ADMINS
 
-# Whatever is unseen or reorders its neighbours, and the bracket that shows it. An emoji keeps its selector.
+# Invisible and direction-changing characters, and the bracket used to show them. An emoji's selector is left.
 _HIDDEN = regex.compile(
     r"(?V1)(?!(?<=\p{Extended_Pictographic})\ufe0f)[[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800⟨]--[ \n\t]]"
 )

@@ -15,7 +15,7 @@ _LISTED = 8
 
 
 def line(channel: str, thread: str, text: str, *, to: str | None = None, naming: Request | None = None) -> Event:
-    """A notice in mrkdwn. `naming` the one live request `to` someone lets their next yes count."""
+    """A notice in mrkdwn. See `Chat.notice`."""
     return Event(
         at=now(),
         kind="notice",

@@ -1,4 +1,4 @@
-"""What has yet to be posted: in order for each channel, with a thread's expiries at hand together."""
+"""What has yet to be posted: in order for each channel. A thread's expiries are indexed, to share a notice."""
 
 from collections import OrderedDict
 

@@ -111,7 +111,7 @@ class Posting:
             for message in () if self._seen else await self._recent():
                 self.recognise(message)
         except SlackError as error:
-            # A notice said twice is better than none; a twin card is not.
+            # If the look fails, a notice is posted again anyway. A card is not, since two cards would confuse.
             if not self._seen and (self.event.kind == "asked" or not error.final):
                 raise
         self._unsure = False

@@ -66,7 +66,7 @@ class Redraws:
             if request.card is not None:  # otherwise posting it will draw it as it is by then
                 await self.draw(request, request.card)
         except SlackError as error:
-            # A bad token gets replaced, and the card must lose its buttons then.
+            # Keep trying after a bad token: once it is replaced, the card must still lose its buttons.
             passing = not error.final or error.code in BAD_TOKEN
             if passing and now() < changes[-1].at + timedelta(seconds=self._limits.edit_s):
                 raise
