@@ -96,7 +96,7 @@ class Load:
 ON_THE_CARD = {
     "succeeded": ("*Approved*", "It ran and succeeded"),
     "interrupted": ("*Approved*", "It was interrupted"),
-    "unused": ("*Approved*", "went unused"),
+    "unused": ("*Approved but not run*", "went unused"),
     "person": ("*Denied*", "denied by <@UALICE>"),
     "cancelled": ("*Cancelled*", "Nothing ran"),
 }
