@@ -6,14 +6,20 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/sayso demo
 
+# More workers than cores, since tests spend much of their time waiting.
+WORKERS ?= 4
+# Tests start Python hundreds of times. Without cached bytecode it would compile Sayso each time.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n $(WORKERS) --dist worksteal
+
 test: .venv/.installed-dev
-	$(BIN)/pytest -n 2 --engine sqlite --engine postgres $(ARGS)
+	$(PYTEST) --both-engines-where-needed $(ARGS)
 
 SEED ?= 0
 STEPS ?= 1000000
 KILLS ?= 200
 
 soak: .venv/.installed-dev
+	$(PYTEST) --engine sqlite --engine postgres
 	$(BIN)/python -m tests.simulation --seed $(SEED) --steps $(STEPS)
 	SEED=$(SEED) KILLS=$(KILLS) $(BIN)/pytest --quiet -rP --show-capture=stdout tests/crashes
 

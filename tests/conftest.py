@@ -10,21 +10,12 @@ from sayso.bot.slack.manifest import manifest
 from sayso.sandbox import Sandbox
 from tests.postgres import Cluster
 from tests.relay import Relay
-from tests.support import ENGINES, Bots
+from tests.support import Bots
+
+pytest_plugins = ["tests.engines", "tests.overhead"]
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("quick")
-
-
-def pytest_addoption(parser):
-    parser.addoption("--engine", action="append", choices=ENGINES, help="Repeat it for both. Default: sqlite.")
-
-
-def pytest_generate_tests(metafunc):
-    """A test that needs a database runs on each `--engine`, unless it names its own."""
-    named = any("engine" in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize"))
-    if "engine" in metafunc.fixturenames and not named and (engines := metafunc.config.getoption("engine")):
-        metafunc.parametrize("engine", engines)
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,65 @@
+"""A pytest plugin that chooses the database engines for each test."""
+
+import pytest
+
+from tests.support import ENGINES
+
+# Folders, files and single tests, under tests/. Together they run every SQL statement in storage/.
+DEPEND_ON_THE_ENGINE = (
+    "storage/",
+    "cluster/",
+    "crashes/",
+    # Queries
+    "api/test_access.py",
+    "api/test_events.py",
+    "api/test_requests.py",
+    "cli/test_reading.py",
+    "team/test_audit.py",
+    "team/test_home.py",
+    "team/test_retention.py",
+    # Guarded writes, and values that an engine may refuse or change
+    "api/test_input.py",
+    "gate/test_arguments.py",
+    "gate/test_deciding.py",
+    "gate/test_transitions.py",
+    # What has to outlast a restart
+    "slack/test_main_job.py",
+    "slack/test_receiving.py",
+    "slack/test_serve.py",
+    # Each runs a query that none of the above does
+    "slack/test_cards.py::test_secrets_reach_slack_masked_and_code_stays_readable",
+    "slack/test_delivery.py::test_a_named_thread_keeps_a_callers_cards_together",
+    "slack/test_known_faults.py::test_a_yes_with_nothing_ever_pending_is_an_ordinary_turn",
+    "slack/test_no_before_start.py::test_a_yes_and_a_no_typed_during_downtime_start_nothing",
+    "slack/test_routing.py::test_chatter_writes_nothing",
+    "team/test_huddles.py::test_a_request_for_a_live_huddle_is_in_its_chat_with_both_routes",
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--engine", action="append", choices=ENGINES, help="Repeat it for both. Default: sqlite.")
+    parser.addoption(
+        "--both-engines-where-needed",
+        action="store_true",
+        help="Run on both engines the tests that tests/engines.py lists.",
+    )
+
+
+def pytest_configure(config):
+    for entry in DEPEND_ON_THE_ENGINE:  # or a renamed test would leave PostgreSQL unnoticed
+        file, _, test = entry.partition("::")
+        path = config.rootpath / "tests" / file
+        if not path.exists() or (test and f"def {test}(" not in path.read_text("utf-8")):
+            raise pytest.UsageError(f"tests/engines.py lists {entry}, which does not exist.")
+
+
+def pytest_generate_tests(metafunc):
+    """A test that needs a database runs on each `--engine`, unless it names its own."""
+    named = any("engine" in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize"))
+    if named or "engine" not in metafunc.fixturenames:
+        return
+    listed = metafunc.definition.nodeid.removeprefix("tests/").startswith(DEPEND_ON_THE_ENGINE)
+    if listed and metafunc.config.getoption("both_engines_where_needed"):
+        metafunc.parametrize("engine", ENGINES)
+    elif engines := metafunc.config.getoption("engine"):
+        metafunc.parametrize("engine", engines)
