@@ -19,8 +19,8 @@ from sayso.bot.limits import Limits
 from sayso.bot.logs import set_up_logging
 from sayso.bot.service import Service
 from sayso.bot.slack.client import Json, SlackClient
-from sayso.bot.turns.queue import HAPPENINGS, Action, Listener, Registry
-from sayso.bot.turns.session import Agent
+from sayso.bot.turns.agent import Agent
+from sayso.bot.turns.registry import EVENTS, Action, Listener, Registry
 from sayso.gate.asking import Ask, Asker
 from sayso.gate.errors import Refused, SaysoError, SetupError, Unavailable
 from sayso.gate.gate import Gate
@@ -102,14 +102,14 @@ class Bot(Asker):
 
         return register(function) if function else register
 
-    def on(self, *happenings: str) -> Callable[[Listener], Listener]:
+    def on(self, *events: str) -> Callable[[Listener], Listener]:
         """Register a function to be called with a queued action's request, when one of these happens to it."""
-        if not happenings or not set(happenings) <= set(HAPPENINGS):
-            raise Refused(f"A listener can hear of: {', '.join(HAPPENINGS)}.")
+        if not events or not set(events) <= set(EVENTS):
+            raise Refused(f"A listener can hear of: {', '.join(EVENTS)}.")
 
         def register(listener: Listener) -> Listener:
-            for happening in happenings:
-                self._registry.listeners.setdefault(happening, []).append(listener)
+            for event in events:
+                self._registry.listeners.setdefault(event, []).append(listener)
             return listener
 
         return register
@@ -140,37 +140,37 @@ class Bot(Asker):
             if url := postgres_url(settings.database):
                 from sayso.bot.cluster.leadership import Leadership
 
-                door = await self._open_door(stack, settings)
-                address = await advertised(settings.advertise, door.url) if door else ""
-                lead = partial(self._leading, settings, web, agent, door)
-                await stack.enter_async_context(Leadership(url, web, lead, door, address).running())
+                http = await self._listen(stack, settings)
+                address = await advertised(settings.advertise, http.url) if http else ""
+                lead = partial(self._leading, settings, web, agent, http)
+                await stack.enter_async_context(Leadership(url, web, lead, http, address).running())
             else:
                 store = await stack.enter_async_context(open_store(settings.database))
-                door = await self._open_door(stack, settings)
-                await stack.enter_async_context(self._leading(settings, web, agent, door, store))
-                if door:
-                    stack.push_async_callback(door.close)  # first hear no more
+                http = await self._listen(stack, settings)
+                await stack.enter_async_context(self._leading(settings, web, agent, http, store))
+                if http:
+                    stack.push_async_callback(http.close)  # first hear no more
             self._handle = web.handle
             stack.callback(setattr, self, "_handle", None)
             self._stack = stack.pop_all()
         return self
 
-    async def _open_door(self, stack: AsyncExitStack, settings: Settings) -> HttpListener | None:
+    async def _listen(self, stack: AsyncExitStack, settings: Settings) -> HttpListener | None:
         if self._host is not None:
             return None
-        door = await stack.enter_async_context(listen(*settings.address))
-        self.url = door.url
-        return door
+        http = await stack.enter_async_context(listen(*settings.address))
+        self.url = http.url
+        return http
 
     @asynccontextmanager
     async def _leading(
-        self, settings: Settings, web: SlackClient, agent: Agent | None, door: HttpListener | None, store: SqlStore
+        self, settings: Settings, web: SlackClient, agent: Agent | None, http: HttpListener | None, store: SqlStore
     ) -> AsyncIterator[None]:
         try:
-            async with Service(settings, store, web, agent, self._registry, attached=not door).running() as service:
+            async with Service(settings, store, web, agent, self._registry, attached=not http).running() as service:
                 self._service = service
-                if door:
-                    await door.serve(application(service, settings, slack_events=bool(settings.slack_signing_secret)))
+                if http:
+                    await http.serve(application(service, settings, slack_events=bool(settings.slack_signing_secret)))
                 yield
         finally:
             self._service = None

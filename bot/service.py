@@ -29,9 +29,11 @@ from sayso.bot.slack.events.socket import Socket
 from sayso.bot.slack.home.tab import Home
 from sayso.bot.slack.home.timeouts_form import TimeoutsForm
 from sayso.bot.slack.messages.delivery import Delivery
-from sayso.bot.turns.queue import Queue, Registry
+from sayso.bot.turns.agent import Agent
+from sayso.bot.turns.queue import Queue
+from sayso.bot.turns.registry import Registry
 from sayso.bot.turns.runner import Runner
-from sayso.bot.turns.session import Agent, TurnServices
+from sayso.bot.turns.services import TurnServices
 from sayso.gate.gate import Gate
 from sayso.gate.request import Request
 from sayso.gate.tasks import Tasks
@@ -61,13 +63,12 @@ class Service:
         self.inbox = inbox = Inbox(limits)
         self.gate = gate = Gate(store, self._people, inbox)
         self.delivery = delivery = Delivery(web, store, gate, channels)
-        self._chat = chat = SlackChat(web, delivery, self._people, channels)
+        chat = SlackChat(web, delivery, self._people, channels)
         self.admin = Admin(gate, channels, store.log)
         self.home = None if attached else Home(web, store, gate, self.admin)
 
-        self._queue = Queue(gate, registry, limits)
-        self._queue.on_end = self._tell_turn
-        self.runner = runner = Runner(agent, TurnServices(store, gate, self._queue, chat, limits))
+        self.runner = runner = Runner(agent, TurnServices(store, gate, registry, chat, limits))
+        self._queue = Queue(gate, registry, limits, on_end=runner.note_action_ended)
 
         self._nearby = Nearby(gate, web.bot_user)
         self.intake = Intake(
@@ -164,10 +165,6 @@ class Service:
         self.gate.start_timers()
         self._tasks.spawn(keep_house(self.store, self.gate))
         self._tasks.spawn(watch_for_recovery(self.store))
-
-    def _tell_turn(self, request: Request) -> None:
-        for turn in self.runner.turns(*request.origin) if request.origin else ():
-            turn.heard(request, self._chat.result_in_words(request) if request.run else None)
 
     def _watch_health(self) -> None:
         watch = self.metrics.watch

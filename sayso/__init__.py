@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sayso.bot.bot import Bot
-    from sayso.bot.turns.turn import Stopped, Turn
+    from sayso.bot.turns.control import Stopped
+    from sayso.bot.turns.turn import Turn
     from sayso.client import Client
     from sayso.gate.errors import Refused, SaysoError
     from sayso.gate.request import Decision, Denied, Request
@@ -36,7 +37,7 @@ _HOMES = {
     "Refused": "gate.errors",
     "Request": "gate.request",
     "SaysoError": "gate.errors",
-    "Stopped": "bot.turns.turn",
+    "Stopped": "bot.turns.control",
     "Turn": "bot.turns.turn",
     "open_gate": "local",
 }

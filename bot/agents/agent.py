@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass, replace
 from types import NoneType
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import pydantic_ai
 from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, RunContext
@@ -22,7 +23,9 @@ from sayso.bot.agents.tool_names import NamedForModel
 from sayso.bot.agents.tools import Calls, GatedToolset
 from sayso.bot.agents.transcript import Transcript, trimmed
 from sayso.bot.limits import Limits
-from sayso.bot.turns.turn import Resumable, Turn
+from sayso.bot.turns.agent import Resumable
+from sayso.bot.turns.control import State
+from sayso.bot.turns.turn import Turn
 from sayso.gate.arguments import expand_arguments
 from sayso.gate.clock import describe_duration
 from sayso.gate.errors import SetupError
@@ -41,6 +44,7 @@ class ModelAgent(Resumable):
         if agent.deps_type not in (object, NoneType, Turn):
             raise SetupError("Sayso passes the turn as an agent's `deps`. Give it `deps_type=sayso.Turn`, or none.")
         self._agent, self._limits = agent, limits
+        self._transcripts: WeakKeyDictionary[Turn, Transcript] = WeakKeyDictionary()
 
     async def __aenter__(self) -> Self:
         """Its MCP servers start once, and serve every thread."""
@@ -59,10 +63,18 @@ class ModelAgent(Resumable):
             log.warning("The agent did not close cleanly: %s", one_line(error))
 
     async def can_resume(self, turn: Turn) -> bool:
-        transcript = Transcript.load(await turn.recall())
-        turn.set_paused(transcript.paused)
-        _store_pauses(turn, transcript)
+        transcript = self._transcripts[turn] = Transcript.load(await turn.recall())
         return bool(transcript.open_calls)
+
+    def was_paused(self, turn: Turn) -> bool:
+        return self._transcripts[turn].paused
+
+    def on_pause(self, turn: Turn, paused: bool) -> None:
+        """Store the pause. Otherwise a restart would run an action that someone is holding back."""
+        transcript = self._transcripts.get(turn)
+        if transcript and transcript.paused != paused:
+            transcript.paused = paused
+            turn.remember_soon(transcript.dump())
 
     async def __call__(self, turn: Turn) -> str:
         transcript = Transcript.load(await turn.recall())
@@ -71,7 +83,8 @@ class ModelAgent(Resumable):
         else:
             history = trimmed(transcript.settled(), self._limits.history_bytes, keep_last_step=False)
             prompt = await prompts.opening(turn, with_thread=not history)
-        _store_pauses(turn, transcript)
+        transcript.paused = turn.state is State.PAUSED
+        self._transcripts[turn] = transcript
         calls = Calls(turn, transcript, self._limits)
         try:
             result = await self._agent.run(
@@ -130,7 +143,7 @@ class _Supervision(AbstractCapability[Any]):
     ) -> ModelResponse:
         await self.turn.checkpoint()
         self.replaying = False
-        await self.turn.kept.drop_untaken()
+        await self.turn.cancel_inherited_requests()
         try:
             async with self.turn.busy(self.limits.model_s, harmless=True):
                 response: ModelResponse = await handler(request_context)
@@ -143,7 +156,7 @@ class _Supervision(AbstractCapability[Any]):
     async def process_history(self, ctx: RunContext[Any], messages: list[ModelMessage]) -> list[ModelMessage]:
         *earlier, last = messages
         if isinstance(last, ModelRequest) and (typed := self.turn.take_messages()):
-            self.calls.unanswered.clear()
+            self.calls.allow_asking_again()
             said = "\n".join([await prompts.spoken(self.turn, each) for each in typed])
             last = replace(last, parts=[*last.parts, UserPromptPart(said)])
         messages = trimmed([*earlier, last], self.limits.history_bytes, keep_last_step=True)
@@ -170,16 +183,6 @@ class _Supervision(AbstractCapability[Any]):
             if not (decision := await self.turn.ask(name, expand_arguments(args, other=to_jsonable_python))):
                 raise _CannotGoOn(f"Not done: {decision.reason}")
         return output
-
-
-def _store_pauses(turn: Turn, transcript: Transcript) -> None:
-    """Or a restart would release an action that someone is holding back."""
-
-    def store(paused: bool) -> None:
-        transcript.paused = paused
-        turn.remember_soon(transcript.dump())
-
-    transcript.paused, turn.on_pause = turn.state == "paused", store
 
 
 def _trouble(error: Exception) -> str:

@@ -16,8 +16,10 @@ from sayso.bot.agents.tool_errors import NotSent, result_is_unknown
 from sayso.bot.agents.tool_names import name_for_model
 from sayso.bot.agents.transcript import Transcript
 from sayso.bot.limits import Limits
-from sayso.bot.turns.turn import Stopped, Turn
+from sayso.bot.turns.control import Stopped
+from sayso.bot.turns.turn import Turn
 from sayso.gate.arguments import expand_arguments
+from sayso.gate.asking import Ask, fingerprint
 from sayso.gate.errors import SaysoError, StoreError
 from sayso.gate.request import Decision, Denied
 
@@ -34,8 +36,12 @@ class Calls:
     """One turn's calls. None raises, because pydantic-ai would then cancel the others, approved or not."""
 
     def __init__(self, turn: Turn, transcript: Transcript, limits: Limits) -> None:
-        self.unanswered: dict[str, str] = {}  # not asked again until someone speaks
+        self._unanswered: dict[str, str] = {}  # by fingerprint: what the model was told when nobody answered
         self._turn, self._transcript, self._limits = turn, transcript, limits
+
+    def allow_asking_again(self) -> None:
+        """An unanswered call is not asked again until someone writes in the thread. Call this when they do."""
+        self._unanswered.clear()
 
     async def save(self) -> None:
         await self._turn.remember(self._transcript.dump())
@@ -51,8 +57,8 @@ class Calls:
         action = ""
         try:
             shown = expand_arguments(args, other=to_jsonable_python)
-            if (action := json.dumps([tool, shown], sort_keys=True)) in self.unanswered:
-                return ToolDenied(self.unanswered[action])
+            if (action := fingerprint(Ask(tool=tool, args=shown))) in self._unanswered:
+                return ToolDenied(self._unanswered[action])
             key = hashlib.sha256(json.dumps([self._transcript.batch, id]).encode()).hexdigest()
             async with self._turn.approved(tool, shown, key=key, auto_approvable=read_only) as decision:
                 return await self._run(id, tool, run, decision)
@@ -61,7 +67,7 @@ class Calls:
         except Denied as denial:
             result: Any = ToolDenied(await self._explain(denial.decision))
             if denial.decision.cause != "person":
-                self.unanswered[action] = result.message
+                self._unanswered[action] = result.message
         except (SaysoError, PydanticSerializationError) as error:
             result = ToolFailed(f"Not run: {error}")
         await self._note(id, tool, result)

@@ -6,9 +6,9 @@ from functools import partial
 
 from sayso.bot.inbox import audit
 from sayso.bot.inbox.response import Response
+from sayso.bot.turns.control import TurnControl
 from sayso.bot.turns.queue import Queue
 from sayso.bot.turns.runner import Runner
-from sayso.bot.turns.turn import Turn
 from sayso.gate.clock import parse_duration
 from sayso.gate.errors import Refused
 from sayso.gate.gate import Gate
@@ -43,10 +43,10 @@ class Controls:
         return any([await self._may_steer(scene.person, turn, mine) for turn in self._turns(message)])
 
     async def apply(self, message: Incoming, control: Control, scene: Scene) -> Response:
-        """Does it, if this person may."""
+        """Carry out the control word, if this person is allowed to."""
         turns = [turn for turn in self._turns(message) if turn.since < message.at]
         if control.word == "status":
-            states = [Tell("turn", person=turn.user, detail=turn.state) for turn in turns]
+            states = [Tell("turn", person=turn.user, detail=turn.state.value) for turn in turns]
             return Response([*(states or [Tell("no-turn")]), Tell("standing", control.requests)])
         if control.word == "extend":
             return Response([await self._extend(message, control)])
@@ -67,10 +67,10 @@ class Controls:
             response.tells.append(Tell("spared", spared))
         return response
 
-    def _turns(self, message: Incoming) -> list[Turn]:
+    def _turns(self, message: Incoming) -> list[TurnControl]:
         return self._runner.turns(message.channel, _scope(message))
 
-    async def _may_steer(self, person: Person, turn: Turn, mine: list[Request]) -> bool:
+    async def _may_steer(self, person: Person, turn: TurnControl, mine: list[Request]) -> bool:
         if person.admin or turn.user in person.ids:
             return True
         if any(turn.owns(request) for request in mine):
@@ -79,7 +79,7 @@ class Controls:
         return person.among(await self._gate.directory.everyone(approvers.people))
 
     async def _stop(
-        self, message: Incoming, reason: str, turns: list[Turn], requests: list[Request], started: list[Request]
+        self, message: Incoming, reason: str, turns: list[TurnControl], requests: list[Request], started: list[Request]
     ) -> Response:
         running = [turn for turn in turns if not turn.stopped]
         response = Response(events=[audit.entry("stopped", message, f"The turn for {turn.user}.") for turn in running])
@@ -87,11 +87,11 @@ class Controls:
         for turn in turns:
             turn.stop(reason, message.act)
             dropped += self._runner.drop(turn.channel, turn.thread, lambda each: each.at < message.at)
-            # For a message that was typed before this, and has yet to arrive.
+            # The mark also stops a message that was typed before the `stop`, but arrives after it.
             stopped = Mark("stopped", message.at, about=turn.thread)
             response.statements.append(threads.mark(turn.channel, turn.thread, stopped))
         response.statements += map(threads.close, dropped)
-        # Retried here: a second pass over the message would no longer find the messages that it dropped.
+        # Retry here. If the whole `stop` were retried, it would not find the messages that it has just dropped.
         cancels = (partial(self._gate.cancel, each.id, reason, act=message.act) for each in requests)
         closed = await asyncio.gather(*map(retry, cancels))
         never_ran = [each for each in closed if each.status == "denied" or each.run == "unused"]
@@ -126,7 +126,7 @@ def _may_stop(request: Request, scene: Scene) -> bool:
     return request.id in scene.permissions and request.id not in scene.cannot_deny
 
 
-def _pause(word: str, turns: list[Turn]) -> Tell:
+def _pause(word: str, turns: list[TurnControl]) -> Tell:
     if not turns:
         return Tell("no-turn", detail=word)
     changed = [turn.set_paused(word == "pause") for turn in turns]
@@ -136,4 +136,5 @@ def _pause(word: str, turns: list[Turn]) -> Tell:
 
 
 def _scope(message: Incoming) -> str | None:
+    """The thread that a control word applies to. None means all threads: it was typed at the top level of a DM."""
     return None if message.direct and message.top_level else message.thread

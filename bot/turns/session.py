@@ -1,98 +1,62 @@
-"""One thread's mailbox, and what its turn says and stores there."""
+"""Runs one thread's turns, one after another, until its mailbox is empty."""
 
-import asyncio
 import logging
-from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from sayso.bot.chat import Chat, Message
-from sayso.bot.limits import Limits
-from sayso.bot.turns.queue import Queue
-from sayso.bot.turns.turn import Resumable, Turn
+from sayso.bot.turns.agent import Agent, Resumable
+from sayso.bot.turns.context import TurnContext
+from sayso.bot.turns.control import State, Stopped, TurnControl
+from sayso.bot.turns.mailbox import Mailbox
+from sayso.bot.turns.resumable_requests import ResumableRequests
+from sayso.bot.turns.services import TurnServices
+from sayso.bot.turns.slots import Slots
+from sayso.bot.turns.thread_store import ThreadStore
+from sayso.bot.turns.turn import Turn
 from sayso.bot.turns.watchdog import Watchdog
-from sayso.gate.clock import now
-from sayso.gate.errors import StoreError
-from sayso.gate.gate import Gate
-from sayso.gate.request import Request
-from sayso.gate.routing.incoming import Incoming, Mark, began
-from sayso.gate.tasks import backoff
-from sayso.storage import threads
-from sayso.storage.driver import Statement
-from sayso.storage.store import SqlStore
+from sayso.gate.errors import Refused
+from sayso.gate.owner import Owner
+from sayso.gate.request import Denied, Request
+from sayso.gate.routing.incoming import Incoming, began
 
 log = logging.getLogger("sayso")
 
-Agent = Callable[[Turn], Awaitable[str | None]]
-WAITING, PICKED_UP = "inbox_tray", "eyes"
+_BUSY = "I'm busy with other turns, and will start on this as soon as one is done."
 
 
-@dataclass(frozen=True, slots=True)
-class TurnServices:
-    """What every turn works with."""
-
-    store: SqlStore
-    gate: Gate
-    queue: Queue
-    chat: Chat
-    limits: Limits
+@dataclass(slots=True)
+class _CurrentTurn:
+    trigger: Incoming  # the message that started it
+    turn: Turn
+    control: TurnControl
+    context: TurnContext
+    watchdog: Watchdog
+    resumable: ResumableRequests | None
+    explained: bool = False  # see `should_explain`
 
 
 class ThreadSession:
-    """A thread's place in the runner, from its first message until its mailbox is empty."""
+    """Give it its first turn with `begin` or `resume`, and then call `run`."""
 
-    def __init__(
-        self, channel: str, thread: str, shop: TurnServices, on_stir: Callable[["ThreadSession"], None]
-    ) -> None:
+    def __init__(self, channel: str, thread: str, agent: Agent, services: TurnServices, slots: Slots) -> None:
         self.channel, self.thread = channel, thread
-        self.mailbox: deque[tuple[Incoming, Request | None]] = deque()
-        self.turn: Turn | None = None
-        self.called = asyncio.Event()
-        self._shop, self._on_stir = shop, on_stir
-        self._trigger: Incoming | None = None
-        self._watchdog: Watchdog | None = None
-        self._taken: list[Incoming] = []  # by this turn
-        self._explained = False
+        self._agent, self._services, self._slots = agent, services, slots
+        self._store = ThreadStore(channel, thread, services)
+        self._mailbox = Mailbox(services.chat, self._store, services.limits)
+        self._current: _CurrentTurn | None = None
 
-    def put(self, message: Incoming, late_for: Request | None) -> str | None:
-        if len(self.mailbox) >= self._shop.limits.mailbox:
-            return "Too many messages are waiting for this turn, so I did not keep that one. Send it again later."
-        self.mailbox.append((message, late_for))
-        self._shop.chat.react(message, WAITING)
-        return None
+    @property
+    def control(self) -> TurnControl | None:
+        """The current turn's state."""
+        return self._current.control if self._current else None
 
-    def should_explain(self) -> bool:
-        """True once in a turn, when it cannot read its mailbox until a request is answered."""
-        explains = not self._explained and self.turn is not None and self.turn.state == "waiting for an answer"
-        self._explained |= explains
-        return explains
+    def begin(self, trigger: Incoming, late_for: Request | None) -> None:
+        self._current = self._new_turn(trigger, late_for, ())
 
-    def drop(self, unwanted: Callable[[Incoming], bool]) -> list[Incoming]:
-        """Remove, and return, messages that the agent has not read. The caller closes their inbox rows."""
-        dropped = [message for message, _ in self.mailbox if unwanted(message)]
-        self.mailbox = deque(entry for entry in self.mailbox if not unwanted(entry[0]))
-        turn, trigger = self.turn, self._trigger
-        if turn and trigger and not (turn.started or turn.stopped or turn.resumed) and unwanted(trigger):
-            turn.stop("The message that asked for this turn was taken back.")
-            dropped.append(trigger)
-        return dropped
-
-    def next_turn(self) -> Turn | None:
-        if self.mailbox:
-            self._begin(*self.mailbox.popleft())
-        return self.turn
-
-    def _begin(self, trigger: Incoming, late_for: Request | None, inherited: Sequence[Request] = ()) -> Turn:
-        self.turn = Turn(trigger, late_for, self._shop.gate, self._shop.queue, self, inherited)
-        self._trigger, self._watchdog = trigger, Watchdog(self.turn, self._shop.limits)
-        self._taken, self._explained = [], False
-        return self.turn
-
-    async def revive(self, agent: Resumable, person: str, kept: list[Request]) -> bool:
-        """Take up the turn that was parked on these requests before a restart, if its agent can."""
-        first = kept[0]
+    async def resume(self, person: str, inherited: Sequence[Request]) -> bool:
+        """Rebuild the turn that waited for these requests before a restart. Returns False if the agent cannot."""
+        first = inherited[0]
         trigger = Incoming(
             key="",
             kind="typed",
@@ -103,84 +67,137 @@ class ThreadSession:
             ts=self.thread,
             meeting=None if first.meeting_ended_at else first.meeting,
         )
-        return await agent.can_resume(self._begin(trigger, None, kept))
+        self._current = current = self._new_turn(trigger, None, inherited)
+        if not (isinstance(self._agent, Resumable) and await self._agent.can_resume(current.turn)):
+            return False
+        current.control.set_paused(self._agent.was_paused(current.turn))
+        return True
 
-    def take(self) -> list[Message]:
-        count = min(len(self.mailbox), self._shop.limits.absorbed - len(self._taken))
-        taken = [self.mailbox.popleft() for _ in range(count)]
-        for message, _ in taken:
-            self._taken.append(message)
-            self._shop.chat.react(message, PICKED_UP)
-        if taken:
-            self._write_soon([threads.close(message) for message, _ in taken])
-        return [Message(message.text, message.user, message.ts, late_for=late_for) for message, late_for in taken]
+    def _new_turn(self, trigger: Incoming, late_for: Request | None, inherited: Sequence[Request]) -> _CurrentTurn:
+        gate, owner = self._services.gate, Owner()
+        resumable = ResumableRequests(gate, owner, inherited) if isinstance(self._agent, Resumable) else None
+        control = TurnControl(
+            trigger,
+            gate,
+            owner,
+            resumable,
+            resumed=bool(inherited),
+            on_activity=self._on_activity,
+            on_pause=self._on_pause,
+        )
+        context = TurnContext(trigger.user, inherited)
+        turn = Turn(
+            trigger,
+            late_for,
+            services=self._services,
+            owner=owner,
+            control=control,
+            context=context,
+            mailbox=self._mailbox,
+            store=self._store,
+            resumable=resumable,
+        )
+        return _CurrentTurn(trigger, turn, control, context, Watchdog(control, self._services.limits), resumable)
 
-    async def say(self, markdown: str) -> None:
-        await self._shop.chat.say(self.channel, self.thread, markdown)
+    def _on_activity(self) -> None:
+        if self._current:
+            self._current.watchdog.note_activity()
+        self._slots.update(self, self.control)
 
-    async def tell(self, text: str) -> None:
-        with suppress(StoreError):
-            await self._append([], text, None)
+    def _on_pause(self, paused: bool) -> None:
+        if self._current and isinstance(self._agent, Resumable):
+            self._agent.on_pause(self._current.turn, paused)
 
-    async def remember(self, memory: object) -> None:
-        await self._shop.store.writer.write([threads.remember(self.channel, self.thread, now(), memory)])
+    # What happens in the thread
 
-    def remember_soon(self, memory: object) -> None:
-        self._write_soon([threads.remember(self.channel, self.thread, now(), memory)])
+    def put(self, message: Incoming, late_for: Request | None) -> bool:
+        """Add a message to the mailbox. Returns False if it is full."""
+        return self._mailbox.put(message, late_for)
 
-    async def recall(self) -> object:
-        return await self._shop.store.threads.recall(self.channel, self.thread)
+    def drop(self, unwanted: Callable[[Incoming], bool]) -> list[Incoming]:
+        """Remove and return the unwanted messages that the agent has not read, including one that starts a turn."""
+        dropped = self._mailbox.drop(unwanted)
+        if current := self._current:
+            control = current.control
+            if not (control.started or control.stopped or control.resumed) and unwanted(current.trigger):
+                control.stop("The message that asked for this turn was taken back.")
+                dropped.append(current.trigger)
+        return dropped
+
+    def should_explain(self) -> bool:
+        """Whether to tell people that the agent reads nothing until its request is answered. True once in a turn."""
+        current = self._current
+        if current is None or current.explained or current.control.state is not State.WAITING_FOR_ANSWER:
+            return False
+        current.explained = True
+        return True
+
+    def note_action_ended(self, request: Request) -> None:
+        if self._current:
+            result = self._services.chat.result_in_words(request) if request.run else None
+            self._current.context.note_action_ended(request, result)
 
     def shut_down(self, why: str) -> None:
-        if self._watchdog:
-            self._watchdog.shut_down(why)
+        if self._current:
+            self._current.watchdog.shut_down(why)
 
-    def note_activity(self) -> None:
-        if self._watchdog:
-            self._watchdog.note_activity()
-        self._on_stir(self)
+    # Running
 
-    async def run(self, agent: Agent) -> None:
-        turn, trigger, watchdog = self.turn, self._trigger, self._watchdog
-        assert turn
-        assert trigger
-        assert watchdog
-        begun = [
-            threads.close(trigger),
-            threads.begin_turn(self.channel, self.thread, turn.user),
-            threads.mark(self.channel, self.thread, Mark("turn", trigger.at)),
-        ]
-        turn.resumable = isinstance(agent, Resumable)
-        if turn.resumed or await self._write(begun):
-            last_word = await watchdog.run(partial(self._converse, agent, turn, trigger))
-            turn.stop("The turn ended without waiting for the answer.")
-            await turn.kept.drop_untaken()
-            if not turn.kept.left_open:
-                taken = map(threads.close, self._taken)  # again, in case the database failed at the time
-                await self._write([*taken, threads.end_turn(self.channel, self.thread)], last_word, turn.user)
-        self.turn = self._watchdog = None
+    async def run(self, is_closing: Callable[[], bool]) -> None:
+        """Run turns until the mailbox is empty, or the server is closing."""
+        try:
+            while not is_closing() and (current := self._current or self._next_turn()):
+                await self._slots.acquire(self, current.control, on_wait=partial(self._store.post_notice, _BUSY))
+                if not is_closing():  # otherwise its message stays in the inbox for the next start
+                    await self._run_turn(current)
+                self._end_turn()
+        finally:
+            self._end_turn()
 
-    async def _converse(self, agent: Agent, turn: Turn, trigger: Incoming) -> str | None:
-        turn.history[:0] = await self._shop.chat.history(trigger)
-        await turn.checkpoint()
-        return await agent(turn)
+    def _next_turn(self) -> _CurrentTurn | None:
+        if unread := self._mailbox.take_for_next_turn():
+            self.begin(*unread)
+        return self._current
 
-    async def _write(self, statements: list[Statement], text: str | None = None, to: str | None = None) -> bool:
-        for pause in backoff(self._shop.limits.answer_s, first_s=self._shop.limits.first_retry_s):
-            try:
-                await self._append(statements, text, to)
-            except StoreError as error:
-                log.error("A turn is waiting for the database: %s", error)
-                await asyncio.sleep(pause)
-            else:
-                return True
-        return False
+    def _end_turn(self) -> None:
+        self._current = None
+        self._slots.update(self, None)
 
-    def _write_soon(self, statements: list[Statement]) -> None:
-        """For callers that cannot wait. It is not tried again."""
-        with suppress(StoreError):
-            self._append(statements, None, None).cancel()
+    async def _run_turn(self, current: _CurrentTurn) -> None:
+        if not (current.control.resumed or await self._store.begin_turn(current.trigger)):
+            return
+        notice = await current.watchdog.run(partial(self._reply, current))
+        current.control.stop("The turn ended without waiting for the answer.")
+        if current.resumable:
+            await current.resumable.cancel_inherited()
+            if current.resumable.left_open:
+                return  # the turn stays stored as running, so that the next start resumes it
+        await self._store.end_turn(self._mailbox.taken, notice, to=current.trigger.user)
 
-    def _append(self, statements: list[Statement], text: str | None, to: str | None) -> asyncio.Future[None]:
-        events = [self._shop.chat.notice(self.channel, self.thread, text, to=to)] if text else []
-        return self._shop.store.log.append(events, statements)
+    async def _reply(self, current: _CurrentTurn) -> str | None:
+        """Call the agent and post its reply. Returns a notice for the thread, if one is needed."""
+        try:
+            if reply := await self._call_agent(current):
+                await current.turn.say(reply)
+                return None  # the turn finished, so a shutdown's "ask again" could make its action run twice
+        except (Exception, SystemExit, BaseExceptionGroup):
+            log.exception("The agent failed in thread %s:%s", self.channel, self.thread)
+            return "The agent hit an error and stopped. The server's log has the details."
+        return current.watchdog.shutdown_notice
+
+    async def _call_agent(self, current: _CurrentTurn) -> str | None:
+        """A stop or a denial is a normal end, not an error, even when it is raised inside a task group."""
+        reply: object = None
+        try:
+            current.context.add_earlier_messages(await self._services.chat.history(current.trigger))
+            await current.control.checkpoint()
+            reply = await self._agent(current.turn)
+        except* Stopped:
+            pass
+        except* (Denied, Refused) as denials:
+            first: BaseException = denials
+            while isinstance(first, BaseExceptionGroup):
+                first = first.exceptions[0]
+            if not (isinstance(first, Denied) and current.context.expired_here(first.decision.id)):
+                reply = f"Not done: {first}"
+        return str(reply) if reply else None

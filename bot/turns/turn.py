@@ -1,105 +1,109 @@
-"""One agent turn: what its agent may call, and what `stop` and `pause` do to it."""
+"""`Turn`: everything that an agent may call."""
 
-import asyncio
-from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager
-from typing import Any, Protocol, Unpack
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from datetime import datetime
+from typing import Any, Unpack
 
 from msgspec.structs import replace
 
 from sayso.bot.chat import Message
-from sayso.bot.turns.kept import ResumableRequests
-from sayso.bot.turns.queue import Queue
+from sayso.bot.turns.context import TurnContext
+from sayso.bot.turns.control import State, Stopped, TurnControl
+from sayso.bot.turns.mailbox import Mailbox
+from sayso.bot.turns.resumable_requests import ResumableRequests
+from sayso.bot.turns.services import TurnServices
+from sayso.bot.turns.thread_store import ThreadStore
 from sayso.gate.asking import Ask, Asker, Options, fingerprint
 from sayso.gate.errors import Refused, Unavailable
-from sayso.gate.gate import Gate
 from sayso.gate.owner import Owner
-from sayso.gate.request import Act, Decision, Request
+from sayso.gate.request import Decision, Request
 from sayso.gate.routing.incoming import Incoming
 
 
-class Stopped(BaseException):
-    """The turn has been stopped. Not an `Exception`, so that an agent's catch-all lets it through."""
-
-
-class Resumable(ABC):
-    """An agent that can go on after a restart. What it asks with a `key` is kept, and found again by that key."""
-
-    @abstractmethod
-    async def __call__(self, turn: "Turn") -> str | None: ...
-
-    @abstractmethod
-    async def can_resume(self, turn: "Turn") -> bool:
-        """Whether it stored enough to go on with this turn."""
-
-
-class ThreadSession(Protocol):
-    """What a turn needs from the thread that it runs in."""
-
-    def take(self) -> list[Message]: ...
-    def note_activity(self) -> None: ...
-    async def say(self, markdown: str) -> None: ...
-    async def remember(self, memory: object) -> None: ...
-    def remember_soon(self, memory: object) -> None: ...
-    async def recall(self) -> object: ...
-
-
 class Turn(Asker):
+    """One call of an agent, started by a message in a Slack thread. The bot creates it and passes it to the agent.
+
+    `ask`, `approved` and `question` post their cards in this thread, unless you give a `channel`.
+    If a person denies an action, asking for it again in the same turn returns the same denial.
+    """
+
+    text: str
+    """The message that started the turn, without the mention of the bot."""
+    user: str
+    """The Slack id of the person who wrote it. They are the requester of everything that the turn asks."""
+    channel: str
+    """The Slack id of the channel or DM."""
+    thread: str
+    """The `ts` of the thread's first message."""
+    since: datetime
+    """When the message was written."""
+    history: list[Message]
+    """The thread's first message and its last 199 replies, oldest first. Empty if Slack cannot be read."""
+    late_for: Request | None
+    """The expired or cancelled request that `text` answers too late, if any. That answer approved nothing."""
+    resumed: bool
+    """Whether the turn began before a restart. Only the turns of a pydantic-ai agent are resumed."""
+
     def __init__(
         self,
         trigger: Incoming,
         late_for: Request | None,
-        gate: Gate,
-        queue: Queue,
-        seat: ThreadSession,
-        inherited: Sequence[Request],
+        *,
+        services: TurnServices,
+        owner: Owner,
+        control: TurnControl,
+        context: TurnContext,
+        mailbox: Mailbox,
+        store: ThreadStore,
+        resumable: ResumableRequests | None,
     ) -> None:
-        self.text, self.user = trigger.text, trigger.user
-        self.channel, self.thread = trigger.channel, trigger.thread
-        self.late_for = late_for  # `text` is a yes or no that came after this request had ended
-        self.history: list[Message] = []
-        self.since = trigger.at
-        self.started = False
-        self.resumable = bool(inherited)
-        self.resumed = bool(inherited)  # it began before a restart
-        self.on_pause: Callable[[bool], None] = lambda paused: None
-        self.expired_here: set[str] = set()  # the thread has had a notice for each of these requests
-        self._meeting = trigger.meeting
-        self._gate, self._queue, self._seat = gate, queue, seat
-        self._owner = Owner()
-        self.kept = ResumableRequests(gate, self._owner, inherited)
-        self._parked = 0
-        self._shutting_down = False
-        self._busy: dict[asyncio.Timeout, bool] = {}  # and whether `stop` may cut it short
-        self._unpaused = asyncio.Event()
-        self._unpaused.set()
-        self._denied: dict[str, Decision] = {}
-        self._heard_from = {person for each in inherited for person in each.steered_by}
+        self.text, self.user, self.since = trigger.text, trigger.user, trigger.at
+        self.channel, self.thread, self._meeting = trigger.channel, trigger.thread, trigger.meeting
+        self.history, self.late_for, self.resumed = context.history, late_for, control.resumed
+        self._services, self._gate, self._owner = services, services.gate, owner
+        self._control, self._context, self._resumable = control, context, resumable
+        self._mailbox, self._store = mailbox, store
 
-    # For the agent
+    @property
+    def state(self) -> State:
+        """What the turn is doing now, as `status` shows it."""
+        return self._control.state
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the turn has been stopped, so that its next `checkpoint` raises `Stopped`."""
+        return self._control.stopped
 
     async def say(self, markdown: str) -> None:
-        """Post in the thread. Long text is split, and cannot ping a channel."""
-        self._seat.note_activity()
-        await self._seat.say(markdown)
+        """Post Markdown in the thread. Long text is split, secrets are masked, and nobody is notified."""
+        self._control.note_activity()
+        await self._services.chat.say(self.channel, self.thread, markdown)
 
     def take_messages(self) -> list[Message]:
-        """What people have typed since the last call, in order. Never blocks or raises."""
-        self._seat.note_activity()
-        taken = [] if self.stopped else self._seat.take()
-        self._heard_from.update(each.user for each in taken)
+        """Return what people typed in the thread since the last call, oldest first. Never blocks or raises.
+
+        Messages that the agent does not take start the next turn.
+        """
+        self._control.note_activity()
+        taken = [] if self.stopped else self._mailbox.take()
+        self._context.note_speakers(each.user for each in taken)
         return taken
 
     async def checkpoint(self) -> None:
-        """Show that the turn is alive; wait while it is paused; raise `Stopped` once it is stopped."""
-        await asyncio.sleep(0)  # or a loop with no other await would never hear `stop`
-        while not self._unpaused.is_set():
-            with self._parking():
-                await self._unpaused.wait()
-        self._seat.note_activity()
-        if self._owner.gone:
-            raise Stopped(self._owner.gone)
+        """Show that the turn is alive, wait while it is paused, and raise `Stopped` if it is stopped.
+
+        Call it between the steps of long work. `ask` calls it before and after waiting.
+        """
+        await self._control.checkpoint()
+
+    def busy(self, seconds: float, *, harmless: bool = False) -> AbstractAsyncContextManager[None]:
+        """Put slow work in `async with turn.busy(seconds):`, so that the turn is not ended for being silent.
+
+        Raises `TimeoutError` after `seconds`. Pass `harmless=True` if the work is safe to interrupt: `stop` then
+        raises `TimeoutError` at once.
+        """
+        return self._control.busy(seconds, interruptible=harmless)
 
     async def queue(
         self,
@@ -107,174 +111,90 @@ class Turn(Asker):
         args: Mapping[str, Any] | None = None,
         **options: Unpack[Options],
     ) -> Request:
-        """Ask without waiting. The bot runs the `@bot.action` once it is approved, even after a restart."""
+        """Ask without waiting, and return the request. The bot runs the action once approved, even after a restart.
+
+        `action` is a function registered with `@bot.action`, or its name. It gets `args` as keyword arguments.
+        Raises `Refused` if the action is not registered, or the arguments do not fit it.
+        """
         await self.checkpoint()
-        ask = self._here(self._queue.prepare(action, args, options))
-        if earlier := self._denied.get(fingerprint(ask)):
-            return await self._gate.get(earlier.id)
+        ask = self._with_defaults(self._services.registry.ask_for(action, args, options))
+        if denial := self._context.denial_of(ask):
+            return await self._gate.get(denial.id)
         request, _ = await self._gate.file(
-            ask, queued=True, origin=(self.channel, self.thread), steered_by=self._steered_by
+            ask, queued=True, origin=(self.channel, self.thread), steered_by=self._context.steered_by
         )
-        if self._owner.gone:  # stopped while it was being stored
-            if not self._shutting_down:  # which the queue outlives
+        if self._owner.gone:  # the turn was stopped while the request was being stored
+            if not self._control.suspended:  # queued requests survive a shutdown
                 await self._gate.cancel(request.id, self._owner.gone, act=self._owner.stopped_by)
             raise Stopped(self._owner.gone)
         return request
 
     async def remember(self, memory: object) -> None:
-        """Keep a JSON value for this thread's later turns, in place of the last one."""
-        await self._seat.remember(memory)
+        """Store one JSON value for this thread's later turns. It replaces the previous value."""
+        await self._store.remember(memory)
 
     def remember_soon(self, memory: object) -> None:
-        """`remember`, for a caller that cannot wait."""
-        self._seat.remember_soon(memory)
+        """Like `remember`, but does not wait for the write. The value is lost if the write fails."""
+        self._store.remember_soon(memory)
 
     async def recall(self) -> Any:
-        return await self._seat.recall()
+        """Return the value that `remember` last stored in this thread, or None."""
+        return await self._store.recall()
 
     async def name_of(self, user: str) -> str:
-        """Their name or, if Slack will not say, their id."""
+        """Return the name of the person with this Slack id, or the id if Slack cannot be reached."""
         try:
             return (await self._gate.directory.person(user)).name
         except Unavailable:
             return user
 
-    @asynccontextmanager
-    async def busy(self, seconds: float, *, harmless: bool = False) -> AsyncIterator[None]:
-        """Slow work that is not silence. Raises `TimeoutError` after `seconds` or, if it is harmless, at `stop`."""
-        async with asyncio.timeout(0 if harmless and self.stopped else seconds) as limit:
-            self._busy[limit] = harmless
-            self._seat.note_activity()
-            try:
-                yield
-            finally:
-                del self._busy[limit]
-                self._seat.note_activity()
-
     async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
+        """Put an action's result on its card, after a plain `ask`. `ok=None` means that it was interrupted."""
         await self._gate.report(id, ok, detail)
+
+    async def cancel_inherited_requests(self) -> None:
+        """In a resumed turn, cancel the requests from before the restart that have not been asked again."""
+        if self._resumable:
+            await self._resumable.cancel_inherited()
 
     async def _ask(self, ask: Ask, *, reports: bool = False) -> Decision:
         await self.checkpoint()
-        ask = self._here(ask)
-        action = fingerprint(ask)
-        if action in self._denied:
-            return self._denied[action]
-        with self._parking():
-            decision = await self._park(ask, reports)
-        if decision.cause == "person" and decision.status == "denied":
-            self._denied[action] = decision
-        if decision.cause == "expired" and (ask.channel, ask.thread) == (self.channel, self.thread):
-            self.expired_here.add(decision.id)
-        if decision.status == "answered" and decision.by:
-            self._heard_from.add(decision.by)
-        if not decision.granted:  # a pause holds an approval before it is granted, where a no can still reach it
+        ask = self._with_defaults(ask)
+        if (denial := self._context.denial_of(ask)) is not None:
+            return denial
+        with self._control.waiting():
+            decision = await self._wait_for_decision(ask, reports)
+        self._context.note_decision(ask, decision, in_own_thread=self._is_in_own_thread(ask))
+        if not decision.granted:  # a granted action does not pause here, because a no could no longer stop it
             await self.checkpoint()
         elif self._owner.gone:
             await self._gate.hand_back(decision.id, self._owner.gone, self._owner.stopped_by)
             raise Stopped(self._owner.gone)
         return decision
 
-    async def _park(self, ask: Ask, reports: bool) -> Decision:
-        if earlier := self.kept.take(ask.key):
+    async def _wait_for_decision(self, ask: Ask, reports: bool) -> Decision:
+        if self._resumable and (earlier := self._resumable.take(ask.key)):
             if fingerprint(earlier) == fingerprint(ask):
                 return await self._gate.wait(earlier.id, self._owner)
-            await self.kept.drop(earlier, "Its arguments came out differently after a restart, so it is asked again.")
-        kept = self.resumable and ask.key is not None
-        origin = None if (ask.channel, ask.thread) == (self.channel, self.thread) else (self.channel, self.thread)
+            reason = "Its arguments came out differently after a restart, so it is asked again."
+            await self._resumable.cancel(earlier, reason)
         return await self._gate.park(
-            ask, turn=self._owner, reports=reports, kept=kept, origin=origin, steered_by=self._steered_by
+            ask,
+            turn=self._owner,
+            reports=reports,
+            kept=self._resumable is not None and ask.key is not None,
+            origin=None if self._is_in_own_thread(ask) else (self.channel, self.thread),
+            steered_by=self._context.steered_by,
         )
 
-    @property
-    def _steered_by(self) -> tuple[str, ...]:
-        return tuple(sorted(self._heard_from - {self.user}))
+    def _is_in_own_thread(self, ask: Ask) -> bool:
+        return (ask.channel, ask.thread) == (self.channel, self.thread)
 
-    def _here(self, ask: Ask) -> Ask:
+    def _with_defaults(self, ask: Ask) -> Ask:
+        """Fill in the turn's requester. Also fill in its thread and meeting, unless the ask is for another channel."""
         if ask.requester not in (None, self.user):
             raise Refused("A turn's requester is the person who started it.")
         if ask.channel not in (None, self.channel):
             return replace(ask, requester=self.user)
         thread, meeting = ask.thread or self.thread, ask.meeting or self._meeting
         return replace(ask, requester=self.user, channel=self.channel, thread=thread, meeting=meeting)
-
-    # For the bot
-
-    @property
-    def stopped(self) -> bool:
-        return self._owner.gone is not None
-
-    @property
-    def resting(self) -> bool:
-        return self._parked > 0 and not self._busy
-
-    @property
-    def watched(self) -> bool:
-        """Whether silence now would mean that it is stuck."""
-        return not (self._parked or self._busy)
-
-    @property
-    def state(self) -> str:
-        if self.stopped:
-            return "stopping"
-        if not self._unpaused.is_set():
-            return "paused"
-        if not self.started:
-            return "waiting for a free place"
-        return "waiting for an answer" if self.resting else "working"
-
-    def start(self) -> None:
-        self.started = True
-        self._seat.note_activity()
-
-    @contextmanager
-    def _parking(self) -> Iterator[None]:
-        """Time spent in here is not silence."""
-        self._parked += 1
-        self._seat.note_activity()
-        try:
-            yield
-        finally:
-            self._parked -= 1
-            self._seat.note_activity()
-
-    def owns(self, request: Request) -> bool:
-        return request.id in self._owner.requests
-
-    def heard(self, request: Request, line: str | None) -> None:
-        """A queued action in this thread has ended."""
-        if line:
-            self.history.append(Message(line, user="", from_bot=True))
-        decision = Decision.of(request, granted=False)
-        if decision.cause == "person" and decision.status == "denied":
-            self._denied[fingerprint(request)] = decision
-
-    def set_paused(self, paused: bool) -> bool:
-        """Whether that changed anything."""
-        changed = paused == self._unpaused.is_set() and not self.stopped
-        if changed:
-            self._unpaused.clear() if paused else self._unpaused.set()
-            self._gate.set_paused(self._owner, paused)
-            self.on_pause(paused)
-        return changed
-
-    def stop(self, reason: str, act: Act | None = None) -> None:
-        """Deny its requests now. It ends at its next boundary."""
-        self._gate.leave(self._owner, reason, act)
-        self._halt()
-
-    def suspend(self, reason: str) -> None:
-        """`stop`, except that its kept requests stay open."""
-        self._shutting_down = not self.stopped
-        if self.resumable and not self.stopped:
-            self.kept.leave(reason)
-            self._halt()
-        else:
-            self.stop(reason)
-
-    def _halt(self) -> None:
-        for limit, harmless in self._busy.items():
-            if harmless and not limit.expired():
-                limit.reschedule(0)
-        self._unpaused.set()
-        self._seat.note_activity()

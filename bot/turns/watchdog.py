@@ -1,110 +1,83 @@
-"""Runs an agent for one turn, and cuts it off if it falls silent or will not stop."""
+"""Runs one turn's work, and cancels it if the turn is silent for too long or does not stop in time."""
 
 import asyncio
-import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 from sayso.bot.limits import Limits
-from sayso.bot.turns.turn import Stopped, Turn
+from sayso.bot.turns.control import TurnControl
 from sayso.gate.clock import describe_duration
-from sayso.gate.errors import Refused
-from sayso.gate.request import Denied
 
-log = logging.getLogger("sayso")
-
-Work = Callable[[], Awaitable[str | None]]
-UNWIND_S = 5
-_SUSPENDED_S = 3  # an alarm this late means that the whole process stood still, which is not the turn's silence
+CLEAN_UP_S = 5  # how long a cancelled agent may take to clean up
+_FROZEN_S = 3  # a timer this late means that the whole process was frozen, which is not the turn's fault
 
 
 class Watchdog:
-    def __init__(self, turn: Turn, limits: Limits) -> None:
-        self._turn, self._limits = turn, limits
-        self._time_up: asyncio.Future[None] | None = None  # while the agent runs
-        self._alarm: asyncio.TimerHandle | None = None
-        self._in_grace = self._excused = False
-        self._epitaph: str | None = None
+    def __init__(self, control: TurnControl, limits: Limits) -> None:
+        self._control, self._limits = control, limits
+        self._time_up: asyncio.Future[None] | None = None  # set only while the work runs
+        self._timer: asyncio.TimerHandle | None = None
+        self._in_grace = self._was_frozen = False
+        self._shutdown_notice: str | None = None
 
-    async def run(self, agent: Work) -> str | None:
-        """Gives what the thread should be told of how the turn ended."""
-        turn = self._turn
-        if turn.stopped:
-            return self._epitaph
+    @property
+    def shutdown_notice(self) -> str | None:
+        """What to tell the thread, if a shutdown has stopped the turn."""
+        return self._shutdown_notice
+
+    async def run(self, work: Callable[[], Coroutine[Any, Any, str | None]]) -> str | None:
+        """Returns the notice that tells the thread how the turn ended. If `work` finishes, that is its result."""
+        control = self._control
+        if control.stopped:
+            return self._shutdown_notice
         self._time_up = asyncio.get_running_loop().create_future()
-        turn.start()
-        task = asyncio.create_task(self._work(agent))
+        control.start()
+        task = asyncio.create_task(work())
         try:
             ends: list[asyncio.Future[Any]] = [task, self._time_up]
             await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
         finally:
             self._time_up = None
-            self._set_alarm(None)
+            self._set_timer(None)
             cut_off = task.cancel()
         if not cut_off:
-            return (self._epitaph or "The turn was cancelled.") if task.cancelled() else task.result()
+            return (self._shutdown_notice or "The turn was cancelled.") if task.cancelled() else task.result()
         silent = f"The turn showed no sign of life for {describe_duration(self._limits.silence_s)}, so I ended it."
-        why = self._epitaph or ("The turn did not stop in time, so I cut it off." if turn.stopped else silent)
-        turn.stop(why)
-        await asyncio.wait([task], timeout=UNWIND_S)
+        too_slow = "The turn did not stop in time, so I cut it off."
+        why = self._shutdown_notice or (too_slow if control.stopped else silent)
+        control.stop(why)
+        await asyncio.wait([task], timeout=CLEAN_UP_S)
         return f"{why} Whatever it was doing may be half done."
 
     def note_activity(self) -> None:
-        if self._in_grace:  # no sign of life moves the end of a grace period
+        if self._in_grace:  # activity does not extend a grace period
             return
-        if self._turn.stopped:
-            self._give_grace(self._limits.grace_s)
+        if self._control.stopped:
+            self._start_grace(self._limits.grace_s)
         else:
-            self._set_alarm(self._limits.silence_s if self._turn.watched else None)
+            self._set_timer(None if self._control.may_be_silent else self._limits.silence_s)
 
     def shut_down(self, why: str) -> None:
-        """The thread is told why, unless the turn finishes or can be resumed."""
-        self._epitaph = None if self._turn.stopped else why
-        self._give_grace(self._limits.drain_s)
-        self._turn.suspend(why)
+        """Stop the turn for a shutdown. The thread is told `why`, unless the turn finishes or can be resumed."""
+        self._shutdown_notice = None if self._control.stopped else why
+        self._start_grace(self._limits.drain_s)
+        self._control.suspend(why)
 
-    def _give_grace(self, seconds: float) -> None:
+    def _start_grace(self, seconds: float) -> None:
         self._in_grace = True
-        self._set_alarm(seconds)
+        self._set_timer(seconds)
 
-    def _set_alarm(self, seconds: float | None) -> None:
-        if self._alarm:
-            self._alarm.cancel()
+    def _set_timer(self, seconds: float | None) -> None:
+        if self._timer:
+            self._timer.cancel()
         if seconds is not None and self._time_up and not self._time_up.done():
-            self._alarm = asyncio.get_running_loop().call_later(seconds, self._ring, seconds)
+            self._timer = asyncio.get_running_loop().call_later(seconds, self._on_timer, seconds)
 
-    def _ring(self, seconds: float) -> None:
-        assert self._alarm
+    def _on_timer(self, seconds: float) -> None:
+        assert self._timer
         assert self._time_up
-        if asyncio.get_running_loop().time() - self._alarm.when() > _SUSPENDED_S and not self._excused:
-            self._excused = True  # only once: an agent that blocks the event loop looks the same
-            self._set_alarm(seconds)
+        if asyncio.get_running_loop().time() - self._timer.when() > _FROZEN_S and not self._was_frozen:
+            self._was_frozen = True  # allowed only once, because an agent that blocks the event loop looks the same
+            self._set_timer(seconds)
         else:
             self._time_up.set_result(None)
-
-    async def _work(self, agent: Work) -> str | None:
-        turn = self._turn
-        try:
-            if reply := await _answer(agent, turn):
-                await turn.say(reply)
-                return None  # it finished, and "ask again" would invite a second run
-        except (Exception, SystemExit, BaseExceptionGroup):
-            log.exception("The agent failed in thread %s:%s", turn.channel, turn.thread)
-            return "The agent hit an error and stopped. The server's log has the details."
-        return self._epitaph
-
-
-async def _answer(agent: Work, turn: Turn) -> str | None:
-    """A stop or a denial ends a turn politely, even from inside a task group."""
-    reply: object = None
-    try:
-        reply = await agent()
-    except* Stopped:
-        pass
-    except* (Denied, Refused) as denials:
-        first: BaseException = denials
-        while isinstance(first, BaseExceptionGroup):
-            first = first.exceptions[0]
-        if not (isinstance(first, Denied) and first.decision.id in turn.expired_here):
-            reply = f"Not done: {first}"
-    return str(reply) if reply else None

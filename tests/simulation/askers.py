@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from sayso.bot.turns.turn import Resumable
+from sayso.bot.turns.agent import Resumable
 from sayso.gate.asking import make_ask
 from sayso.gate.errors import Unavailable
 from sayso.gate.request import Decision, Denied

@@ -6,7 +6,7 @@ from functools import partial
 from sayso.bot.limits import Limits
 from sayso.bot.service import Service
 from sayso.bot.slack.client import SlackClient
-from sayso.bot.turns.queue import Action, Registry
+from sayso.bot.turns.registry import Action, Registry
 from sayso.gate.errors import SaysoError, SetupError, Unavailable
 from sayso.settings import Settings
 from sayso.storage.store import open_store
