@@ -1,4 +1,4 @@
-"""`Bot`: the public face of the server."""
+"""`Bot`: the server, as a Python program uses it."""
 
 import asyncio
 import inspect
@@ -39,7 +39,20 @@ _STANDING_BY = "This server is standing by for another. Ask with `Client`, which
 
 
 class Bot(Asker):
-    """`run()` it, or use it with `async with`. Settings not given are read from the environment at start."""
+    """The Sayso server: the Slack bot, its HTTP API and, if you give one, an agent.
+
+    Call `run()` to serve until the process is stopped, or use `async with bot:` inside your own program. While it runs,
+    `ask`, `approved` and `question` post cards in Slack and wait for the answer.
+    """
+
+    agent: "Agent | AbstractAgent[Any, Any] | None"
+    """What answers mentions and DMs. With None, the bot only handles requests."""
+    settings: Settings | None
+    """With None, the settings are read from the environment at start."""
+    limits: Limits
+    """The server's time limits and sizes."""
+    url: str
+    """The address of the HTTP server. Empty until it listens, and when the bot is attached to a Bolt app."""
 
     def __init__(
         self,
@@ -48,21 +61,27 @@ class Bot(Asker):
         settings: Settings | None = None,
         limits: Limits | None = None,
     ) -> None:
+        """Nothing is opened until the bot starts.
+
+        `agent` is an `async def` that takes a `Turn` and returns its reply, or a pydantic-ai `Agent`. Without
+        `settings`, they are read from the environment at start. `limits` changes time limits and sizes.
+        """
         self.agent, self.settings, self.limits = agent, settings, limits or Limits()
-        self.url = ""  # of the HTTP server, once it listens
+        self.url = ""
         self._registry = Registry()
         self._host: AsyncApp | None = None
         self._service: Service | None = None
-        self._handle: str | None = None  # in Slack, while it runs
+        self._handle: str | None = None  # the bot's name in Slack; set only while it runs
         self._stack = AsyncExitStack()
 
     @property
     def leading(self) -> bool:
-        """False for a standby, which only forwards HTTP calls."""
+        """Whether this server is running and handles Slack. False for a standby, which only forwards HTTP calls."""
         return self._service is not None and not self._service.store.hold.lost.is_set()
 
     @property
     def service(self) -> Service:
+        """The internal parts of the running server. Raises the same errors as `gate`."""
         if self._service is None and self._handle:
             raise Unavailable(_STANDING_BY)
         if self._service is None:
@@ -71,6 +90,10 @@ class Bot(Asker):
 
     @property
     def gate(self) -> Gate:
+        """The gate, for reading, deciding and cancelling requests.
+
+        Raises `SetupError` if the bot is not running, and `Unavailable` on a standby.
+        """
         return self.service.gate
 
     async def _ask(self, ask: Ask, *, reports: bool = False) -> Decision:
@@ -79,7 +102,8 @@ class Bot(Asker):
         return await self.gate.park(ask, reports=reports)
 
     async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
-        if self._handle and not self.leading:  # the action has run; failing its caller would invite a second run
+        """Put an action's result on its card, after a plain `ask`. `ok=None` means that it was interrupted."""
+        if self._handle and not self.leading:  # the action has run, and an error could make the caller repeat it
             log.error("The result of request %s was not stored: another server has taken over.", id)
             return
         await self.gate.report(id, ok, detail)
@@ -91,7 +115,12 @@ class Bot(Asker):
         self, /, *, name: str | None = None, auto_approvable: bool = False
     ) -> Callable[[Function], Function]: ...
     def action(self, function: Any = None, /, *, name: str | None = None, auto_approvable: bool = False) -> Any:
-        """Register a function for `turn.queue`. Its name is the tool's name, and must outlast a restart."""
+        """Register a function as an action for `turn.queue`. Use it as `@bot.action` or `@bot.action(name=…)`.
+
+        The bot calls it once, after approval, and posts what it returns. A plain `def` runs in a worker thread. `name`
+        is the tool name on the card, by default the function's. Keep it stable: stored requests find their action by
+        name after a restart. `auto_approvable` lets an admin's `auto-approve` rule approve it.
+        """
 
         def register(function: Function) -> Function:
             tool = name or function.__name__
@@ -103,7 +132,11 @@ class Bot(Asker):
         return register(function) if function else register
 
     def on(self, *events: str) -> Callable[[Listener], Listener]:
-        """Register a function to be called with a queued action's request, when one of these happens to it."""
+        """Register a listener for queued actions, as in `@bot.on("finished")`. It is called with the `Request`.
+
+        The events are `submitted`, `approved`, `denied`, `succeeded`, `failed`, `interrupted`, `unused`, and `finished`
+        for any of the last four. A crash can lose a call, or repeat `submitted`.
+        """
         if not events or not set(events) <= set(EVENTS):
             raise Refused(f"A listener can hear of: {', '.join(EVENTS)}.")
 
@@ -115,7 +148,11 @@ class Bot(Asker):
         return register
 
     def attach(self, app: AsyncApp) -> Self:
-        """Take answers to live requests from an existing app, and leave the rest to its listeners."""
+        """Run inside your own Bolt app, and return the bot. Call it before the bot starts.
+
+        The bot takes answers to open requests, clicks on cards and `/sayso`. Everything else goes on to your listeners.
+        It uses the app's token, and serves no HTTP API.
+        """
 
         async def sayso(body: Json, next_: Callable[[], Awaitable[None]]) -> BoltResponse | None:
             if self._service:
@@ -128,6 +165,7 @@ class Bot(Asker):
         return self
 
     async def __aenter__(self) -> Self:
+        """Start the server. Raises `SetupError` if a setting, a token or the database is wrong."""
         settings = self.settings or Settings.load()
         host = self._host
         self._check(settings)
@@ -149,7 +187,7 @@ class Bot(Asker):
                 http = await self._listen(stack, settings)
                 await stack.enter_async_context(self._leading(settings, web, agent, http, store))
                 if http:
-                    stack.push_async_callback(http.close)  # first hear no more
+                    stack.push_async_callback(http.close)  # closed first, so that no new call arrives
             self._handle = web.handle
             stack.callback(setattr, self, "_handle", None)
             self._stack = stack.pop_all()
@@ -176,16 +214,18 @@ class Bot(Asker):
             self._service = None
 
     async def __aexit__(self, *exception: object) -> None:
+        """Shut down. Turns and running actions get `Limits.drain_s` to finish."""
         await self._stack.aclose()
 
     async def _start_agent(self, stack: AsyncExitStack) -> Agent | None:
         agent: Any = self.agent
-        library = sys.modules.get("pydantic_ai.agent")  # whoever has such an agent has imported it
+        # Slow to import, and already loaded if the agent is one of these.
+        library = sys.modules.get("pydantic_ai.agent")
         if library and isinstance(agent, library.AbstractAgent):
             from sayso.bot.agents.agent import ModelAgent
 
             return await stack.enter_async_context(ModelAgent(agent, self.limits))
-        # An object's own `__call__` may be async.
+        # The agent may also be an object with an async `__call__`.
         if agent is None or inspect.iscoroutinefunction(agent) or inspect.iscoroutinefunction(type(agent).__call__):
             return cast(Agent | None, agent)
         raise SetupError("The agent must be an `async def` function that takes a turn, or a pydantic-ai Agent.")
@@ -199,7 +239,7 @@ class Bot(Asker):
                 )
 
     async def serve(self) -> None:
-        """Serve until SIGINT or SIGTERM, then drain."""
+        """Start the server, serve until SIGINT or SIGTERM, and shut down cleanly."""
         stop = asyncio.Event()
         async with self:
             for number in (signal.SIGINT, signal.SIGTERM):
@@ -210,7 +250,7 @@ class Bot(Asker):
             log.info("Sayso is shutting down")
 
     def run(self) -> None:
-        """`serve()` as a program: a problem with the set-up ends it with one line."""
+        """Set up logging and run `serve()` in a new event loop. A setup error exits with a one-line message."""
         try:
             set_up_logging(self.settings or Settings.load())
             with suppress(KeyboardInterrupt):

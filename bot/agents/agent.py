@@ -34,7 +34,7 @@ log = logging.getLogger("sayso")
 
 
 class _CannotGoOn(Exception):
-    """Its text is for the thread."""
+    """Ends the turn. Its text is posted in the thread."""
 
 
 class ModelAgent(Resumable):
@@ -47,7 +47,7 @@ class ModelAgent(Resumable):
         self._transcripts: WeakKeyDictionary[Turn, Transcript] = WeakKeyDictionary()
 
     async def __aenter__(self) -> Self:
-        """Its MCP servers start once, and serve every thread."""
+        """Start the agent's MCP servers once. All threads share them."""
         try:
             await self._agent.__aenter__()
         except SetupError:
@@ -110,16 +110,16 @@ class ModelAgent(Resumable):
 
 @dataclass
 class _Supervision(AbstractCapability[Any]):
-    """One turn's hold on a run: the gate, the boundaries, steering, and the stored history."""
+    """The hooks on one turn's run. They add the gate, checkpoints and new messages, and store the history."""
 
     turn: Turn
     transcript: Transcript
     calls: Calls
     limits: Limits
-    replaying: bool  # the first batch of calls is one from before a restart
+    replaying: bool  # the first batch of tool calls was made before a restart
 
     def get_ordering(self) -> CapabilityOrdering:
-        return CapabilityOrdering(position="innermost")  # so that no other hook changes what a card has shown
+        return CapabilityOrdering(position="innermost")  # so that no other hook can change the approved arguments
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         return NamedForModel(GatedToolset(toolset, self.calls))
@@ -127,7 +127,7 @@ class _Supervision(AbstractCapability[Any]):
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
     ) -> DeferredToolResults:
-        """Sends tools marked `requires_approval` on to the toolset, where they meet the gate like any other."""
+        """Pass tools marked `requires_approval` on to `GatedToolset`, which asks a person as for any other tool."""
         return requests.build_results(approve_all=True)
 
     async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
@@ -176,7 +176,7 @@ class _Supervision(AbstractCapability[Any]):
         return request_context
 
     async def before_output_process(self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any) -> Any:
-        """An output function is a tool that no toolset holds."""
+        """Ask before an output function runs. It is in no toolset, so `GatedToolset` does not see it."""
         if output_context.has_function:
             args = output if isinstance(output, dict) else {"output": output}
             name = output_context.function_name or "output"

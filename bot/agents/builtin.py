@@ -1,4 +1,4 @@
-"""The agent that `sayso serve --model` runs."""
+"""The agent that `sayso serve --model` runs. It is apart from `agent.py`, which must not need the MCP libraries."""
 
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from sayso.gate.errors import SetupError
 
 
 def builtin_agent(model: str, servers: Path | None, instructions: str | None, limits: Limits) -> Agent[Any, str]:
-    """`instructions` is text, or `@` and a file's path."""
+    """`instructions` is the text itself, or `@` followed by a file's path."""
     provider, _, name = (part.strip() for part in model.partition(":"))
     if not (provider and name):
         raise SetupError(f"--model is {model!r}. Write it as PROVIDER:NAME, as in openai:gpt-6.1-sol.")

@@ -53,7 +53,7 @@ def _transport(entry: Entry, limits: Limits) -> ClientTransport:
 
 @dataclass
 class _Server(WrapperToolset[Any]):
-    """One connection for every turn, made again if the server has died."""
+    """One connection that all turns share. It reconnects if the server has died."""
 
     wrapped: MCPToolset[Any]
     entry: Entry
@@ -110,7 +110,7 @@ class _Server(WrapperToolset[Any]):
                 await self._connect()
 
     def _claim(self, tools: list[str]) -> None:
-        """A card or a rule could not tell two tools of one name apart."""
+        """Refuse a tool name that another server has. Cards and rules could not tell the two apart."""
         for name in (f"{self.entry.prefix}_{tool}" for tool in tools if self.entry.offers(tool)):
             if (owner := self.owners.setdefault(name, self.name)) != self.name:
                 raise SetupError(
@@ -118,7 +118,7 @@ class _Server(WrapperToolset[Any]):
                 )
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
-        """While the server is down, its last list stands, so that the model can still be told what happened."""
+        """While the server is down, return its last list. A call then tells the model that the server is down."""
         try:
             tools = await self.wrapped.get_tools(ctx)
         except Exception as error:
@@ -140,4 +140,4 @@ class _Server(WrapperToolset[Any]):
         except Exception as error:
             if isinstance(error, ToolError | MCPError) and not result_is_unknown(error):
                 raise ToolFailed(str(error)) from error
-            raise ConnectionError from error  # anything else, even an unreadable result, may follow a run
+            raise ConnectionError from error  # after any other error, the tool may have run

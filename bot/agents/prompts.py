@@ -1,4 +1,4 @@
-"""What people said, as a model reads it. JSON keeps one person's text from passing for another's."""
+"""People's messages, as a model reads them. They are JSON, so that nobody can fake another person's message."""
 
 import json
 
@@ -15,7 +15,7 @@ _MOST_EARLIER_CHARS = 20_000
 
 
 async def opening(turn: Turn, *, with_thread: bool) -> str:
-    """The message that started the turn, after as much of the thread's end as fits."""
+    """The first prompt: the latest messages of the thread that fit, and then the one that started the turn."""
     earlier: list[str] = []
     room = _MOST_EARLIER_CHARS
     for message in reversed(turn.history if with_thread else []):

@@ -19,7 +19,7 @@ _SHAPE = '{"mcpServers": {"NAME": {"command": "…", "args": ["…"]}}}'
 _COMMENT_OR_STRING = re.compile(r"""//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')""", re.DOTALL)
 _SHELLS = {"sh", "bash", "zsh", "dash"}
 
-# Each program has its own name for the same field. A dot leads into an object.
+# Each program has its own name for the same field. A dot means a nested field.
 _SERVERS = ("mcpServers", "servers", "mcp.servers")
 _ONLY_SERVERS = ("mcp.allowed", "allowMCPServers")
 _SERVERS_OFF = ("mcp.excluded", "excludeMCPServers", "disabledMcpServers", "disabledMcpjsonServers")
@@ -59,7 +59,7 @@ class Entry:
 
     def offers(self, tool: str) -> bool:
         ours, server = f"{self.prefix}_{tool}", self.name
-        # Other programs put the server's name first in these ways. A doubtful match switches a tool off, never on.
+        # Other programs prefix a tool with its server's name. These guesses only switch tools off, never on.
         theirs = (f"{server}__{tool}", f"mcp__{server}__{tool}", f"mcp_{server}_{tool}", f"{server}/{tool}")
         spellings = [each.casefold() for each in (tool, ours, *theirs, f"mcp__{server}")]
         off = _listed(spellings, [each.casefold() for each in self.tools_off])
@@ -147,7 +147,7 @@ def _connection(name: str, raw: _Object, path: Path) -> Entry:
 
 
 def _expanded_args(command: str, args: list[str], path: Path) -> list[str]:
-    """What follows `sh -c` is a script, whose `$name` is the shell's to fill in."""
+    """Fill in placeholders. In a script after `sh -c`, `$name` is left for the shell."""
     expanded, in_shell = [], False
     for before, arg in zip([command, *args], args, strict=False):
         in_shell |= Path(before).name in _SHELLS
@@ -164,10 +164,10 @@ def _env_file(path: Path) -> dict[str, str]:
 
 
 def _tool_lists(raw: _Object, path: Path) -> tuple[list[list[str]], list[str]]:
-    """The lists of the only tools to offer, and the tools that are off."""
+    """The allow lists, and the tools that are switched off."""
     known = {_plain(name) for name in (*_ONLY_TOOLS, *_TOOLS_OFF)}
     for name, value in raw.items():
-        # Ignoring it might offer a tool that it switches off.
+        # Refuse an unknown list of tools. Ignoring it could offer a tool that the user meant to switch off.
         if "tool" in _plain(name) and _plain(name) not in known and value and isinstance(value, list | dict):
             raise ValueError(f"Sayso does not know `{name}`. Use `includeTools` or `excludeTools`, or take it out")
     only = [[expand(tool, path) for tool in tools] for tools in _all(raw, _ONLY_TOOLS, list[str])]
@@ -175,7 +175,7 @@ def _tool_lists(raw: _Object, path: Path) -> tuple[list[list[str]], list[str]]:
 
 
 def _all(node: Any, fields: tuple[str, ...], kind: Any) -> list[Any]:
-    """The values of those `fields` that are there, in any spelling such as `disabled_tools`, checked to be a `kind`."""
+    """The values of the `fields` that are present, in any spelling such as `disabled_tools`. Each must be a `kind`."""
     found = []
     for name in fields:
         values = [node]

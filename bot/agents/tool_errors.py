@@ -1,8 +1,8 @@
-"""Tells a call that failed from one that may have worked. Calling the second a failure invites a second run."""
+"""Did a tool call fail, or may it have worked? If we wrongly report a failure, the model may run it twice."""
 
 # JSON-RPC's "no such method" and "invalid parameters": the server turned the call down.
 _REFUSALS = (-32601, -32602)
-# These are matched by name, because an agent need not have the libraries.
+# These are matched by name, because their libraries may not be installed.
 _MCP_ERRORS = {"mcp.MCPError"}
 _BROKEN_CONNECTIONS = {"httpx.TransportError", "httpx2.TransportError"}
 _BROKEN_CONNECTIONS |= {"anyio.BrokenResourceError", "anyio.ClosedResourceError", "anyio.EndOfStream"}

@@ -12,7 +12,7 @@ _ACCEPTED = re.compile(r"[A-Za-z_][\w-]{0,63}", re.ASCII)
 
 
 def name_for_model(tool: str) -> str:
-    """The hash keeps `a.b` apart from `a/b`. Unlike a counter, it is the same after a restart, whatever has changed."""
+    """The hash keeps `a.b` apart from `a/b`. A counter would too, but could change after a restart."""
     if _ACCEPTED.fullmatch(tool):
         return tool
     cleaned = re.sub(r"[^\w-]|^(?=[\d-])", "_", tool, flags=re.ASCII)
@@ -21,7 +21,7 @@ def name_for_model(tool: str) -> str:
 
 @dataclass
 class NamedForModel(WrapperToolset[Any]):
-    """The toolset inside goes on seeing the real names."""
+    """Renames tools for the model only. The wrapped toolset still sees the real names."""
 
     real_names: dict[str, str] = field(default_factory=dict)
 

@@ -1,4 +1,4 @@
-"""Puts a model's tool calls through the gate, and writes down what became of each."""
+"""Puts a model's tool calls through the gate, and stores the result of each."""
 
 import hashlib
 import json
@@ -33,7 +33,7 @@ _EXPIRED = "Not run: the request expired. Nobody refused it; nobody answered in 
 
 
 class Calls:
-    """One turn's calls. None raises, because pydantic-ai would then cancel the others, approved or not."""
+    """One turn's tool calls. A call never raises, because pydantic-ai would then cancel the other calls too."""
 
     def __init__(self, turn: Turn, transcript: Transcript, limits: Limits) -> None:
         self._unanswered: dict[str, str] = {}  # by fingerprint: what the model was told when nobody answered
@@ -49,7 +49,7 @@ class Calls:
     async def make(
         self, id: str, tool: str, args: dict[str, Any], run: Callable[[], Awaitable[Any]], *, read_only: bool
     ) -> Any:
-        """Runs it after a yes. Gives its result, a `ToolDenied` or a `ToolFailed`."""
+        """Ask, and run the tool after a yes. Returns its result, a `ToolDenied` or a `ToolFailed`."""
         if known := self._transcript.journal.get(id):
             return _replayed(known)
         if any(call.tool_call_id == id for call in self._transcript.open_calls[self._limits.calls_at_once :]):
@@ -62,7 +62,7 @@ class Calls:
             key = hashlib.sha256(json.dumps([self._transcript.batch, id]).encode()).hexdigest()
             async with self._turn.approved(tool, shown, key=key, auto_approvable=read_only) as decision:
                 return await self._run(id, tool, run, decision)
-        except Stopped:  # left out of the journal, so that a turn that is resumed takes it up
+        except Stopped:  # not written to the journal, so that a resumed turn makes this call again
             return ToolDenied("The turn was stopped.")
         except Denied as denial:
             result: Any = ToolDenied(await self._explain(denial.decision))
@@ -91,7 +91,7 @@ class Calls:
     def _bounded(self, id: str, tool: str, result: Any) -> Any:
         try:
             text = _part(id, tool, result).model_response_str()
-        except PydanticSerializationError:  # it has run, so this must not read as a failure
+        except PydanticSerializationError:  # the tool has run, so do not report a failure
             text = result = str(result)
         most = self._limits.result_chars
         return result if len(text) <= most else f"{text[:most]}\n(Cut: this is {most:,} of {len(text):,} characters.)"
@@ -125,7 +125,7 @@ class GatedToolset(WrapperToolset[Any]):
             ctx.tool_call_id or name,
             name,
             tool_args,
-            # A tool that wants approval of its own accord has had it by now.
+            # A person has approved by now, so a tool with `requires_approval` must not ask again.
             lambda: self.wrapped.call_tool(name, tool_args, replace(ctx, tool_call_approved=True), tool),
             read_only=bool(hints and hints.read_only),
         )

@@ -1,4 +1,4 @@
-"""A thread's conversation with a model, as it is stored: bounded, and with no tool call left unanswered."""
+"""A thread's stored conversation with a model. Its size is limited, and every tool call gets a result."""
 
 import logging
 import secrets
@@ -21,21 +21,22 @@ log = logging.getLogger("sayso")
 
 _NOT_RUN = "Not run: the turn was stopped or cut off first."
 _DROPPED = "(The earlier part of this conversation was dropped to save space.)"
-# Every request carries a copy, which would crowd out the conversation. Each run makes them afresh.
+# Not stored: every request has a copy of the instructions, which would use up the size limit.
 _INSTRUCTIONS: Any = {"__all__": {"instructions"}}
 
 
 @dataclass(slots=True)
 class Transcript:
     messages: list[ModelMessage] = field(default_factory=list)
-    # What is known of the last response's calls, by id. One that has begun says that its result is unknown.
+    # The results of the last response's calls, by id. A call that is still running has the result "unknown".
     journal: dict[str, ToolReturnPart] = field(default_factory=dict)
-    batch: str = ""  # tells those calls from earlier ones, since some models reuse ids
+    batch: str = ""  # a random id for that response, because some models reuse call ids
     paused: bool = False
 
     @classmethod
     def load(cls, memory: object) -> Self:
-        if not (isinstance(memory, dict) and "journal" in memory):  # nothing yet, or another agent's
+        # Nothing is stored, or another kind of agent stored it.
+        if not (isinstance(memory, dict) and "journal" in memory):
             return cls()
         try:
             messages = ModelMessagesTypeAdapter.validate_python(memory["messages"])
@@ -63,7 +64,7 @@ class Transcript:
         return last.tool_calls if isinstance(last, ModelResponse) else []
 
     def settled(self) -> list[ModelMessage]:
-        """The messages, ready for a new prompt: calls that a turn left open get what is known of them."""
+        """The messages, ready for a new prompt. Each open call gets its stored result, or "Not run"."""
         returns = [
             self.journal.get(call.tool_call_id)
             or ToolReturnPart(call.tool_name, _NOT_RUN, call.tool_call_id, outcome="interrupted")
@@ -73,7 +74,7 @@ class Transcript:
 
 
 def trimmed(messages: list[ModelMessage], most_bytes: int, *, keep_last_step: bool) -> list[ModelMessage]:
-    """Drops the oldest steps. A cut falls only before a response, so a call and its result stay or go together."""
+    """Drop the oldest steps to fit. It cuts only before a response, so a call is never split from its result."""
     starts = [index for index, message in enumerate(messages) if isinstance(message, ModelResponse)]
     fits, size = len(messages), 0
     while fits and (size := size + _size(messages[fits - 1])) <= most_bytes:
