@@ -1,4 +1,4 @@
-"""Turns an ask into a stored request, finds the one that its key already stands for, or refuses it."""
+"""Checks an ask and stores it as a request. If its key is already in use, finds that request instead."""
 
 from datetime import timedelta
 from functools import lru_cache
@@ -43,7 +43,7 @@ class Admission:
         origin: tuple[str, str] | None = None,
         steered_by: tuple[str, ...] = (),
     ) -> tuple[Request, str | None]:
-        """The row to insert, and why its card cannot be posted, if that is known already."""
+        """Returns the row to insert, and the reason why its card cannot be posted, if one is already known."""
         if len(self._ledger) >= MAX_UNFINISHED:
             raise Unavailable(f"{MAX_UNFINISHED:,} requests are already waiting, which is the limit.")
         args_json = freeze_args(ask.args)
@@ -85,7 +85,7 @@ class Admission:
             asked.by, asked.via, asked.detail = request.requester, request.client, request.summary or request.question
             if problem:
                 draft.close("undeliverable", problem)
-            elif request.owner != "queue":  # a queued action has its listeners told first
+            elif request.owner != "queue":  # a queued action's listeners run before a rule may approve it
                 self.approve_by_rule(draft)
             try:
                 await self._ledger.commit(draft)
@@ -111,7 +111,7 @@ class Admission:
         return found
 
     def approve_by_rule(self, draft: Draft) -> None:
-        """Auto-approve, if its terms allow it, and that would not overtake a request that it is queued with."""
+        """Auto-approve if the terms allow it, unless that would overtake an earlier request in its queue."""
         request = draft.request
         if not request.terms.auto or request.holds:
             return
@@ -123,7 +123,7 @@ class Admission:
 
 @lru_cache(maxsize=256)
 def _shared(terms: Terms) -> Terms:
-    """Most requests have the same terms, and parked ones need not each hold a copy."""
+    """Reuse one object for equal terms. Most requests have the same terms, so this saves memory."""
     return terms
 
 

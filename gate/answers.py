@@ -6,7 +6,7 @@ from sayso.gate.request import Request
 
 
 class Answers(Protocol):
-    """Answers reach the gate some time after they are given. It must not start or expire a request ahead of one."""
+    """Answers reach the gate with a delay. It must not start or expire a request while one is on its way."""
 
     may_lag: bool
 

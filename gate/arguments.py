@@ -1,4 +1,4 @@
-"""The one encoder of an action's arguments. What a card could not show faithfully, it refuses."""
+"""Encodes an action's arguments. It refuses any that a card could not show exactly."""
 
 import json
 import os
@@ -84,7 +84,7 @@ def _key_name(key: object) -> str:
 
 
 def _simpler(value: Any, other: Callable[[Any], object] | None) -> object:
-    """One step from an object towards JSON."""
+    """Convert an object by one level, to something closer to JSON."""
     kind = type(value)
     if isinstance(value, Enum):
         return value.value

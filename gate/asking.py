@@ -17,7 +17,7 @@ from sayso.gate.request import Decision, Denied, Request
 
 MAX_TEXT = 4000
 MAX_REPLY = 40_000  # the longest message that Slack carries
-FRESH_S = 2.0  # how long an open poll is proof that its caller is running
+FRESH_S = 2.0  # for this long after a poll begins, we trust that its caller is still running
 
 Name = Annotated[str, Meta(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$(?!\n)")]
 Names = Annotated[tuple[Name, ...], Meta(max_length=50)]
@@ -56,6 +56,8 @@ class Ask(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_de
 
 
 class Options(TypedDict, total=False):
+    """The options of `ask`, `approved` and `question`. `docs/python.md` describes each."""
+
     summary: str | None
     channel: str | None
     thread: str | None
@@ -104,6 +106,8 @@ def _seconds(timeout: object) -> object:
 
 
 class Asker(ABC):
+    """The ways to ask a person. `Gate`, `Bot`, `Turn` and `Client` all have them."""
+
     @abstractmethod
     async def _ask(self, ask: Ask, *, reports: bool = False) -> Decision: ...
 
@@ -112,18 +116,28 @@ class Asker(ABC):
         """Put an approved action's result on its card. `ok=None` means that it was interrupted."""
 
     async def ask(self, tool: str, args: Mapping[str, Any] | None = None, **options: Unpack[Options]) -> Decision:
-        """Park until the action is decided. Leaving the wait, in any way, withdraws the request."""
+        """Ask for approval to run `tool` with `args`, and wait for the decision.
+
+        Run the action only if the returned `Decision` is true. Leaving the wait in any way, such as by a timeout,
+        cancels the request. Raises `Refused` if the input is wrong.
+        """
         return await self._ask(make_ask(options, tool=tool, args=args))
 
     async def question(self, text: str, choices: Sequence[str] | None = None, **options: Unpack[Options]) -> Decision:
-        """Park until someone answers. The decision is false, with no `answer`, if nobody does."""
+        """Ask a question, and wait for the reply, which is in the decision's `answer`.
+
+        With `choices`, the answer must be one of them. If nobody answers, the decision is false.
+        """
         return await self._ask(make_ask(options, question=text, choices=choices))
 
     @asynccontextmanager
     async def approved(
         self, tool: str, args: Mapping[str, Any] | None = None, **options: Unpack[Options]
     ) -> AsyncIterator[Decision]:
-        """Run the block only after a yes, and report how it went. Raises `Denied` otherwise."""
+        """Ask, and run the `async with` block only after a yes. Raises `Denied` otherwise.
+
+        The card then shows whether the block succeeded or failed.
+        """
         decision = await self._ask(make_ask(options, tool=tool, args=args), reports=True)
         async with self.running(decision):
             yield decision
@@ -136,7 +150,7 @@ class Asker(ABC):
         try:
             yield
         except BaseException as error:
-            # Only the type: an exception's text is not written for a channel's eyes.
+            # Report only the type. An exception's text may hold things that a channel should not see.
             await self.report(decision.id, False if isinstance(error, Exception) else None, type(error).__name__)
             raise
         await self.report(decision.id, True)

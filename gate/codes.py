@@ -4,9 +4,9 @@ import secrets
 from datetime import datetime
 
 CODE_PATTERN = r"(?:[a-z][0-9]){2,3}"
-# Nothing that looks like 0 or 1.
+# No characters that look like 0 or 1.
 _PAIRS = [letter + digit for letter in "ABCDEFGHJKMNPQRSTUVWXYZ" for digit in "23456789"]
-# Shares no factor with the number of codes, so each comes once a lap, and neighbours look unlike.
+# Coprime with the number of codes, so every code is used before any repeats. Consecutive codes look different.
 _STRIDE = 20_923
 
 

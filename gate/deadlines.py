@@ -50,12 +50,12 @@ class Deadlines:
         await self._tasks.close()
 
     def now_for(self, id: str) -> datetime:
-        """The time as this request has lived it: a clock that is set back gives it no more."""
+        """The time now for this request. If the clock is set back, the request does not get extra time."""
         wall = self._read_clock()
         return wall + timedelta(seconds=self._lost_s[id]) if id in self._lost_s else wall
 
     def forget_jumps(self, id: str) -> timedelta:
-        """Put the request back on the wall clock. Gives how far ahead of it it was."""
+        """Use the wall clock for this request again. Returns how far ahead of the wall clock it was."""
         self._read_clock()
         return timedelta(seconds=self._lost_s.pop(id, 0))
 
@@ -67,7 +67,7 @@ class Deadlines:
                 self._rebuild()
             return
         if id not in self._times:
-            self._read_clock()  # a jump from before this request is not charged to it
+            self._read_clock()  # so that an earlier clock jump does not apply to this request
         at = when.timestamp() - self._lost_s.get(id, 0)
         if self._times.get(id) != at:
             self._times[id] = at

@@ -1,15 +1,15 @@
-"""What can go wrong, by what the caller should do about it."""
+"""Sayso's errors, grouped by what the caller should do about them."""
 
 
 class SaysoError(Exception):
-    """The message names the cause and, where there is one, the cure."""
+    """The base of Sayso's errors. The message says what went wrong and, if possible, how to fix it."""
 
     final = False  # trying again will not help
     retry_after_s: float = 0  # how long the other side asked us to wait
 
 
 class SetupError(SaysoError):
-    """A setting, token or database must be put right before Sayso can start."""
+    """A setting, token or database must be fixed before Sayso can start."""
 
 
 class Refused(SaysoError, ValueError):
@@ -17,7 +17,7 @@ class Refused(SaysoError, ValueError):
 
 
 class KeyInUse(Refused):
-    """The idempotency key already stands for another action."""
+    """The idempotency key is already used for another action."""
 
 
 class UnknownRequest(SaysoError, LookupError):
@@ -34,6 +34,6 @@ class StoreError(Unavailable):
 
 
 class Conflict(StoreError):
-    """A guarded write found that another write had come first."""
+    """Another write changed the row first."""
 
     final = True

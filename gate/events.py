@@ -22,7 +22,7 @@ class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
     given_at: datetime | None = None  # when the person acted, which may be long before `at`
     cause: Cause | None = None
     detail: str | None = None
-    # A notice is something to say in a thread. It leaves the log once said, and is no part of the audit.
+    # A notice is a message to post in a thread. It is deleted once posted, and is not in the audit trail.
     topic: str | None = None
     found: bool = False  # a card was not confirmed when it was sent, and has been found since
     unsent: bool = False  # Slack has yet to show it

@@ -1,4 +1,4 @@
-"""The only way in to the gate. It has the one `decide`."""
+"""`Gate`: the only entry point to requests. Every answer, from any source, goes through `Gate.decide`."""
 
 import asyncio
 import logging
@@ -63,7 +63,7 @@ class Gate(Asker):
             self._admission.continue_after(newest.id)
 
     async def recover(self) -> list[Request]:
-        """End, and return, the requests that died with the last process."""
+        """Close the requests whose asker or action died with the previous process, and return them."""
         dead = [each for each in self.unfinished() if each.owner == "wait" or each.run == "started"]
         return await asyncio.gather(*(self._ledger.change(request.id, close_after_crash) for request in dead))
 
@@ -84,13 +84,13 @@ class Gate(Asker):
         self._waits.on_change(request)
         if before and before.status != request.status and request.unfinished:
             self._timers.restart_clock(request.id)
-        if not self._waits.is_withdrawn(request.id):  # its timer is then set for another try at storing that
+        if not self._waits.is_withdrawn(request.id):  # a withdrawn request's timer retries storing the withdrawal
             self._timers.schedule(request.id, request if request.unfinished else None)
 
     # Looking
 
     async def get(self, id: str) -> Request:
-        """The request with this id, however old. Raises `UnknownRequest`."""
+        """Return the request with this id, whether open or closed. Raises `UnknownRequest`."""
         return await self._ledger.get(id)
 
     def peek(self, id: str) -> Request | None:
@@ -100,11 +100,14 @@ class Gate(Asker):
     def pending(
         self, *, thread: str | None = None, meeting: str | None = None, channel: str | None = None
     ) -> list[Request]:
-        """The requests that wait for an answer, oldest first: a meeting's, a thread's, a channel's, or all."""
+        """List the requests that wait for an answer, oldest first. Filter by `meeting`, `thread` or `channel`."""
         return self._ledger.pending(channel=channel, thread=thread, meeting=meeting)
 
     def unstarted(self, *, channel: str, thread: str | None = None) -> list[Request]:
-        """What a no or a `stop` here can still reach, oldest first: cards here, and what turns here asked elsewhere."""
+        """The requests that a no or a `stop` here can still stop, oldest first.
+
+        These are the cards here, and the cards that turns here posted elsewhere.
+        """
         return self._ledger.unstarted(channel, thread)
 
     def has_unstarted(self, *, channel: str) -> bool:
@@ -120,7 +123,10 @@ class Gate(Asker):
     # Asking
 
     async def submit(self, tool: str, args: Mapping[str, Any] | None = None, **options: Unpack[Options]) -> Request:
-        """Store a request that nobody owns until someone calls `wait`."""
+        """Store a request and return it, without waiting. It survives a restart. Get its decision with `wait`.
+
+        It takes the same options as `ask`. Raises `Refused` if the input is wrong.
+        """
         request, _ = await self.file(make_ask(options, tool=tool, args=args))
         return request
 
@@ -142,7 +148,11 @@ class Gate(Asker):
         return filed, filed.id == request.id
 
     async def wait(self, id: str, owner: Owner | None = None) -> Decision:
-        """Wait for the decision and collect it. Leaving this wait, in any way, withdraws the request."""
+        """Wait until the request is decided, and return the `Decision`.
+
+        An approval is granted once, so the decision is true for only one caller. Leaving the wait in any way, such as
+        by a timeout, cancels the request. Raises `UnknownRequest`.
+        """
         return await self._waits.wait(id, owner or Owner())
 
     async def park(
@@ -155,7 +165,7 @@ class Gate(Asker):
         origin: tuple[str, str] | None = None,
         steered_by: tuple[str, ...] = (),
     ) -> Decision:
-        """Store a request and wait for it. A `kept` one outlives a shutdown or a crash, to be waited for again."""
+        """Store a request and wait for it. A `kept` request survives a restart, and can be waited for again."""
         try:
             request, problem = await self._admission.prepare(
                 ask,
@@ -167,22 +177,22 @@ class Gate(Asker):
             )
         except Unavailable as error:
             return Decision.failure(str(error))
-        del ask  # or a second copy of the arguments is held for the whole wait
+        del ask  # otherwise a second copy of the arguments stays in memory for the whole wait
         return await self._waits.wait(request.id, turn or Owner(), partial(self._admission.store, request, problem))
 
     _ask = park
 
     async def poll(self, id: str, holder: str, seconds: float, fresh_s: float = FRESH_S) -> Request:
-        """Renew the lease, wait up to `seconds`, and collect an approval. Leaving changes nothing.
+        """Renew the lease, wait up to `seconds`, and collect an approval. Leaving a poll does not cancel the request.
 
-        The caller may act only if the result is `granted_to(holder)`, and polls again while it is `unstarted`.
-        An approval that comes over `fresh_s` into a poll is left for the next poll to collect. The caller may have
-        been suspended by then, and a no must still be able to stop it.
+        The caller may act only if the result is `granted_to(holder)`, and polls again while it is `unstarted`. If the
+        approval comes more than `fresh_s` after the poll began, only the next poll collects it. The caller may have
+        been suspended by then, and a no must still be able to stop the action.
         """
         return await self._waits.poll(id, holder, seconds, fresh_s)
 
     async def wait_until_caught_up(self, request: Request) -> bool:
-        """Wait until everything that was said about it has acted. If that cannot be read, cancel it and give False."""
+        """Wait until every reply about the request is handled. If they cannot be read, cancel it and return False."""
         return await self._waits.wait_until_caught_up(request)
 
     def set_paused(self, owner: Owner, paused: bool) -> None:
@@ -200,7 +210,7 @@ class Gate(Asker):
         self._waits.suspend(owner, reason)
 
     async def hand_back(self, id: str, reason: str, act: Act | None = None) -> None:
-        """An asker in this process was granted the approval, and will not act on it."""
+        """Give up an approval that an asker in this process was granted, but will not act on."""
         await self._waits.withdraw(id, Withdrawal(reason, act, any_holder=True))
 
     async def store_withdrawals(self, channel: str) -> None:
@@ -216,11 +226,13 @@ class Gate(Asker):
         announce: bool = False,
         act: Act | None = None,
     ) -> Request:
-        """Deny a pending request as cancelled, or let its approval go unused.
+        """Cancel a request whose action has not started, and return it.
 
-        A `holder` withdraws only itself while others wait on the same key. If it collected the approval, and has
-        not acted on it, it hands it back.
-        `act` is a person's `stop`, for the audit trail.
+        A pending request is denied with the cause `cancelled`. An approved one becomes `unused`. Raises
+        `UnknownRequest`.
+
+        With a `holder`, only that holder leaves if others wait on the same key. An approval that it has collected is
+        handed back. `announce` also posts a message in the thread. `act` is a person's `stop`, for the audit trail.
         """
         await self._ledger.get(id)
         return stored(await self._waits.depart(id, reason, holder, announce=announce, act=act))
@@ -243,13 +255,22 @@ class Gate(Asker):
         shown_at: datetime | None = _ALWAYS,
         permissions: Permissions | None = None,
     ) -> Result:
-        """Count a person's answer, given `at` that time. A question's `answer` comes with a yes.
+        """Count the answer of the person `by`. The caller must have checked who they are.
 
-        A no also stops an approved action that has yet to start. A yes may carry a `note`.
-        `refusal` is the caller's own reason to refuse the answer, to be audited like any other.
-        After the result `held`, show the person the request's `holds`: their next yes counts. A caller for whom that
-        takes time passes `shown_at`, when it last showed this person anything.
-        `permissions` saves a look-up, if the caller has just had them from `directory`.
+        A no may have a `reason`, and also stops an approved action that has not started. A yes may have a `note`. To
+        answer a question, pass a yes with an `answer`. `at` is when the person answered, by default now.
+
+        The result is one of:
+        - `ok`: the answer decided the request.
+        - `counted`: the yes counts, but the quorum needs more.
+        - `duplicate`: the request is closed, or this person has already voted.
+        - `forbidden`: this person may not give this answer.
+        - `unknown`: no request has this id.
+        - `held`: someone has objected. Show this person the request's `holds`, and their next yes counts.
+        - `lifted`: the yes only removed this person's own hold.
+
+        The bot also passes these. `refusal` is its own reason to refuse the answer, for the audit trail. `shown_at` is
+        when it last showed this person the holds. `permissions` saves a look-up in `directory`.
         """
         if verdict not in ("yes", "no"):
             raise Refused(f"A verdict is 'yes' or 'no', not {verdict!r}.")
@@ -278,7 +299,7 @@ class Gate(Asker):
         return await self._ledger.change(id, step)
 
     async def hold(self, id: str, hold: Hold, permissions: Permissions) -> Result:
-        """Put an action that has yet to start on hold, for someone who may deny it."""
+        """Put an action that has not started on hold. Only someone who may deny it can do so."""
 
         def step(draft: Draft) -> Result:
             request = draft.request
@@ -291,7 +312,10 @@ class Gate(Asker):
         return await self._ledger.change(id, step)
 
     async def lift(self, id: str, act: Act, *, message: str | None = None) -> bool:
-        """Lift the hold that this `message` placed or, with none, every hold that this person placed before."""
+        """Remove the hold that this `message` placed.
+
+        Without a `message`, remove all of this person's earlier holds.
+        """
         if message is not None:
             return await self._ledger.change(
                 id, lambda draft: holds.lift(draft, act, lambda each: each.message == message)
@@ -320,7 +344,10 @@ class Gate(Asker):
         at: datetime | None = None,
         message: str | None = None,
     ) -> Result:
-        """Move the deadline later, to at most 30 days from now."""
+        """Move the deadline `seconds` later, to at most 30 days from now. `by` must be an approver.
+
+        Returns `ok`, `forbidden`, `unknown`, or `duplicate` if the request is closed or its deadline cannot move.
+        """
         if not SHORTEST_S <= seconds <= LONGEST_S:
             raise Refused(f"An extension is from 1 second to {describe_duration(LONGEST_S)}.")
         votes.check(at, by=by, via=via, message=message)
@@ -367,7 +394,11 @@ class Gate(Asker):
         return await self._ledger.change(id, lambda draft: progress.finish(draft, ok, detail, holder))
 
     async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
-        """`finish`, but a database fault is retried in the background: raising it would invite a second run."""
+        """Record an approved action's result. `ok=None` means that it was interrupted.
+
+        If the database is down, the write is retried in the background. An error could make the caller run the action
+        again.
+        """
         tried = asyncio.Event()
 
         def on_failure(error: Exception) -> None:
@@ -384,7 +415,7 @@ class Gate(Asker):
     # Where it can be answered
 
     async def card_posted(self, id: str, *, channel: str, thread: str, card: str, drawn: int | None) -> None:
-        """Route the request by where its card is. `drawn` is the version that it shows, or None if that is unknown."""
+        """Record where the card is, so that replies find the request. `drawn` is the version on the card, if known."""
         await self._ledger.change(id, lambda draft: progress.place(draft, channel, thread, card, drawn))
 
     async def undeliverable(self, id: str, reason: str) -> None:
@@ -425,11 +456,11 @@ class Gate(Asker):
             if not self._waits.is_waited_for(id):
                 await self._waits.withdraw(id, Withdrawal("The asker stopped renewing its lease."))
                 return
-            self._timers.renew(request)  # its asker is in a poll, so it is the clock that has jumped
+            self._timers.renew(request)  # its asker is still polling, so the clock must have jumped
         if request.status != "pending" or not request.overdue(now):
             await self._ledger.change(id, lambda draft: schedule.advance(draft, now))
             return
         read = await self._answers.read_before_expiry(request, noticed)
-        if request.card is None and (placed := self.peek(id)) and placed.card:  # its card has turned up meanwhile
+        if request.card is None and (placed := self.peek(id)) and placed.card:  # its card was found during the read
             read = await self._answers.read_before_expiry(placed, noticed)
         await self.expire(id, thread_read=read)

@@ -74,7 +74,10 @@ class Ledger:
         self._hidden.discard(id)
 
     async def change(self, id: str, step: Callable[[Draft], T]) -> T:
-        """Let `step` make its moves on the latest row, and commit them. Losers of a race see the winner's row."""
+        """Run `step` on the latest row, and commit its changes.
+
+        If two changes race, the second sees the first's row.
+        """
         for _ in range(_ATTEMPTS):
             while (queue := self._writing.get(id)) is not None:
                 queue.append(turn := asyncio.get_running_loop().create_future())
@@ -137,7 +140,7 @@ class _Routes:
             self._ids.setdefault(place, set()).add(request.id)
 
     def remove(self, request: Request) -> None:
-        """By id alone, so that a dying request never takes its replacement's route with it."""
+        """Remove by id only, so that closing a request never removes the route of the one that replaced it."""
         for place in _places(request):
             if (ids := self._ids.get(place)) is not None:
                 ids.discard(request.id)
@@ -152,7 +155,7 @@ class _Routes:
         return self._ids.get(("channel", channel), set())
 
     def stoppable(self, channel: str | None, thread: str | None) -> set[str]:
-        """The requests, other than the pending ones that `find` gives, which a no or a `stop` here can reach."""
+        """The other requests that a no or a `stop` here can stop, apart from the pending ones that `find` returns."""
         return self._ids.get(("stoppable", channel, thread), set())
 
 

@@ -9,7 +9,7 @@ from sayso.gate.request import Act
 class Owner:
     """Anyone may read it. Only the gate changes it."""
 
-    requests: list[str] = field(default_factory=list)  # that it is waiting for now
-    gone: str | None = None  # why, once it has gone
+    requests: list[str] = field(default_factory=list)  # the ids of the requests that it waits for now
+    gone: str | None = None  # why it stopped waiting; None until then
     stopped_by: Act | None = None
-    paused: bool = False  # it collects no approval meanwhile
+    paused: bool = False  # while paused, it collects no approval

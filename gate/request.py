@@ -13,7 +13,7 @@ Cause = Literal["person", "rule", "expired", "cancelled", "undeliverable"]
 Run = Literal["started", "succeeded", "failed", "interrupted", "unused"]
 Verdict = Literal["yes", "no"]
 Via = Literal["typed", "button", "reaction", "relay", "speech"]
-OwnerKind = Literal["wait", "kept", "lease", "queue", "nobody"]  # kept: a wait that can be rejoined after a restart
+OwnerKind = Literal["wait", "kept", "lease", "queue", "nobody"]  # kept: a wait that survives a restart
 Result = Literal["ok", "counted", "duplicate", "unknown", "forbidden", "held", "lifted"]
 
 
@@ -24,7 +24,7 @@ class Vote(Struct, frozen=True, omit_defaults=True, gc=False):
     via: Via
     message: str | None = None
     note: str | None = None
-    over: tuple[str, ...] = ()  # the people whose objections this yes was given over
+    over: tuple[str, ...] = ()  # the people whose objections this yes overrode
 
 
 class Act(Struct, frozen=True, gc=False):
@@ -37,14 +37,14 @@ class Act(Struct, frozen=True, gc=False):
 
 
 class Hold(Act, frozen=True, gc=False):
-    """An objection. While it stands, each other person's first yes does not count."""
+    """An objection. While it is in place, each other person's first yes does not count."""
 
     link: str | None = None  # to the objector's words
-    turned_back: tuple[Act, ...] = ()  # those first yeses
+    turned_back: tuple[Act, ...] = ()  # the first yeses that did not count
 
 
 class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
-    """The policy that applied when the request was made. Groups stay groups: membership is read live."""
+    """The policy that applied when the request was made. A group's members are looked up when someone answers."""
 
     approvers: tuple[str, ...]
     within: tuple[str, ...] = ()  # when set, an approver must also be one of these
@@ -60,14 +60,23 @@ class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
 
 class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
-    id: str  # sorts in order of submission
+    """An action to approve or a question to answer, and what has happened to it.
+
+    It is a frozen snapshot: get it again to see later changes. `status` is the decision, and `run` is what happened to
+    the action after an approval.
+    """
+
+    id: str
+    """Unique. Ids sort in the order of submission."""
     code: str
+    """The short code that people type, as in `yes K7Q2`. It is never reused in a thread or meeting."""
     tool: str
     args_json: str
     summary: str = ""
     question: str | None = None
     choices: tuple[str, ...] = ()
     terms: Terms
+    """Who may answer, and by when. Fixed when the request was made."""
 
     channel: str | None = None
     thread: str | None = None
@@ -77,26 +86,33 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     meeting_ended_at: datetime | None = None
 
     requester: str | None = None
-    steered_by: tuple[str, ...] = ()  # the others whose words its turn had taken
+    steered_by: tuple[str, ...] = ()  # other people whose messages the turn had read
     owner: OwnerKind = "nobody"
     from_turn: bool = False
     origin: tuple[str, str] | None = None  # the channel and thread of its turn, if it is queued or asks elsewhere
     client: str | None = None
     key: str | None = None
     lease_s: float | None = None
-    reports: bool = False  # its runner lives in this process and will report a result
+    reports: bool = False  # the action runs in this process, and will report a result
 
     status: Status = "pending"
+    """`pending`, and then `approved`, `denied` or `answered`."""
     cause: Cause | None = None
+    """Why it closed. None while it is pending."""
     by: str | None = None
+    """The person who decided, if a person did."""
     reason: str | None = None
+    """Why it was decided so. Never empty on a denial."""
     answer: str | None = None
     votes: tuple[Vote, ...] = ()
     holds: tuple[Hold, ...] = ()
+    """The objections that are still in place."""
     explained: bool = False  # the reason was added after a no that came without words
-    veto: Vote | None = None  # a no that came after the approval, and before the action started
+    veto: Vote | None = None
+    """A no that came after the approval, and before the action started."""
     paused: bool = False  # its approval has had to wait for a paused turn
     run: Run | None = None
+    """After approval: `started`, then `succeeded`, `failed` or `interrupted`. `unused` if it never started."""
     holder: str | None = None
     detail: str | None = None
 
@@ -112,12 +128,13 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
     @property
     def args(self) -> dict[str, Any]:
-        """A fresh copy each time, so nobody can change what the card showed."""
+        """The action's arguments. Each call returns a new copy, so nobody can change what the card showed."""
         args: dict[str, Any] = json.loads(self.args_json)
         return args
 
     @property
     def state(self) -> str:
+        """`run` if it is set, and otherwise `status`."""
         return self.run or self.status
 
     @property
@@ -141,11 +158,12 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
     @property
     def holds_key(self) -> bool:
+        """Whether a new ask with the same `key` gets this request."""
         return self.key is not None and not self.unanswered and (self.run != "unused" or self.veto is not None)
 
     @property
     def authors(self) -> tuple[str, ...]:
-        """Those whom `self-approval off` keeps from approving it. They may deny it."""
+        """The people who may not approve it, because of `self-approval off`. They may still deny it."""
         if self.terms.self_approval or self.question is not None or self.requester is None:
             return ()
         return self.requester, *self.steered_by
@@ -156,12 +174,12 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
     @property
     def takes_a_yes(self) -> bool:
-        """An approval that was put on hold before it started needs one more."""
+        """Whether a yes can still count: it is pending, or was approved and then put on hold before it started."""
         return self.status == "pending" or (self.unstarted and bool(self.holds))
 
     @property
     def wordless_no(self) -> Vote | None:
-        """The click or reaction that denied it, until that person adds a reason."""
+        """The click or reaction that denied it, if that person has not added a reason yet."""
         no = self.veto or (self.votes[-1] if (self.status, self.cause) == ("denied", "person") else None)
         return no if no and no.via in ("button", "reaction") and not self.explained else None
 
@@ -186,15 +204,25 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
 
 class Decision(Struct, frozen=True, kw_only=True):
-    """True only when this caller may run the action now, or got its answer."""
+    """The result of asking. It is true only if this caller may run the action now, or got its answer.
+
+    Test the decision itself, as in `if decision:`. Do not test `status`, which is also `approved` when another caller
+    took the approval.
+    """
 
     id: str
+    """The request's id. Empty if the request was never stored."""
     status: Status
     cause: Cause | None
+    """Why it closed: `person`, `rule`, `expired`, `cancelled` or `undeliverable`."""
     by: str | None = None
+    """The person who decided, if a person did."""
     reason: str | None = None
+    """Why, in words that you can show to a person or a model. Never empty on a denial."""
     answer: str | None = None
+    """The answer to a question."""
     granted: bool = False
+    """Whether this caller got the approval. Each approval is granted once."""
 
     def __bool__(self) -> bool:
         return self.granted or self.status == "answered"
@@ -218,7 +246,7 @@ class Decision(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def failure(cls, reason: str, *, id: str = "", cause: Cause = "undeliverable") -> Self:
-        """A denial that no row stands behind."""
+        """A denial that does not come from a stored request."""
         return cls(id=id, status="denied", cause=cause, reason=reason)
 
 
@@ -226,7 +254,10 @@ SPENT = "The approval was collected by another caller, or has lapsed."
 
 
 class Denied(SaysoError):
-    """The action may not run. `decision` says why."""
+    """Raised by `approved` and by guarded functions when the action may not run.
+
+    Its text is the reason, and `decision` is the whole `Decision`.
+    """
 
     def __init__(self, decision: Decision) -> None:
         super().__init__(decision)

@@ -17,7 +17,7 @@ def next_due(request: Request) -> datetime | None:
             return request.expires_at
         times = (request.expires_at, _remind_at(request), _escalate_at(request))
         return min((time for time in times if time is not None), default=None)
-    # The queue and a pause take as long as they take.
+    # An approval does not lapse while it waits in the queue, or for a paused turn.
     if request.state == "approved" and request.owner != "queue" and not request.paused and request.closed_at:
         return request.closed_at + UNUSED_AFTER
     return None
@@ -47,7 +47,7 @@ def extend(draft: Draft, seconds: float, act: Act, now: datetime) -> bool:
         return True
     later = min(request.expires_at + timedelta(seconds=seconds), now + timedelta(seconds=LONGEST_S))
     gained_s = (later - request.expires_at).total_seconds()
-    if gained_s < min(seconds - 0.001, _WORTH_TELLING_S):  # it is at the limit, give or take the time since it was set
+    if gained_s < min(seconds - 0.001, _WORTH_TELLING_S):  # it is already at the longest timeout, or nearly
         return False
     event = draft.move("extended", expires_at=later, extended_by=act.message).credit(act)
     event.detail = describe_duration(gained_s)

@@ -13,10 +13,13 @@ Settled = Callable[[bool], None]
 
 
 class Store(Protocol):
-    """Failures are `StoreError`. A write that has been handed over goes ahead even if its caller leaves."""
+    """Failures raise `StoreError`. A write that has begun continues even if its caller is cancelled."""
 
     def save(self, draft: Draft, settled: Settled) -> Awaitable[None]:
-        """Write the row and its events together. `Conflict` if the row has moved on, or its code or key is taken."""
+        """Write the row and its events together.
+
+        Raises `Conflict` if the row has changed, or its code or key is taken.
+        """
 
     def save_rule(self, rule: Rule, event: Event, settled: Settled, *, remove: bool) -> Awaitable[None]: ...
 

@@ -1,4 +1,4 @@
-"""Owners for background work, so that none is lost, leaked or silent when it fails."""
+"""Owners for background tasks, so that no task is leaked and no failure goes unlogged."""
 
 import asyncio
 import logging
@@ -43,7 +43,7 @@ class Tasks:
 
 
 class Lanes(Generic[Key]):
-    """Runs `work(key)` after each `kick(key)`: never twice at once for a key, and keys side by side."""
+    """Runs `work(key)` after each `kick(key)`. Runs for one key never overlap. Different keys run concurrently."""
 
     def __init__(self, work: Callable[[Key], Awaitable[None]]) -> None:
         self._work = work

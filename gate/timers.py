@@ -17,7 +17,7 @@ _STALL_S = 3.0  # ticks are half a second apart, and Slack waits this long for a
 
 class Timers:
     def __init__(self, store: Store, answers: Answers, on_due: Callable[[str, float], Awaitable[None]]) -> None:
-        """`on_due` gets a request's id, and when its time came on the event loop's clock."""
+        """`on_due` gets a request's id, and the time at which it was due, on the event loop's clock."""
         self._store, self._answers = store, answers
         self._deadlines = Deadlines(on_due, self._watch_for_downtime)
         self._leases: dict[str, datetime] = {}  # when each ends
@@ -63,7 +63,7 @@ class Timers:
             self._leases[request.id] = self.now_for(request.id) + timedelta(seconds=request.lease_s)
 
     def lease_has_ended(self, request: Request) -> bool:
-        """A poll may never reach a server whose database is down, so a lease begins again after such an outage."""
+        """Leases start again after a database outage, because polls may not have reached the server during it."""
         if not (request.lease_s and request.id in self._leases):
             return False
         now = self.now_for(request.id)
@@ -76,7 +76,7 @@ class Timers:
         if store_is_down or self._store_was_down:
             self._store_up_since = now
         stalled_s, self._store_was_down, self._last_tick = now - self._last_tick, store_is_down, now
-        if stalled_s > _STALL_S:  # this process did not run, so it could hear neither askers nor Slack
+        if stalled_s > _STALL_S:  # this process was frozen, so it may have missed polls and Slack events
             for id in self._leases:
                 self._leases[id] += timedelta(seconds=stalled_s)
             self._answers.note_gap()

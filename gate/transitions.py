@@ -25,11 +25,11 @@ TABLE: dict[tuple[str, str], str] = {
     ("pending", "denied"): "denied",
     ("pending", "answered"): "answered",
     **{(state, move): state for state in ("pending", "approved") for move in ("held", "lifted", "refused")},
-    ("approved", "voted"): "approved",  # over a hold
+    ("approved", "voted"): "approved",  # a yes while it is on hold
     ("approved", "paused"): "approved",
     ("approved", "collected"): "started",
     ("approved", "unused"): "unused",
-    ("started", "unused"): "unused",  # its holder left before it heard
+    ("started", "unused"): "unused",  # its holder left before it learned of the approval
     ("started", "succeeded"): "succeeded",
     ("started", "failed"): "failed",
     ("started", "interrupted"): "interrupted",
@@ -41,11 +41,11 @@ _NOT_ON_THE_CARD = {"reminded", "meeting-ended", "placed", "refused"}
 
 
 class IllegalMove(Exception):
-    """A bug: callers look at the state first."""
+    """This is a bug, because callers must check the state before a move."""
 
 
 class Draft:
-    """The moves of one transaction. `request` is the row as they leave it."""
+    """The moves of one transaction. `request` is the row after those moves."""
 
     __slots__ = ("before", "events", "now", "request")
 
@@ -80,13 +80,13 @@ class Draft:
         return event
 
     def close(self, cause: Cause, reason: str, **fields: Any) -> Event:
-        """Close with no person's answer. Only a rule can do so in the action's favour."""
+        """Close the request without a person's answer. Only a rule can approve in this way."""
         event = self.move("approved" if cause == "rule" else "denied", cause=cause, reason=reason, **fields)
         event.cause, event.detail = cause, reason
         return event
 
     def announce(self, topic: str) -> None:
-        """Say it in a new message as well: edits notify nobody."""
+        """Also post a new message, because editing a card notifies nobody."""
         if self.request.channel is not None:
             self.log("notice").topic = topic
 

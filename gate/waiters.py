@@ -13,7 +13,7 @@ from sayso.gate.request import Request
 class Waiter:
     holder: str
     owner: Owner | None  # None for a poll
-    # The row once it is denied or started, or None when the wait is over with no row to show.
+    # Gets the row when it is denied or started, or None if the wait ends without one.
     woken: asyncio.Future[Request | None]
     fresh_until: float = math.inf  # after this, on the event loop's clock, its caller may have been suspended
     dismissed: bool = False  # its request is being withdrawn, and it must report that outcome
@@ -32,7 +32,7 @@ class Waiter:
 class Waiters:
     def __init__(self) -> None:
         self._by_request: dict[str, list[Waiter]] = {}
-        # By request and holder: until when a holder that polls counts as waiting between two polls.
+        # By request and holder: until when the holder still counts as waiting between two polls.
         self._expected: dict[str, dict[str, float]] = {}
         self._loop = asyncio.get_running_loop()
 
@@ -55,7 +55,7 @@ class Waiters:
                 del self._by_request[id]
 
     def waiting(self, id: str) -> list[Waiter]:
-        """Those that are still there, the longest waiting first."""
+        """The waiters that have not left, oldest first."""
         return [waiter for waiter in self._by_request.get(id, ()) if not waiter.woken.done()]
 
     def stale(self, id: str) -> list[Waiter]:
@@ -69,14 +69,17 @@ class Waiters:
         return None
 
     def expect(self, id: str, holder: str, within_s: float) -> None:
-        """This holder will poll again within that time, if it lives."""
+        """Note that this holder will poll again within that time, unless it dies."""
         if not self._has_left(id, holder):
             now, known = self._loop.time(), self._expected.get(id, {})
             kept = {other: until for other, until in known.items() if until > now or until == _LEFT}
             self._expected[id] = kept | {holder: now + within_s}
 
     def leave_to_others(self, id: str, holder: str) -> bool:
-        """If other holders wait for the request too, end this one's wait. False, with no change, if none does."""
+        """End this holder's wait, if other holders also wait for the request.
+
+        Otherwise do nothing, and return False.
+        """
         expected = {other for other, until in self._expected.get(id, {}).items() if until > self._loop.time()}
         if not (expected | {waiter.holder for waiter in self.waiting(id)}) - {holder}:
             return False

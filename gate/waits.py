@@ -1,4 +1,4 @@
-"""Those who wait for a decision: how one of them collects an approval, and what happens when they leave."""
+"""Callers that wait for a decision: how one collects an approval, and what happens when they leave."""
 
 import asyncio
 import logging
@@ -23,7 +23,7 @@ from sayso.gate.withdrawal import Withdrawal
 log = logging.getLogger("sayso")
 
 _UNREAD = "Slack would not show its thread, where someone may have stopped it. Ask again."
-_COLLECTING_S = 5.0  # the least that a poll waits for a collection, however short it asked to be
+_COLLECTING_S = 5.0  # even a shorter poll waits this long for a collection to finish
 
 
 class Waits:
@@ -39,7 +39,7 @@ class Waits:
         return len(self._waiters)
 
     async def close(self) -> None:
-        """End every wait. Only those in this process take their requests with them."""
+        """End every wait. A request is withdrawn only if its asker is in this process."""
         self._closing = True
         await self._offers.close()
         for id, waiters in self._waiters:
@@ -67,15 +67,15 @@ class Waits:
     # Waiting
 
     async def wait(self, id: str, owner: Owner, store: Callable[[], Awaitable[Request]] | None = None) -> Decision:
-        """Wait in this process, where leaving in any way withdraws the request. `store` stores a new one."""
+        """Wait in this process. Leaving in any way withdraws the request. For a new request, `store` stores it."""
         if owner.gone or self._closing:
             return Decision.failure(owner.gone or "Sayso is shutting down.", cause="cancelled")
         waiter = self._waiters.add(id, secrets.token_hex(8), owner)
         owner.requests.append(id)
         try:
             found = await (store() if store else self._ledger.get(id))
-            del store  # or it is held for the whole wait
-            if found.id != id:  # its key already stood for a request
+            del store  # otherwise it stays in memory for the whole wait
+            if found.id != id:  # its key belongs to an earlier request
                 self._waiters.remove(id, waiter)
                 return await self.wait(found.id, owner)
             self._offer_soon(found)
@@ -113,7 +113,8 @@ class Waits:
         try:
             self._offer_soon(request)
             if request.unstarted:
-                # Through `change`, which waits for a write in flight: that may be this holder's collection.
+                # Read through `change`, which waits for a write in progress. That write may grant this holder the
+                # approval.
                 request = await waiter.woken or await self._ledger.change(id, lambda draft: draft.request)
             await self._confirm(request, waiter)
             return request
@@ -123,7 +124,7 @@ class Waits:
 
     async def _confirm(self, request: Request | None, waiter: Waiter) -> None:
         if request and request.granted_to(waiter.holder):
-            await self._store.confirm()  # a process that was frozen since the commit may have been replaced
+            await self._store.confirm()  # if this process froze after the commit, another server may have taken over
 
     # Collecting
 
@@ -138,7 +139,7 @@ class Waits:
             self._collect(draft)
 
     async def wait_until_caught_up(self, request: Request) -> bool:
-        """False, with the request withdrawn, if what was said about it cannot be read."""
+        """If the replies about the request cannot be read, withdraw it and return False."""
         if not (caught_up := await self._answers.wait_until_caught_up(request)):
             await self.withdraw(request.id, Withdrawal(_UNREAD, announce=True))
         return caught_up
@@ -149,7 +150,7 @@ class Waits:
             self._offers.kick(request.id)
 
     async def _offer(self, id: str) -> None:
-        """Collect an approval for someone who waits, once everything that was said about it has acted."""
+        """Collect an approval for a waiter, after every reply about the request has been handled."""
 
         def step(draft: Draft) -> None:
             schedule.advance(draft, self._timers.now_for(id))
@@ -182,11 +183,12 @@ class Waits:
     # Leaving
 
     def withdraw(self, id: str, new: Withdrawal) -> asyncio.Future[Request | None]:
-        """The one teardown. It ends the waits and routes now, and stores that even if the future is cancelled.
+        """Withdraw a request. Every way of leaving ends here.
 
-        The future gives the closed row, or None if the database failed. The gate then tries again every second.
+        Its waits and routes end at once. The change is stored even if the returned future is cancelled. The future
+        gives the closed row, or None if the database failed. The gate then tries again every second.
         """
-        withdrawal = self._withdrawals.setdefault(id, new)  # the first reason stands
+        withdrawal = self._withdrawals.setdefault(id, new)  # the first reason is kept
         waiters = self._waiters.take(id)
         self._ledger.hide(id)
         for waiter in waiters:
@@ -214,7 +216,7 @@ class Waits:
     def depart(
         self, id: str, reason: str, holder: str | None, *, announce: bool = False, act: Act | None = None
     ) -> asyncio.Future[Request | None]:
-        """One holder has gone. The request goes with it, unless others share its key and still wait."""
+        """One holder has left. Withdraw the request, unless others with the same key still wait."""
         withdrawal = Withdrawal(reason, act, announce, {holder})
         if holder is None or not self._waiters.leave_to_others(id, holder):
             return self.withdraw(id, withdrawal)
@@ -240,7 +242,7 @@ class Waits:
             self._undo_collection(id, departed)
 
     def _undo_collection(self, id: str, withdrawal: Withdrawal) -> asyncio.Task[Request | None]:
-        """Leave the row as it is, unless a write in flight is granting the approval to a holder that has gone."""
+        """Change the row only if a write in progress grants the approval to a holder that has left."""
 
         def step(draft: Draft) -> Request:
             return withdrawal.apply(draft) if draft.request.run == "started" else draft.request
@@ -254,7 +256,10 @@ class Waits:
         return withdrawal is not None
 
     async def store_withdrawal(self, id: str) -> None:
-        """Until its row says so, a withdrawn request is neither live nor closed. Raises `StoreError`."""
+        """Store the request's withdrawal, if it has one.
+
+        Until then it is neither open nor closed. Raises `StoreError`.
+        """
         if withdrawal := self._withdrawals.get(id):
             stored(await self.withdraw(id, withdrawal))
 

@@ -1,4 +1,4 @@
-"""What it does to a request's row when its asker has gone."""
+"""How a request's row changes when its asker has gone."""
 
 from dataclasses import dataclass, field
 
@@ -14,7 +14,7 @@ class Withdrawal:
     act: Act | None = None  # a person's `stop`
     announce: bool = False
     departed_holders: set[str | None] = field(default_factory=set)  # these will not act on an approval
-    any_holder: bool = False  # nor will whoever collected it
+    any_holder: bool = False  # whoever collected the approval will not act on it
 
     def apply(self, draft: Draft) -> Request:
         """Deny a pending request as cancelled, or let its approval go unused."""
@@ -51,6 +51,6 @@ RESTORED = "Sayso was restored from a backup. This may have been decided and run
 
 
 def close_after_restore(draft: Draft) -> None:
-    """End a request that was open in a backup. Nobody can say that it has not run since."""
+    """End a request that was open in a restored backup. Its action may have run since the backup was made."""
     close_after_crash(draft, waiting=RESTORED, running=RESTORED)
     draft.request = replace(draft.request, restored=True)

@@ -41,7 +41,7 @@ async def audit(call: Call, query: AuditFilter) -> AuditPage:
 
 
 async def _entries(call: Call, events: list[Event]) -> AsyncIterator[AuditEntry]:
-    """As many as a page has room for."""
+    """As many entries as fit in a page."""
     names = await call.service.names.known()
     room = limits.PAGE_CHARACTERS
     # A few at a time, since each request may hold a quarter of a megabyte.
@@ -96,7 +96,7 @@ def _link(call: Call, event: Event, request: Request) -> str | None:
     return call.service.web.link(request.channel, request.thread, ts if typed else request.card)
 
 
-# What the log holds already needs no look-up: Slack may be down, or have forgotten it.
+# A name that is already in the log is not looked up, because Slack may be down or no longer know it.
 
 
 async def _person(call: Call, name: str) -> str:

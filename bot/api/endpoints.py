@@ -51,7 +51,7 @@ class Endpoint:
     method: str
     path: str
     handler: Callable[..., Awaitable[Any]]
-    roles: Sequence[Role]  # any one will do; none means that it needs no token
+    roles: Sequence[Role]  # the token needs one of these; if empty, no token is needed
     replies: Mapping[int, Any]  # a model, or the media type of a reply that is not JSON
     body: type[msgspec.Struct] | None
     query: type[msgspec.Struct] | None
@@ -129,7 +129,7 @@ async def _read_body(http: web.Request, model: type[msgspec.Struct]) -> msgspec.
     if (http.content_length or 0) > limits.BODY_BYTES:
         raise too_large
     try:
-        arrived = http.content.is_eof()  # as most have, which spares them a timer
+        arrived = http.content.is_eof()  # usually true, and then no timer is needed
         data = await (http.read() if arrived else asyncio.wait_for(http.read(), limits.BODY_S))
         return msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8) or b"{}", type=model)
     except web.HTTPRequestEntityTooLarge:

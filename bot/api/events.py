@@ -41,13 +41,13 @@ async def events(call: Call, query: Start) -> web.StreamResponse:
         if not stream.prepared:
             raise
     if (transport := call.http.transport) and transport.get_write_buffer_size():
-        transport.abort()  # a polite close would wait for a reader that has stopped reading
+        transport.abort()  # a normal close would wait for a reader that has stopped reading
     return stream
 
 
 async def _position(log: EventLog, given: str | int | None) -> int:
     if given is None:
-        # The last real event. A notice's number will not do: it leaves the log, and a restart gives it out again.
+        # Find the last stored event that is not a notice. Notices are deleted, so a restart can reuse their numbers.
         earlier = max(0, log.committed - _BATCH)
         return max((event.seq for event in await log.page(after=earlier, limit=_BATCH)), default=earlier)
     try:

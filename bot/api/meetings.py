@@ -24,7 +24,7 @@ from sayso.storage.driver import to_us
 
 endpoints = Endpoints()
 
-# A clock that runs ahead would make old words answer a new card.
+# If the caller's clock is ahead, old speech could answer a new card.
 _CLOCK_AHEAD = timedelta(seconds=2)
 _SPELT_CODE = re.compile(r"\b[A-Za-z][ -]?\d(?:[ -]?[A-Za-z][ -]?\d){1,2}\b")
 
@@ -42,7 +42,10 @@ _WHY: dict[Why, str] = {
 
 
 class Utterance(Input, frozen=True, kw_only=True):
-    """`speaker` is a Slack id or an email, or null if unknown. `spoken_at` is when they began."""
+    """Something that a person said.
+
+    `speaker` is a Slack id or an email, or null if unknown. `spoken_at` is when they began to speak.
+    """
 
     speaker: Name | None
     text: Text
@@ -51,7 +54,7 @@ class Utterance(Input, frozen=True, kw_only=True):
 
 
 class Heard(Struct, frozen=True):
-    """What is taken is then read like a typed reply, so it may still be unclear or refused."""
+    """Whether the speech was taken. If so, it is read like a typed reply, and may still be unclear or refused."""
 
     taken: bool
     why: Why | None = None
@@ -85,7 +88,7 @@ async def end_meeting(call: Call, key: str, body: End) -> Ended:
 
 
 async def _take(call: Call, meeting: str, speech: Utterance) -> Why | None:
-    """Why not, or None once it is in the inbox."""
+    """Store the speech in the inbox. If it is not taken, returns the reason."""
     service = call.service
     if not speech.final:
         return "not_final"
@@ -99,7 +102,7 @@ async def _take(call: Call, meeting: str, speech: Utterance) -> Why | None:
     if await service.store.threads.seen([key]):
         return "repeat"
     for request in service.gate.pending(meeting=meeting):
-        if request.channel and request.card is None:  # people may see it before Sayso knows where it landed
+        if request.channel and request.card is None:  # people may see the card before Slack has told Sayso where it is
             await service.delivery.settled(request.channel, None)
     requests = await service.store.in_meeting(meeting)
     joined = _SPELT_CODE.sub(lambda code: re.sub("[ -]", "", code[0]), text)
@@ -135,7 +138,7 @@ async def _take(call: Call, meeting: str, speech: Utterance) -> Why | None:
 
 
 async def _speaker(call: Call, name: str | None) -> Person | None:
-    """A guest is a person too: their answer is refused and audited like a typed one."""
+    """A guest is returned too, so that their answer is refused and audited like a typed one."""
     try:
         person = await call.service.gate.directory.person(await person_id(call, name)) if name else None
     except Refused:

@@ -1,4 +1,4 @@
-"""Every error leaves as an RFC 9457 problem."""
+"""Every error is sent as an RFC 9457 problem."""
 
 import logging
 from http import HTTPStatus

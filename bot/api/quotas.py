@@ -1,4 +1,4 @@
-"""Counts what each token holds, at a constant cost for each call."""
+"""Counts each token's pending requests and open calls, in constant time."""
 
 import asyncio
 from collections import Counter

@@ -19,7 +19,10 @@ endpoints = Endpoints()
 
 @endpoints.add("POST /v1/requests", roles=["ask"], body=Ask, replies={201: RequestView, 200: RequestView})
 async def ask(call: Call, body: Ask) -> web.Response:
-    """Ask for an approval or an answer. The same `key` and action give 200 and the same request."""
+    """Ask for an approval or an answer.
+
+    Repeating a call with the same `key` and action returns 200 and the same request.
+    """
     expand_arguments(body.args)  # refuses what is nested too deep
     client, pending = call.caller.name, call.api.pending
     if pending[client] >= limits.PENDING:
@@ -38,16 +41,17 @@ async def wait(call: Call, id: str, body: Wait) -> Waited:
     await _own(call, id)
     async with call.api.open_calls.holding(call.caller.name, "polls", limits.POLLS):
         request = await call.service.gate.poll(id, body.holder, body.seconds, body.fresh_s)
-    if request.state == "approved":  # not yet this caller's to run, and callers poll again only while it is pending
+    # Not yet granted to this caller, so show it as pending: the caller then polls again.
+    if request.state == "approved":
         request = replace(request, status="pending", cause=None, by=None, reason=None, closed_at=None)
     told = asdict(Decision.of(request, granted=request.granted_to(body.holder)))
-    # The asker acts on an answer or a reason, so here alone each is as typed: a masked one would be a wrong one.
+    # Only here are the answer and the reason not masked, because the asker acts on them.
     return Waited(**asdict(view_request(call, request)) | told)
 
 
 @endpoints.add("POST /v1/requests/{id}/cancel", roles=["ask"], body=Cancel, replies={200: RequestView})
 async def cancel(call: Call, id: str, body: Cancel) -> RequestView:
-    """Withdraw a pending request, or let its approval go unused. A decision that came first stands."""
+    """Cancel a pending request, or mark its approval as unused. An earlier decision is not changed."""
     gate = call.service.gate
     if (await _visible(call, id)).client == call.caller.name:
         return view_request(call, await gate.cancel(id, body.reason.strip() or WITHDRAWN, holder=body.holder))
@@ -93,7 +97,7 @@ async def get_request(call: Call, id: str) -> RequestView:
 
 @endpoints.add("GET /v1/requests/{id}/names/{who}", roles=["ask", "read"], replies={200: dict[str, str]})
 async def name(call: Call, id: str, who: str) -> dict[str, str]:
-    """Name a person or group that this request mentions, as `{who: name}`. Empty if there is none."""
+    """Get the name of a person or group that this request mentions, as `{who: name}`. Empty if there is none."""
     request = await _visible(call, id)
     voters = (vote.by for vote in request.votes)
     if who not in (request.requester, *voters, *request.terms.approvers, *request.terms.exclude):
@@ -119,7 +123,7 @@ async def decide(call: Call, id: str, body: Relayed) -> Decided:
 
 
 async def person_id(call: Call, name: str) -> str:
-    """A bare word is never taken for a handle: it may be a display name, which anyone can choose."""
+    """A plain word is never read as a handle. It may be a display name, which anyone can choose."""
     return await call.service.gate.directory.resolve(name) if "@" in name else name
 
 

@@ -29,7 +29,7 @@ class RuleView(Struct, frozen=True, kw_only=True):
 
 
 class Rules(Struct, frozen=True):
-    """Every rule that is set, and what holds for the `channel` and `tool` given."""
+    """Every rule that is set, and the rules that apply to the given `channel` and `tool`."""
 
     rules: list[RuleView]
     in_force: list[RuleView]
@@ -49,7 +49,7 @@ async def list_rules(call: Call, query: Scope) -> Rules:
 
 @endpoints.add("POST /v1/admin", roles=["admin"], body=Words, replies={200: Said})
 async def run_command(call: Call, body: Words) -> Said:
-    """Carry out the words of `/sayso`. The audit trail names the token."""
+    """Run a `/sayso` command. The audit trail records the token's name."""
     admin = call.service.admin
     command = await admin.check(body.text)
     wording = Wording(names=await call.service.names.known())

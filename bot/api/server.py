@@ -23,7 +23,7 @@ _EVERYWHERE = {"0.0.0.0": socket.AF_INET, "::": socket.AF_INET6}
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
-    """aiohttp logs a malformed call with the line that it could not read, which may hold a token."""
+    """Keep malformed calls out of the log. aiohttp would log the bad line, which may hold a token."""
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError))
 
 
@@ -46,7 +46,7 @@ def application(service: Service, settings: Settings, *, slack_events: bool) -> 
 
 
 class HttpListener:
-    """One port, behind which the app changes as the server leads or stands by."""
+    """One port. The app behind it changes when the server becomes the leader or a standby."""
 
     def __init__(self) -> None:
         self.url = ""
@@ -55,7 +55,7 @@ class HttpListener:
         self._leaving = Tasks()
 
     async def bind(self, host: str, port: int) -> None:
-        """It takes calls once it has an app."""
+        """Open the port. Calls are accepted only after `serve`."""
         try:
             self._server = await asyncio.get_running_loop().create_server(
                 self._connection, host, port, backlog=1024, start_serving=False
@@ -72,7 +72,7 @@ class HttpListener:
         return self._runner.server()
 
     async def serve(self, app: web.Application, *, decompress: bool = True) -> None:
-        """New connections go to this app, and the last app's are closed."""
+        """Send new connections to this app, and close the previous app's connections."""
         assert self._server
         runner = web.AppRunner(
             app, logger=log, access_log=None, handler_cancellation=True, shutdown_timeout=1, auto_decompress=decompress

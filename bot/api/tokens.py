@@ -63,7 +63,7 @@ class Tokens:
     def identify(self, authorization: str) -> Caller | None:
         scheme, _, secret = authorization.partition(" ")
         offered = _digest(secret.strip())
-        # Digests of one length, every one compared: the time taken says nothing about any secret.
+        # Compare with every digest, all of one length, so that timing reveals nothing about a secret.
         matches = [caller for digest, caller in self._callers.items() if hmac.compare_digest(digest, offered)]
         return matches[0] if matches and scheme.lower() == "bearer" else None
 

@@ -28,7 +28,7 @@ EXAMPLES: dict[RuleName, str] = {
 _SWITCH = {"on": True, "yes": True, "true": True, "off": False, "no": False, "false": False}
 _ID = re.compile(r"[UWS][A-Z0-9]{2,}")
 _SLACK_MARKUP = re.compile(r"<(?:(#)|@|!subteam\^|mailto:)([^<>|]+)(?:\|[^<>]*)?>")
-_LINKED = re.compile(r"<https?://[^<>|]*\|([^<>]*)>")  # Slack takes `db.drop` for a web address
+_LINKED = re.compile(r"<https?://[^<>|]*\|([^<>]*)>")  # Slack turns `db.drop` into a link
 _QUOTES = re.compile(r"[`\"“”]|(?<!\w)['‘’]|['‘’](?!\w)")  # but not the one in o'brien@example.com
 _TEN_YEARS_S = 3650 * 24 * 3600
 

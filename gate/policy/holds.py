@@ -1,4 +1,4 @@
-"""What an objection does to a request that has yet to start, and what gets past it."""
+"""How an objection holds a request that has not started, and how the hold is lifted or overridden."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -9,7 +9,7 @@ from sayso.gate.policy.people import Person
 from sayso.gate.request import Act, Hold, Request, Vote
 from sayso.gate.transitions import Draft
 
-_MOST_EACH = 5  # a person's latest objections that are kept, each of which holds until it is deleted
+_MOST_EACH = 5  # objections kept for each person; each one holds until its message is deleted
 
 
 def place(draft: Draft, hold: Hold, person: Person) -> bool:
@@ -17,7 +17,7 @@ def place(draft: Draft, hold: Hold, person: Person) -> bool:
     request = draft.request
     own_vote = next((vote for vote in request.votes if vote.by in person.ids), None)
     if any(each.message == hold.message for each in request.holds) or (own_vote and own_vote.at > hold.at):
-        return False  # a repeat, or an objection that was heard only after its writer's later yes
+        return False  # a repeat, or the objection arrived after a later yes from the same person
     if own_vote and request.status == "pending":
         draft.move("withdrawn", votes=tuple(vote for vote in request.votes if vote is not own_vote)).credit(hold)
     theirs = [each for each in request.holds if each.by in person.ids]
@@ -41,7 +41,7 @@ def lift_own(draft: Draft, act: Act | Vote, person: Person) -> bool:
 
 
 def unseen(request: Request, person: Person, shown_at: datetime | None) -> list[Hold]:
-    """The holds that have not turned back a yes of this person's, before the bot last spoke to them."""
+    """The holds that this person has not seen. A hold is seen once it has blocked their yes and the bot has replied."""
 
     def is_seen(hold: Hold) -> bool:
         return shown_at is not None and any(each.by in person.ids and each.at <= shown_at for each in hold.turned_back)
@@ -50,7 +50,7 @@ def unseen(request: Request, person: Person, shown_at: datetime | None) -> list[
 
 
 def turn_back(draft: Draft, vote: Vote) -> None:
-    """The yes does not count. Its writer is shown the objections, and their next yes does."""
+    """Do not count this yes. The person is shown the objections, and their next yes counts."""
     act = Act(vote.by, vote.at, vote.via)
 
     def noted(hold: Hold) -> Hold:

@@ -87,9 +87,9 @@ class Directory:
 
 
 class Permissions(Struct, frozen=True):
-    """A person, and which of the names in a request's terms cover them.
+    """A person, and which names in a request's terms include them.
 
-    Methods give the objection, if any, to what the person did `at` that time.
+    Each method returns the reason why they may not do something `at` that time, or None if they may.
     """
 
     person: Person

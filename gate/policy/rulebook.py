@@ -13,7 +13,7 @@ class Rulebook:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._rules: dict[tuple[str, str, str], Rule] = {}
-        # Remembered, so that an ask costs no more for there being many rules.
+        # Cached, so that many rules do not slow down an ask.
         self.applying = lru_cache(maxsize=1024)(partial(applying, self))
 
     def __iter__(self) -> Iterator[Rule]:

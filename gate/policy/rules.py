@@ -1,4 +1,4 @@
-"""Admins' rules, and the terms that they and a caller's options come to."""
+"""Admins' rules, and how they combine with a caller's options into a request's terms."""
 
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
@@ -42,7 +42,7 @@ class Rule(Struct, frozen=True, omit_defaults=True):
         return covers_tool and self.channel in (None, channel)
 
     def overlaps(self, other: "Rule") -> bool:
-        """Whether some request comes under both."""
+        """Whether some request could match both rules."""
         same_channel = self.channel is None or other.channel in (None, self.channel)
         return same_channel and _share_a_name(self.tool or "*", other.tool or "*")
 
@@ -64,7 +64,7 @@ DEFAULTS: dict[RuleName, Rule] = {
 
 
 def applying(rules: Iterable[Rule], channel: str | None, tool: str | None) -> dict[RuleName, Rule]:
-    """The admins' rule of each name that holds here. A name that is missing has its default."""
+    """For each rule name, the admins' rule that applies here. A missing name means the default."""
     matching = sorted((rule for rule in rules if rule.matches(channel, tool)), key=_rank)
     return {rule.name: rule for rule in matching}
 
@@ -72,11 +72,11 @@ def applying(rules: Iterable[Rule], channel: str | None, tool: str | None) -> di
 def _rank(rule: Rule) -> tuple[object, ...]:
     holds_anyway = {"quorum": rule.count, "self-approval": int(not rule.on)}.get(rule.name, 0)
     specific = (rule.tool is not None, rule.channel is not None, *_narrowness(rule.tool))
-    return holds_anyway, *specific, not rule.on, rule.scope  # a tie never falls to auto-approval
+    return holds_anyway, *specific, not rule.on, rule.scope  # in a tie, the rule that does not auto-approve wins
 
 
 def _narrowness(pattern: str | None) -> tuple[bool, int]:
-    """An exact name, and then the most literal characters."""
+    """A sort key. An exact name is the narrowest, and then the pattern with the most literal characters."""
     if pattern is None:
         return False, -1
     wildcards = pattern.count("*") + pattern.count("?")
@@ -84,7 +84,7 @@ def _narrowness(pattern: str | None) -> tuple[bool, int]:
 
 
 def _share_a_name(one: str, other: str) -> bool:
-    """Walks two patterns side by side, in every way that their wildcards allow."""
+    """Whether some name matches both patterns. It tries every way to match their wildcards."""
     ahead, reached = [(0, 0)], set()
     while ahead:
         if (place := ahead.pop()) not in reached:
@@ -99,7 +99,7 @@ def _share_a_name(one: str, other: str) -> bool:
 
 
 def overruling(rules: Iterable[Rule], rule: Rule) -> Iterator[Rule]:
-    """The rules that keep this one from holding, in all of its scope or in a part."""
+    """The rules that override this one, in all or part of its scope."""
     for other in rules:
         if other.name == rule.name:
             beats = _rank(other) > _rank(rule) and _value(other) != _value(rule)
@@ -114,7 +114,7 @@ def _value(rule: Rule) -> tuple[object, ...]:
 
 
 def too_late(rules: Iterable[Rule], changed: Rule) -> Iterator[tuple[Rule, Rule]]:
-    """Each reminder or escalation, with the timeout that comes before it, that this change bears on."""
+    """The (reminder or escalation, timeout) pairs that this change affects, where the timeout comes first."""
     names = ("timeout", "remind", "escalate")
     near = [each for each in rules if each.name in names and changed.name in names and each.overlaps(changed)]
     if all(each.name == "timeout" for each in near):
@@ -149,7 +149,7 @@ def terms_for(ask: Ask, admins_set: dict[RuleName, Rule], *, in_meeting: bool) -
         exclude=ask.exclude,
         quorum=quorum,
         self_approval=rules["self-approval"].on,
-        # A quorum always holds, and a rule is not two people.
+        # A rule never replaces a quorum of two or more people.
         auto=is_action and ask.auto_approvable and rules["auto-approve"].on and quorum == 1,
         timeout_s=min(filter(None, timeouts), default=None),
         remind_s=rules["remind"].seconds,

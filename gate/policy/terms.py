@@ -45,7 +45,8 @@ async def settle_terms(
             raise Refused("Self-approval is off here, so the request needs a `requester`.")
         left_out.add(requester)
         if steered_by and await _count(able, {*left_out, *steered_by}, terms.quorum, directory) < terms.quorum:
-            await _check_quorum(able, left_out, terms, directory)  # the steering may not be to blame
+            # First raise the usual error, if there are too few approvers even with those who steered.
+            await _check_quorum(able, left_out, terms, directory)
             raise Refused("Self-approval is off, and too few approvers have not steered this turn. Start a new one.")
     await _check_quorum(able, left_out, terms, directory)
     if terms.escalate_to:
@@ -57,7 +58,7 @@ async def settle_terms(
 
 
 async def _has_any(group: str, left_out: set[str], directory: Directory) -> bool:
-    """Whether this person, or anyone in this group, could say yes. An escalation invites nobody else."""
+    """Whether this person, or anyone in this group, could say yes. An escalation mentions only those who could."""
     return bool(await _count(set(await directory.members(group)), left_out, 1, directory))
 
 

@@ -37,7 +37,7 @@ def check(at: datetime | None, **said: object) -> None:
 
 
 def fitting_answer(request: Request, verdict: Verdict, answer: str | None) -> str | None:
-    """The answer to store. Only a yes to a question has one, and it must."""
+    """The answer to store. A yes to a question must have one, and nothing else has one."""
     if request.question is None and answer is not None:
         raise Refused("This request needs a yes or a no, not an answer.")
     if request.question is None or verdict == "no":
@@ -95,7 +95,7 @@ def _count_yes(draft: Draft, vote: Vote, person: Person, shown_at: datetime | No
             holds.turn_back(draft, vote)
             return "held"
         vote = replace(vote, over=request.objectors)
-    # An approval keeps the votes that gave it, but an objector's own does not help to pass their hold.
+    # Earlier votes still count, except those of the objectors whom this yes overrides.
     if len({earlier.by for earlier in request.votes} - {*vote.over} | {vote.by}) < request.terms.quorum:
         draft.cast("voted", vote)
         return "counted"
@@ -124,7 +124,7 @@ def withdraw(draft: Draft, by: str, message: str | None) -> bool:
 
 
 def pick_choice(request: Request, typed: str) -> str | None:
-    """The answer that `typed` gives: itself, or the choice that it names. None if it gives none."""
+    """The answer that `typed` gives: the text itself, or the choice that it names. None if it is no answer."""
     typed = typed.strip()
     if not request.choices:
         return typed or None

@@ -23,7 +23,7 @@ class Object:
     """Put these on hold."""
 
     requests: tuple[Request, ...]
-    is_no: bool = False  # it is a no that does not say what it is for, so it always gets a reply
+    is_no: bool = False  # it is a no that names no request, so it always gets a reply
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +41,7 @@ class Explain:
 
 @dataclass(frozen=True, slots=True)
 class Withdraw:
-    """Take back the vote or the hold that came of the message before it was edited."""
+    """Take back the vote or the hold that the message made before it was edited."""
 
     request: Request
 
@@ -70,7 +70,7 @@ Topic = Literal[
     "turned-back",
     # What came of it
     "done",
-    "status",  # how these stand, since the message changed nothing
+    "status",  # the state of these requests, because the message changed nothing
     "started",  # it had started before this no
     "late",  # it closed unanswered before this
     "explained",
@@ -121,7 +121,7 @@ class Tell:
 
     @property
     def names_a_request(self) -> bool:
-        """Whether it asks the person about its last request, so that their next yes is plainly for that."""
+        """Whether it asks the person about its last request, so that their next yes clearly means that one."""
         return self.topic in ("all", "turned-back") or (self.topic in ("which", "hint") and len(self.requests) == 1)
 
 

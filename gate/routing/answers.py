@@ -24,7 +24,7 @@ ASKED_JUST_NOW = timedelta(seconds=30)  # an agreement this soon after the bot's
 def repeat(reply: Reply) -> Routed:
     if not reply.acted or reply.reading.codes or reply.reading.all:
         return None
-    # A no that acted ahead of its turn still stops what an earlier yes has approved since.
+    # A no is handled early, and again in order. The second time, it stops what an earlier yes has since approved.
     return [reply.answer(each, "no") for each in reply.approved if reply.reading.verdict == "no"]
 
 
@@ -39,7 +39,7 @@ def outside_its_thread(reply: Reply) -> Routed:
 
 
 def choice(reply: Reply) -> Routed:
-    """Ahead of the control words, since a choice such as `Stop` or `Allow all` is no command."""
+    """This row comes before the control words, because a choice such as `Stop` or `Allow all` is not a command."""
     only = reply.only
     if not (only and only.choices and reply.may_approve(only)) or reply.acted:
         return None
@@ -105,7 +105,7 @@ def no_to_a_person(reply: Reply) -> Routed:
 
 
 def bare_no(reply: Reply) -> Routed:
-    """It may be for an approval that has yet to start, and a wrong start cannot be undone, so it stops those too."""
+    """A no without a code. It also stops approved actions that have not started, because a start cannot be undone."""
     if reply.reading.verdict != "no":
         return None
     approved = (*reply.approved, *(each for each in reply.live if each.status == "approved"))
@@ -170,7 +170,7 @@ def agreement(reply: Reply) -> Routed:
 
 
 def ambiguous(reply: Reply) -> Routed:
-    """A bare no among several holds them, so that nobody's yes gets in before its writer has said which."""
+    """A bare no with several open requests holds them all, so that none is approved before its writer says which."""
     live, scene = reply.live, reply.scene
     if not (reply.reading.verdict and live):
         return None

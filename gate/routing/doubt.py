@@ -7,12 +7,12 @@ from sayso.gate.routing.reply import Reply, closed_at, posted_at
 
 DOUBT_AFTER_CLOSE = timedelta(seconds=10)
 DOUBT_AFTER_OWN_CLOSE = timedelta(seconds=2)
-TIME_TO_READ = timedelta(seconds=5)  # `yes all` leaves out a card that is newer than this
-ONE_BATCH = timedelta(seconds=2)  # unless it came this soon after the oldest, and that one is as new
+TIME_TO_READ = timedelta(seconds=5)  # `yes all` skips a card that is newer than this
+ONE_BATCH = timedelta(seconds=2)  # if even the oldest card is that new, `yes all` covers the cards this close to it
 
 
 def there_to_be_read(requests: tuple[Request, ...], at: datetime) -> tuple[Request, ...]:
-    """Those that `yes all` can mean: not a card that appeared while its writer was typing."""
+    """The requests that `yes all` can mean. It skips cards that appeared while the person was typing."""
     oldest = min(map(posted_at, requests), default=at)
     latest = at - TIME_TO_READ if oldest <= at - TIME_TO_READ else oldest + ONE_BATCH
     return tuple(each for each in requests if posted_at(each) <= latest)

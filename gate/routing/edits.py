@@ -23,12 +23,13 @@ def edit(reply: Reply) -> Routed:
             *(Withdraw(each) for each in (*voted, *held) if each.unstarted and each not in meant),
             *reply.hold(meant),
         ]
-    # An approval stands if the new words are still a yes to it.
+    # An approval is kept if the edited message is still a yes to it.
     stand = [
         each for each in voted if reading.kind in ("yes", "agreement") and each.code in (reading.codes or each.code)
     ]
     gone = (each for each in voted if each.status == "pending" or (each.unstarted and each not in stand))
-    lifted = () if reading.kind in ("yes", "agreement") else held  # lifting a hold can start an action, as a yes would
+    # An edit into a yes must not lift a hold: that could start an action.
+    lifted = () if reading.kind in ("yes", "agreement") else held
     withdrawals = [Withdraw(each) for each in (*gone, *lifted)]
     if reading.stops:
         rows = (control_word, by_code, to_all, bare_no, ambiguous)

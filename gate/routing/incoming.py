@@ -17,7 +17,7 @@ def moment(ts: str) -> datetime:
 
 
 def began(request: Request) -> datetime:
-    """By whichever clock says earlier, Sayso's or Slack's: it is safer to stop too much than too little."""
+    """When the request began, by Sayso's clock or Slack's, whichever is earlier. It is safer to stop too much."""
     return min(request.created_at, moment(request.card)) if request.card else request.created_at
 
 
@@ -39,13 +39,13 @@ class Incoming(Struct, frozen=True, kw_only=True, omit_defaults=True):
     request: str | None = None  # what a button names
     verdict: Verdict | None = None
     confirmed: bool = False  # a click on a held card, whose Approve button asks first
-    untimed: bool = False  # a reaction that was found by a read, so `at` is a guess
+    untimed: bool = False  # a reaction found by reading the thread, so `at` is a guess
     below: str | None = None  # the request whose card it may be meant for, though it is outside that thread
     retracts: str | None = None  # the `source` of what was edited, deleted or removed
 
     @property
     def source(self) -> str:
-        """What a vote or a hold records of the message behind it. All of a person's ticks on a card are one."""
+        """The id of this message in a vote or a hold. All of a person's tick reactions on one card share an id."""
         if self.kind != "reaction":
             return self.key
         return f"{self.channel}:{self.ts}:{self.user}{'' if self.verdict else self.text}"
@@ -69,7 +69,7 @@ class Incoming(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Mark(Struct, frozen=True):
-    """That something was said, without its words."""
+    """A record that something happened in a thread. It holds no message text."""
 
     kind: Literal[
         "remark",  # `person` said something other than an answer

@@ -32,7 +32,7 @@ def reason_for_a_click(reply: Reply) -> Routed:
 
 
 def objection_too_late(reply: Reply) -> Routed:
-    """Just after the start, its writer could believe that they had held it."""
+    """An objection just after the action started. Tell the person, who may think that they stopped it."""
     last = max(reply.shown, key=closed_at, default=None)
     if reply.reading.kind != "objection" or reply.live or not (last and last.has_started and _is_recent(reply, last)):
         return None
@@ -41,7 +41,7 @@ def objection_too_late(reply: Reply) -> Routed:
 
 
 def too_late(reply: Reply) -> Routed:
-    """An answer with nothing left to answer. The agent hears of it too, and may ask again."""
+    """An answer that came after the request closed. The agent gets it too, and may ask again."""
     if (reply.reading.verdict == "no" or reply.reading.halts) and (started := last_started(reply)):
         told: list[Action] = [Tell("started", tuple(started))]
         return told if reply.was_live else to_agent(reply, told)
@@ -71,7 +71,7 @@ def is_running(reply: Reply, request: Request) -> bool:
 
 
 def last_started(reply: Reply) -> list[Request]:
-    """The last request to close, if a no or a `stop` is likely to be for its action, which has started."""
+    """The request that closed last, if its action has started and a no or a `stop` probably means it."""
     last = max(reply.shown, key=closed_at, default=None)
     if last is None or not last.has_started:
         return []

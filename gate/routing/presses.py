@@ -9,13 +9,14 @@ def click(reply: Reply) -> Routed:
     message = reply.message
     if message.kind != "button" or message.verdict is None:
         return None
-    # Only a held card's button asks for a confirmation, so a double click on an older drawing passes no hold.
+    # Only a held card's button asks for confirmation, so a click on an older version of the card cannot override a
+    # hold.
     [request], shown = reply.scene.requests, shown_at(message, reply.scene.marks) if message.confirmed else None
     return [Decide(request, message.verdict, answer=message.text or None, shown_at=shown)]
 
 
 def reaction(reply: Reply) -> Routed:
-    """An emoji means the same as when it is typed, and is plainly about its card."""
+    """A reaction means the same as the typed emoji, and is clearly about its card."""
     if reply.message.kind != "reaction":
         return None
     [request], kind = reply.scene.requests, reply.reading.kind
@@ -28,5 +29,5 @@ def reaction(reply: Reply) -> Routed:
         return [reply.hint("hint", reply.live)] if reply.live and wants_their_answer(reply, request) else []
     if reply.message.untimed and request.holds and request.unstarted:  # it may have come before the objection
         return [Tell("status", (request,))]
-    done = request.cause in ("person", "rule") and not request.takes_a_yes  # people tick what is done
+    done = request.cause in ("person", "rule") and not request.takes_a_yes  # people add a tick to mean "done"
     return [] if done or was_retracted(reply.message, reply.scene.marks) else [reply.answer(request, "yes")]

@@ -11,7 +11,7 @@ Relevance = Literal["store", "drop", "store if known"]  # known: its thread has 
 
 
 def relevance(message: Incoming, reading: Reading, live: list[Request], *, has_turn: bool, huddle: bool) -> Relevance:
-    """It decides nothing, and errs towards storing. A test checks that `route` would ignore whatever it drops."""
+    """A filter only: in doubt, it stores. A test checks that `route` would ignore everything that it drops."""
     if message.direct or message.mention or message.below:
         return "store"
     if message.top_level:

@@ -21,7 +21,7 @@ REASON_LABEL = re.compile(r"reason\s*:\s*(\S.*)", re.IGNORECASE | re.DOTALL)
 @dataclass(frozen=True, slots=True)
 class Scene:
     person: Person
-    requests: tuple[Request, ...] = ()  # the unstarted, the lately closed and the named, oldest first
+    requests: tuple[Request, ...] = ()  # unstarted, recently closed or named in the message; oldest first
     marks: tuple[Mark, ...] = ()
     turn_since: datetime | None = None  # when the message that started the running turn was typed
     asked_from: tuple[Request, ...] = ()  # unfinished requests of this thread's turns, wherever their cards are
@@ -43,13 +43,13 @@ class Reply:
         self.live = tuple(each for each in self.shown if _is_live(each, message.at))
         self.was_live = [each for each in self.shown if _is_live(each, message.at) or message.at < _live_until(each)]
         shown = {each.id for each in self.shown}
-        # With no card here to see: it went to another channel, or a rule has approved before it was posted.
+        # Requests with no card here: it is in another channel, or a rule approved before it was posted.
         unseen = (each for each in scene.asked_from if each.id not in shown)
         self.elsewhere = [each for each in unseen if len(each.threads) > 1 or each.cause == "rule"]
         self.approved = tuple(
             each for each in (*self.shown, *self.elsewhere) if each.state == "approved" and each not in self.live
         )
-        # Not empty on a second pass: after a crash, or when a no has already acted ahead of its turn.
+        # Not empty when a message is handled again: after a crash, or because a no is first handled early.
         self.acted = {each.id for each in (*scene.requests, *scene.asked_from) if each.vote_cast_by(message.key)}
         self.refusal = BY_APP if message.by_app else None
         self.heard = message.mention or not scene.huddle  # people talk among themselves in a huddle's chat
@@ -74,12 +74,12 @@ class Reply:
         return self.scene.person.among(request.objectors)
 
     def would_be_turned_back(self, request: Request) -> bool:
-        """Whether a yes would only bring up someone else's objection, so that there is no need to ask about it."""
+        """Whether someone else's hold would block a yes. If so, there is no need to ask what the yes means."""
         person = self.scene.person
         return not self.holds(request) and bool(holds.unseen(request, person, shown_at(self.message, self.scene.marks)))
 
     def hold(self, requests: Iterable[Request]) -> list[Action]:
-        """Those of them that are actions, and that this person could deny."""
+        """Put on hold those requests that are actions, and that this person may deny."""
         theirs = tuple(each for each in requests if each.question is None and each.id not in self.scene.cannot_deny)
         taken_back = was_retracted(self.message, self.scene.marks)
         return [Object(theirs, self.reading.verdict == "no")] if theirs and not (self.refusal or taken_back) else []
@@ -108,7 +108,7 @@ class Reply:
 
 
 def shown_before(at: datetime, requests: Iterable[Request]) -> list[Request]:
-    """Those whose cards were up by then. Nothing that happened `at` that time bears on any other."""
+    """The requests whose cards were posted before `at`. A message from that time cannot be about any other."""
     return [each for each in requests if each.card and moment(each.card) < at]
 
 

@@ -38,7 +38,7 @@ def is_for_the_agent(reply: Reply) -> bool:
 
 
 def also_to_turn(reply: Reply, held: list[Action]) -> Routed:
-    """The agent gets an objection as it would any remark, and a running turn even one that is said to a colleague."""
+    """Also pass an objection to the agent. A running turn gets it even if it was addressed to a colleague."""
     if not held:
         return None
     return to_agent(reply, held) if reply.during_turn or is_for_the_agent(reply) else held
