@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass, replace
 from types import NoneType
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import pydantic_ai
 from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, RunContext
@@ -22,7 +23,9 @@ from sayso.bot.agents.tool_names import NamedForModel
 from sayso.bot.agents.tools import Calls, GatedToolset
 from sayso.bot.agents.transcript import Transcript, trimmed
 from sayso.bot.limits import Limits
-from sayso.bot.turns.turn import Resumable, Turn
+from sayso.bot.turns.agent import Resumable
+from sayso.bot.turns.control import State
+from sayso.bot.turns.turn import Turn
 from sayso.gate.arguments import expand_arguments
 from sayso.gate.clock import describe_duration
 from sayso.gate.errors import SetupError
@@ -31,7 +34,7 @@ log = logging.getLogger("sayso")
 
 
 class _CannotGoOn(Exception):
-    """Its text is for the thread."""
+    """Ends the turn. Its text is posted in the thread."""
 
 
 class ModelAgent(Resumable):
@@ -41,9 +44,10 @@ class ModelAgent(Resumable):
         if agent.deps_type not in (object, NoneType, Turn):
             raise SetupError("Sayso passes the turn as an agent's `deps`. Give it `deps_type=sayso.Turn`, or none.")
         self._agent, self._limits = agent, limits
+        self._transcripts: WeakKeyDictionary[Turn, Transcript] = WeakKeyDictionary()
 
     async def __aenter__(self) -> Self:
-        """Its MCP servers start once, and serve every thread."""
+        """Start the agent's MCP servers once. All threads share them."""
         try:
             await self._agent.__aenter__()
         except SetupError:
@@ -59,10 +63,18 @@ class ModelAgent(Resumable):
             log.warning("The agent did not close cleanly: %s", one_line(error))
 
     async def can_resume(self, turn: Turn) -> bool:
-        transcript = Transcript.load(await turn.recall())
-        turn.set_paused(transcript.paused)
-        _store_pauses(turn, transcript)
+        transcript = self._transcripts[turn] = Transcript.load(await turn.recall())
         return bool(transcript.open_calls)
+
+    def was_paused(self, turn: Turn) -> bool:
+        return self._transcripts[turn].paused
+
+    def on_pause(self, turn: Turn, paused: bool) -> None:
+        """Store the pause. Otherwise a restart would run an action that someone is holding back."""
+        transcript = self._transcripts.get(turn)
+        if transcript and transcript.paused != paused:
+            transcript.paused = paused
+            turn.remember_soon(transcript.dump())
 
     async def __call__(self, turn: Turn) -> str:
         transcript = Transcript.load(await turn.recall())
@@ -71,7 +83,8 @@ class ModelAgent(Resumable):
         else:
             history = trimmed(transcript.settled(), self._limits.history_bytes, keep_last_step=False)
             prompt = await prompts.opening(turn, with_thread=not history)
-        _store_pauses(turn, transcript)
+        transcript.paused = turn.state is State.PAUSED
+        self._transcripts[turn] = transcript
         calls = Calls(turn, transcript, self._limits)
         try:
             result = await self._agent.run(
@@ -97,16 +110,16 @@ class ModelAgent(Resumable):
 
 @dataclass
 class _Supervision(AbstractCapability[Any]):
-    """One turn's hold on a run: the gate, the boundaries, steering, and the stored history."""
+    """The hooks on one turn's run. They add the gate, checkpoints and new messages, and store the history."""
 
     turn: Turn
     transcript: Transcript
     calls: Calls
     limits: Limits
-    replaying: bool  # the first batch of calls is one from before a restart
+    replaying: bool  # the first batch of tool calls was made before a restart
 
     def get_ordering(self) -> CapabilityOrdering:
-        return CapabilityOrdering(position="innermost")  # so that no other hook changes what a card has shown
+        return CapabilityOrdering(position="innermost")  # so that no other hook can change the approved arguments
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         return NamedForModel(GatedToolset(toolset, self.calls))
@@ -114,7 +127,7 @@ class _Supervision(AbstractCapability[Any]):
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
     ) -> DeferredToolResults:
-        """Sends tools marked `requires_approval` on to the toolset, where they meet the gate like any other."""
+        """Pass tools marked `requires_approval` on to `GatedToolset`, which asks a person as for any other tool."""
         return requests.build_results(approve_all=True)
 
     async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
@@ -130,7 +143,7 @@ class _Supervision(AbstractCapability[Any]):
     ) -> ModelResponse:
         await self.turn.checkpoint()
         self.replaying = False
-        await self.turn.kept.drop_untaken()
+        await self.turn.cancel_inherited_requests()
         try:
             async with self.turn.busy(self.limits.model_s, harmless=True):
                 response: ModelResponse = await handler(request_context)
@@ -143,7 +156,7 @@ class _Supervision(AbstractCapability[Any]):
     async def process_history(self, ctx: RunContext[Any], messages: list[ModelMessage]) -> list[ModelMessage]:
         *earlier, last = messages
         if isinstance(last, ModelRequest) and (typed := self.turn.take_messages()):
-            self.calls.unanswered.clear()
+            self.calls.allow_asking_again()
             said = "\n".join([await prompts.spoken(self.turn, each) for each in typed])
             last = replace(last, parts=[*last.parts, UserPromptPart(said)])
         messages = trimmed([*earlier, last], self.limits.history_bytes, keep_last_step=True)
@@ -163,23 +176,13 @@ class _Supervision(AbstractCapability[Any]):
         return request_context
 
     async def before_output_process(self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any) -> Any:
-        """An output function is a tool that no toolset holds."""
+        """Ask before an output function runs. It is in no toolset, so `GatedToolset` does not see it."""
         if output_context.has_function:
             args = output if isinstance(output, dict) else {"output": output}
             name = output_context.function_name or "output"
             if not (decision := await self.turn.ask(name, expand_arguments(args, other=to_jsonable_python))):
                 raise _CannotGoOn(f"Not done: {decision.reason}")
         return output
-
-
-def _store_pauses(turn: Turn, transcript: Transcript) -> None:
-    """Or a restart would release an action that someone is holding back."""
-
-    def store(paused: bool) -> None:
-        transcript.paused = paused
-        turn.remember_soon(transcript.dump())
-
-    transcript.paused, turn.on_pause = turn.state == "paused", store
 
 
 def _trouble(error: Exception) -> str:
