@@ -1,12 +1,9 @@
 """A pytest plugin that removes work which libraries repeat for every test. It leaves Sayso's own code alone."""
 
 import gc
-import sys
-from types import SimpleNamespace
 
 import freezegun.api
 import pytest
-import slack_bolt.app.async_app
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -17,17 +14,11 @@ def less_library_work():
         patch.setattr(
             freezegun.api, "_get_module_attributes_hash", lambda module: hash((id(module), *names_in(module)))
         )
-        # To name an app after its caller's file, Bolt reads the source of every frame on pytest's deep stack.
-        patch.setattr(slack_bolt.app.async_app, "inspect", SimpleNamespace(stack=two_frames))
         yield
 
 
 def names_in(module):
     return getattr(module, "__dict__", {})
-
-
-def two_frames():
-    return [SimpleNamespace(filename=sys._getframe(depth).f_code.co_filename) for depth in (1, 2)]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -118,7 +118,7 @@ class Turn(Asker):
         """
         await self.checkpoint()
         ask = self._with_defaults(self._services.registry.ask_for(action, args, options))
-        if denial := self._context.denial_of(ask):
+        if (denial := self._context.denial_of(ask)) is not None:
             return await self._gate.get(denial.id)
         request, _ = await self._gate.file(
             ask, queued=True, origin=(self.channel, self.thread), steered_by=self._context.steered_by

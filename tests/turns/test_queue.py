@@ -280,3 +280,12 @@ async def test_the_next_action_waits_for_a_plain_function_that_ran_past_its_limi
 async def test_bytes_are_refused_since_the_action_would_get_text(turn):
     with pytest.raises(Refused, match="no bytes"):
         await turn.queue("pay", {"who": b"a"})
+
+
+async def test_an_action_that_was_denied_is_not_queued_again_in_that_turn(slack, turn):
+    asking = asyncio.create_task(turn.ask("pay", {"who": "ann"}))
+    await reply(slack, "UALICE", await next_card(slack), "no")
+    denial = await asking
+    again = await turn.queue("pay", {"who": "ann"})
+    assert (again.id, again.status) == (denial.id, "denied")
+    assert (await turn.queue("pay", {"who": "ben"})).status == "pending"

@@ -115,4 +115,6 @@ def bolt_app(web: SlackClient, listener: Listener, signing_secret: str) -> Async
     (quiet := logging.getLogger("sayso.bolt")).setLevel(logging.ERROR)
     # After the signature check, and ahead of Bolt's authorisation and self-event filter, which each
     # acknowledge and drop events that Sayso needs.
-    return AsyncApp(client=web.client, signing_secret=signing_secret, before_authorize=listener, logger=quiet)
+    return AsyncApp(
+        name="sayso", client=web.client, signing_secret=signing_secret, before_authorize=listener, logger=quiet
+    )
