@@ -1,8 +1,8 @@
-"""Slack's Web API. Every call is paced and retried here, and its failures are sorted by what to do next."""
+"""Slack's Web API. Every call waits its turn and is retried here, and its failures are sorted by what to do next."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
@@ -13,6 +13,8 @@ from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from sayso.bot.limits import Limits
+from sayso.bot.priority import Priority, Urgency
+from sayso.bot.slack.scheduler import Bucket, NotYet, Pace, Scheduler
 from sayso.gate.errors import SetupError, Unavailable
 from sayso.gate.tasks import retry
 
@@ -29,6 +31,7 @@ BAD_TOKEN |= {"not_allowed_token_type"}
 _JSON_BODIES = ("chat.postEphemeral", "chat.postMessage", "chat.update", "views.")
 _OPEN_SOCKET = "apps.connections.open"  # the one method that takes the app token
 _MOST_PAGES = 100
+_SOON_S = 3
 
 
 class SlackError(Unavailable):
@@ -57,7 +60,8 @@ class SlackClient:
         self.handle = "sayso"
         self.scopes: set[str] | None = None
         self.token_refused: str | None = None  # Slack's error code, until a call succeeds again
-        self._blocked_until: dict[tuple[str, str], float] = {}
+        self.times_limited = 0
+        self._scheduler = Scheduler()
 
     @classmethod
     @asynccontextmanager
@@ -92,26 +96,56 @@ class SlackClient:
         within = "" if ts == thread else f"?thread_ts={thread}&cid={channel}"
         return f"{self.workspace_url.rstrip('/')}/archives/{channel}/p{ts.replace('.', '')}{within}"
 
-    async def call(self, method: str, *, token: str | None = None, **arguments: Any) -> Json:
-        """One attempt. Raises `SlackError`."""
+    async def call(
+        self,
+        method: str,
+        *,
+        priority: Urgency = Priority.PERSON,
+        within_s: float = _SOON_S,
+        permit: Pace | None = None,
+        token: str | None = None,
+        **arguments: Any,
+    ) -> Json:
+        """One attempt, in its turn. Raises `SlackError`, or `RateLimited` if its turn does not come `within_s`."""
         given = {name: value for name, value in arguments.items() if value is not None}
         body: Json = {"json" if method.startswith(_JSON_BODIES) else "params": given}
         if token:
             body["headers"] = {"Authorization": f"Bearer {token}"}
-        # Posting is limited for each channel; everything else for the workspace.
-        limit = method, given["channel"] if method == "chat.postMessage" else ""
-        return await self._attempt(limit, lambda: self.client.api_call(method, **body))
+        async with (
+            nullcontext(permit) if permit else self.permit(method, given.get("channel"), priority, within_s) as pace
+        ):
+            return await self._attempt(method, pace, lambda: self.client.api_call(method, **body))
+
+    @asynccontextmanager
+    async def permit(self, method: str, channel: str | None, priority: Urgency, within_s: float) -> AsyncIterator[Pace]:
+        """Wait for a turn to `call`. This is for a caller that chooses what to send only once its turn has come."""
+        try:
+            async with self._scheduler.permit(_bucket(method, channel), priority, within_s) as pace:
+                yield pace
+        except NotYet as late:
+            raise RateLimited(method, late.wait_s) from None
+
+    def pace(self, method: str, channel: str | None = None) -> Pace:
+        return self._scheduler.pace(_bucket(method, channel))
 
     async def upload(self, channel: str, thread: str | None, name: str, text: str) -> None:
         def send() -> Awaitable[AsyncSlackResponse]:
             return self.client.files_upload_v2(channel=channel, thread_ts=thread, filename=name, content=text.encode())
 
-        await self._attempt(("files.upload", ""), send)
+        async with self.permit("files.upload", channel, Priority.CARD, _SOON_S) as pace:
+            await self._attempt("files.upload", pace, send)
 
-    async def read(self, method: str, *, throttled_s: float = 0, **arguments: Any) -> Json:
+    async def read(
+        self, method: str, *, priority: Urgency = Priority.PERSON, throttled_s: float = 0, **arguments: Any
+    ) -> Json:
         """A call that is safe to repeat. Rate limits are waited out for up to `throttled_s`, if that is longer."""
-        attempts = partial(self.retry, partial(self.call, method, **arguments), self.limits.lookup_s)
-        return await retry(attempts, throttled_s, on=RateLimited)
+        clock = asyncio.get_running_loop().time
+        give_up_at = clock() + max(throttled_s, self.limits.lookup_s)
+
+        def attempt() -> Awaitable[Json]:
+            return self.call(method, priority=priority, within_s=max(give_up_at - clock(), _SOON_S), **arguments)
+
+        return await retry(partial(self.retry, attempt, self.limits.lookup_s), throttled_s, on=RateLimited)
 
     async def retry(self, step: Callable[[], Awaitable[T]], patience_s: float) -> T:
         """Repeat a step that calls Slack, until it works, Slack refuses it for good, or patience runs out."""
@@ -128,11 +162,8 @@ class SlackClient:
                 return items
         raise SlackError(method, f"more than {_MOST_PAGES} pages", final=True)
 
-    async def _attempt(self, limit: tuple[str, str], send: Callable[[], Awaitable[AsyncSlackResponse]]) -> Json:
-        method, clock = limit[0], asyncio.get_running_loop().time
-        if (left_s := self._blocked_until.get(limit, 0) - clock()) > 0:
-            raise RateLimited(method, left_s)
-        self._blocked_until.pop(limit, None)
+    async def _attempt(self, method: str, pace: Pace, send: Callable[[], Awaitable[AsyncSlackResponse]]) -> Json:
+        pace.note_sent()
         try:
             response = await send()
         except SlackApiError as error:
@@ -140,12 +171,14 @@ class SlackClient:
             if failure.code in BAD_TOKEN and method != _OPEN_SOCKET:
                 self.token_refused = failure.code
             if failure.retry_after_s:
-                self._blocked_until[limit] = clock() + failure.retry_after_s
+                self.times_limited += 1
+                pace.note_429(failure.retry_after_s)
             raise failure from None
         except (aiohttp.ClientError, TimeoutError, SlackClientError, AttributeError, ValueError) as error:
             # The SDK raises the last two when a 200 is not a JSON object, as from a proxy.
             never_sent = isinstance(error, aiohttp.ClientConnectorError)
             raise SlackError(method, type(error).__name__, uncertain=not never_sent) from None
+        pace.note_success()
         if not isinstance(response.data, dict):
             raise SlackError(method, "an unreadable reply", uncertain=True)
         if method != _OPEN_SOCKET:
@@ -160,6 +193,11 @@ def require_token(variable: str, token: str, cure: str) -> None:
         raise SetupError(f"{variable} is not set. {cure} `sayso init` asks for it, and saves it.")
     if not (token.isascii() and token.isprintable()) or " " in token or token[0] in "'\"":
         raise SetupError(f"{variable} holds a space, a quote or a stray character. {cure}")
+
+
+def _bucket(method: str, channel: str | None) -> Bucket:
+    """Posting is limited for each channel, and everything else for the workspace."""
+    return method, (channel or "") if method == "chat.postMessage" else ""
 
 
 def _host(url: str) -> str | None:
