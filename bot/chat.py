@@ -50,8 +50,8 @@ class Chat(Protocol):
 
     # Posts that are in flight
 
-    def arriving(self, channel: str) -> Request | None:
-        """The request whose card people may see here before Sayso knows where it landed."""
+    def arriving(self, channel: str) -> list[Request]:
+        """The requests whose cards people may see here before Sayso knows where they landed."""
 
     async def wait_for_posts(self, channel: str, thread: str | None) -> None:
         """Wait while a post that people may already see in this thread has yet to be recorded."""

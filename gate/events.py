@@ -26,6 +26,7 @@ class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
     topic: str | None = None
     found: bool = False  # a card was not confirmed when it was sent, and has been found since
     unsent: bool = False  # Slack has yet to show it
+    attempted: bool = False  # it was sent to Slack while an older event of its channel was still unsent
 
     def credit(self, act: Act | Vote) -> Self:
         self.by, self.via, self.message, self.given_at = act.by, act.via, act.message, act.at

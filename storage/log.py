@@ -17,6 +17,7 @@ _APPEND = Sql(
     " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
 )
 _SENT = Sql("UPDATE events SET unsent = 0 WHERE seq = ?")
+_REWRITE = Sql("UPDATE events SET body = ? WHERE seq = ?")
 _DELETE_NOTICE = Sql("DELETE FROM events WHERE seq = ?")
 
 _decode = msgspec.json.Decoder(Event).decode
@@ -61,8 +62,15 @@ class EventLog:
 
     def sent(self, events: Iterable[Event], beside: Iterable[Statement] = ()) -> asyncio.Future[None]:
         """Record that Slack shows these events. A notice is deleted, because it is not part of the audit trail."""
-        done = [(_DELETE_NOTICE if event.kind == "notice" else _SENT, (event.seq,)) for event in events]
-        return self._writer.write([*done, *beside])
+        return self._writer.write([*map(_sent, events), *beside])
+
+    def replace(self, events: Iterable[Event], notices: Sequence[Event]) -> asyncio.Future[None]:
+        """Have Slack show the notices in place of the events."""
+        return self.append(notices, map(_sent, events))
+
+    async def attempted(self, event: Event) -> None:
+        await self._writer.write([(_REWRITE, (to_json(msgspec.structs.replace(event, attempted=True)), event.seq))])
+        event.attempted = True
 
     async def unsent(self) -> list[Event]:
         rows = await self._driver.fetch("SELECT body FROM events WHERE unsent = 1 ORDER BY seq")
@@ -106,6 +114,10 @@ class EventLog:
         query = "SELECT MAX(seq) FROM (SELECT seq FROM events WHERE at < ? ORDER BY at DESC LIMIT 2000) AS latest"
         [(last,)] = await self._driver.fetch(query, (to_us(until),))
         return int(last or 0)
+
+
+def _sent(event: Event) -> Statement:
+    return _DELETE_NOTICE if event.kind == "notice" else _SENT, (event.seq,)
 
 
 def _equals(column: str, *, indexed: bool) -> str:

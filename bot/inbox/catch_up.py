@@ -35,7 +35,7 @@ class CatchUp:
         approved = [each for each in self._gate.unfinished() if each.state == "approved"]
         self._inbox.mark_gap(_places((*approved, *nearest_first, *just_ended)))
         # A card that is in flight is read once it is known where it landed.
-        self._inbox.missed(each for each in nearest_first if each.channel and self._chat.arriving(each.channel) is each)
+        self._inbox.missed(each for each in nearest_first if each.channel and each in self._chat.arriving(each.channel))
         if self._sweep:
             self._sweep.cancel()
         self._sweep = self._tasks.spawn(self._read_all())

@@ -54,10 +54,10 @@ class Dispatch:
         """For a no or a `stop` that is held up: do only what stops an action, and say whether there was any."""
         if (scene := await self._scene(message, reading)) is None:
             return False
-        arriving = self._chat.arriving(message.channel)
         here = conversation(message.channel, message.thread)
+        arriving = any(here in conversations(each) for each in self._chat.arriving(message.channel))
         # A bare no may be for a card that is still landing in its thread.
-        vague = arriving and here in conversations(arriving) and not (message.verdict or reading.codes or reading.all)
+        vague = arriving and not (message.verdict or reading.codes or reading.all)
 
         def stops(action: Action) -> bool:
             if isinstance(action, Decide) and action.verdict == "no" and action.request.unstarted:

@@ -33,11 +33,11 @@ class SlackChat:
         await self._delivery.say(notices.speech(channel, thread, markdown))
 
     def whisper(self, channel: str, user: str, text: str) -> None:
-        self._delivery.whisper(channel, user, text)
+        self._delivery.best_effort.whisper(channel, user, text)
 
     def react(self, message: Incoming, emoji: str) -> None:
         if message.kind == "typed":
-            self._delivery.react(message.channel, message.ts, emoji)
+            self._delivery.best_effort.react(message.channel, message.ts, emoji)
 
     def result_in_words(self, request: Request) -> str:
         return plain(notices.result(request), self._web.bot_user)
@@ -48,7 +48,7 @@ class SlackChat:
     def _card_link(self, request: Request) -> str:
         return self._web.link(request.channel or "", request.thread or "", request.card or "")
 
-    def arriving(self, channel: str) -> Request | None:
+    def arriving(self, channel: str) -> list[Request]:
         return self._delivery.arriving(channel)
 
     async def wait_for_posts(self, channel: str, thread: str | None) -> None:

@@ -139,7 +139,7 @@ class Intake:
             here = [each for each in self._gate.unstarted(channel=channel) if each.card == ts]
         else:
             here = conversation(channel, ts).unstarted(self._gate)
-        self._inbox.missed([*here, *filter(None, [self._delivery.arriving(channel)])])
+        self._inbox.missed([*here, *self._delivery.arriving(channel)])
 
     def note_delay(self, body: Json) -> None:
         """One event that comes late is a sign that others are late too, and one of those may be a no."""
@@ -176,8 +176,8 @@ class Intake:
         """The requests that this message might answer or stop."""
         live = conversation(message.channel, message.thread).unstarted(self._gate)
         # A reply can overtake the response to the post of the card that starts its thread.
-        arriving = self._delivery.arriving(message.channel) if under_bot and not message.top_level else None
-        return [*live, arriving] if arriving and arriving not in live else live
+        arriving = self._delivery.arriving(message.channel) if under_bot and not message.top_level else []
+        return [*live, *(each for each in arriving if each not in live)]
 
     async def _is_relevant(self, message: Incoming, reading: Reading, live: list[Request]) -> bool:
         channel, thread = message.channel, message.thread
@@ -186,7 +186,7 @@ class Intake:
         if verdict != "store if known":
             return verdict == "store"
         # A card in flight may be one that has closed already, in a thread that is not yet on record.
-        return self._delivery.unsettled(channel) or any(await self._store.threads.past(channel, thread))
+        return bool(self._delivery.unsettled(channel)) or any(await self._store.threads.past(channel, thread))
 
     def _may_have_turn(self, message: Incoming) -> bool:
         """A message that waits in the inbox may be about to start one."""
@@ -200,8 +200,11 @@ class Intake:
             return False
         arriving = self._delivery.arriving(item["channel"])  # before the look-up, during which the card may land
         request = await self._store.request_with_card(item["channel"], item["ts"])
-        if about := request or arriving:
-            await self.keep(payloads.reaction(event, about.thread or item["ts"]))
+        places = {each.thread or item["ts"] for each in ([request] if request else arriving)}
+        if len(places) == 1:
+            await self.keep(payloads.reaction(event, places.pop()))
+        elif places:  # it may be on any of several cards, so each is read once it has landed
+            self._inbox.missed(arriving)
         return request is not None and request.unstarted and read_reaction(event["reaction"]).verdict is not None
 
     async def _change(self, event: Json) -> None:

@@ -50,8 +50,29 @@ def frozen(request: Request) -> Event:
     return line(request.channel, request.thread, text)
 
 
-def listed(lines: Sequence[str]) -> str:
-    more = [f"and {len(lines) - _LISTED} more"] if len(lines) > _LISTED else []
+def unshown(channel: str, thread: str | None, requests: Sequence[Request]) -> Event:
+    """In place of the cards of requests that ended before they could be posted."""
+    askers = mentions(list(dict.fromkeys(each.requester for each in requests if each.requester))[:_LISTED])
+    ran = "" if any(each.restored for each in requests) else ", and nothing ran"
+    first = requests[0]
+    if len(requests) > 1:
+        text = f"{len(requests):,} requests ended before I could show them{ran}. {askers}".strip()
+        text += listed([_fate(each) for each in requests[:_LISTED]], len(requests))
+    elif first.restored:
+        text = f"{title(first)} was cancelled. {what_ran(first)} {askers}".strip()
+    else:
+        text = f"{_fate(first)} before I could show it{ran}. {askers}".strip()
+    return Event(at=now(), kind="notice", topic="unshown", channel=channel, thread=thread, detail=text, unsent=True)
+
+
+def _fate(unshown: Request) -> str:
+    how = "was withdrawn" if unshown.run else "was turned away" if unshown.cause == "undeliverable" else ""
+    return f"{title(unshown)} {how or outcome(unshown)}"
+
+
+def listed(lines: Sequence[str], total: int = 0) -> str:
+    """`total` is how many there are, if `lines` holds only the first."""
+    more = [f"and {left:,} more"] if (left := (total or len(lines)) - _LISTED) > 0 else []
     return "".join(f"\n• {each}" for each in (*lines[:_LISTED], *more))
 
 
@@ -70,7 +91,7 @@ def notice(event: Event, requests: Sequence[Request]) -> Json:
     if event.topic == "agent":
         markdown = event.detail or ""
         return {"text": escape(markdown), "blocks": [{"type": "markdown", "text": markdown}]}
-    text = (event.detail or "") if event.topic == "line" else _announcement(event.topic, requests)
+    text = (event.detail or "") if event.topic in ("line", "unshown") else _announcement(event.topic, requests)
     blocks = sections(text)
     if event.topic == "result" and (detail := shown(requests[0].detail or "", 1500).strip()):
         return {"text": result(requests[0]), "blocks": [*blocks, literal(detail, "preformatted")]}

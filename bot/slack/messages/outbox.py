@@ -1,39 +1,150 @@
-"""What has yet to be posted: in order for each channel. A thread's expiries are indexed, to share a notice."""
+"""What has yet to be posted in one channel, and what goes next. Order is kept within each thread."""
 
+import math
 from collections import OrderedDict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
+from sayso.bot.priority import Priority
+from sayso.bot.slack.messages.fair_queue import Claim, FairQueue
 from sayso.gate.events import Event
+from sayso.gate.request import Request
+
+_REPLIES = ("line", "agent")
+_CALLS_TO_ACT = ("reminder", "escalation", "result")  # these share the channel with cards, as if they were one asker
+_CARDS_AHEAD_OF_A_REPLY = 2  # with more, hurrying the reply would hurry a whole burst of cards
+
+
+@dataclass(slots=True, eq=False)
+class _Thread:
+    key: str
+    # By `seq`. A plain dict takes longer to find its first item with each one that is removed.
+    events: OrderedDict[int, Event] = field(default_factory=OrderedDict)
+    claims: OrderedDict[int, Claim] = field(default_factory=OrderedDict)
+    expiries: dict[int, Event] = field(default_factory=dict)
+    replies: int = 0
+    posting: int = 0  # events that were taken, and are not yet done
+    claimed: Claim | None = None  # what stands for it in the fair queue
 
 
 class Outbox:
     def __init__(self) -> None:
-        # By `seq`. A plain dict takes longer to find its first item with each one that is removed.
-        self._channels: dict[str | None, OrderedDict[int, Event]] = {}
-        self._expiries: dict[tuple[str | None, str | None], dict[int, Event]] = {}
+        self._threads: dict[str, _Thread] = {}
+        self._thread_of: dict[int, _Thread] = {}  # by `seq`
+        self._cards: OrderedDict[str, Event] = OrderedDict()  # by request
+        # The threads that may post now. Each is in one of these three.
+        self._replies: OrderedDict[str, _Thread] = OrderedDict()
+        self._fair = FairQueue()
+        self._housekeeping: OrderedDict[str, _Thread] = OrderedDict()
 
     def __len__(self) -> int:
-        return sum(map(len, self._channels.values()))
+        return len(self._thread_of)
 
-    def add(self, event: Event) -> None:
-        self._channels.setdefault(event.channel, OrderedDict())[event.seq] = event
-        if event.topic == "expiry":
-            self._expiries.setdefault((event.channel, event.thread), {})[event.seq] = event
+    @property
+    def oldest_card(self) -> Event | None:
+        return next(iter(self._cards.values()), None)
 
-    def remove(self, event: Event) -> None:
-        del self._channels[event.channel][event.seq]
-        if not self._channels[event.channel]:
-            del self._channels[event.channel]
-        if event.topic == "expiry":
-            del self._expiries[thread := (event.channel, event.thread)][event.seq]
-            if not self._expiries[thread]:
-                del self._expiries[thread]
+    def cards(self) -> Iterator[tuple[Claim, Event]]:
+        """The cards that have not been taken."""
+        for event in self._cards.values():
+            if claim := self._thread_of[event.seq].claims.get(event.seq):
+                yield claim, event
 
-    def first(self, channel: str | None) -> Event | None:
-        return next(iter(self._channels.get(channel, {}).values()), None)
+    def add(self, event: Event, request: Request | None) -> None:
+        """`request` is what a card is for, if that is unfinished."""
+        key = self._key(event, request)
+        thread = self._thread_of[event.seq] = self._threads.setdefault(key, _Thread(key))
+        thread.events[event.seq] = event
+        if event.kind == "asked" and event.request:
+            self._cards[event.request] = event
+            thread.claims[event.seq] = _claim(event, request)
+        elif event.topic in _CALLS_TO_ACT:
+            thread.claims[event.seq] = Claim(math.inf, event.seq, "")
+        elif event.topic in _REPLIES:
+            thread.replies += 1
+        elif event.topic == "expiry":
+            thread.expiries[event.seq] = event
+        self._list(thread)
 
-    def firsts(self) -> list[Event]:
-        return [next(iter(queue.values())) for queue in self._channels.values()]
+    def priority(self) -> Priority | None:
+        """That of the next post. None if every thread is waiting for a post that it has begun."""
+        if self._replies:
+            return Priority.PERSON
+        return Priority.CARD if self._fair else Priority.HOUSEKEEPING if self._housekeeping else None
+
+    def priority_of(self, event: Event) -> Priority:
+        """For an event that has not been taken. It is that of the most urgent thing in its thread."""
+        thread = self._thread_of[event.seq]
+        if thread.key in self._replies:
+            return Priority.PERSON
+        return Priority.CARD if thread.claims else Priority.HOUSEKEEPING
+
+    def next(self) -> Event | None:
+        """The event to `take` next."""
+        thread = next(iter(self._replies.values()), None) or self._next_claimed()
+        thread = thread or next(iter(self._housekeeping.values()), None)
+        return next(iter(thread.events.values())) if thread else None
+
+    def take(self, event: Event) -> str | None:
+        """Its thread waits until it is `done`. Gives the asker to `charge` if it is posted."""
+        thread = self._thread_of[event.seq]
+        del thread.events[event.seq]
+        thread.expiries.pop(event.seq, None)
+        thread.replies -= event.topic in _REPLIES
+        thread.posting += 1
+        self._list(thread)
+        return claim.asker if (claim := thread.claims.pop(event.seq, None)) else None
 
     def expiries_with(self, expiry: Event) -> list[Event]:
-        """All those of its thread, itself included."""
-        return list(self._expiries[expiry.channel, expiry.thread].values())
+        """The other expiries that wait in its thread, and can share its notice."""
+        return [each for each in self._thread_of[expiry.seq].expiries.values() if each.thread == expiry.thread]
+
+    def charge(self, asker: str) -> None:
+        self._fair.charge(asker)
+
+    def done(self, event: Event) -> None:
+        thread = self._thread_of.pop(event.seq)
+        thread.posting -= 1
+        if event.kind == "asked" and event.request:
+            del self._cards[event.request]
+        if not (thread.events or thread.posting):
+            del self._threads[thread.key]
+        self._list(thread)
+
+    def _key(self, event: Event, request: Request | None) -> str:
+        """A thread that has no root yet goes by its name, or by the card that will start it."""
+        if card := self._cards.get(event.request or ""):
+            return self._thread_of[card.seq].key
+        if request and request.thread_name:
+            name = repr((request.client, request.thread_name))
+            if event.thread is None or name in self._threads:
+                return name
+        return event.thread or str(event.seq)
+
+    def _list(self, thread: _Thread) -> None:
+        """Put the thread in the line that fits the most urgent thing in it."""
+        is_ready = bool(thread.events) and not thread.posting
+        has_reply = is_ready and thread.replies > 0 and len(thread.claims) <= _CARDS_AHEAD_OF_A_REPLY
+        claim = next(iter(thread.claims.values()), None) if is_ready and not has_reply else None
+        if claim and claim is not thread.claimed:
+            self._fair.push(claim)
+        thread.claimed = claim
+        for line, belongs in (self._replies, has_reply), (self._housekeeping, is_ready and not (has_reply or claim)):
+            if belongs:
+                line[thread.key] = thread
+            else:
+                line.pop(thread.key, None)
+
+    def _next_claimed(self) -> _Thread | None:
+        while self._fair:
+            claim = self._fair.pop()
+            if (thread := self._thread_of.get(claim.seq)) and thread.claimed is claim:
+                return thread
+        return None
+
+
+def _claim(asked: Event, request: Request | None) -> Claim:
+    """An asker is a turn, or else an API token and the person for whom it asks."""
+    asker = repr((request and request.origin) or (asked.via, asked.by))
+    deadline = request.expires_at if request and request.status == "pending" else None
+    return Claim(deadline.timestamp() if deadline else math.inf, asked.seq, asker)

@@ -5,11 +5,14 @@ import logging
 import math
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import NamedTuple, Self, TypeVar
 
 from sayso.bot.limits import Limits
+from sayso.bot.priority import Priority
 from sayso.bot.slack.client import Json, SlackClient, SlackError
+from sayso.bot.slack.scheduler import Pace
 from sayso.gate.codes import CODE_PATTERN
 from sayso.gate.events import Event
 from sayso.gate.tasks import retry
@@ -17,6 +20,7 @@ from sayso.gate.tasks import retry
 log = logging.getLogger("sayso")
 T = TypeVar("T")
 
+POST = "chat.postMessage"
 OURS = "sayso:"  # starts the first `block_id` of every card and notice
 _OUR_FILE = re.compile(rf"{CODE_PATTERN}\.txt", re.IGNORECASE)
 _CLOCKS_DIFFER_S = 300
@@ -47,17 +51,31 @@ class Landed(NamedTuple):
 
 
 class Posting:
-    def __init__(self, web: SlackClient, event: Event, *, unsure: bool) -> None:
+    def __init__(
+        self,
+        web: SlackClient,
+        event: Event,
+        priority: Priority,
+        permit: Pace | None,
+        before_send: Callable[[], Awaitable[None]],
+    ) -> None:
+        """`permit` is for the first attempt. An event has none if the last process may have posted it."""
         assert event.channel
-        self.event, self.thread = event, event.thread
-        # Clear from the first send until the message is recorded, or is known not to be there.
+        self.event, self.channel, self.thread = event, event.channel, event.thread
+        self.is_inherited = self.may_have_landed = permit is None
+        self.tried = asyncio.Event()  # it is done with, or an attempt has failed
+        # Clear from each send until the message is recorded, or is known not to be there.
         self.settled = asyncio.Event()
-        if not unsure:
+        if not self.may_have_landed:
             self.settled.set()
-        self._web, self._channel, self._unsure = web, event.channel, unsure
+        self._web, self._priority, self._permit, self._before_send = web, priority, permit, before_send
         self._seen: Landed | None = None
         self._marker = f"{event.seq}-{event.at:%y%m%d%H%M%S%f}"
         self._oldest = f"{event.at.timestamp() - _CLOCKS_DIFFER_S:.6f}"
+
+    def end(self) -> None:
+        self.tried.set()
+        self.settled.set()
 
     async def send(
         self, draw: Callable[[], Awaitable[Json]], patience_s: float, file: tuple[str, str] | None = None
@@ -66,16 +84,23 @@ class Posting:
 
         async def attempt() -> Landed:
             nonlocal file
+            permit, self._permit = self._permit, None
             try:
-                if self._unsure and (found := await self._look()):
+                if self.may_have_landed and (found := await self._look()):
                     return found
+                self.may_have_landed = False
+                self.settled.set()
                 if file:
-                    await self._web.upload(self._channel, self.thread, *file)
+                    await self._web.upload(self.channel, self.thread, *file)
                     file = None
-                return await self._post(await draw())
-            except SlackError:
-                if not self._unsure:
+                return await self._post(draw, permit)
+            except SlackError as error:
+                failed_before = self.tried.is_set()
+                self.tried.set()
+                if not self.may_have_landed:
                     self.settled.set()
+                elif error.uncertain and failed_before and (found := await self._look_soon()):
+                    return found
                 raise
 
         return await self._web.retry(attempt, patience_s)
@@ -85,24 +110,29 @@ class Posting:
         marked = message.get("metadata", {}).get("event_payload", {}).get("marker") == self._marker
         marked |= any(block.get("block_id") == OURS + self._marker for block in message.get("blocks", ()))
         if marked and message.get("user") == self._web.bot_user:
-            self._seen = self._seen or Landed.seen(self._channel, message)
+            self._seen = self._seen or Landed.seen(self.channel, message)
 
-    async def _post(self, content: Json) -> Landed:
-        content["blocks"][0]["block_id"] = OURS + self._marker
-        self.settled.clear()
-        try:
-            posted = await self._web.call(
-                "chat.postMessage",
-                channel=self._channel,
-                thread_ts=self.thread,
-                unfurl_links=False,
-                unfurl_media=False,
-                metadata={"event_type": "sayso", "event_payload": {"marker": self._marker}},
-                **content,
-            )
-        except SlackError as error:
-            self._unsure = error.uncertain
-            raise
+    async def _post(self, draw: Callable[[], Awaitable[Json]], permit: Pace | None) -> Landed:
+        turn = self._web.permit(POST, self.channel, self._priority, self._web.limits.lookup_s)
+        async with nullcontext(permit) if permit else turn as permit:
+            content = await draw()
+            content["blocks"][0]["block_id"] = OURS + self._marker
+            await self._before_send()
+            self.settled.clear()
+            try:
+                posted = await self._web.call(
+                    POST,
+                    permit=permit,
+                    channel=self.channel,
+                    thread_ts=self.thread,
+                    unfurl_links=False,
+                    unfurl_media=False,
+                    metadata={"event_type": "sayso", "event_payload": {"marker": self._marker}},
+                    **content,
+                )
+            except SlackError as error:
+                self.may_have_landed = error.uncertain
+                raise
         # Under a deleted root, Slack posts at the top of the channel and still says ok.
         return Landed(posted["channel"], posted["message"].get("thread_ts") or posted["ts"], posted["ts"], found=False)
 
@@ -114,11 +144,18 @@ class Posting:
             # If the look fails, a notice is posted again anyway. A card is not, since two cards would confuse.
             if not self._seen and (self.event.kind == "asked" or not error.final):
                 raise
-        self._unsure = False
+        return self._seen
+
+    async def _look_soon(self) -> Landed | None:
+        """Replies wait while a post may be visible. When it keeps failing, they must not wait out every pause."""
+        await asyncio.sleep(self._web.limits.first_retry_s)
+        with suppress(SlackError):
+            if not await self._look():
+                self.settled.set()
         return self._seen
 
     async def _recent(self) -> list[Json]:
-        where = {"channel": self._channel, "oldest": self._oldest, "include_all_metadata": True}
+        where = {"channel": self.channel, "oldest": self._oldest, "include_all_metadata": True}
         if self.thread:
             try:
                 return await self._web.pages("conversations.replies", "messages", ts=self.thread, **where)

@@ -1,0 +1,167 @@
+"""Shows one event in Slack: draws its card or notice, has it posted, and records where a card landed."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
+from functools import partial
+from typing import NamedTuple
+
+from sayso.bot.priority import Priority
+from sayso.bot.slack.client import Json, SlackClient, SlackError
+from sayso.bot.slack.directory.channels import Channels
+from sayso.bot.slack.messages import cards, notices
+from sayso.bot.slack.messages.posting import Landed, Posting, until_stored
+from sayso.bot.slack.messages.redraws import Redraws
+from sayso.gate.clock import now
+from sayso.gate.errors import Conflict, StoreError
+from sayso.gate.events import Event
+from sayso.gate.gate import Gate
+from sayso.gate.request import Request
+from sayso.gate.routing.incoming import Mark, moment
+from sayso.gate.tasks import backoff
+from sayso.storage import threads
+from sayso.storage.driver import Statement
+from sayso.storage.store import SqlStore
+
+log = logging.getLogger("sayso")
+
+_BURST = timedelta(seconds=1)
+
+
+class Shown(NamedTuple):
+    events: Sequence[Event]  # those that are dealt with, posted or not. The first is the one that was asked for
+    marks: Sequence[Statement] = ()  # to store with that
+
+
+class Unshown(Exception):
+    """The request ended, with nothing to run, before its card was posted. It gets no card."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+
+
+class Showing:
+    def __init__(self, web: SlackClient, store: SqlStore, gate: Gate, channels: Channels, redraws: Redraws) -> None:
+        self._web, self._store, self._gate, self._channels, self._redraws = web, store, gate, channels, redraws
+        self._limits = web.limits
+
+    async def show(self, posting: Posting, expiries_with: Callable[[Event], list[Event]]) -> Shown:
+        """Raises `Unshown`, and nothing else."""
+        return await until_stored(partial(self._post, posting, expiries_with), self._limits)
+
+    async def retire_if_stray(self, id: str, landed: Landed) -> None:
+        """A send that was given up for lost may land after all, and must not keep its buttons."""
+        request = await self._gate.get(id)
+        if request.card is None:
+            await self._place(id, landed, None)
+        elif request.card != landed.ts:
+            twin = cards.twin(request)
+            await self._web.read("chat.update", priority=Priority.CARD, channel=landed.channel, ts=landed.ts, **twin)
+
+    async def _post(self, posting: Posting, expiries_with: Callable[[Event], list[Event]]) -> Shown:
+        event, channel = posting.event, posting.channel
+        card_of = event.request if event.kind == "asked" else None
+        try:
+            if card_of is None:
+                return await self._post_notice(posting, expiries_with)
+            await self._post_card(card_of, channel, posting)
+        except SlackError as error:
+            log.warning("A message for channel %s could not be posted: %s", channel, error)
+            if card_of:
+                await self._gate.undeliverable(card_of, await self._channels.cure(channel, error))
+        except (StoreError, Unshown):
+            raise
+        except Exception:
+            log.exception("Event %s could not be shown", event.seq)
+            if card_of:
+                await self._gate.undeliverable(card_of, "The card could not be drawn. The server's log says why.")
+        return Shown([event])
+
+    async def _post_card(self, id: str, channel: str, posting: Posting) -> None:
+        request = await self._gate.get(id)
+        if request.card is not None:
+            return
+        if request.thread is None and request.thread_name:
+            posting.thread = await self._store.named_thread(channel, request.thread_name, request.client)
+
+        async def draw() -> Json:
+            nonlocal request
+            request = await self._worth_a_card(id)
+            return cards.card(request)
+
+        if not posting.may_have_landed:
+            await self._worth_a_card(id, request)
+        # Masking a quarter of a megabyte would hold up the event loop.
+        large = len(request.args_json) > 20_000
+        file = await asyncio.to_thread(cards.attachment, request) if large else cards.attachment(request)
+        landed = await posting.send(draw, self._limits.card_s, file)
+        await self._place(id, landed, None if landed.found else request.version)
+
+    async def _worth_a_card(self, id: str, request: Request | None = None) -> Request:
+        """The request as it is now. An approval keeps its card, as the record of what ran."""
+        request = request or await self._gate.get(id)
+        if request.status == "pending" and request.overdue(now()):  # its timer is about to fire
+            await self._gate.expire(id, thread_read=True)
+            request = await self._gate.get(id)
+        if request.state in ("denied", "unused"):
+            raise Unshown(request)
+        return request
+
+    async def _place(self, id: str, landed: Landed, drawn: int | None) -> None:
+        place = partial(
+            self._gate.card_posted, id, channel=landed.channel, thread=landed.thread, card=landed.ts, drawn=drawn
+        )
+        try:
+            await until_stored(place, self._limits)
+        except Conflict:
+            await self._gate.undeliverable(id, "Its code was already in use where the card landed. Ask again.")
+            await self._redraws.draw(await self._gate.get(id), landed.ts)
+
+    async def _post_notice(self, posting: Posting, expiries_with: Callable[[Event], list[Event]]) -> Shown:
+        event = posting.event
+        covered, requests = [event], []
+        if event.request and event.topic != "line":
+            request = await self._gate.get(event.request)
+            if request.card is None or (event.topic in ("reminder", "escalation") and request.status != "pending"):
+                return Shown(covered)
+            posting.thread = request.thread
+            if event.topic == "expiry":
+                await self._let_burst_end(request)
+                covered += expiries_with(event)
+            requests = [await self._gate.get(each.request) for each in covered if each.request]
+
+        async def draw() -> Json:
+            return notices.notice(event, requests)
+
+        async def draw_plain() -> Json:
+            return notices.plain_speech(event)
+
+        try:
+            landed = await posting.send(draw, self._limits.notice_s)
+        except SlackError as error:
+            if not (event.topic == "agent" and error.final):
+                raise
+            landed = await posting.send(draw_plain, self._limits.notice_s)
+        if landed.found and posting.is_inherited:  # the last process may have posted it for fewer expiries
+            covered = [event]
+        mark = mark_of(event, moment(landed.ts))
+        return Shown(covered, [threads.mark(landed.channel, landed.thread, mark)] if mark else [])
+
+    async def _let_burst_end(self, expired: Request) -> None:
+        """Wait a moment for others in the thread that are about to expire, so that one notice tells of all."""
+        soon = now() + _BURST
+        for pause in backoff(2 * _BURST.total_seconds(), first_s=0.02, longest_s=0.1):
+            others = self._gate.pending(channel=expired.channel, thread=expired.thread)
+            if not any(each.overdue(soon) for each in others):
+                return
+            await asyncio.sleep(pause)
+
+
+def mark_of(notice: Event, at: datetime) -> Mark | None:
+    """What a notice changes about the next bare yes in its thread."""
+    if notice.topic == "agent":
+        return Mark("agent", at)
+    if notice.topic == "line" and notice.request and notice.by:
+        return Mark("named", at, notice.by, notice.request)
+    return None
