@@ -116,5 +116,5 @@ def bolt_app(web: SlackClient, listener: Listener, signing_secret: str) -> Async
     # After the signature check, and ahead of Bolt's authorisation and self-event filter, which each
     # acknowledge and drop events that Sayso needs.
     return AsyncApp(
-        name="sayso", client=web.client, signing_secret=signing_secret, before_authorize=listener, logger=quiet
+        name=quiet.name, client=web.client, signing_secret=signing_secret, before_authorize=listener, logger=quiet
     )
