@@ -139,11 +139,11 @@ class SlackClient:
         self, method: str, *, priority: Urgency = Priority.PERSON, throttled_s: float = 0, **arguments: Any
     ) -> Json:
         """A call that is safe to repeat. Rate limits are waited out for up to `throttled_s`, if that is longer."""
-        clock = asyncio.get_running_loop().time
-        give_up_at = clock() + max(throttled_s, self.limits.lookup_s)
+        loop = asyncio.get_running_loop()
+        give_up_at = loop.time() + max(throttled_s, self.limits.lookup_s)
 
         def attempt() -> Awaitable[Json]:
-            return self.call(method, priority=priority, within_s=max(give_up_at - clock(), _SOON_S), **arguments)
+            return self.call(method, priority=priority, within_s=max(give_up_at - loop.time(), _SOON_S), **arguments)
 
         return await retry(partial(self.retry, attempt, self.limits.lookup_s), throttled_s, on=RateLimited)
 

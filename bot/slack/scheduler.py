@@ -43,18 +43,18 @@ class Pace:
 
     def __init__(self) -> None:
         self.blocked_until = self.next_at = -math.inf
-        self._clock = asyncio.get_running_loop().time
+        self._loop = asyncio.get_running_loop()
         self._successes = 0  # since the last 429
         self._interval_s = 0.0
 
     @property
     def is_limited(self) -> bool:
-        return self._clock() < self.blocked_until + _PACE_LASTS_S
+        return self._loop.time() < self.blocked_until + _PACE_LASTS_S
 
     @property
     def blocked_s(self) -> float:
         """What is left of the last `Retry-After`."""
-        return max(0, self.blocked_until - self._clock())
+        return max(0, self.blocked_until - self._loop.time())
 
     @property
     def interval_s(self) -> float:
@@ -62,7 +62,7 @@ class Pace:
         return self._interval_s if self.is_limited else 0
 
     def note_sent(self) -> None:
-        self.next_at = max(self.next_at, self._clock()) + self.interval_s
+        self.next_at = max(self.next_at, self._loop.time()) + self.interval_s
 
     def note_success(self) -> None:
         self._successes += 1
@@ -70,7 +70,7 @@ class Pace:
 
     def note_429(self, retry_after_s: float) -> None:
         """The calls that worked between the ends of two blocks give Slack's rate, whichever way it counts them."""
-        now = self._clock()
+        now = self._loop.time()
         until = now + retry_after_s
         if now >= self.blocked_until:  # otherwise this call left before the last 429 arrived, and is no news
             if self._successes and self.blocked_until > -math.inf:

@@ -53,7 +53,7 @@ class Poster:
         self._inherited: list[Event] = []
         self._unshown: list[tuple[Event, Request]] = []  # cards that wait for their summary
         self._changed = asyncio.Event()
-        self._clock = asyncio.get_running_loop().time
+        self._loop = asyncio.get_running_loop()
         self._review_at = self._warn_at = 0.0
 
     def __len__(self) -> int:
@@ -157,16 +157,18 @@ class Poster:
 
     async def _review_backlog(self) -> None:
         """Report a backlog that delays cards, and refuse the requests that it would keep from being seen."""
-        if self._clock() < self._review_at:
+        if self._loop.time() < self._review_at:
             return
-        pace, began = self._web.pace(POST, self._channel), self._clock()
+        pace, began = self._web.pace(POST, self._channel), self._loop.time()
         if (delay_s := self.card_delay_s) > _LATE_S and began >= self._warn_at:
             self._warn_at = began + _WARN_EVERY_S
             log.warning("Cards for channel %s are %d s late, with %d posts waiting", self._channel, delay_s, len(self))
         if pace.is_limited:
             await until_stored(partial(self._refuse_what_is_too_late, pace), self._web.limits)
         # However long the backlog, at most a twentieth of the time goes on this.
-        self._review_at = self._clock() + (max(_REVIEW_S, 20 * (self._clock() - began)) if pace.is_limited else 0)
+        self._review_at = self._loop.time() + (
+            max(_REVIEW_S, 20 * (self._loop.time() - began)) if pace.is_limited else 0
+        )
 
     async def _refuse_what_is_too_late(self, pace: Pace) -> None:
         ids, claims = {}, []
