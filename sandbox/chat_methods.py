@@ -1,5 +1,6 @@
 """The Web API methods that write to a conversation."""
 
+import asyncio
 import json
 
 from . import validation
@@ -41,9 +42,24 @@ def open_dm(workspace: Workspace, user: str) -> str:
 
 class ChatMethods:
     def __init__(self, workspace: Workspace, events: Events) -> None:
+        self.share_delay = 0.0
         self._workspace = workspace
         self._events = events
         self._uploads: dict[str, File] = {}
+        self._late_shares: set[asyncio.Task[None]] = set()
+
+    async def close(self) -> None:
+        for task in self._late_shares:
+            task.cancel()
+        await asyncio.gather(*self._late_shares, return_exceptions=True)
+
+    def channel_id(self, params: Json) -> str:
+        """Where a call is aimed, however it names the place. Empty if that is nowhere."""
+        target = params.get("channel", "")
+        if target in self._workspace.users:
+            return self._workspace.dm_id(target)
+        channel = self._workspace.channels.get(target) or self._workspace.named(target)
+        return channel.id if channel else ""
 
     def post_message(self, params: Json) -> Json:
         target = params.get("channel", "")
@@ -137,13 +153,27 @@ class ChatMethods:
         files = [self._uploads[id] for id in titles]
         if params.get("channel_id"):
             channel = self._writable(params["channel_id"])
-            message = self._workspace.compose(BOT_USER, channel.id, params.get("initial_comment", ""))
-            message.files, message.extra["subtype"] = files, "file_share"
-            self._events.posted(self._workspace.post(message, params.get("thread_ts")))
+            if params.get("thread_ts") and not is_ts(params["thread_ts"]):
+                raise SlackError("invalid_thread_ts")
+            if self.share_delay:
+                task = asyncio.create_task(self._share_late(channel, files, params))
+                self._late_shares.add(task)
+                task.add_done_callback(self._late_shares.discard)
+            else:
+                self._share(channel, files, params)
         for file in files:
             file.title = titles[file.id]
             self._workspace.files[file.id] = self._uploads.pop(file.id)
         return {"files": [file.to_wire() for file in files]}
+
+    async def _share_late(self, channel: Channel, files: list[File], params: Json) -> None:
+        await asyncio.sleep(self.share_delay)
+        self._share(channel, files, params)
+
+    def _share(self, channel: Channel, files: list[File], params: Json) -> None:
+        message = self._workspace.compose(BOT_USER, channel.id, params.get("initial_comment", ""))
+        message.files, message.extra["subtype"] = files, "file_share"
+        self._events.posted(self._workspace.post(message, params.get("thread_ts")))
 
     def _writable(self, id: str) -> Channel:
         channel = visible_channel(self._workspace, id)

@@ -170,6 +170,8 @@ class Call:
     error: str | None = None
     detail: str = ""
     applied: bool = False
+    retry_after: float | None = None  # if it was told to wait
+    at: float = 0.0  # when it arrived, on the clock of a `ts`
 
 
 @dataclass(slots=True)

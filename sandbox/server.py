@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Self, TypeVar, overload
 
@@ -13,6 +14,7 @@ from .events import Events
 from .faults import Faults
 from .installation import Installation
 from .interactions import Interactions
+from .limits import RateLimits
 from .models import Call
 from .page_server import Page
 from .people import People
@@ -28,10 +30,15 @@ T = TypeVar("T")
 
 RECHECK_SECONDS = 0.02
 MAX_REQUEST_BYTES = 16 * 1024 * 1024
+SHARE_DELAY_SECONDS = 1.0
+LARGEST_PAGE = 1000
 
 
 class Sandbox:
-    """A local Slack. With a `manifest`, the app gets only the scopes, events and commands in it."""
+    """A local Slack. With a `manifest`, the app gets only the scopes, events and commands in it.
+
+    `limits` enforces Slack's rate limits, and `latency` adds that many seconds to each Web API call.
+    """
 
     bot_user, bot_id, app_id, team = BOT_USER, BOT_ID, APP, TEAM
 
@@ -40,6 +47,8 @@ class Sandbox:
         manifest: Json | None = None,
         port: int = 0,
         *,
+        limits: bool = False,
+        latency: float = 0.0,
         retry_delays: Sequence[float] = (0.0, 0.5, 2.0),
         ack_timeout: float = 3.0,
     ) -> None:
@@ -54,7 +63,12 @@ class Sandbox:
         views, responses = Views(workspace, installation), Responses(workspace, events, chat)
         people = People(workspace, events)
         interactions = Interactions(workspace, installation, courier, events, views, responses)
-        api = WebApi(installation, workspace.changes, faults, sockets, chat, read, views, responses)
+        self.limits = RateLimits(time.monotonic, enforced=limits)
+        api = WebApi(installation, workspace.changes, faults, self.limits, sockets, chat, read, views, responses)
+        self._api, self._chat = api, chat
+        self.latency, self.share_delay = latency, SHARE_DELAY_SECONDS if limits or latency else 0.0
+        if limits:
+            self.page_size = LARGEST_PAGE  # short pages would cost the app more calls than Slack does
 
         self.suggestions: list[dict[str, str]] = []
         app = web.Application(client_max_size=MAX_REQUEST_BYTES)
@@ -69,7 +83,7 @@ class Sandbox:
         # The workspace
         self.users, self.groups, self.channels = workspace.users, workspace.groups, workspace.channels
         self.add_user, self.add_group = workspace.add_user, workspace.add_group
-        self.join_organisation = workspace.join_organisation
+        self.join_organisation, self.populate = workspace.join_organisation, workspace.populate
         self.add_channel, self.archive, self.dm = workspace.add_channel, workspace.archive, workspace.dm
 
         # What people do
@@ -90,7 +104,7 @@ class Sandbox:
         self.fail, self.hold = faults.fail, faults.hold
         self.drop_sockets, self.refresh_sockets = sockets.drop, sockets.refresh
         self.silence_sockets, self.skip_hello = sockets.silence, sockets.skip_hello
-        self.refuse_handshakes = sockets.refuse_handshakes
+        self.refuse_handshakes, self.announce_refresh = sockets.refuse_handshakes, sockets.announce_refresh
 
     async def __aenter__(self) -> Self:
         await self._runner.setup()
@@ -105,6 +119,7 @@ class Sandbox:
     async def __aexit__(self, *exception: object) -> None:
         self.heal()
         self._page.close()
+        await self._chat.close()
         await self._courier.close()
         await self._sockets.drop()
         await self._runner.cleanup()
@@ -150,6 +165,23 @@ class Sandbox:
     @ack_timeout.setter
     def ack_timeout(self, seconds: float) -> None:
         self._courier.ack_timeout = seconds
+
+    @property
+    def latency(self) -> float:
+        return self._api.latency
+
+    @latency.setter
+    def latency(self, seconds: float) -> None:
+        self._api.latency = seconds
+
+    @property
+    def share_delay(self) -> float:
+        """Seconds from the end of an upload until its message appears."""
+        return self._chat.share_delay
+
+    @share_delay.setter
+    def share_delay(self, seconds: float) -> None:
+        self._chat.share_delay = seconds
 
     @property
     def page_size(self) -> int:

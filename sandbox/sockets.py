@@ -16,6 +16,7 @@ from .workspace import Workspace
 MAX_CONNECTIONS = 10
 MAX_UNUSED_URLS = 1000
 PING_SECONDS = 10.0
+WARNING_SECONDS = 10.0
 
 
 @dataclass(eq=False)
@@ -25,12 +26,17 @@ class Connection:
     registered: bool = False  # takes its share of payloads
     silent: bool = False
     awaited: dict[str, asyncio.Future[Json | None]] = field(default_factory=dict)
+    ending: asyncio.Task[None] | None = None  # after a warning
 
     async def send(self, text: str) -> None:
         if not self.silent:
             # The reading side notices a lost connection, and fails what is awaited on it.
             with contextlib.suppress(ConnectionError):
                 await self.socket.send_str(text)
+
+    async def end(self, reason: str) -> None:
+        self.registered = False
+        await self.send(json.dumps({"type": "disconnect", "reason": reason}))
 
 
 class Sockets:
@@ -76,8 +82,15 @@ class Sockets:
     async def refresh(self, reason: str = "refresh_requested") -> None:
         """Ask the app to reconnect. The old connections get no more payloads."""
         for connection in self._registered():
-            connection.registered = False
-            await connection.send(json.dumps({"type": "disconnect", "reason": reason}))
+            await connection.end(reason)
+
+    async def announce_refresh(self, seconds: float = WARNING_SECONDS) -> None:
+        """Warn the open connections. Each gets its share of payloads until the app closes it or `seconds` pass."""
+        warned = [connection for connection in self._registered() if not connection.ending]
+        for connection in warned:
+            connection.ending = asyncio.create_task(self._end_after(connection, seconds))
+        for connection in warned:
+            await connection.send(json.dumps({"type": "disconnect", "reason": "warning"}))
 
     async def send(self, delivery: Delivery, body: str) -> None:
         """Send to one connection and wait for the ack. The caller bounds the wait."""
@@ -153,12 +166,20 @@ class Sockets:
             elif frame.type is WSMsgType.TEXT and not connection.silent:
                 _take_ack(connection, frame.data)
 
+    async def _end_after(self, connection: Connection, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+        if connection.registered:
+            await connection.end("refresh_requested")
+            self._workspace.changes.announce()
+
     def _registered(self) -> list[Connection]:
         return [connection for connection in self._connections if connection.registered]
 
     def _forget(self, connection: Connection) -> None:
         if connection in self._connections:
             self._connections.remove(connection)
+        if connection.ending:
+            connection.ending.cancel()
         for ack in connection.awaited.values():
             if not ack.done():
                 ack.set_result(None)

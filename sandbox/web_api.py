@@ -1,6 +1,8 @@
-"""The Web API's HTTP face: arguments, tokens, scopes, the call log and injected faults."""
+"""The Web API's HTTP face: arguments, tokens, scopes, rate limits, latency, the call log and injected faults."""
 
+import asyncio
 import json
+import time
 from collections.abc import Callable
 
 from aiohttp import web
@@ -9,12 +11,13 @@ from .changes import Changes
 from .chat_methods import ChatMethods
 from .faults import Fault, Faults
 from .installation import Installation
+from .limits import RateLimits
 from .models import Call
 from .read_methods import ReadMethods
 from .responses import Responses
 from .sockets import Sockets
 from .views import Views
-from .wire import Json, SlackError
+from .wire import Json, RateLimited, SlackError
 
 WRITES = frozenset(
     {
@@ -36,6 +39,7 @@ class WebApi:
         installation: Installation,
         changes: Changes,
         faults: Faults,
+        limits: RateLimits,
         sockets: Sockets,
         chat: ChatMethods,
         read: ReadMethods,
@@ -43,9 +47,11 @@ class WebApi:
         responses: Responses,
     ) -> None:
         self.calls: list[Call] = []
+        self.latency = 0.0
         self._installation = installation
         self._changes = changes
         self._faults = faults
+        self._limits = limits
         self._chat = chat
         self._responses = responses
         # Where the scope depends on the kind of conversation, the method checks it.
@@ -98,6 +104,8 @@ class WebApi:
             for name in _IDENTIFIERS:
                 if not isinstance(call.params.get(name, ""), str):
                     raise SlackError("invalid_arguments", f"{name} must be a string")
+            if retry_after := self._limits.take(call.method, self._chat.channel_id(call.params)):
+                raise RateLimited(retry_after)
             return handler(call.params)
 
         response = await self._serve(request, call, apply)
@@ -117,6 +125,8 @@ class WebApi:
     async def _serve(
         self, request: web.Request, call: Call, apply: Callable[[], Json], refusal: int = 200
     ) -> web.Response:
+        await self._travel()
+        call.at = time.time()
         self.calls.append(call)
         hold, fault = self._faults.take_hold(call), self._faults.take_fault(call)
         if hold and not hold.after:
@@ -127,18 +137,28 @@ class WebApi:
             if fault.after:
                 _applied(call, apply, refusal)
             call.ok, call.error = False, "connection_dropped" if fault.drop else fault.error
+            call.retry_after = fault.retry_after
             response = _failure(fault, refusal)
         self._changes.announce()
         if hold and hold.after:
             await hold.keep()
+        await self._travel()
         if fault and fault.drop and request.transport:
             request.transport.abort()
         return response
+
+    async def _travel(self) -> None:
+        """Half of the latency passes before a call takes effect, and half after."""
+        if self.latency:
+            await asyncio.sleep(self.latency / 2)
 
 
 def _applied(call: Call, apply: Callable[[], Json], refusal: int) -> web.Response:
     try:
         body = apply()
+    except RateLimited as error:
+        call.error, call.retry_after = error.code, error.retry_after
+        return web.json_response(error.body, status=429, headers={"Retry-After": str(error.retry_after)})
     except SlackError as error:
         call.error, call.detail = error.code, error.detail
         return web.json_response(error.body, status=refusal)

@@ -29,6 +29,12 @@ class SlackError(Exception):
             self.body["response_metadata"] = {"messages": [f"[ERROR] {detail}"]}
 
 
+class RateLimited(SlackError):
+    def __init__(self, retry_after: int) -> None:
+        super().__init__("ratelimited")
+        self.retry_after = retry_after
+
+
 def is_ts(value: object) -> bool:
     return isinstance(value, str) and _TS.fullmatch(value) is not None
 

@@ -103,10 +103,20 @@ class Workspace:
 
     def dm(self, user: str) -> str:
         """The id of this person's DM with the bot."""
-        id = f"D{self.local_id(user)[1:]}"
+        id = self.dm_id(user)
         if id not in self.channels:
             self.channels[id] = Channel(id, self.users[user]["name"], user=user)
         return id
+
+    def dm_id(self, user: str) -> str:
+        return f"D{self.local_id(user)[1:]}"
+
+    def populate(self, members: int = 0, channels: int = 0) -> None:
+        """Add `UM000001` ("Member 1") and so on, and `CC000001` (#channel-1) and so on, which the bot is not in."""
+        for number in range(1, members + 1):
+            self.add_user(f"UM{number:06}", f"Member {number}")
+        for number in range(1, channels + 1):
+            self.add_channel(f"CC{number:06}", f"channel-{number}", member=False)
 
     def archive(self, channel: str) -> None:
         self.channel(channel).archived = True

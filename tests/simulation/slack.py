@@ -46,6 +46,8 @@ class Slack:
                 "thread_ts": message.thread,
                 "parent_user_id": self._found[message.channel, message.thread].user,
             }
+        elif replies := [each for each in self._threads[message.channel, message.ts][1:] if not each.deleted]:
+            payload |= {"thread_ts": message.ts, "reply_count": len(replies), "latest_reply": replies[-1].ts}
         if message.user == BOT:
             payload |= {"bot_id": "BBOT", "blocks": message.blocks, "metadata": message.metadata}
         if message.edited:
@@ -162,5 +164,5 @@ class Slack:
         return {"users": IN_GROUP}
 
 
-def _since(messages, oldest="0", inclusive=False, **_):
-    return [each for each in messages if each.ts > oldest or (inclusive and each.ts == oldest)]
+def _since(messages, oldest="0", latest="9" * 12, inclusive=False, **_):
+    return [each for each in messages if oldest < each.ts < latest or (inclusive and each.ts in (oldest, latest))]
