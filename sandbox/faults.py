@@ -20,13 +20,14 @@ class Fault:
     body: str | None
     times: int | None
     channel: str | None
+    thread: str | None
 
 
 class Hold:
     """One call whose response is kept back."""
 
-    def __init__(self, method: str, after: bool, channel: str | None) -> None:
-        self.method, self.after, self.channel = method, after, channel
+    def __init__(self, method: str, after: bool, channel: str | None, thread: str | None) -> None:
+        self.method, self.after, self.channel, self.thread = method, after, channel, thread
         self.call: Call | None = None
         self._reached = asyncio.Event()
         self._released = asyncio.Event()
@@ -65,6 +66,7 @@ class Faults:
         body: str | None = None,
         times: int | None = 1,
         channel: str | None = None,
+        thread: str | None = None,
     ) -> None:
         """Fail the next `times` calls of `method` ("*" for any); with `times=None`, all until healed."""
         if retry_after is not None and status == 200:
@@ -72,11 +74,11 @@ class Faults:
         if status == 429 and error == "internal_error":
             error = "ratelimited"
         if times is None or times > 0:
-            self._faults.append(Fault(method, error, status, retry_after, after, drop, body, times, channel))
+            self._faults.append(Fault(method, error, status, retry_after, after, drop, body, times, channel, thread))
 
-    def hold(self, method: str, after: bool = True, *, channel: str | None = None) -> Hold:
+    def hold(self, method: str, after: bool = True, *, channel: str | None = None, thread: str | None = None) -> Hold:
         """Keep back the next call's response. With `after=False` the call is applied only on release."""
-        self._holds.append(Hold(method, after, channel))
+        self._holds.append(Hold(method, after, channel, thread))
         return self._holds[-1]
 
     def heal(self) -> None:
@@ -102,4 +104,5 @@ class Faults:
 
 def _matches(rule: Fault | Hold, call: Call) -> bool:
     channel = call.params.get("channel") or call.params.get("channel_id")
-    return rule.method in ("*", call.method) and rule.channel in (None, channel)
+    is_there = rule.channel in (None, channel) and rule.thread in (None, call.params.get("thread_ts"))
+    return rule.method in ("*", call.method) and is_there

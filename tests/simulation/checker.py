@@ -218,6 +218,8 @@ class Checker:
         jobs = self._of_job[int(re.search(r"job: (\d+)", shown)[1])]
         [case] = [each for each in jobs if each.row["code"] == card.code]
         require(case.card in (None, card), 4, case, "has two cards")
+        born_dead = case.card is None and not (card.edited or card.buttons) and case.status == "denied"
+        require(not born_dead, 4, case, "got a card after it had ended")
         case.card = card
         require(f'target: "{case.ask.args["target"]}"' in shown, 2, case, "has a card with other arguments")
         require(not (card.buttons and case.looks_closed), 4, case, "got its buttons back")
@@ -437,9 +439,10 @@ class Checker:
         if card:
             require(not card.buttons, 4, case, f"is {case.row['cause']}, and its card still has buttons")
             require(RESULTS.get(run, "") in str(card.blocks), 3, case, f"is {run}, and its card does not say so")
-        else:
-            require(case.row["cause"] != "expired", 3, case, "expired with no card")
-        if case.row["cause"] == "expired":
+        if case.row["cause"] == "expired" and not card:
+            texts = [each.text for each in self._record.messages[case.row["channel"]] if "before I could" in each.text]
+            require(any(case.row["code"] in text or " more" in text for text in texts), 3, case, "expired unseen")
+        elif case.row["cause"] == "expired":
             later = [each for each in self._record.messages[card.channel] if each.thread == card.thread]
             notices = [each.text for each in later if each.at > case.closed and each.text.startswith(":hourglass:")]
             require(any(card.code in text or " more" in text for text in notices), 3, case, "expired in silence")

@@ -57,17 +57,18 @@ def unshown(channel: str, thread: str | None, requests: Sequence[Request]) -> Ev
     first = requests[0]
     if len(requests) > 1:
         text = f"{len(requests):,} requests ended before I could show them{ran}. {askers}".strip()
-        text += listed([_fate(each) for each in requests[:_LISTED]], len(requests))
+        text += listed([f"{title(each)} {_fate(each)}" for each in requests[:_LISTED]], len(requests))
     elif first.restored:
         text = f"{title(first)} was cancelled. {what_ran(first)} {askers}".strip()
     else:
-        text = f"{_fate(first)} before I could show it{ran}. {askers}".strip()
+        text = f"{title(first)} ended before I could show it: it {_fate(first)}{ran}. {askers}".strip()
     return Event(at=now(), kind="notice", topic="unshown", channel=channel, thread=thread, detail=text, unsent=True)
 
 
 def _fate(unshown: Request) -> str:
-    how = "was withdrawn" if unshown.run else "was turned away" if unshown.cause == "undeliverable" else ""
-    return f"{title(unshown)} {how or outcome(unshown)}"
+    if unshown.run:
+        return "was approved but not used"
+    return "could not be posted in time" if unshown.cause == "undeliverable" else outcome(unshown)
 
 
 def listed(lines: Sequence[str], total: int = 0) -> str:

@@ -30,8 +30,8 @@ _REVIEW_S = 1
 _PUBLISHED_INTERVAL_S = 1.0
 _LATE_S, _WARN_EVERY_S = 10, 60
 _NO_ROOM = (
-    "Slack allows about one post a second in a channel, and too many cards are waiting there to show this one before"
-    " its deadline. Ask for less at once, or give a longer timeout."
+    "Slack is limiting posts in this channel, usually to one a second, so this card could not be shown before its"
+    " deadline. Ask for less at once, or give a longer timeout."
 )
 
 
@@ -174,9 +174,9 @@ class Poster:
         ids, claims = {}, []
         for claim, event in self._outbox.cards():
             request = self._gate.peek(event.request or "")
-            if request and request.status == "pending" and request.expires_at:  # it may have been extended
+            if request and request.status == "pending" and request.expires_at and not request.overdue(now()):
                 ids[claim.seq] = request.id
-                claims.append(claim._replace(deadline=request.expires_at.timestamp()))
+                claims.append(claim._replace(deadline=request.expires_at.timestamp()))  # it may have been extended
         # The measured pace errs on the slow side, and nobody should be refused for that.
         late = too_late(claims, now().timestamp() + pace.blocked_s, min(pace.interval_s, _PUBLISHED_INTERVAL_S))
         await asyncio.gather(*(self._gate.undeliverable(ids[claim.seq], _NO_ROOM) for claim in late))
