@@ -112,7 +112,8 @@ async def every_request(client):
 
 def faults(job, rows, runs):
     cards = [each for each in job.root.replies if is_card(each)]
-    if len(rows) > 1 or len(cards) != len(rows):
+    unshown = sum("before I could show it" in each.text for each in job.root.replies)
+    if len(rows) > 1 or len(cards) + unshown != len(rows):
         yield f"{len(rows)} requests and {len(cards)} cards"
     if not rows:
         if runs or job.owner == "lease" or not job.cut_off:

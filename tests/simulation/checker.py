@@ -439,10 +439,9 @@ class Checker:
         if card:
             require(not card.buttons, 4, case, f"is {case.row['cause']}, and its card still has buttons")
             require(RESULTS.get(run, "") in str(card.blocks), 3, case, f"is {run}, and its card does not say so")
-        if case.row["cause"] == "expired" and not card:
-            texts = [each.text for each in self._record.messages[case.row["channel"]] if "before I could" in each.text]
-            require(any(case.row["code"] in text or " more" in text for text in texts), 3, case, "expired unseen")
-        elif case.row["cause"] == "expired":
+        else:
+            require(case.row["cause"] != "expired", 3, case, "expired with no card")
+        if case.row["cause"] == "expired":
             later = [each for each in self._record.messages[card.channel] if each.thread == card.thread]
             notices = [each.text for each in later if each.at > case.closed and each.text.startswith(":hourglass:")]
             require(any(card.code in text or " more" in text for text in notices), 3, case, "expired in silence")

@@ -82,7 +82,7 @@ async def test_requests_that_end_before_they_are_shown_share_one_summary(slack, 
     assert (len(cards(slack)), remarks(slack), await bot.service.store.log.unsent()) == (1, [summary], [])
 
 
-async def test_one_request_that_expires_unseen_gets_a_line_in_its_thread(slack, bot):
+async def test_one_request_whose_deadline_passes_unseen_gets_a_line_in_its_thread(slack, bot):
     root = await slack.say("UBOB", "COPS", "deploy day")
     [request] = await blocked(slack, bot, 1, thread=root.ts, timeout=60)
     with moving_clock() as clock:
@@ -90,7 +90,7 @@ async def test_one_request_that_expires_unseen_gets_a_line_in_its_thread(slack, 
         await quiet(slack, bot)
     assert not cards(slack)
     assert [each.text for each in root.replies] == [
-        f"*{request.code}* `flood` ended before I could show it: it expired, and nothing ran. <@UBOB>"
+        f"*{request.code}* `flood` ended before I could show it: it could not be posted in time, and nothing ran. <@UBOB>"
     ]
 
 

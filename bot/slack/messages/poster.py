@@ -26,7 +26,7 @@ log = logging.getLogger("sayso")
 _SLOW_POST_S = 1  # after this long, other threads go ahead
 _MOST_POSTINGS = 8  # when this many hang or fail, Slack is down, and starting more would not help
 _MOST_UNSHOWN = 10_000
-_REVIEW_S = 1
+_REVIEW_S, _REVIEWED_EACH_S = 1, 5000
 _PUBLISHED_INTERVAL_S = 1.0
 _LATE_S, _WARN_EVERY_S = 10, 60
 _NO_ROOM = (
@@ -165,10 +165,8 @@ class Poster:
             log.warning("Cards for channel %s are %d s late, with %d posts waiting", self._channel, delay_s, len(self))
         if pace.is_limited:
             await until_stored(partial(self._refuse_what_is_too_late, pace), self._web.limits)
-        # However long the backlog, at most a twentieth of the time goes on this.
-        self._review_at = self._loop.time() + (
-            max(_REVIEW_S, 20 * (self._loop.time() - began)) if pace.is_limited else 0
-        )
+            # A very long backlog takes a while to go through, so that is done less often.
+            self._review_at = self._loop.time() + max(_REVIEW_S, len(self) / _REVIEWED_EACH_S)
 
     async def _refuse_what_is_too_late(self, pace: Pace) -> None:
         ids, claims = {}, []
