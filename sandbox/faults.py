@@ -20,6 +20,7 @@ class Fault:
     body: str | None
     times: int | None
     channel: str | None
+    thread: str | None
 
 
 class Hold:
@@ -65,6 +66,7 @@ class Faults:
         body: str | None = None,
         times: int | None = 1,
         channel: str | None = None,
+        thread: str | None = None,
     ) -> None:
         """Fail the next `times` calls of `method` ("*" for any); with `times=None`, all until healed."""
         if retry_after is not None and status == 200:
@@ -72,7 +74,7 @@ class Faults:
         if status == 429 and error == "internal_error":
             error = "ratelimited"
         if times is None or times > 0:
-            self._faults.append(Fault(method, error, status, retry_after, after, drop, body, times, channel))
+            self._faults.append(Fault(method, error, status, retry_after, after, drop, body, times, channel, thread))
 
     def hold(self, method: str, after: bool = True, *, channel: str | None = None) -> Hold:
         """Keep back the next call's response. With `after=False` the call is applied only on release."""
@@ -86,7 +88,8 @@ class Faults:
         self._faults.clear()
 
     def take_fault(self, call: Call) -> Fault | None:
-        fault = next((fault for fault in self._faults if _matches(fault, call)), None)
+        thread = call.params.get("thread_ts") or call.params.get("ts")
+        fault = next((each for each in self._faults if _matches(each, call) and each.thread in (None, thread)), None)
         if fault and fault.times is not None:
             fault.times -= 1
             if not fault.times:

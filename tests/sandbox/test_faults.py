@@ -36,6 +36,14 @@ async def test_a_fault_strikes_only_where_and_as_often_as_told(slack: Sandbox, c
     await client.auth_test()
 
 
+async def test_a_fault_can_strike_one_thread(slack: Sandbox, client: AsyncWebClient) -> None:
+    bad, good = [await slack.say("UALICE", "COPS", "root", deliver=False) for _ in range(2)]
+    slack.fail("*", thread=bad.ts, times=None)
+    await client.chat_postMessage(channel="COPS", thread_ts=good.ts, text="a")
+    assert await refusal(client.chat_postMessage(channel="COPS", thread_ts=bad.ts, text="a")) == "internal_error"
+    assert await refusal(client.conversations_replies(channel="COPS", ts=bad.ts)) == "internal_error"
+
+
 async def test_rate_limits_and_raw_bodies(slack: Sandbox, client: AsyncWebClient) -> None:
     slack.fail("auth.test", retry_after=7)
     slack.fail("auth.test", status=502, body="<html>Bad gateway</html>")

@@ -8,6 +8,7 @@ import click
 
 from tests.simulation.checker import Broken
 from tests.simulation.mutants import MUTANTS
+from tests.simulation.slack import LIMITS
 from tests.simulation.world import World
 
 
@@ -16,10 +17,13 @@ from tests.simulation.world import World
 @click.option("--steps", default=1, help="Run further seeds until this many steps are taken.")
 @click.option("--trace", is_flag=True, help="Print every step.")
 @click.option("--mutant", type=click.Choice(list(MUTANTS)), help="Take a safeguard out first.")
-def main(seed, steps, trace, mutant):
+@click.option(
+    "--limits", type=click.Choice(LIMITS), help="Slack's rate limits in every world. By default half have some."
+)
+def main(seed, steps, trace, mutant, limits):
     counts, taken, failures, first = Counter(), 0, 0, seed
     while taken < steps:
-        world = World(seed, verbose=trace)
+        world = World(seed, verbose=trace, limits=limits)
         try:
             with MUTANTS[mutant]() if mutant else nullcontext():
                 world.run()

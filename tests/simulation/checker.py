@@ -17,6 +17,8 @@ RESULTS = {"succeeded": "succeeded", "interrupted": "was interrupted", "unused":
 YESES = ("yes", "agreement")
 DOUBT_S, TIME_TO_READ_S = 10, 5
 PROMPTLY_S, LONGEST_PAUSE_S, LONGEST_COMMIT_S = 15, 30, 8
+PACED_S = 60  # after a 429
+READS = ("conversations.replies", "conversations.history")
 _COPY_ROWS = """
     CREATE TEMP TABLE written (body);
     CREATE TEMP TRIGGER inserted AFTER INSERT ON requests BEGIN INSERT INTO written VALUES (new.body); END;
@@ -150,17 +152,22 @@ class Checker:
         elif cause == "expired":
             require(record.now >= self._earliest_deadline(case), 3, case, "expired early")
             # Limit: the last look is bounded. It must have been hindered, and the asker must be told so.
-            unread = "could not be read" in row["reason"] and record.troubled(self._earliest_deadline(case), record.now)
+            look = self._earliest_deadline(case), record.now
+            unread = "could not be read" in row["reason"] and (
+                record.troubled(*look) or record.throttled(*look, *READS)
+            )
             require(not answers or self._limit("last look failed", unread), 5, case, f"expired despite {answers}")
         else:
             # Limit: a card whose post Slack never confirmed cannot be answered.
             cut_short = self._worst_skew() and record.now >= self._earliest_deadline(case)
             hindered = cut_short or self._hindered(case.stored - LONGEST_PAUSE_S, record.now)
+            hindered = hindered or record.throttled(case.stored - PACED_S, record.now, "chat.postMessage")
             require(case.placed == NEVER and hindered, 3, case, "is undeliverable, though nothing was wrong")
             self._limit("answered card never confirmed", answers)
         # What Sayso acknowledged in calm weather, it must have acted on at once.
         old = [act for act in self._certain(case) if act.acked + PROMPTLY_S < record.now]
         calm = [act for act in old if not self._hindered(act.acked - LONGEST_PAUSE_S, act.acked + PROMPTLY_S)]
+        calm = [act for act in calm if not record.throttled(act.acked - PACED_S, act.acked + PROMPTLY_S, *READS)]
         calm = [act for act in calm if act.acked + PROMPTLY_S < case.ask.gone and not self._stopped(case)]
         require(not self._decisive(case, calm), 5, case, f"is {cause}, long after {calm}")
 

@@ -86,6 +86,7 @@ class Record:
         self.withheld = {}  # by the time of an event: when the server first declined to acknowledge it
         self.jumps = []  # of the server's clock: (when, seconds)
         self.troubles = []  # (from, until): a call to Slack or the database failed or stalled
+        self.throttles = []  # (method, from, until): a rate limit held calls back. It excuses only lateness
         self.reacted_to = set()  # (channel, ts) of each message that the bot answered with an emoji alone
         self.digest = hashlib.sha256()
         self._clock, self._verbose = clock, verbose
@@ -110,6 +111,9 @@ class Record:
 
     def troubled(self, since, until):
         return any(start <= until and since <= end for start, end in self.troubles)
+
+    def throttled(self, since, until, *methods):
+        return any(start <= until and since <= end and each in methods for each, start, end in self.throttles)
 
     def skew(self, at):
         """How far ahead the server's clock was."""

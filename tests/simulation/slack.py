@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 
 from slack_sdk.errors import SlackApiError
 
+from sayso.sandbox.limits import RATES, RateLimits
 from tests.simulation.record import BOT, GROUP, GUEST, IN_GROUP, Message
 
 TEAM = "TSIM"
 TIMEOUT_S, ACK_S, RETRIES_S = 10, 3, (1, 60, 300)
 FAILURES = ("429", "5xx before", "5xx after", "timeout before", "timeout after", "slow")
+LIMITS = ("none", "published", "tight")
 
 
 @dataclass
@@ -20,13 +22,17 @@ class Response:
 
 
 class Slack:
-    def __init__(self, world):
+    def __init__(self, world, limits):
         self.failing = self.astray = 0.0  # the share of calls, and of events
         self.down_until = 0.0
         self._world, self._record, self._random = world, world.record, world.random
         self._page = world.random.choice((5, 200))
         self._found, self._threads = {}, defaultdict(list)
         self._last_us = 0
+        self._limits = RateLimits(lambda: world.clock.now, enforced=limits != "none")
+        if limits == "tight":  # Slack promises no burst, and without one a small world meets every limit
+            for method, rate in RATES.items():
+                self._limits.set(method, rate.per_minute)
 
     def ts(self):
         self._last_us = max(self._last_us + 1, int(self._record.now * 1e6) + 1)
@@ -94,11 +100,16 @@ class Slack:
 
     def _serve(self, method, given, failure, answer):
         applied = failure != "429" and not failure.endswith("before")
+        if applied and (wait := self._limits.take(method, given.get("channel", ""))):
+            self._record.step(f"Slack limited {method}", f"{given.get('channel')} for {wait} s")
+            self._record.throttles.append((method, self._record.now, self._record.now + wait))
+            self._world.clock.after(self._random.uniform(0.005, 0.15), answer, _too_many(method, wait))
+            return
         data = getattr(self, "_" + method.replace(".", "_"))(**given) if applied else {}
         result, delay = Response({"ok": True, **data}), self._random.uniform(0.005, 0.15)
         wait = self._random.choice((1, 5, 30)) if failure == "429" else 0
         if wait:
-            result = SlackApiError(method, Response({"error": "ratelimited"}, 429, {"Retry-After": str(wait)}))
+            result = _too_many(method, wait)
         elif failure.startswith("5xx"):
             result = SlackApiError(method, Response({}, 503))
         elif failure.startswith("timeout"):
@@ -162,6 +173,10 @@ class Slack:
 
     def _usergroups_users_list(self, usergroup):
         return {"users": IN_GROUP}
+
+
+def _too_many(method, wait):
+    return SlackApiError(method, Response({"error": "ratelimited"}, 429, {"Retry-After": str(wait)}))
 
 
 def _since(messages, oldest="0", latest="9" * 12, inclusive=False, **_):

@@ -9,7 +9,7 @@ import pytest
 
 from tests.simulation.checker import Broken
 from tests.simulation.mutants import MUTANTS
-from tests.simulation.slack import FAILURES
+from tests.simulation.slack import FAILURES, LIMITS
 from tests.simulation.world import FAULTS, World
 
 QUICK_SEEDS = range(20)
@@ -34,6 +34,8 @@ def test_the_seven_promises_hold_under_every_kind_of_fault():
             f"approval: {each}"
             for each in ("succeeded", "interrupted", "unused", "stopped by a no", "over an objection")
         ),
+        *(f"worlds with rate limits: {each}" for each in LIMITS),
+        *(f"Slack limited {each}" for each in ("chat.postMessage", "chat.update", "conversations.replies")),
         "turn resumed",
         *("database write failed", "person: message changed", "person: message deleted", "message: got a reason"),
     ]

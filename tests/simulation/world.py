@@ -13,26 +13,29 @@ from tests.simulation.askers import Askers
 from tests.simulation.checker import Broken, Checker
 from tests.simulation.clock import Clock
 from tests.simulation.database import Disk
-from tests.simulation.people import People
+from tests.simulation.people import CHANNELS, People
 from tests.simulation.record import Record
 from tests.simulation.server import Server
-from tests.simulation.slack import Slack
+from tests.simulation.slack import LIMITS, Slack
 
 STORM_S, LONGEST_CALM_S = 600, 7200
 QUIET_S = 400  # longer than Slack's last retry
 MOST_SKEW_S = 120
+MOST_IN_A_RUSH = 40
 FAULTS = ("kill", "kill soon", "restart", "Slack outage", "socket cut", "database outage", "clock jump")
 
 
 class World(logging.Handler):
-    def __init__(self, seed, *, verbose=False):
+    def __init__(self, seed, *, verbose=False, limits=None):
         super().__init__(logging.WARNING)
         self._seed = seed
         self.random = pick = random.Random(seed)
+        self._chosen = f" --limits {limits}" if limits else ""
+        self._limits = limits or random.Random(f"limits {seed}").choice(("none", *LIMITS))
         self.clock, self.disk = Clock(), Disk()
         self.record = Record(self.clock, verbose)
         self.checker = Checker(self.record, self.disk.connection)
-        self.slack, self.server, self.askers = Slack(self), Server(self), Askers(self)
+        self.slack, self.server, self.askers = Slack(self, self._limits), Server(self), Askers(self)
         self.people = People(self)
         self.healed = False
         # Each seed has only some of the faults: all of them at once would hide what one alone does.
@@ -49,7 +52,7 @@ class World(logging.Handler):
         try:
             return self._run()
         except Broken as broken:
-            replay = f"Replay: .venv/bin/python -m tests.simulation --trace --seed {self._seed}"
+            replay = f"Replay: .venv/bin/python -m tests.simulation --trace --seed {self._seed}{self._chosen}"
             broken.args = (f"Seed {self._seed}, step {self.record.steps}: {broken}\n  {replay}",)
             raise
 
@@ -60,6 +63,9 @@ class World(logging.Handler):
             self.server.start()
             self._every(8, self.people.begin)
             self._every(45, self._fault)
+            self.record.counts[f"worlds with rate limits: {self._limits}"] += 1
+            if self._limits != "none":
+                self._every(STORM_S / 2, self._rush)
             self._pass(STORM_S)
             self._heal()
             for _ in range(LONGEST_CALM_S // QUIET_S):
@@ -118,6 +124,13 @@ class World(logging.Handler):
                 self._every(mean_s, happening)
 
         self.clock.after(self.random.expovariate(1 / mean_s), happen)
+
+    def _rush(self):
+        """More cards than a channel takes at once."""
+        channel = self.random.choice(CHANNELS)
+        self.record.step("rush", channel)
+        for _ in range(self.random.randint(8, MOST_IN_A_RUSH)):
+            self.clock.after(self.random.random(), self.askers.start, channel, None)
 
     def _fault(self):
         if not self._faults:
