@@ -20,6 +20,7 @@ import click
 import psutil
 
 from bench.rig import ROOT
+from bench.rows.limits import SITUATIONS
 from bench.run import Run
 from bench.sizes import Sizes
 from bench.table import ROWS, STORES
@@ -37,7 +38,7 @@ _NO_TELEMETRY = {"LANGSMITH_TRACING_V2": "false", "TEMPORAL_VERSION_CHECK_DISABL
 
 
 def _size_options(command: Callable[..., None]) -> Callable[..., None]:
-    for size in reversed(fields(Sizes)):
+    for size in reversed([each for each in fields(Sizes) if each.metadata]):
         kinds = {int: click.IntRange(2 if size.name == "samples" else 1), float: click.FloatRange(0.001)}
         kind = kinds.get(size.type, click.Path(exists=True, dir_okay=False, path_type=Path))
         flag = f"--{size.name.replace('_', '-')}"
@@ -79,6 +80,7 @@ def _installed(peers: tuple[str, ...]) -> dict[str, str]:
     help="Where the databases go. A whole run needs about 4 GB.",
 )
 @_size_options
+@click.option("--situation", "situations", multiple=True, type=click.Choice(list(SITUATIONS)), help="Repeat for more.")
 def main(names: tuple[str, ...], stores: tuple[str, ...], peers: tuple[str, ...], folder: Path, **sizes: Any) -> None:
     """Measure these rows, or all. A missed target is reported; only a row that fails gives exit status 1."""
     began = perf_counter()

@@ -17,6 +17,7 @@ class Figure:
     at_least: float | None = None
     at_most: float | None = None
     reference: "Figure | None" = None
+    unfinished: bool = False  # measuring stopped early, so the true value is higher and the target is not met
 
     @property
     def judged(self) -> float:
@@ -24,6 +25,8 @@ class Figure:
 
     @property
     def met(self) -> bool | None:
+        if self.unfinished:
+            return False
         if self.at_least is not None:
             return self.judged >= self.at_least
         return None if self.at_most is None else self.judged <= self.at_most
@@ -45,7 +48,8 @@ def p99_ms(seconds: Sequence[float]) -> float:
 
 def line(figure: Figure, checks: dict[str, bool | None]) -> str:
     remarks = [text if met is None else f"{text}: {'met' if met else 'MISSED'}" for text, met in checks.items()]
-    return f"  {figure.name:<50}{_number(figure.value):>9} {figure.unit:<11}{'; '.join(remarks)}".rstrip()
+    value = f"{'>' if figure.unfinished else ''}{_number(figure.value)}"
+    return f"  {figure.name:<50}{value:>9} {figure.unit:<11}{'; '.join(remarks)}".rstrip()
 
 
 def checks_of(figure: Figure, empty: Figure | None, *, history: bool) -> dict[str, bool | None]:

@@ -100,14 +100,15 @@ class Rig:
             "SAYSO_DATABASE": self.database,
             "SAYSO_LISTEN": address,
             "SAYSO_CHANNEL": "COPS",
-            "SAYSO_TOKENS": f"bench:admin:{token}",
+            "SAYSO_TOKENS": f"bench:admin:{token},other:ask:{other_token(token)}",
             "SAYSO_TOKEN": token,
         }
         log, began = self.folder / "server.log", perf_counter()
         with log.open("w") as output:
             process = await asyncio.create_subprocess_exec(*command, env=env, cwd=self.folder, stderr=output)
         try:
-            async with aiohttp.ClientSession(url, headers={"Authorization": f"Bearer {token}"}) as session:
+            headers, unbounded = {"Authorization": f"Bearer {token}"}, aiohttp.TCPConnector(limit=0)  # for long polls
+            async with aiohttp.ClientSession(url, headers=headers, connector=unbounded) as session:
                 while not await _is_ready(session):
                     if process.returncode is not None or perf_counter() - began > PATIENCE_S:
                         raise RuntimeError("The server did not start.")
@@ -122,8 +123,14 @@ class Rig:
             await process.wait()
 
 
-def sandbox() -> Sandbox:
-    return Sandbox(manifest=manifest(), ack_timeout=PATIENCE_S)  # so that a late acknowledgement is timed, not retried
+def other_token(token: str) -> str:
+    """The secret of a second asker."""
+    return token[::-1]
+
+
+def sandbox(*, limits: bool = False, latency: float = 0) -> Sandbox:
+    # A late acknowledgement is to be timed, not retried.
+    return Sandbox(manifest=manifest(), ack_timeout=PATIENCE_S, limits=limits, latency=latency)
 
 
 async def _is_ready(session: aiohttp.ClientSession) -> bool:

@@ -1,28 +1,59 @@
 """The benchmark's rows work, at sizes too small to mean anything. No time is judged here."""
 
 import math
+from dataclasses import replace
 
 import pytest
 
 from bench import stock
 from bench.figures import Figure, checks_of, line
 from bench.rig import Rig
+from bench.rows.limits import SITUATIONS, Situation, limits
 from bench.sizes import Sizes
 from bench.table import ROWS
 from sayso.storage.store import open_store
 
 TINY = Sizes(rounds=1, seconds=0.02, askers=3, samples=2, turns=2, actions=2, card_kib=8, parked=5, idle_s=0.01)
+TINY = replace(TINY, burst=8, abandoned=8, lease_s=1, threads=6, expiring=4, lead_s=5, redrawn=2, members=3, channels=3)
+TINY = replace(TINY, latency_s=0.001, quiet_s=0.1, stagger_s=0.001)
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in ROWS if name != "offline"]
-)  # its commands are slow, and tested apart
+# The commands of `offline` are slow, and tested apart. `limits` has a test of its own.
+@pytest.mark.parametrize("name", [name for name in ROWS if name not in ("offline", "limits")])
 async def test_a_row_gives_figures(name, tmp_path):
     database = str(tmp_path / "sayso.db")  # some rows look into SQLite itself
     await stock.store_closed(database, 10)
     figures = [each async for each in ROWS[name].measure(Rig(TINY, tmp_path, database)) if isinstance(each, Figure)]
     assert figures
     assert all(math.isfinite(each.value) for each in figures)
+
+
+@pytest.mark.parametrize("name", SITUATIONS)
+async def test_a_situation_gives_figures_with_targets_beside_slacks_limit(name, tmp_path):
+    heading, limit, *found = [each async for each in limits(Rig(replace(TINY, situations=(name,)), tmp_path, ""))]
+    assert heading.startswith(f"{name}: ")
+    assert limit.startswith("Slack allows ")
+    assert [each for each in found if isinstance(each, Figure) and each.unfinished] == []
+    assert any(each.met is not None for each in found if isinstance(each, Figure))
+
+
+async def test_a_situation_that_fails_does_not_cost_the_others_their_figures(tmp_path, monkeypatch):
+    async def broken(scene):
+        """Cannot be set up."""
+        raise RuntimeError("no scene")
+        yield
+
+    async def endless(scene):
+        """Waits for what never comes."""
+        yield await scene.timed("a card", scene.until(lambda: False), at_most=3)
+
+    monkeypatch.setitem(SITUATIONS, "broken", Situation(broken, "nothing"))
+    monkeypatch.setitem(SITUATIONS, "endless", Situation(endless, "nothing"))
+    rows, found = limits(Rig(replace(TINY, situations=("broken", "endless"), give_up_s=0.01), tmp_path, "")), []
+    with pytest.raises(ExceptionGroup, match="broken"):
+        async for each in rows:
+            found.append(each)
+    assert [(each.unfinished, each.met) for each in found if isinstance(each, Figure)] == [(True, False)]
 
 
 async def test_reading_rates_follow_from_the_file(tmp_path):
