@@ -26,8 +26,8 @@ class Fault:
 class Hold:
     """One call whose response is kept back."""
 
-    def __init__(self, method: str, after: bool, channel: str | None) -> None:
-        self.method, self.after, self.channel = method, after, channel
+    def __init__(self, method: str, after: bool, channel: str | None, thread: str | None) -> None:
+        self.method, self.after, self.channel, self.thread = method, after, channel, thread
         self.call: Call | None = None
         self._reached = asyncio.Event()
         self._released = asyncio.Event()
@@ -76,9 +76,9 @@ class Faults:
         if times is None or times > 0:
             self._faults.append(Fault(method, error, status, retry_after, after, drop, body, times, channel, thread))
 
-    def hold(self, method: str, after: bool = True, *, channel: str | None = None) -> Hold:
+    def hold(self, method: str, after: bool = True, *, channel: str | None = None, thread: str | None = None) -> Hold:
         """Keep back the next call's response. With `after=False` the call is applied only on release."""
-        self._holds.append(Hold(method, after, channel))
+        self._holds.append(Hold(method, after, channel, thread))
         return self._holds[-1]
 
     def heal(self) -> None:
@@ -88,8 +88,7 @@ class Faults:
         self._faults.clear()
 
     def take_fault(self, call: Call) -> Fault | None:
-        thread = call.params.get("thread_ts") or call.params.get("ts")
-        fault = next((each for each in self._faults if _matches(each, call) and each.thread in (None, thread)), None)
+        fault = next((fault for fault in self._faults if _matches(fault, call)), None)
         if fault and fault.times is not None:
             fault.times -= 1
             if not fault.times:
@@ -105,4 +104,5 @@ class Faults:
 
 def _matches(rule: Fault | Hold, call: Call) -> bool:
     channel = call.params.get("channel") or call.params.get("channel_id")
-    return rule.method in ("*", call.method) and rule.channel in (None, channel)
+    is_there = rule.channel in (None, channel) and rule.thread in (None, call.params.get("thread_ts"))
+    return rule.method in ("*", call.method) and is_there

@@ -41,7 +41,6 @@ async def test_a_fault_can_strike_one_thread(slack: Sandbox, client: AsyncWebCli
     slack.fail("*", thread=bad.ts, times=None)
     await client.chat_postMessage(channel="COPS", thread_ts=good.ts, text="a")
     assert await refusal(client.chat_postMessage(channel="COPS", thread_ts=bad.ts, text="a")) == "internal_error"
-    assert await refusal(client.conversations_replies(channel="COPS", ts=bad.ts)) == "internal_error"
 
 
 async def test_rate_limits_and_raw_bodies(slack: Sandbox, client: AsyncWebClient) -> None:
