@@ -49,7 +49,8 @@ class Run:
                 continue
             # The targets are for SQLite.
             judged = replace(found, at_least=None, at_most=None) if store == "postgres" else found
-            checks = checks_of(judged, on_empty.get(found.name), history=store == "history")
+            empty = None if store == "empty" else on_empty.get(found.name)
+            checks = checks_of(judged, empty, history=store == "history")
             self.verdicts.update(checks.values())
             print(line(found, checks), flush=True)
             if store == "empty":

@@ -49,11 +49,11 @@ async def test_a_situation_that_fails_does_not_cost_the_others_their_figures(tmp
 
     monkeypatch.setitem(SITUATIONS, "broken", Situation(broken, "nothing"))
     monkeypatch.setitem(SITUATIONS, "endless", Situation(endless, "nothing"))
-    rows, found = limits(Rig(replace(TINY, situations=("broken", "endless"), give_up_s=0.01), tmp_path, "")), []
+    row = limits(Rig(replace(TINY, situations=("broken", "endless"), give_up_s=0.01), tmp_path, ""))
+    *_, figure = [await anext(row) for _ in range(5)]  # after two lines of heading for each
+    assert (figure.unfinished, figure.met) == (True, False)
     with pytest.raises(ExceptionGroup, match="broken"):
-        async for each in rows:
-            found.append(each)
-    assert [(each.unfinished, each.met) for each in found if isinstance(each, Figure)] == [(True, False)]
+        await anext(row)
 
 
 async def test_reading_rates_follow_from_the_file(tmp_path):

@@ -82,11 +82,9 @@ class Scene:
                 await asyncio.sleep(_POLL_S)
             return value
 
-    async def card(self, request: Json, channel: str = "COPS") -> Message:
-        posts = self.slack.channels[channel].top_level
-        return await self.until(
-            lambda: next((each for each in posts[-20:] if _request_of(each) == request["id"]), None)
-        )
+    async def card(self, request: Json) -> Message:
+        posts, id = self.slack.channels["COPS"].top_level, request["id"]
+        return await self.until(lambda: next((each for each in posts[-20:] if _request_of(each) == id), None))
 
     async def told(self, request: Json) -> Json:
         """What its asker hears in the end."""

@@ -17,9 +17,7 @@ from tests.simulation.world import World
 @click.option("--steps", default=1, help="Run further seeds until this many steps are taken.")
 @click.option("--trace", is_flag=True, help="Print every step.")
 @click.option("--mutant", type=click.Choice(list(MUTANTS)), help="Take a safeguard out first.")
-@click.option(
-    "--limits", type=click.Choice(LIMITS), help="Slack's rate limits in every world. By default half have some."
-)
+@click.option("--limits", type=click.Choice(LIMITS), help="Every world's rate limits. By default half have some.")
 def main(seed, steps, trace, mutant, limits):
     counts, taken, failures, first = Counter(), 0, 0, seed
     while taken < steps:

@@ -153,9 +153,8 @@ class Checker:
             require(record.now >= self._earliest_deadline(case), 3, case, "expired early")
             # Limit: the last look is bounded. It must have been hindered, and the asker must be told so.
             look = self._earliest_deadline(case), record.now
-            unread = "could not be read" in row["reason"] and (
-                record.troubled(*look) or record.throttled(*look, *READS)
-            )
+            hindered = record.troubled(*look) or record.throttled(*look, *READS)
+            unread = "could not be read" in row["reason"] and hindered
             require(not answers or self._limit("last look failed", unread), 5, case, f"expired despite {answers}")
         else:
             # Limit: a card whose post Slack never confirmed cannot be answered.
