@@ -47,14 +47,20 @@ settings:
     - app_home_opened
     - app_mention
     - channel_archive
+    - channel_created
     - channel_deleted
     - channel_left
+    - channel_rename
     - group_archive
     - group_deleted
     - group_left
+    - group_rename
+    - member_joined_channel
     - message.channels
     - message.groups
     - message.im
     - message.mpim
     - reaction_added
     - reaction_removed
+    - team_join
+    - user_change

@@ -9,6 +9,8 @@ class Limits:
     call_s: float = 10  # one Web API call
     lookup_s: float = 10  # retrying a look-up or a read
     people_cache_s: float = 30
+    listing_s: float = 2  # waiting for a list of members or channels, from when its reading began
+    admin_names_s: float = 600  # at start, listing members until the names in SAYSO_ADMINS are found
     ping_s: float = 10  # a socket that misses a ping is rebuilt
     first_retry_s: float = 0.5
     card_s: float = 300  # retrying a card, before its request is undeliverable

@@ -17,9 +17,11 @@ from sayso.bot.logs import log_event
 from sayso.bot.metrics import Metrics
 from sayso.bot.slack.chat import SlackChat
 from sayso.bot.slack.client import SlackClient
+from sayso.bot.slack.directory.changes import Changes
 from sayso.bot.slack.directory.channels import Channels
 from sayso.bot.slack.directory.names import Names
 from sayso.bot.slack.directory.people import People
+from sayso.bot.slack.directory.workspace import Workspace
 from sayso.bot.slack.events.host import Host
 from sayso.bot.slack.events.intake import Intake
 from sayso.bot.slack.events.listener import Listener, bolt_app
@@ -57,9 +59,10 @@ class Service:
         self.store, self.web = store, web
         self._settings, self._tasks, limits = settings, Tasks(), web.limits
 
-        self.channels = channels = Channels(web, store, settings.channel)
-        self._people = People(web, channels)
-        self.names = Names(self._tasks, self._people.handles, channels.names, self._people.group_handles)
+        self.workspace = workspace = Workspace(web, store)
+        self.channels = channels = Channels(web, store, workspace, settings.channel)
+        self._people = People(web, workspace, channels)
+        self.names = Names(self._tasks, workspace, self._people.group_handles)
         self.inbox = inbox = Inbox(limits)
         self.gate = gate = Gate(store, self._people, inbox)
         self.delivery = delivery = Delivery(web, store, gate, channels)
@@ -90,7 +93,8 @@ class Service:
         self._worker = Worker(inbox, store, gate, chat, dispatch, self._read_back.read, limits, reads_first=attached)
 
         form = TimeoutsForm(web, gate, self.admin)
-        self.listener = Listener(web, store, self.intake, self.admin, self._tasks, self.home, form)
+        changes = Changes(web, workspace, self._people, channels)
+        self.listener = Listener(web, store, self.intake, self.admin, self._tasks, self.home, form, changes)
         self.bolt = bolt_app(web, self.listener, settings.slack_signing_secret)
         self.socket: Socket | None = None
         if (token := settings.slack_app_token) and not attached:
@@ -115,11 +119,14 @@ class Service:
             await self._start_showing(stack)
             ended = await self._recover(stack)
             await self._start_hearing(stack, ended)
+            await self.workspace.settle()
             yield self
 
     async def _load(self, stack: AsyncExitStack) -> None:
         stack.push_async_callback(self.channels.close)
         stack.push_async_callback(self._people.close)
+        stack.push_async_callback(self.workspace.close)
+        await self.workspace.start()
         await self._people.appoint(self._settings.admin_names)
         await self.gate.load()
         self.metrics = Metrics(self.gate.pending())

@@ -19,6 +19,8 @@ TABLES = {
     "marks": ("channel", "thread", "kind", "at", "person", "about"),
     "turns": ("channel", "thread"),
     "memories": ("channel", "thread"),
+    "directory": ("id",),
+    "listings": ("method",),
 }
 _SLICE = 200  # a row can hold over a quarter of a megabyte
 

@@ -13,6 +13,7 @@ from sayso.gate.policy.rules import Rule
 from sayso.gate.store import Settled
 from sayso.gate.transitions import Draft
 from sayso.storage import restores, schema
+from sayso.storage.directory import StoredDirectory
 from sayso.storage.driver import DatabaseLock, Driver, Engine, Sql, to_json
 from sayso.storage.engines import Database, open_engine
 from sayso.storage.log import EventLog
@@ -35,6 +36,7 @@ class SqlStore(Requests):
         self.writer = Writer(driver, lock)
         self.log = EventLog(driver, self.writer, last_seq)
         self.threads = Threads(driver)
+        self.directory = StoredDirectory(driver)
 
     @property
     def is_down(self) -> bool:

@@ -1,7 +1,7 @@
 """The audit trail: the event log, with each event's request beside it."""
 
 import re
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import asdict
@@ -42,13 +42,13 @@ async def audit(call: Call, query: AuditFilter) -> AuditPage:
 
 async def _entries(call: Call, events: list[Event]) -> AsyncIterator[AuditEntry]:
     """As many entries as fit in a page."""
-    names = await call.service.names.known()
     room = limits.PAGE_CHARACTERS
     # A few at a time, since each request may hold a quarter of a megabyte.
     for start in range(0, len(events), limits.AUDIT_BATCH):
         batch = events[start : start + limits.AUDIT_BATCH]
         ids = list({event.request for event in batch if event.request})
         requests = {each.id: each for each in await call.service.store.with_ids(ids)}
+        names = await call.service.names.of(_named(batch, requests.values()))
         facts: dict[str, dict[str, Any]] = {}
         for event in batch:
             request = requests.get(event.request or "")
@@ -64,6 +64,13 @@ async def _entries(call: Call, events: list[Event]) -> AsyncIterator[AuditEntry]
             room -= len(event.detail or "") + (len(request.args_json) + len(request.summary) if request else 0)
             if room <= 0:
                 return
+
+
+def _named(events: list[Event], requests: Iterable[Request]) -> Iterator[str | None]:
+    for event in events:
+        yield from (event.by, event.channel)
+    for request in requests:
+        yield from (request.requester, request.by, *(vote.by for vote in request.votes))
 
 
 def _about(request: Request, names: Mapping[str, str]) -> dict[str, Any]:

@@ -103,7 +103,7 @@ async def name(call: Call, id: str, who: str) -> dict[str, str]:
     if who not in (request.requester, *voters, *request.terms.approvers, *request.terms.exclude):
         return {}
     found = (await call.service.gate.directory.person(who)).name
-    if found == who and (handle := (await call.service.names.known()).get(who)):
+    if found == who and (handle := (await call.service.names.of([who])).get(who)):
         found = f"@{handle}"  # a group
     return {} if found == who else {who: found}
 

@@ -52,7 +52,8 @@ async def run_command(call: Call, body: Words) -> Said:
     """Run a `/sayso` command. The audit trail records the token's name."""
     admin = call.service.admin
     command = await admin.check(body.text)
-    wording = Wording(names=await call.service.names.known())
+    ids = (id for rule in (command.rule, *call.service.gate.rules) for id in (rule.channel, *rule.people))
+    wording = Wording(names=await call.service.names.of(ids))
     return Said(await admin.carry_out(command, wording, via=f"api:{call.caller.name}"))
 
 

@@ -24,7 +24,7 @@ T = TypeVar("T")
 SYSTEM_USERS = ("USLACKBOT", "USLACK")  # Slack itself, which it does not flag as a bot
 
 _WAIT = {"ratelimited", "rate_limited", "service_unavailable", "request_timeout"}
-_WAIT |= {"team_added_to_org", "external_channel_migrating"}
+_WAIT |= {"team_added_to_org", "external_channel_migrating", "org_login_required"}
 _UNCERTAIN = {"internal_error", "fatal_error"}
 BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
 BAD_TOKEN |= {"not_allowed_token_type"}

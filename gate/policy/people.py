@@ -41,6 +41,14 @@ class Place(Struct, frozen=True):
     problem: str | None = None  # why no card can go there, with the cure
 
 
+class Admins(Struct, frozen=True):
+    """The admins as last listed. It is for mentions and early refusals, and lets nobody answer."""
+
+    ids: frozenset[str]
+    complete: bool = True  # the whole workspace has been listed
+    fresh: bool = True  # and so lately that nobody is likely to be missing
+
+
 class Directory:
     """Takes every name on trust, as the gate alone does. The bot's directory asks Slack.
 
@@ -54,6 +62,9 @@ class Directory:
     async def members(self, id: str) -> frozenset[str]:
         """Everyone in a group. A person is a group of one."""
         return frozenset() if id == ADMINS else frozenset({id})
+
+    async def admins(self) -> Admins:
+        return Admins(await self.members(ADMINS))
 
     async def person(self, id: str) -> Person:
         return Person(id, id)

@@ -28,14 +28,7 @@ async def settle_terms(
     admins_set = rules.applying(place.channel, ask.tool or "question")
     terms = terms_for(ask, admins_set, in_meeting=place.meeting is not None)
 
-    named = await directory.everyone(terms.approvers)
-    able = await _within(named, terms.within, directory) if terms.within else named
-    if terms.approvers == (ADMINS,):
-        # The card needs people to mention; being an admin is still checked when they answer.
-        terms = replace(terms, approvers=tuple(sorted(able)), within=terms.within or (ADMINS,))
-    elif able != named and len(able) <= _MOST_NAMED:
-        terms = replace(terms, approvers=tuple(sorted(able)))
-
+    terms, able, all_known = await _name_approvers(terms, directory)
     left_out = await directory.everyone(terms.exclude)
     if ask.question is not None and from_turn and requester is not None:
         able.add(requester)
@@ -44,17 +37,33 @@ async def settle_terms(
         if requester is None:
             raise Refused("Self-approval is off here, so the request needs a `requester`.")
         left_out.add(requester)
-        if steered_by and await _count(able, {*left_out, *steered_by}, terms.quorum, directory) < terms.quorum:
+        barred = {*left_out, *steered_by}
+        if all_known and steered_by and await _count(able, barred, terms.quorum, directory) < terms.quorum:
             # First raise the usual error, if there are too few approvers even with those who steered.
             await _check_quorum(able, left_out, terms, directory)
             raise Refused("Self-approval is off, and too few approvers have not steered this turn. Start a new one.")
-    await _check_quorum(able, left_out, terms, directory)
+    if all_known:  # otherwise a request that nobody can answer expires
+        await _check_quorum(able, left_out, terms, directory)
     if terms.escalate_to:
         barred = left_out if terms.self_approval or ask.question is not None else {*left_out, *steered_by}
         terms = replace(
             terms, escalate_to=tuple([id for id in terms.escalate_to if await _has_any(id, barred, directory)])
         )
     return requester, terms
+
+
+async def _name_approvers(terms: Terms, directory: Directory) -> tuple[Terms, set[str], bool]:
+    """The terms with people for the card to mention, those who could approve, and whether that is all of them."""
+    admins = await directory.admins() if terms.approvers == (ADMINS,) else None
+    named = set(admins.ids) if admins else await directory.everyone(terms.approvers)
+    able = await _within(named, terms.within, directory) if terms.within else named
+    if admins:
+        # Being an admin is still checked when they answer. One whom the list may have missed can answer too.
+        approvers = (*sorted(able), *(() if admins.fresh else (ADMINS,)))
+        return replace(terms, approvers=approvers, within=terms.within or (ADMINS,)), able, admins.complete
+    if able != named and len(able) <= _MOST_NAMED:
+        terms = replace(terms, approvers=tuple(sorted(able)))
+    return terms, able, True
 
 
 async def _has_any(group: str, left_out: set[str], directory: Directory) -> bool:

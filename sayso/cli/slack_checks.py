@@ -1,41 +1,49 @@
 """The checks that `init` and `doctor` make with Slack. A failed check raises a `SaysoError` with the fix."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import Any, Self, cast
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
 
 from sayso.bot.inbox.conversations import is_direct
 from sayso.bot.limits import Limits
 from sayso.bot.slack.client import SlackClient
 from sayso.bot.slack.directory.channels import Channels
 from sayso.bot.slack.directory.people import People
+from sayso.bot.slack.directory.workspace import Workspace
 from sayso.bot.slack.events.socket import first_url
 from sayso.bot.slack.manifest import SCOPES
 from sayso.gate.errors import SetupError
-from sayso.gate.policy.people import ADMINS
 from sayso.settings import Settings
+from sayso.storage.store import open_store
 
-LIMITS = Limits(lookup_s=3)  # short, because a person is waiting at the terminal
+LIMITS = Limits(lookup_s=3, listing_s=5, admin_names_s=60)  # short, because a person is waiting at the terminal
 
 
 class SlackChecks:
     """Each check returns a line to print. `ids` collects the ids of the names that were looked up, by variable."""
 
-    def __init__(self, settings: Settings, web: SlackClient, places: Channels, people: People) -> None:
+    def __init__(self, settings: Settings, web: SlackClient, workspace: Workspace, places: Channels, people: People) -> None:
         self.ids: dict[str, str] = {}
         self._settings, self._web, self._places, self._people = settings, web, places, people
+        self._workspace = workspace
 
     @classmethod
     @asynccontextmanager
     async def open(cls, settings: Settings) -> AsyncIterator[Self]:
-        async with SlackClient.open(settings.slack_bot_token, settings.slack_api_url, LIMITS) as web:
-            places = Channels(web, cast(Any, None), settings.channel)  # only named threads need a store
-            people = People(web, places)
-            try:
-                yield cls(settings, web, places, people)
-            finally:
-                await people.close()
-                await places.close()
+        async with AsyncExitStack() as stack:
+            slack = SlackClient.open(settings.slack_bot_token, settings.slack_api_url, LIMITS)
+            web = await stack.enter_async_context(slack)
+            # Names are listed into a scratch database, since a running server may hold the real one.
+            folder = Path(stack.enter_context(TemporaryDirectory(prefix="sayso-check-")))
+            store = await stack.enter_async_context(open_store(folder / "names.db"))
+            workspace = Workspace(web, store)
+            places = Channels(web, store, workspace, settings.channel)
+            people = People(web, workspace, places)
+            for close in (places.close, people.close, workspace.close):
+                stack.push_async_callback(close)
+            yield cls(settings, web, workspace, places, people)
 
     async def bot_token(self) -> str:
         return f"@{self._web.handle} in {self._web.workspace_url or self._web.team}"
@@ -57,10 +65,14 @@ class SlackChecks:
 
     async def admins(self) -> str:
         names = self._settings.admin_names
-        await self._people.appoint(names)
-        if not (ids := sorted(await self._people.members(ADMINS))):
+        self.ids["SAYSO_ADMINS"] = ",".join(await self._people.appoint(names))
+        admins = await self._people.admins()
+        if not admins.complete:
+            if failure := self._workspace.members.failure:
+                raise failure
+            return "the workspace's own, since SAYSO_ADMINS is not set (it has too many members to list them here)"
+        if not (ids := sorted(admins.ids)):
             raise SetupError("Nobody could approve. Set SAYSO_ADMINS to member ids (Profile, ⋮, Copy member ID).")
-        self.ids["SAYSO_ADMINS"] = ",".join([await self._people.resolve(name) for name in names])
         shown = ", ".join([(await self._people.person(id)).name for id in ids[:5]])
         more = f" and {len(ids) - 5} more" if len(ids) > 5 else ""
         return shown + more + ("" if names else " (the workspace's own, since SAYSO_ADMINS is not set)")

@@ -155,6 +155,12 @@ class Slack:
     def _users_info(self, user):
         return {"user": {"id": user, "name": user[1:].title(), "team_id": TEAM, "is_restricted": user == GUEST}}
 
+    def _users_list(self, **_):
+        return {"members": [self._users_info(user)["user"] for user in (*IN_GROUP, GUEST)]}
+
+    def _conversations_list(self, **_):
+        return {"channels": []}  # askers give ids
+
     def _usergroups_list(self):
         return {"usergroups": [{"id": GROUP, "handle": "sre"}]}
 

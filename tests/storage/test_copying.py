@@ -11,7 +11,7 @@ from sayso.gate.clock import now
 from sayso.gate.errors import SetupError, StoreError
 from sayso.gate.routing.incoming import Mark
 from sayso.gate.withdrawal import RESTORED
-from sayso.storage import copying, restores, threads
+from sayso.storage import copying, directory, restores, threads
 from sayso.storage.engines import open_engine
 from sayso.storage.postgres.driver import Postgres
 from sayso.storage.store import open_store
@@ -29,6 +29,8 @@ async def fill(database):
         await gate.decide((await submit(gate)).id, "no", by="U1", reason="naïve \0 🙂")
         rows = [threads.receive(message(key)) for key in ("a", "B", "a\0", "é", "a-1")]
         rows += [threads.mark("C", thread, Mark("turn", now())) for thread in "123"]
+        rows += [directory.save(directory.Entry("U1", "person", "é", admin=True), now())]
+        rows += [directory.save_progress("users.list", directory.Progress("T1"))]
         await gate._store.writer.write(
             [*rows, threads.begin_turn("C", "1", "U1"), threads.remember("C", "1", now(), 1)]
         )

@@ -6,11 +6,14 @@ from async_lru import alru_cache
 from msgspec.structs import replace
 
 from sayso.bot.slack.client import SlackClient, SlackError
+from sayso.bot.slack.directory.entries import channel_entry, fold
 from sayso.bot.slack.directory.huddles import ROOM, Huddle, Huddles
 from sayso.bot.slack.directory.links import read_link, read_stamp, unwrapped
+from sayso.bot.slack.directory.workspace import Workspace
 from sayso.gate.asking import Ask
 from sayso.gate.errors import Refused
 from sayso.gate.policy.people import Directory, Place
+from sayso.storage.directory import Entry
 from sayso.storage.store import SqlStore
 
 _CHANNEL = re.compile(r"[CDG][A-Z0-9]{2,}")
@@ -24,16 +27,20 @@ class NoSuchChannel(Refused):
 
 
 class Channels:
-    def __init__(self, web: SlackClient, store: SqlStore, default_channel: str) -> None:
+    def __init__(self, web: SlackClient, store: SqlStore, workspace: Workspace, default_channel: str) -> None:
         self.huddles = Huddles(web)
-        self._web, self._store, self._default = web, store, default_channel
-        self._ids = alru_cache(ttl=300)(self._fetch_ids)
+        self._web, self._store, self._workspace, self._default = web, store, workspace, default_channel
+        self._current = alru_cache(maxsize=10_000, ttl=web.limits.people_cache_s)(self._fetch_current)
         self._dm = alru_cache(maxsize=10_000)(self._open_dm)
 
     async def close(self) -> None:
-        for cache in (self._ids, self._dm):
+        for cache in (self._current, self._dm):
             await cache.cache_close()
             cache.cache_clear()
+
+    def forget(self, channel: str) -> None:
+        """It has changed, so ask Slack again."""
+        self._current.cache_invalidate(channel)
 
     async def find(self, ask: Ask, client: str | None, people: Directory) -> Place:
         meeting = ask.meeting
@@ -96,14 +103,7 @@ class Channels:
             return name
         if _PERSON.fullmatch(name):
             return await self._dm(await people.resolve(name))
-        bare = name.removeprefix("#")
-        if bare.casefold() not in await self._ids() and not _CHANNEL.fullmatch(bare):
-            self._ids.cache_clear()  # the bot may have been invited a moment ago
-        if id := (await self._ids()).get(bare.casefold(), _CHANNEL.fullmatch(bare) and bare):
-            return id
-        raise NoSuchChannel(
-            f"Slack shows no channel #{bare}. Check the name; if it is private, invite @{self._web.handle} to #{bare}."
-        )
+        return await self._called(name.removeprefix("#"))
 
     async def existing(self, name: str, people: Directory) -> str:
         """Like `channel_id`, but an id is checked too."""
@@ -117,10 +117,6 @@ class Channels:
             return "#" + str((await self._web.call("conversations.info", channel=channel))["channel"]["name"])
         except (SlackError, KeyError):
             return channel
-
-    async def names(self) -> dict[str, str]:
-        """The name of every channel that the bot can see, by id."""
-        return {id: name for name, id in (await self._ids()).items()}
 
     async def cure(self, channel: str, error: SlackError) -> str:
         """Why a card cannot go there, and what to do about it."""
@@ -161,10 +157,49 @@ class Channels:
                 return False
             raise
 
-    async def _fetch_ids(self) -> dict[str, str]:
-        kinds = "public_channel,private_channel"
-        channels = await self._web.pages("conversations.list", "channels", types=kinds, limit=1000, throttled_s=60)
-        return {channel["name"].casefold(): channel["id"] for channel in channels}
+    async def _called(self, name: str) -> str:
+        """Looks in the cheapest places first: the stored names, the bot's own channels, and then all the others."""
+        everything, joined = self._workspace.channels, self._workspace.joined
+        if id := await self._stored_as(name):
+            return id
+        may_be_id = _CHANNEL.fullmatch(name)
+        if may_be_id and (everything.is_complete or await self._is_channel(name)):
+            return name
+        await joined.look_again()
+        if id := await self._stored_as(name):
+            return id
+        await everything.refresh()
+        await everything.look_again()
+        sure = everything.is_complete and not joined.is_reading
+        if id := await self._stored_as(name) or (name if may_be_id else None):
+            return id
+        if joined.failure:
+            raise joined.failure
+        bot = f"@{self._web.handle}"
+        raise NoSuchChannel(
+            f"Slack shows no channel #{name}. Check the name; if it is private, invite {bot} to #{name}."
+            if sure
+            else f"Sayso is still listing this workspace's channels, and has not found #{name}."
+            f" Check the name and invite {bot} to it, give the channel's id, or try again in a minute."
+        )
+
+    async def _stored_as(self, name: str) -> str | None:
+        """Slack has to confirm a stored name, since it may have passed to another channel."""
+        for stored in await self._workspace.stored.named("channel", fold(name)):
+            if await self._current(stored.id) != stored:
+                self.forget(stored.id)  # the cached answer may be the older of the two
+            if (current := await self._current(stored.id)) == stored:
+                return stored.id
+            await self._workspace.correct(stored.id, current)
+        return None
+
+    async def _fetch_current(self, id: str) -> Entry | None:
+        try:
+            return channel_entry((await self._web.read("conversations.info", channel=id))["channel"])
+        except SlackError as error:
+            if error.code == "channel_not_found":
+                return None
+            raise
 
     async def _open_dm(self, person: str) -> str:
         return str((await self._web.read("conversations.open", users=person))["channel"]["id"])

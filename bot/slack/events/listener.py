@@ -11,6 +11,7 @@ from slack_bolt.async_app import AsyncApp
 
 from sayso.bot.admin import Admin
 from sayso.bot.slack.client import Json, SlackClient
+from sayso.bot.slack.directory.changes import Changes
 from sayso.bot.slack.events.intake import Intake
 from sayso.bot.slack.events.payloads import is_answer_button
 from sayso.bot.slack.home.tab import Home
@@ -39,10 +40,12 @@ class Listener:
         tasks: Tasks,
         home: Home | None,
         form: TimeoutsForm,
+        changes: Changes,
     ) -> None:
         """With no `home` it is in someone else's app, which keeps its Home and whatever is not an answer."""
         self._web, self._intake, self._admin, self._tasks = web, intake, admin, tasks
         self._store, self._home, self._form, self._takes_all = store, home, form, home is not None
+        self._changes = changes
 
     async def __call__(self, body: Json, next_: Callable[[], Awaitable[None]]) -> BoltResponse | None:
         kind = body.get("type")
@@ -54,6 +57,7 @@ class Listener:
                 return response
             if kind == "event_callback":
                 self._intake.note_delay(body)
+                await self._changes.hear(body["event"])
             taken = kind == "event_callback" and await self._intake.event(body["event"])
             taken = taken or (kind == "block_actions" and await self._intake.click(body))
             if taken or self._takes_all:  # a server that is no longer the leader must not acknowledge anything
