@@ -58,6 +58,12 @@ class ReadMethods:
         return {"channel": channel.to_wire()}
 
     def list_channels(self, params: Json) -> Json:
+        return self._channel_page(self._workspace.channels.values(), params)
+
+    def list_joined_channels(self, params: Json) -> Json:
+        return self._channel_page([each for each in self._workspace.channels.values() if each.member], params)
+
+    def _channel_page(self, channels: Collection[Channel], params: Json) -> Json:
         types = [name.strip() for name in (params.get("types") or "public_channel").split(",")]
         if not set(types) <= _TYPES.keys():
             raise SlackError("invalid_types")
@@ -69,7 +75,7 @@ class ReadMethods:
             hidden = (channel.private and not channel.member) or channel.scope_prefix not in prefixes
             return None if hidden or (channel.archived and flag(params, "exclude_archived")) else channel.to_wire()
 
-        return self._listing("channels", self._workspace.channels.values(), show, params)
+        return self._listing("channels", channels, show, params)
 
     def open_conversation(self, params: Json) -> Json:
         users = params.get("users", "")

@@ -74,6 +74,7 @@ class WebApi:
             "reactions.add": (chat.add_reaction, "reactions:write"),
             "usergroups.list": (read.list_groups, "usergroups:read"),
             "usergroups.users.list": (read.group_members, "usergroups:read"),
+            "users.conversations": (read.list_joined_channels, None),
             "users.info": (read.user_info, "users:read"),
             "users.list": (read.list_users, "users:read"),
             "users.lookupByEmail": (read.user_by_email, "users:read.email"),

@@ -177,7 +177,7 @@ class EventView(Struct, frozen=True, kw_only=True):
 
 
 class AuditEntry(EventView, frozen=True, kw_only=True):
-    """An event, and its request as that stands now. Names are Slack's of today, and null if it cannot say."""
+    """An event, and its request as that stands now. Names are as last listed, and null if unknown."""
 
     by_name: str | None = None
     channel_name: str | None = None

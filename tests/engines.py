@@ -23,6 +23,7 @@ DEPEND_ON_THE_ENGINE = (
     "gate/test_deciding.py",
     "gate/test_transitions.py",
     # What has to outlast a restart
+    "slack/test_directory.py",
     "slack/test_main_job.py",
     "slack/test_receiving.py",
     "slack/test_serve.py",

@@ -24,7 +24,9 @@ LIMITS = Limits(lookup_s=3, listing_s=5, admin_names_s=60)  # short, because a p
 class SlackChecks:
     """Each check returns a line to print. `ids` collects the ids of the names that were looked up, by variable."""
 
-    def __init__(self, settings: Settings, web: SlackClient, workspace: Workspace, places: Channels, people: People) -> None:
+    def __init__(
+        self, settings: Settings, web: SlackClient, workspace: Workspace, places: Channels, people: People
+    ) -> None:
         self.ids: dict[str, str] = {}
         self._settings, self._web, self._places, self._people = settings, web, places, people
         self._workspace = workspace

@@ -123,7 +123,7 @@ async def test_the_trail_can_be_read_while_slack_is_down(slack, bot, bots, story
     http = Http((await bots.start(env=ENV, lookup_s=0.01)).url)
     slack.fail("*", times=None)
     [entry] = await trail(http, person="UCAROL", channel="COPS")
-    assert (entry["by"], entry["by_name"]) == ("UCAROL", None)
+    assert (entry["by"], entry["by_name"]) == ("UCAROL", "carol")
 
 
 async def test_the_manuals_commands_give_the_same_masked_trail_in_each_format(shell, story, tmp_path):

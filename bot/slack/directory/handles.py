@@ -17,8 +17,15 @@ class NotListedYet(Refused):
 
 
 class Handles:
-    def __init__(self, web: SlackClient, workspace: Workspace, user: Callable[[str], Awaitable[Json | None]]) -> None:
-        self._web, self._workspace, self._user = web, workspace, user
+    def __init__(
+        self,
+        web: SlackClient,
+        workspace: Workspace,
+        user: Callable[[str], Awaitable[Json | None]],
+        forget: Callable[[str], None],
+    ) -> None:
+        """`user` asks Slack, or gives a recent answer. `forget` drops that answer."""
+        self._web, self._workspace, self._user, self._forget = web, workspace, user, forget
 
     async def find(self, name: str, groups: set[str], *, as_shown: bool) -> str | None:
         """`groups` are those with this handle. Without `as_shown`, a person is found only by their account name."""
@@ -57,11 +64,15 @@ class Handles:
         )
 
     async def _confirm(self, stored: Entry) -> Entry | None:
-        user = await self._user(stored.id)
-        current = person_entry(user, self._web)._replace(id=stored.id) if user and in_workspace(user, self._web) else None
-        if current != stored:
-            await self._workspace.correct(stored.id, current)
+        if await self._current(stored.id) == stored:
+            return stored
+        self._forget(stored.id)  # the recent answer may be the older of the two
+        await self._workspace.correct(stored.id, current := await self._current(stored.id))
         return current
+
+    async def _current(self, id: str) -> Entry | None:
+        user = await self._user(id)
+        return person_entry(user, self._web)._replace(id=id) if user and in_workspace(user, self._web) else None
 
     async def _describe(self, id: str, groups: set[str]) -> str:
         user = None if id in groups else await self._user(id)

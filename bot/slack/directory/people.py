@@ -38,7 +38,7 @@ class People(Directory):
         self._group = briefly(self._fetch_group)
         self._with_email = briefly(self._fetch_with_email)
         self._groups = briefly(self._fetch_groups)
-        self._handles = Handles(web, workspace, self._user)
+        self._handles = Handles(web, workspace, self._user, self.forget)
         self._exchanged = alru_cache(maxsize=10_000, ttl=_EXCHANGE_CACHE_S)(self._fetch_exchanged)
 
     async def close(self) -> None:
