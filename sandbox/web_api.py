@@ -1,4 +1,4 @@
-"""The Web API's HTTP face: arguments, tokens, scopes, rate limits, latency, the call log and injected faults."""
+"""The Web API's HTTP layer: arguments, tokens, scopes, rate limits, latency, the call log and injected faults."""
 
 import asyncio
 import json

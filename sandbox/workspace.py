@@ -208,7 +208,7 @@ class Workspace:
 
 
 def default_workspace() -> Workspace:
-    """A fictional cast, with one of each kind of person that an app must tell apart."""
+    """Fictional people, with one of each kind that an app must tell apart."""
     workspace = Workspace()
     workspace.add_user("UALICE", "Alice", is_admin=True, is_owner=True)
     for name in ("Bob", "Carol", "Dave"):

@@ -1,6 +1,6 @@
 """Hides secret values from cards, logs, the audit trail and API replies, and never hides code.
 
-A value is hidden only if it is inert. Where it could be either a secret or code, the approver sees it.
+A value is hidden only if it cannot run as code. Where it could be either a secret or code, the approver sees it.
 """
 
 import re
@@ -43,7 +43,7 @@ def mask_args(value: Any) -> Any:
     finder = commands.Finder(in_use)  # one for all the arguments, which share its budget
 
     def walk(item: Any, names: tuple[object, ...], program: object = None) -> Any:
-        """`names` are whatever may be saying what this item is."""
+        """`names` are the keys and labels that may describe this item."""
         if not item:
             return item
         if isinstance(item, dict):
@@ -79,7 +79,7 @@ def _mask(text: str, finder: commands.Finder, in_use: set[str]) -> str:
 
 
 def _mask_argv(items: list[Any], finder: commands.Finder) -> list[Any]:
-    """Read a list as the command line that it may be, for passwords that only their place marks."""
+    """Read a list as the command line that it may be, to find passwords that are known only by their position."""
     if len(items) < 2 or not finder.can_afford(len(items)):
         return items
     texts = [item if isinstance(item, str) else "" for item in items]

@@ -15,7 +15,7 @@ for _row in ROWS:
     for _program in _row.programs.split():
         _ROWS_OF.setdefault(_program, []).append(_row)
 
-# A text that a row applies to has one of these words.
+# A row of `programs.py` can match only text that has one of these words.
 CLUES = {word for row in ROWS for word in (row.subcommands or row.programs).split()}
 _TOKENS = re.compile(r"\w[\w-]*+")
 _SECRET_WORD = re.compile(rf"{SECRET_WORD}|_key\b")
@@ -65,7 +65,7 @@ class Finder:
         return words * _COST_OF_A_WORD <= self._left // 2
 
     def in_list(self, words: list[Word]) -> Iterator[Span]:
-        """Leaves what is inside each word to the caller, so that it is not paid for twice."""
+        """The caller searches inside each word. Doing it here too would spend the budget twice."""
         self._left -= _COST_OF_A_PARSE + len(words) * _COST_OF_A_WORD
         return self._in_command(Command(words), 0, inside_words=False)
 

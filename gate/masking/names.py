@@ -103,7 +103,7 @@ def _needs(name: str) -> _Needs | None:
     if last in ("authorization", "cookie"):
         return "mixed" if acts else "no word"
     if _SECRET_WORD.search("_".join(words)):
-        # DB_PASSWORD_EU is one of several passwords, but `password_strength` is none.
+        # DB_PASSWORD_EU is one of several passwords, but `password_strength` is not a password.
         return "mixed" if name.isupper() else "random"
     return "random" if name.isupper() and words[1:] and words[-1] == "key" else None
 

@@ -50,7 +50,7 @@ _DELIMITED = re.compile(
 _SED_START = re.compile(r"s(?<![A-Za-z_]s)[/|#,@:!~%]")
 # `?`, `#` and, on the web, `/` end the host: what follows them is where the URL really goes.
 _IN_URL = re.compile(rf"(://[\w.%+-]{{0,80}}+:)(?!\$)((?:[\w!%*+.,:=^~@-]|{_OPERATOR}|\$(?![({{])){{1,200}})(?=@)")
-# Group 1 stays, and the rest of the match is hidden. Each is tried only on text that has its clue.
+# Group 1 stays, and the rest of the match is hidden. Each is tried only on text that has its keyword.
 _SHAPES = {
     clue: re.compile(pattern)
     for clue, pattern in {

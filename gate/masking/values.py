@@ -48,7 +48,7 @@ def is_code(value: str) -> bool:
 
 
 def variables_in_use(text: str) -> set[str]:
-    """Those expanded anywhere other than where a secret belongs."""
+    """The variables that the text expands in a place where no secret belongs."""
     return {match["name"] for match in _EXPANDED.finditer(text) if not match["as_secret"]} if "$" in text else set()
 
 

@@ -17,7 +17,7 @@ class Part(NamedTuple):
     text: str
     start: int  # counted in words
     end: int
-    cancels: bool = False  # a no that also calls a halt
+    cancels: bool = False  # a no that also means stop
 
 
 def parts_of(words: list[str]) -> list[Part]:

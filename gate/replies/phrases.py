@@ -27,7 +27,7 @@ Ways: TypeAlias = frozenset[_Step | str]  # how a phrase can go on; a string is 
 
 
 class Node:
-    """The place that some words lead to."""
+    """A point in the tree, reached by the words that have been read so far."""
 
     def __init__(self, ways: Ways, known: "dict[Ways, Node]") -> None:
         self._ways, self._known = ways, known

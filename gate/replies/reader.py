@@ -14,7 +14,7 @@ from sayso.gate.replies.words import split
 from sayso.gate.replies.yeses import whole_yes, yes_with_note
 
 _OTHER = Reading("other")
-_MOST_WORDS = 400  # that are grouped into phrases; the search for objections reads them all
+_MOST_WORDS = 400  # only this many are grouped into phrases. The search for objections has no limit
 _OPENING_WORDS = 6
 _CONTRACTION = re.compile(r"[a-z]++'[a-z]++")
 _QUOTING = {*"~>\"'“”‘’«»(「", "```"}
@@ -127,7 +127,7 @@ def _remark(words: list[str], parts: list[Part] | None) -> Reading:
 
 
 def _objection(words: list[str]) -> Reading:
-    codes = _CODES.findall(" ".join(words).replace("< @ ", "@").replace("< # ", "#"))  # an id in Slack is no code
+    codes = _CODES.findall(" ".join(words).replace("< @ ", "@").replace("< # ", "#"))  # a Slack id is not a request code
     return Reading("objection", tuple(dict.fromkeys(code.upper() for code in codes)))
 
 

@@ -16,7 +16,7 @@ class Reading:
     length: str = ""  # what `extend` was given
     mentioned: tuple[str, ...] = ()  # codes in the reason, which the no is not for
     note: str | None = None
-    halts: bool = False  # it opens with a call to halt, such as `wait`, and is no control word
+    halts: bool = False  # it opens with a word such as `wait`, and is not a control word
     cancels: bool = False  # it is only `cancel`, or the like
 
     @property

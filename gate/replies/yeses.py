@@ -16,7 +16,7 @@ def whole_yes(parts: list[Part]) -> Reading | None:
     said, codes = set(kinds) - _AROUND, codes_in(parts)
     if not said & {"yes", "agreement"} or not said <= {"yes", "agreement", "acknowledgement"}:
         return None
-    # Only plain stops may stand beside a yes: `yes:` and `yes and` promise more, and `- yes` is a list.
+    # Only plain punctuation may stand beside a yes: `yes:` and `yes and` promise more, and `- yes` is a list.
     if parts[0].kind in ("pause", "and") or kinds[-1] in ("and", "lead_in"):
         return None
     if parts[-1].kind == "pause" and parts[-1].text not in ".!。":
