@@ -127,7 +127,7 @@ def _remark(words: list[str], parts: list[Part] | None) -> Reading:
 
 
 def _objection(words: list[str]) -> Reading:
-    codes = _CODES.findall(" ".join(words).replace("< @ ", "@").replace("< # ", "#"))  # a Slack id is not a request code
+    codes = _CODES.findall(" ".join(words).replace("< @ ", "@").replace("< # ", "#"))  # a Slack id is not a code
     return Reading("objection", tuple(dict.fromkeys(code.upper() for code in codes)))
 
 
