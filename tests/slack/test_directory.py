@@ -61,7 +61,8 @@ async def test_the_first_ask_among_50_000_gets_its_card_while_they_are_being_lis
     await answer(slack, bot, "UM049999", card, "yes")
     await answer(slack, bot, "UM050000", card, "yes")
     assert (card.channel, card.notified, (await row(bot, card)).by) == ("CLAST", {"UALICE"}, "UM050000")
-    assert not (bot.service.workspace.members.is_complete or bot.service.workspace.channels.is_complete)
+    assert not bot.service.workspace.members.is_complete
+    assert not bot.service.workspace.channels.is_complete
 
 
 async def test_a_quorum_of_admins_is_refused_only_once_they_are_all_listed(slack, large, bots):
