@@ -177,8 +177,8 @@ class World(logging.Handler):
         if service is None:
             return {"a server that has not come up": 1}
         held = service.gate.statistics()
-        # Five tasks are the server's own: they serve, prune, and watch the database, the inbox and its gaps.
-        tasks = len(self.server.loop.tasks) - 5
+        # The server's own tasks serve, prune, and watch the database, the inbox, its gaps and two lists' ages.
+        tasks = len(self.server.loop.tasks) - 7
         return {"waiters": held.waiters, "routes": held.routes, "timers": held.timers, "tasks": tasks}
 
     def _end(self):
