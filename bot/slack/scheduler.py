@@ -13,11 +13,11 @@ from sayso.bot.priority import Priority, Urgency
 Bucket = tuple[str, str]  # what Slack limits: a method, and for posts also the channel
 
 _MOST_IN_FLIGHT = 8  # so that a burst which meets the limit gets a few 429s, and not hundreds
-_MOST_WHILE_LIMITED = 2
+_SLOW_CALL_S = 1
 _HEADROOM = 1.15  # pace a little below the measured rate, which leaves room for a person's call
-_SPEED_UP = 0.99  # with each success, in case the limit has been lifted
+_LEAST_SPEED_UP = 0.005  # with each success, in case the limit is higher than it seemed
 _SLOWEST_S = 3  # Slack's Tier 2. Sayso calls nothing slower
-_PACE_LASTS_S = 60  # after the last 429
+_PACE_LASTS_S = 120  # after the last 429
 _REVIEW_S = 0.25
 _IDLE_S = 5  # a bucket that is unused for this long is forgotten
 
@@ -44,8 +44,10 @@ class Pace:
     def __init__(self) -> None:
         self.blocked_until = self.next_at = -math.inf
         self._loop = asyncio.get_running_loop()
-        self._successes = 0  # since the last 429
-        self._interval_s = 0.0
+        self._counted_from: float | None = None  # the end of a block
+        self._successes = 0  # since then
+        self._early_in_a_row = 0
+        self._interval_s = self._speed_up = 0.0
 
     @property
     def is_limited(self) -> bool:
@@ -62,20 +64,26 @@ class Pace:
         return self._interval_s if self.is_limited else 0
 
     def note_sent(self) -> None:
-        self.next_at = max(self.next_at, self._loop.time()) + self.interval_s
+        now = self._loop.time()
+        self._early_in_a_row = self._early_in_a_row + 1 if now < self.next_at else 0
+        self.next_at = max(self.next_at, now) + self.interval_s
 
     def note_success(self) -> None:
         self._successes += 1
-        self._interval_s *= _SPEED_UP
+        self._interval_s *= 1 - self._speed_up
 
     def note_429(self, retry_after_s: float) -> None:
         """The calls that worked between the ends of two blocks give Slack's rate, whichever way it counts them."""
         now = self._loop.time()
         until = now + retry_after_s
-        if now >= self.blocked_until:  # otherwise this call left before the last 429 arrived, and is no news
-            if self._successes and self.blocked_until > -math.inf:
-                self._interval_s = min(_HEADROOM * (until - self.blocked_until) / self._successes, _SLOWEST_S)
-            self._successes = 0
+        # A call that left before the last 429 arrived is no news. Nor is a single one that went early, for a person.
+        if now >= self.blocked_until and self._early_in_a_row != 1:
+            if self._successes and self._counted_from is not None:
+                measured_s = _HEADROOM * (until - self._counted_from) / self._successes
+                self._interval_s = min(measured_s, 2 * self._interval_s or math.inf, _SLOWEST_S)
+                # A rate that was measured over few calls is rough, so it is tested again sooner.
+                self._speed_up = max((_HEADROOM - 1) / self._successes, _LEAST_SPEED_UP)
+            self._successes, self._counted_from = 0, until
         self.blocked_until = max(self.blocked_until, until)
 
 
@@ -89,7 +97,7 @@ class _Queue:
         self._order = count()
         self._timer: asyncio.TimerHandle | None = None
         self._in_flight = 0
-        self._review_at = 0.0
+        self._review_at = self._granted_at = 0.0
 
     async def enter(self, urgency: Urgency, within_s: float) -> None:
         if self.pace.blocked_s > within_s:
@@ -111,10 +119,12 @@ class _Queue:
 
     def _opens_at(self, priority: Priority) -> float:
         """Infinity while too many calls are in flight. A person's call has more room, and may go a little early."""
-        most, early_s = _MOST_WHILE_LIMITED if self.pace.is_limited else _MOST_IN_FLIGHT, 0.0
-        if priority is Priority.PERSON:
-            most, early_s = 2 * most, 2 * self.pace.interval_s
-        return math.inf if self._in_flight >= most else max(self.pace.blocked_until, self.pace.next_at - early_s)
+        pace, room = self.pace, 2 if priority is Priority.PERSON else 1
+        if self._in_flight >= room * _MOST_IN_FLIGHT:
+            return math.inf
+        at = max(pace.blocked_until, pace.next_at - (2 * pace.interval_s if priority is Priority.PERSON else 0))
+        # Under a limit each result can change the pace, so the next call waits for it, unless it is slow to come.
+        return max(at, self._granted_at + _SLOW_CALL_S) if pace.is_limited and self._in_flight >= room else at
 
     def _dispatch(self) -> None:
         if self._timer:
@@ -128,7 +138,7 @@ class _Queue:
                 self._timer = self._loop.call_later(min(opens_at - now, _REVIEW_S) + 0.001, self._dispatch)
                 return
             if not (granted := heapq.heappop(self._waiters).granted).done():
-                self._in_flight += 1
+                self._in_flight, self._granted_at = self._in_flight + 1, now
                 granted.set_result(None)
         if not self._in_flight:
             self._timer = self._loop.call_at(max(now, self.pace.blocked_until) + _IDLE_S, self._forget)

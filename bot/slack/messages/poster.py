@@ -85,15 +85,18 @@ class Poster:
                 elif self._may_begin():
                     await self._post_next(tasks)
                 else:
-                    await self._changed.wait()
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(self._changed.wait(), _REVIEW_S)
 
     def _priority(self) -> Priority:
         return Priority.HOUSEKEEPING if (priority := self._outbox.priority()) is None else priority
 
     def _may_begin(self) -> bool:
-        priority = self._outbox.priority()
-        most = 2 * _MOST_POSTINGS if priority is Priority.PERSON else _MOST_POSTINGS
-        return priority is not None and len(self.postings) < most
+        if (priority := self._outbox.priority()) is Priority.PERSON:
+            return len(self.postings) < 2 * _MOST_POSTINGS
+        # A post that got a 429 goes again first. Two at once would bring another 429.
+        is_throttled = any(each.is_throttled for each in self.postings.values())
+        return priority is not None and len(self.postings) < _MOST_POSTINGS and not is_throttled
 
     async def _post_next(self, tasks: asyncio.TaskGroup) -> None:
         """What to post is chosen only when Slack will take it, so that something more urgent can still go first."""

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self, TypeVar
 
 from sayso.bot.limits import Limits
 from sayso.bot.priority import Priority
-from sayso.bot.slack.client import Json, SlackClient, SlackError
+from sayso.bot.slack.client import Json, RateLimited, SlackClient, SlackError
 from sayso.bot.slack.scheduler import Pace
 from sayso.gate.codes import CODE_PATTERN
 from sayso.gate.events import Event
@@ -63,6 +63,7 @@ class Posting:
         assert event.channel
         self.event, self.channel, self.thread = event, event.channel, event.thread
         self.is_inherited = self.may_have_landed = permit is None
+        self.is_throttled = False  # Slack answered the post with a 429, and it waits to go again
         self.tried = asyncio.Event()  # it is done with, or an attempt has failed
         # Clear from each send until the message is recorded, or is known not to be there.
         self.settled = asyncio.Event()
@@ -131,7 +132,7 @@ class Posting:
                     **content,
                 )
             except SlackError as error:
-                self.may_have_landed = error.uncertain
+                self.may_have_landed, self.is_throttled = error.uncertain, isinstance(error, RateLimited)
                 raise
         # Under a deleted root, Slack posts at the top of the channel and still says ok.
         return Landed(posted["channel"], posted["message"].get("thread_ts") or posted["ts"], posted["ts"], found=False)
