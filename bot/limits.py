@@ -10,11 +10,14 @@ class Limits:
     lookup_s: float = 10  # retrying a look-up or a read
     people_cache_s: float = 30
     ping_s: float = 10  # a socket that misses a ping is rebuilt
+    refresh_s: float = 60  # keeping a socket that Slack has warned it will end
     first_retry_s: float = 0.5
     card_s: float = 300  # retrying a card, before its request is undeliverable
     notice_s: float = 3600
     edit_s: float = 24 * 3600
     last_look_s: float = 120  # holding back an expiry to read its thread, rate limits included
+    survey_s: float = 30  # paging through a channel's history, before its threads are read instead
+    between_surveys_s: float = 1  # in one channel, so that deadlines which come close together share a survey
     answer_s: float = 900  # holding an answer while Slack cannot say who gave it
     open_messages: int = 50_000
 

@@ -26,6 +26,7 @@ from sayso.bot.slack.events.listener import Listener, bolt_app
 from sayso.bot.slack.events.nearby import Nearby
 from sayso.bot.slack.events.readback import ReadBack
 from sayso.bot.slack.events.socket import Socket
+from sayso.bot.slack.events.survey import Surveys
 from sayso.bot.slack.home.tab import Home
 from sayso.bot.slack.home.timeouts_form import TimeoutsForm
 from sayso.bot.slack.messages.delivery import Delivery
@@ -60,7 +61,8 @@ class Service:
         self.channels = channels = Channels(web, store, settings.channel)
         self._people = People(web, channels)
         self.names = Names(self._tasks, self._people.handles, channels.names, self._people.group_handles)
-        self.inbox = inbox = Inbox(limits)
+        self._surveys = Surveys(web)
+        self.inbox = inbox = Inbox(self._surveys.roots, limits)
         self.gate = gate = Gate(store, self._people, inbox)
         self.delivery = delivery = Delivery(web, store, gate, channels)
         chat = SlackChat(web, delivery, self._people, channels)
@@ -83,7 +85,7 @@ class Service:
             host=Host(store, gate, delivery) if attached else None,
         )
         self._read_back = ReadBack(web, store, self.intake, self._people, inbox)
-        self.catch_up = CatchUp(inbox, gate, chat, limits)
+        self.catch_up = CatchUp(inbox, gate, chat, self._surveys.roots, limits)
         controls = Controls(gate, runner, self._queue)
         scenes = Scenes(store, gate, chat, runner, controls)
         dispatch = Dispatch(store, gate, chat, scenes, Votes(gate, inbox, chat), controls, runner)
@@ -149,6 +151,7 @@ class Service:
         return ended
 
     async def _start_hearing(self, stack: AsyncExitStack, ended: list[Request]) -> None:
+        stack.push_async_callback(self._surveys.close)
         for close in (self._worker.close, self.catch_up.close, self.gate.stop_timers, self._tasks.close):
             stack.push_async_callback(close)
         stack.enter_context(self.store.log.listening(self.catch_up.on_event))

@@ -7,7 +7,9 @@ from datetime import UTC, datetime
 from sayso.bot.chat import Chat
 from sayso.bot.inbox.conversations import Conversation, conversation, conversations
 from sayso.bot.inbox.inbox import Inbox
+from sayso.bot.inbox.roots import Survey
 from sayso.bot.limits import Limits
+from sayso.bot.priority import Priority
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.request import Request
@@ -17,8 +19,8 @@ _NEVER = datetime.max.replace(tzinfo=UTC)
 
 
 class CatchUp:
-    def __init__(self, inbox: Inbox, gate: Gate, chat: Chat, limits: Limits) -> None:
-        self._inbox, self._gate, self._chat, self._limits = inbox, gate, chat, limits
+    def __init__(self, inbox: Inbox, gate: Gate, chat: Chat, survey: Survey, limits: Limits) -> None:
+        self._inbox, self._gate, self._chat, self._survey, self._limits = inbox, gate, chat, survey, limits
         self._sweep: asyncio.Task[None] | None = None
         self._tasks = Tasks()
 
@@ -45,7 +47,7 @@ class CatchUp:
         if event.kind == "placed" and event.channel and (event.found or self._inbox.is_blocked(id)):
             # People could see the card before Sayso knew its thread, which may not be the one that was asked for.
             self._inbox.unblock(id)
-            self._inbox.read(where := conversation(event.channel, event.thread))
+            self._inbox.read(where := conversation(event.channel, event.thread), Priority.CARD)
             self._inbox.missed(where.unstarted(self._gate))
         elif event.kind in ("denied", "answered", "collected", "unused"):
             self._inbox.unblock(id)
@@ -56,23 +58,44 @@ class CatchUp:
             self.everywhere()
 
     async def _read_all(self) -> None:
-        """One conversation at a time, and again for those that could not be read."""
+        """Skip what can be skipped, read the rest, and try again with those that could not be read."""
+        likely = await self._survey_all()
+        await self._read_each(dict.fromkeys([*likely, *self._inbox.unread_since_gap()]))
+        self._inbox.note_swept()
         for pause in backoff(self._limits.answer_s, first_s=self._limits.first_retry_s * 4):
-            for where in self._inbox.unread_since_gap():
-                await self._let_expiries_go_first()
-                if self._inbox.is_unread_since_gap(where):
-                    await self._inbox.read(where)
             if not self._inbox.unread_since_gap():
                 break
             await asyncio.sleep(pause)
+            await self._read_each(self._inbox.unread_since_gap())
         self._inbox.forget_gap()
 
-    async def _let_expiries_go_first(self) -> None:
-        """Their reads are more urgent, and share Slack's rate limit with these."""
-        for pause in backoff(self._limits.last_look_s, first_s=0.05, longest_s=0.5):
-            if not self._inbox.expiries_are_waiting:
-                return
-            await asyncio.sleep(pause)
+    async def _read_each(self, places: Iterable[Conversation]) -> None:
+        for where in places:
+            if self._inbox.is_unread_since_gap(where):
+                await self._inbox.read(where, Priority.HOUSEKEEPING)
+
+    async def _survey_all(self) -> list[Conversation]:
+        """Gives the threads that seem to hold an answer. A reply made in the gap is a recent one, so those lead."""
+        threads: dict[str, list[str]] = {}
+        for channel, thread in self._inbox.unread_since_gap():
+            if thread:
+                threads.setdefault(channel, []).append(thread)
+        found = await asyncio.gather(*(self._survey_channel(*each) for each in threads.items()))
+        likely = {where: at for each in found for where, at in each.items()}
+        return sorted(likely, key=likely.__getitem__, reverse=True)
+
+    async def _survey_channel(self, channel: str, threads: list[str]) -> dict[Conversation, datetime]:
+        """Skips the untouched threads. Gives those that seem to hold an answer, with the latest that it can be."""
+        roots, likely = await self._survey(channel, threads, Priority.HOUSEKEEPING), {}
+        for root in filter(None, map(roots.get, threads)):
+            where = Conversation(channel, root.ts)
+            requests = [*self._inbox.closed_before_gap(where), *where.unstarted(self._gate)]
+            if all(map(root.proves_untouched, requests)):
+                self._inbox.skip_read(where, requests)
+            elif any(map(root.suggests_answer, requests)):
+                # Slack keeps no time for a reaction.
+                likely[where] = _NEVER if root.has_answering_reaction else root.latest_reply or _NEVER
+        return likely
 
 
 def _places(requests: Iterable[Request]) -> Iterator[tuple[Conversation, Request]]:

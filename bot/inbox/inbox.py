@@ -12,7 +12,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from sayso.bot.inbox.conversations import Conversation, conversation, conversations
+from sayso.bot.inbox.roots import Survey
 from sayso.bot.limits import Limits
+from sayso.bot.priority import Priority, Urgency
 from sayso.gate.errors import Unavailable
 from sayso.gate.replies import Reading
 from sayso.gate.request import Request
@@ -48,13 +50,17 @@ class _Lane:
     read_is_stale: bool = False  # something was missed after the read in progress began
     could_read: bool = True
     drained: list[asyncio.Future[bool]] = field(default_factory=list)
+    asked_at: Priority = Priority.HOUSEKEEPING  # by the most urgent of those that wait for it
+
+    def priority(self) -> Priority:
+        return Priority.PERSON if self.waiting else self.asked_at
 
 
 class Inbox:
     may_lag = True
 
-    def __init__(self, limits: Limits) -> None:
-        self._limits = limits
+    def __init__(self, survey: Survey, limits: Limits) -> None:
+        self._survey, self._limits = survey, limits
         self._lanes: dict[Conversation, _Lane] = {}
         self._open = 0
         self._work: asyncio.Queue[Conversation | Entry] = asyncio.Queue()  # one item for each lane or entry at most
@@ -62,16 +68,18 @@ class Inbox:
         self._blocked_requests: dict[str, set[Conversation]] = {}
         # Not read since a start or a reconnect. With each, the closed requests whose answers still need a reply.
         self._unread_since_gap: dict[Conversation, dict[str, Request]] = {}
+        # Of those, the ones in which nothing has happened since. Only for these can a survey stand in for a read.
+        self._still_since_gap: set[Conversation] = set()
         self._gap, self._no_gap = asyncio.Event(), asyncio.Event()  # neither is set until `CatchUp` has started
         self._is_offline = False
-        self._expiries = 0
+        self._is_sweeping = False
 
     def __len__(self) -> int:
         return self._open
 
     @property
     def idle(self) -> bool:
-        return not (self._lanes or self._gap.is_set())
+        return not (self._lanes or self._gap.is_set() or self._is_sweeping)
 
     @property
     def full(self) -> bool:
@@ -99,6 +107,7 @@ class Inbox:
     def _lane(self, where: Conversation) -> _Lane:
         if (lane := self._lanes.get(where)) is None:
             lane = self._lanes[where] = _Lane()
+            self._still_since_gap.discard(where)
             self._work.put_nowait(where)
         return lane
 
@@ -127,6 +136,8 @@ class Inbox:
             else:
                 closed[request.id] = request
             self._read_again_if_busy(where)
+        self._still_since_gap = self._unread_since_gap.keys() - self._lanes.keys()
+        self._is_sweeping = True
         self._gap.clear()
         self._no_gap.set()
 
@@ -135,6 +146,20 @@ class Inbox:
 
     def is_unread_since_gap(self, where: Conversation) -> bool:
         return where in self._unread_since_gap
+
+    def closed_before_gap(self, where: Conversation) -> list[Request]:
+        return list(self._unread_since_gap.get(where, {}).values())
+
+    def skip_read(self, where: Conversation, requests: list[Request]) -> None:
+        """A survey showed nothing to find here. That is void if anything has happened here since the gap."""
+        if where in self._still_since_gap:
+            self._unblock_at(where, requests)
+            self._unread_since_gap.pop(where, None)
+
+    def note_swept(self) -> None:
+        """Each conversation has been skipped, read or tried once."""
+        self._still_since_gap.clear()
+        self._is_sweeping = False
 
     def forget_gap(self) -> None:
         """Stop reading in the background. A blocked request is still read before it goes ahead."""
@@ -146,6 +171,7 @@ class Inbox:
             if request.unstarted and (request.card or request.status == "pending"):
                 for where in conversations(request):
                     self._blocked_requests.setdefault(request.id, set()).add(where)
+                    self._still_since_gap.discard(where)
                     self._read_again_if_busy(where)
 
     def missed_if_offline(self, requests: Iterable[Request]) -> None:
@@ -160,17 +186,27 @@ class Inbox:
     def unblock(self, id: str) -> None:
         self._blocked_requests.pop(id, None)
 
+    def _unblock_at(self, where: Conversation, requests: list[Request]) -> None:
+        for request in requests:
+            may_yet_land_here = request.card is None and where == conversations(request)[-1]
+            if (places := self._blocked_requests.get(request.id)) and not may_yet_land_here:
+                places.discard(where)
+                if not places:
+                    del self._blocked_requests[request.id]
+
     def _read_again_if_busy(self, where: Conversation) -> None:
         if lane := self._lanes.get(where):
             lane.must_read = lane.read_is_stale = True
 
-    def read(self, where: Conversation) -> asyncio.Future[bool]:
+    def read(self, where: Conversation, priority: Priority = Priority.PERSON) -> asyncio.Future[bool]:
         """Have the conversation read back, and its messages acted on. False if it could not be read."""
         self._lane(where).must_read = True
-        return self._drained(where)
+        return self._drained(where, priority)
 
-    def _drained(self, where: Conversation) -> asyncio.Future[bool]:
-        self._lane(where).drained.append(done := asyncio.get_running_loop().create_future())
+    def _drained(self, where: Conversation, priority: Priority) -> asyncio.Future[bool]:
+        lane = self._lane(where)
+        lane.asked_at = min(lane.asked_at, priority)
+        lane.drained.append(done := asyncio.get_running_loop().create_future())
         return done
 
     # Before a request goes ahead
@@ -183,6 +219,7 @@ class Inbox:
         if self.is_blocked(request.id, where) or self._gap.is_set():
             lane = self._lane(where)
             lane.must_read |= not lane.is_reading
+            lane.asked_at = Priority.PERSON
             raise Unavailable("An earlier answer may have been missed, and the thread has yet to be read.")
 
     async def require_caught_up(self, request: Request) -> None:
@@ -210,19 +247,23 @@ class Inbox:
         if request.channel is None:
             return True
         where = conversation(request.channel, request.thread)
-        self._expiries += 1
         try:
             async with asyncio.timeout_at(noticed + self._limits.last_look_s):
-                # With no card there is nothing to read, but the worker first waits for a card that is in flight.
-                return await (self.read(where) if request.card else self._drained(where))
+                return await self._last_look(request, where)
         except TimeoutError:
             return False
-        finally:
-            self._expiries -= 1
 
-    @property
-    def expiries_are_waiting(self) -> bool:
-        return self._expiries > 0
+    async def _last_look(self, request: Request, where: Conversation) -> bool:
+        if not request.card:  # there is nothing to read, but the worker first waits for a card that is in flight
+            return await self._drained(where, Priority.CARD)
+        root = None
+        if where.thread:
+            root = (await self._survey(where.channel, [where.thread], Priority.CARD)).get(where.thread)
+        if root and root.proves_untouched(request):
+            return await self._drained(where, Priority.CARD)  # a click may be waiting, which no page shows
+        # If there is no time to read them all, let it be one with no sign of an answer that goes unread.
+        likely = root is None or root.suggests_answer(request)
+        return await self.read(where, Priority.CARD if likely else Priority.HOUSEKEEPING)
 
     def _nothing_waits(self, request: Request) -> bool:
         """Whether nothing, other than the yes that approves this request, has yet to act or to be read."""
@@ -243,7 +284,7 @@ class Inbox:
                     lane = self._lane(where)
                     lane.must_read |= not lane.is_reading
                 if where in self._lanes:
-                    await self._drained(where)
+                    await self._drained(where, Priority.PERSON)
                 return True
         return False
 
@@ -264,25 +305,23 @@ class Inbox:
         return lane.must_read or bool(first and first.reads_before == lane.reads and for_next(first))
 
     async def run_read(
-        self, where: Conversation, unstarted: list[Request], read: Callable[[list[Request]], Awaitable[ReadResult]]
+        self,
+        where: Conversation,
+        unstarted: list[Request],
+        read: Callable[[list[Request], Urgency], Awaitable[ReadResult]],
     ) -> None:
         lane = self._lanes[where]
-        requests = [*self._unread_since_gap.get(where, {}).values(), *unstarted]
+        requests = [*self.closed_before_gap(where), *unstarted]
         lane.must_read = lane.read_is_stale = False
         lane.reads, lane.is_reading = lane.reads + 1, True
         try:
-            result = await read(requests)
+            result = await read(requests, lane.priority)
         finally:
             lane.is_reading = False
         lane.could_read = result == "read"
         if lane.read_is_stale or result == "failed":
             return
-        for request in requests:  # also after a refusal: a bot that may never read must still take approvals
-            may_yet_land_here = request.card is None and where == conversations(request)[-1]
-            if (places := self._blocked_requests.get(request.id)) and not may_yet_land_here:
-                places.discard(where)
-                if not places:
-                    del self._blocked_requests[request.id]
+        self._unblock_at(where, requests)  # also after a refusal: a bot that may never read must still take approvals
         if result == "read":
             self._unread_since_gap.pop(where, None)
 

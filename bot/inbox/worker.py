@@ -12,6 +12,7 @@ from sayso.bot.inbox.conversations import Conversation
 from sayso.bot.inbox.dispatch import Dispatch
 from sayso.bot.inbox.inbox import Entry, Inbox, ReadResult
 from sayso.bot.limits import Limits
+from sayso.bot.priority import Urgency
 from sayso.gate.errors import StoreError, Unavailable
 from sayso.gate.gate import Gate
 from sayso.gate.request import Request
@@ -23,7 +24,7 @@ from sayso.storage.store import SqlStore
 log = logging.getLogger("sayso")
 
 # Reads what was said since these requests' cards, and puts what is new into the inbox.
-ReadBack = Callable[[Conversation, list[Request]], Awaitable[ReadResult]]
+ReadBack = Callable[[Conversation, list[Request], Urgency], Awaitable[ReadResult]]
 
 
 class Worker:

@@ -163,15 +163,6 @@ async def test_reading_again_repeats_nothing(slack, bots, down):
     assert (len(before), remarks(slack)) == (2, before)
 
 
-async def test_threads_are_read_nearest_deadline_first(slack, bots):
-    bot = await bots.start()
-    far, near, middle = [await submit(slack, bot, timeout=seconds) for seconds in (900, 100, 500)]
-    await bots.stop(bot)
-    await restart(slack, bots)
-    read = dict.fromkeys(call.params["ts"] for call in calls(slack, "conversations.replies"))
-    assert list(read) == [near.ts, middle.ts, far.ts]
-
-
 async def test_a_thread_that_could_not_be_read_is_read_later(slack, bots, down):
     card = await down()
     await reply(slack, "UALICE", card, "yes")

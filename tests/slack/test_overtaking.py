@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from sayso.bot.inbox.conversations import conversation
+from sayso.bot.priority import Priority
 from tests.api.support import ENV, Http
 from tests.gate.support import failing_writes
 from tests.slack.scenes import answer, calls, row, state, submit
@@ -150,7 +151,7 @@ async def test_an_answer_to_an_unconfirmed_card_is_held_though_another_ask_names
     [card] = cards(slack)
     await bot.gate.submit("migrate", channel="COPS", thread=card.ts)
     await slack.react("UALICE", card, "white_check_mark")
-    drained = bot.service.inbox._drained(conversation("COPS", card.ts))
+    drained = bot.service.inbox._drained(conversation("COPS", card.ts), Priority.PERSON)
     await asyncio.wait([drained], timeout=0.2)  # long enough to be dropped, if it is not held
     held.release()
     assert await asyncio.wait_for(bot.gate.wait(first.id), 10)

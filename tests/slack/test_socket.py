@@ -14,6 +14,10 @@ async def get(bot, path):
         return response.status, await response.json()
 
 
+def reads(slack):
+    return calls(slack, "conversations.replies") + calls(slack, "conversations.history")
+
+
 @pytest.fixture
 async def bot(bots):
     return await bots.start(ping_s=0.3)
@@ -67,3 +71,70 @@ async def test_another_connection_to_the_app_brings_a_warning(slack, bots, caplo
         async with other.ws_connect(url):
             await bots.start(bot)
     assert "Slack counts 2 connections for this app" in caplog.text
+
+
+async def test_an_announced_refresh_loses_no_click_and_needs_no_read(slack, bot, bots, caplog):
+    parked = [await bots.park(bot) for _ in range(4)]
+    url = slack.hold("apps.connections.open")
+    await slack.announce_refresh(seconds=60)
+    await url.reached()
+    assert await slack.click("UALICE", parked[0][1], "Approve")
+    url.release()
+    await slack.until(lambda: bot.service.socket.times_opened == 2)
+    for _, card in parked[1:3]:  # one on each socket
+        assert await slack.click("UALICE", card, "Approve")
+    assert all([await outcome(task) for task, _ in parked[:3]])
+    assert reads(slack) == []
+    assert "connections" not in caplog.text
+
+
+async def test_the_end_of_a_socket_that_was_replaced_is_no_gap(slack, bot, bots, caplog):
+    task, card = await bots.park(bot)
+    await slack.announce_refresh(seconds=1)
+    await slack.until(lambda: bot.service.socket.times_opened == 2)
+    await slack.until(lambda: slack.connections == 1)
+    await reply(slack, "UALICE", card, "yes")
+    assert await outcome(task)
+    assert (reads(slack), slack.handshakes) == ([], 2)
+    assert "socket is down" not in caplog.text
+
+
+@pytest.mark.parametrize("end", ["drop_sockets", "refresh_sockets"])
+async def test_a_socket_that_ends_before_the_next_is_open_leaves_a_gap(slack, bot, bots, end):
+    slack.retry_delays = ()
+    task, card = await bots.park(bot)
+    url = slack.hold("apps.connections.open")
+    await slack.announce_refresh(seconds=60)
+    await url.reached()
+    await getattr(slack, end)()
+    await slack.until(lambda: not bot.service.socket.connected)
+    await reply(slack, "UALICE", card, "yes", deliver=False)
+    url.release()
+    assert await outcome(task)
+
+
+async def test_an_old_socket_that_goes_deaf_leaves_a_gap_though_the_next_works(slack, bot, bots):
+    task, card = await bots.park(bot)
+    url = slack.hold("apps.connections.open")
+    await slack.announce_refresh(seconds=60)
+    await url.reached()
+    slack.silence_sockets()
+    await reply(slack, "UALICE", card, "yes", deliver=False)
+    url.release()
+    assert await outcome(task)
+
+
+async def test_the_old_socket_serves_while_the_next_will_not_open(slack, bot, bots):
+    task, card = await bots.park(bot)
+    slack.refuse_handshakes(1000)
+    await slack.announce_refresh(seconds=60)
+    await slack.until(lambda: len(calls(slack, "apps.connections.open")) > 2)
+    assert await slack.click("UALICE", card, "Approve")
+    assert await outcome(task)
+    assert (reads(slack), bot.service.problems()) == ([], [])
+
+
+async def test_a_socket_that_slack_never_ends_is_closed(slack, bots):
+    bot = await bots.start(refresh_s=0.2)
+    await slack.announce_refresh(seconds=600)
+    await slack.until(lambda: bot.service.socket.times_opened == 2 and slack.connections == 1)

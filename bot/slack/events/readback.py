@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from sayso.bot.housekeeping import SEEN_FOR
 from sayso.bot.inbox.conversations import Conversation, conversation, is_direct
 from sayso.bot.inbox.inbox import Inbox, ReadResult
+from sayso.bot.priority import Urgency
 from sayso.bot.slack.client import Json, SlackClient, SlackError
 from sayso.bot.slack.events import payloads
 from sayso.bot.slack.events.intake import Intake
@@ -36,9 +37,9 @@ class ReadBack:
                 self._left.setdefault(where := conversation(message.channel, message.thread), []).append(message)
                 self._inbox.read(where)
 
-    async def read(self, where: Conversation, requests: list[Request]) -> ReadResult:
+    async def read(self, where: Conversation, requests: list[Request], priority: Urgency) -> ReadResult:
         try:
-            await self._read(where, requests)
+            await self._read(where, requests, priority)
         except Unavailable as error:
             log.warning("Could not catch up in channel %s: %s", where.channel, error)
             return "refused" if isinstance(error, SlackError) and error.final else "failed"
@@ -47,7 +48,7 @@ class ReadBack:
             return "refused"
         return "read"
 
-    async def _read(self, where: Conversation, requests: list[Request]) -> None:
+    async def _read(self, where: Conversation, requests: list[Request], priority: Urgency) -> None:
         starts = [(each, *start) for each in requests for start in _starts(where, each)]
         left = self._left.get(where, [])
         firsts: dict[str | None, str] = {}  # by thread
@@ -60,7 +61,7 @@ class ReadBack:
             firsts[None] = first
         found: dict[str, Json] = {}
         for thread, oldest in firsts.items():
-            found |= await self._since(where.channel, thread, oldest)
+            found |= await self._since(where.channel, thread, oldest, priority)
         for request, _, ts in starts:
             if ts == request.card and request.unstarted:
                 await self._card(request, found)
@@ -83,7 +84,7 @@ class ReadBack:
                 if key not in seen:
                     await self._intake.message(channel, message)
 
-    async def _since(self, channel: str, thread: str | None, oldest: str) -> dict[str, Json]:
+    async def _since(self, channel: str, thread: str | None, oldest: str, priority: Urgency) -> dict[str, Json]:
         method = "conversations.replies" if thread else "conversations.history"
         try:
             messages = await self._web.pages(
@@ -94,6 +95,7 @@ class ReadBack:
                 oldest=oldest,
                 inclusive=True,
                 include_all_metadata=True,
+                priority=priority,
                 throttled_s=self._web.limits.last_look_s,
             )
         except SlackError as error:
