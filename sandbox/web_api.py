@@ -1,4 +1,4 @@
-"""The Web API's HTTP face: arguments, tokens, scopes, rate limits, latency, the call log and injected faults."""
+"""The Web API's HTTP layer: arguments, tokens, scopes, rate limits, latency, the call log and injected faults."""
 
 import asyncio
 import json
@@ -74,6 +74,7 @@ class WebApi:
             "reactions.add": (chat.add_reaction, "reactions:write"),
             "usergroups.list": (read.list_groups, "usergroups:read"),
             "usergroups.users.list": (read.group_members, "usergroups:read"),
+            "users.conversations": (read.list_joined_channels, None),
             "users.info": (read.user_info, "users:read"),
             "users.list": (read.list_users, "users:read"),
             "users.lookupByEmail": (read.user_by_email, "users:read.email"),
