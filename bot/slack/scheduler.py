@@ -46,7 +46,7 @@ class Pace:
         self._loop = asyncio.get_running_loop()
         self._counted_from: float | None = None  # the end of a block
         self._successes = 0  # since then
-        self._early_in_a_row = 0
+        self._went_early = False
         self._interval_s = self._speed_up = 0.0
 
     @property
@@ -65,8 +65,8 @@ class Pace:
 
     def note_sent(self) -> None:
         now = self._loop.time()
-        self._early_in_a_row = self._early_in_a_row + 1 if now < self.next_at else 0
-        self.next_at = max(self.next_at, now) + self.interval_s
+        self._went_early = now < self.next_at
+        self.next_at = now + self.interval_s
 
     def note_success(self) -> None:
         self._successes += 1
@@ -76,8 +76,8 @@ class Pace:
         """The calls that worked between the ends of two blocks give Slack's rate, whichever way it counts them."""
         now = self._loop.time()
         until = now + retry_after_s
-        # A call that left before the last 429 arrived is no news. Nor is a single one that went early, for a person.
-        if now >= self.blocked_until and self._early_in_a_row != 1:
+        # A call that left before the last 429 arrived is no news. Nor is one that went early, for a person.
+        if now >= self.blocked_until and not self._went_early:
             if self._successes and self._counted_from is not None:
                 measured_s = _HEADROOM * (until - self._counted_from) / self._successes
                 self._interval_s = min(measured_s, 2 * self._interval_s or math.inf, _SLOWEST_S)
@@ -98,6 +98,7 @@ class _Queue:
         self._timer: asyncio.TimerHandle | None = None
         self._in_flight = 0
         self._review_at = self._granted_at = 0.0
+        self._last_granted: Priority | None = None
 
     async def enter(self, urgency: Urgency, within_s: float) -> None:
         if self.pace.blocked_s > within_s:
@@ -118,13 +119,15 @@ class _Queue:
         self._dispatch()
 
     def _opens_at(self, priority: Priority) -> float:
-        """Infinity while too many calls are in flight. A person's call has more room, and may go a little early."""
-        pace, room = self.pace, 2 if priority is Priority.PERSON else 1
-        if self._in_flight >= room * _MOST_IN_FLIGHT:
+        """Infinity while too many calls are in flight. A person's call has more room, and one may go early."""
+        pace, for_person = self.pace, priority is Priority.PERSON
+        if self._in_flight >= (2 if for_person else 1) * _MOST_IN_FLIGHT:
             return math.inf
-        at = max(pace.blocked_until, pace.next_at - (2 * pace.interval_s if priority is Priority.PERSON else 0))
+        if for_person and self._last_granted is not Priority.PERSON:
+            return pace.blocked_until
         # Under a limit each result can change the pace, so the next call waits for it, unless it is slow to come.
-        return max(at, self._granted_at + _SLOW_CALL_S) if pace.is_limited and self._in_flight >= room else at
+        result_due_at = self._granted_at + _SLOW_CALL_S if pace.is_limited and self._in_flight else -math.inf
+        return max(pace.blocked_until, pace.next_at, result_due_at)
 
     def _dispatch(self) -> None:
         if self._timer:
@@ -137,9 +140,10 @@ class _Queue:
             if (opens_at := self._opens_at(self._waiters[0].priority)) > now:
                 self._timer = self._loop.call_later(min(opens_at - now, _REVIEW_S) + 0.001, self._dispatch)
                 return
-            if not (granted := heapq.heappop(self._waiters).granted).done():
-                self._in_flight, self._granted_at = self._in_flight + 1, now
-                granted.set_result(None)
+            if not (waiter := heapq.heappop(self._waiters)).granted.done():
+                self._in_flight += 1
+                self._granted_at, self._last_granted = now, waiter.priority
+                waiter.granted.set_result(None)
         if not self._in_flight:
             self._timer = self._loop.call_at(max(now, self.pace.blocked_until) + _IDLE_S, self._forget)
 
