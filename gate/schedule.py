@@ -58,7 +58,7 @@ def expire(draft: Draft, *, thread_read: bool) -> None:
     request = draft.request
     assert request.expires_at
     if request.channel is not None and request.card is None:
-        draft.close("undeliverable", "Slack did not confirm the card before the deadline.")
+        draft.close("undeliverable", "The card was still waiting for Slack at the deadline.")
         return
     allowed = describe_duration((request.expires_at - request.created_at).total_seconds())
     reason = f"Expired: not decided within {allowed}."

@@ -17,6 +17,7 @@ _SLOW_CALL_S = 1
 _HEADROOM = 1.15  # pace a little below the measured rate, which leaves room for a person's call
 _LEAST_SPEED_UP = 0.005  # with each success, in case the limit is higher than it seemed
 _SLOWEST_S = 3  # Slack's Tier 2. Sayso calls nothing slower
+_SLOWEST_POST_S = _HEADROOM  # one a second
 _PACE_LASTS_S = 120  # after the last 429
 _REVIEW_S = 0.25
 _IDLE_S = 5  # a bucket that is unused for this long is forgotten
@@ -41,7 +42,8 @@ class _Waiter:
 class Pace:
     """What one bucket's 429s have shown of Slack's limit."""
 
-    def __init__(self) -> None:
+    def __init__(self, slowest_s: float = _SLOWEST_S) -> None:
+        self._slowest_s = slowest_s
         self.blocked_until = self.next_at = -math.inf
         self._loop = asyncio.get_running_loop()
         self._counted_from: float | None = None  # the end of a block
@@ -66,6 +68,8 @@ class Pace:
     def note_sent(self) -> None:
         now = self._loop.time()
         self._went_early = now < self.next_at
+        if now > max(self.next_at, self.blocked_until) + _SLOW_CALL_S:
+            self._counted_from = None  # Sayso had nothing to send, so this stretch says nothing about Slack's limit
         self.next_at = now + self.interval_s
 
     def note_success(self) -> None:
@@ -80,7 +84,7 @@ class Pace:
         if now >= self.blocked_until and not self._went_early:
             if self._successes and self._counted_from is not None:
                 measured_s = _HEADROOM * (until - self._counted_from) / self._successes
-                self._interval_s = min(measured_s, 2 * self._interval_s or math.inf, _SLOWEST_S)
+                self._interval_s = min(measured_s, 2 * self._interval_s or math.inf, self._slowest_s)
                 # A rate that was measured over few calls is rough, so it is tested again sooner.
                 self._speed_up = max((_HEADROOM - 1) / self._successes, _LEAST_SPEED_UP)
             self._successes, self._counted_from = 0, until
@@ -90,8 +94,8 @@ class Pace:
 class _Queue:
     """The calls that wait for one bucket, by priority and then in order of arrival."""
 
-    def __init__(self, forget: Callable[[], object]) -> None:
-        self.pace = Pace()
+    def __init__(self, pace: Pace, forget: Callable[[], object]) -> None:
+        self.pace = pace
         self._loop, self._forget = asyncio.get_running_loop(), forget
         self._waiters: list[_Waiter] = []  # a heap
         self._order = count()
@@ -171,7 +175,8 @@ class Scheduler:
         Raises `NotYet` once it is known that the wait would be longer than `within_s`.
         """
         if (queue := self._queues.get(bucket)) is None:
-            queue = self._queues[bucket] = _Queue(lambda: self._queues.pop(bucket))
+            pace = Pace(_SLOWEST_POST_S if bucket[1] else _SLOWEST_S)
+            queue = self._queues[bucket] = _Queue(pace, lambda: self._queues.pop(bucket))
         await queue.enter(urgency, within_s)
         try:
             yield queue.pace

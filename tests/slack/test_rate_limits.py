@@ -179,9 +179,9 @@ async def test_a_click_gets_a_private_word_while_edits_are_blocked_for_long(slac
 
 
 async def test_the_pace_is_learned_from_a_few_429s(slack, bot):
-    requests = await flood(bot, 60)
+    requests = await flood(bot, 40)
     await quiet(slack, bot)
-    slack.limits.set(EDIT, per_minute=1200, burst=2)
+    slack.limits.set(EDIT, per_minute=1200, burst=10)
     await asyncio.gather(*(bot.gate.cancel(each.id) for each in requests))
     await slack.until(lambda: not any(card.buttons for card in cards(slack)), timeout=60)
     assert 1 <= bot.service.web.times_limited <= 6
@@ -191,3 +191,46 @@ async def test_one_429_sets_no_pace(slack, bot):
     await blocked(slack, bot, 5)
     await quiet(slack, bot)
     assert bot.service.web.pace(POST, "COPS").interval_s == 0
+
+
+async def test_429s_with_idle_time_between_them_set_no_pace(slack, bot):
+    for _ in range(2):
+        slack.fail(POST, retry_after=1)
+        await flood(bot, 2)
+        await quiet(slack, bot)
+        pace = bot.service.web.pace(POST, "COPS")
+        await slack.until(lambda pace=pace: asyncio.get_running_loop().time() > pace.next_at + 1.1)
+    assert (bot.service.web.times_limited, pace.interval_s) == (2, 0)
+
+
+async def test_a_talkative_agent_does_not_shut_cards_out(slack, bots):
+    async def agent(turn):
+        await turn.say("\n\n".join(["word " * 2000] * 12))
+
+    bot = await bots.start(agent)
+    slack.fail(POST, retry_after=1)
+    await slack.say("UBOB", "COPS", "<@UBOT> talk")
+    await slack.until(lambda: bot.service.web.times_limited)
+    await flood(bot, 1)
+    await slack.until(lambda: len(posted(slack)) > 6)
+    assert [n for n, text in enumerate(posted(slack)) if "flood" in text] == [1]
+
+
+async def test_a_failing_thread_does_not_hold_back_a_summary(slack, bot):
+    root = await slack.say("UBOB", "COPS", "deploy day")
+    [gone] = await blocked(slack, bot, 1)
+    slack.fail(POST, "service_unavailable", times=None, thread=root.ts)
+    await flood(bot, 2, thread=root.ts)
+    await bot.gate.cancel(gone.id)
+    assert gone.code in await said(slack, "ended before I could show it")
+    assert not root.replies
+
+
+async def test_an_unexpected_fault_blocks_no_thread(slack, bot, monkeypatch):
+    root = await slack.say("UBOB", "COPS", "deploy day")
+    with monkeypatch.context() as patch:
+        patch.setattr(bot.service.store.log, "sent", lambda *_: 1 / 0)
+        await flood(bot, 1, thread=root.ts)
+        await slack.until(lambda: root.replies and not bot.service.delivery.backlog)
+    await flood(bot, 1, thread=root.ts)
+    await slack.until(lambda: len(root.replies) == 2)

@@ -1,7 +1,7 @@
 """What has yet to be posted in one channel, and what goes next. Order is kept within each thread."""
 
 import math
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -13,6 +13,7 @@ from sayso.gate.request import Request
 _REPLIES = ("line", "agent")
 _CALLS_TO_ACT = ("reminder", "escalation", "result")  # these share the channel with cards, as if they were one asker
 _CARDS_AHEAD_OF_A_REPLY = 2  # with more, hurrying the reply would hurry a whole burst of cards
+_MOST_REPLIES_IN_A_ROW = 3  # while cards wait
 
 
 @dataclass(slots=True, eq=False)
@@ -36,6 +37,7 @@ class Outbox:
         self._replies: OrderedDict[str, _Thread] = OrderedDict()
         self._fair = FairQueue()
         self._housekeeping: OrderedDict[str, _Thread] = OrderedDict()
+        self._replied: deque[str] = deque(maxlen=_MOST_REPLIES_IN_A_ROW)  # the threads that went ahead of the next card
 
     def __len__(self) -> int:
         return len(self._thread_of)
@@ -80,8 +82,12 @@ class Outbox:
         return Priority.CARD if thread.claims else Priority.HOUSEKEEPING
 
     def next(self) -> Event | None:
-        """The event to `take` next."""
-        thread = next(iter(self._replies.values()), None) or self._next_claimed()
+        """The event to `take` next. No thread goes ahead of cards twice, or a talkative agent would shut them out."""
+        reply = next(iter(self._replies.values()), None)
+        goes_ahead = reply and reply.key not in self._replied and len(self._replied) < _MOST_REPLIES_IN_A_ROW
+        thread = (None if goes_ahead else self._next_claimed()) or reply
+        if thread and thread is reply:
+            self._replied.append(thread.key)
         thread = thread or next(iter(self._housekeeping.values()), None)
         return next(iter(thread.events.values())) if thread else None
 
@@ -101,6 +107,7 @@ class Outbox:
 
     def charge(self, asker: str) -> None:
         self._fair.charge(asker)
+        self._replied.clear()
 
     def done(self, event: Event) -> None:
         thread = self._thread_of.pop(event.seq)

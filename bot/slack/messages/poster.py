@@ -25,7 +25,7 @@ log = logging.getLogger("sayso")
 
 _SLOW_POST_S = 1  # after this long, other threads go ahead
 _MOST_POSTINGS = 8  # when this many hang or fail, Slack is down, and starting more would not help
-_MOST_UNSHOWN = 10_000
+_SUMMARY_WITHIN_S = 60
 _REVIEW_S, _REVIEWED_EACH_S = 1, 5000
 _PUBLISHED_INTERVAL_S = 1.0
 _LATE_S, _WARN_EVERY_S = 10, 60
@@ -54,7 +54,7 @@ class Poster:
         self._unshown: list[tuple[Event, Request]] = []  # cards that wait for their summary
         self._changed = asyncio.Event()
         self._loop = asyncio.get_running_loop()
-        self._review_at = self._warn_at = 0.0
+        self._review_at = self._warn_at = self._summarise_by = 0.0
 
     def __len__(self) -> int:
         return len(self._unsent)
@@ -80,13 +80,17 @@ class Poster:
             while self._unsent:
                 self._changed.clear()
                 await self._review_backlog()
-                if self._unshown and (not self._outbox.oldest_card or len(self._unshown) >= _MOST_UNSHOWN):
+                if self._unshown and self._is_time_to_summarise():
                     await self._summarise()
                 elif self._may_begin():
                     await self._post_next(tasks)
                 else:
                     with suppress(TimeoutError):
                         await asyncio.wait_for(self._changed.wait(), _REVIEW_S)
+
+    def _is_time_to_summarise(self) -> bool:
+        """Usually once no card is waiting, since more of them may turn out to have ended."""
+        return self._priority() is Priority.HOUSEKEEPING or self._loop.time() >= self._summarise_by
 
     def _priority(self) -> Priority:
         return Priority.HOUSEKEEPING if (priority := self._outbox.priority()) is None else priority
@@ -131,13 +135,17 @@ class Poster:
             await until_stored(partial(self._log.sent, shown.events, shown.marks), self._web.limits)
             for other in shown.events[1:]:
                 self._outbox.take(other)
-            for each in shown.events:
-                self._outbox.done(each)
+                self._outbox.done(other)
             self._forget(shown.events)
         except Unshown as dead:
-            self._outbox.done(event)
+            if not self._unshown:
+                self._summarise_by = self._loop.time() + _SUMMARY_WITHIN_S
             self._unshown.append((event, dead.request))
+        except Exception:
+            log.exception("Event %s is left for the next start", event.seq)
+            self._forget([event])
         finally:
+            self._outbox.done(event)
             del self.postings[event.seq]
             posting.end()
             self._changed.set()
