@@ -52,10 +52,11 @@ class Dispatch:
 
     async def act_early(self, message: Incoming, reading: Reading) -> bool:
         """For a no or a `stop` that is held up: do only what stops an action, and say whether there was any."""
+        here = conversation(message.channel, message.thread)
+        # Before the scene is read, since a card that lands meanwhile may be missing from it.
+        arriving = any(here in conversations(each) for each in self._chat.arriving(message.channel))
         if (scene := await self._scene(message, reading)) is None:
             return False
-        here = conversation(message.channel, message.thread)
-        arriving = any(here in conversations(each) for each in self._chat.arriving(message.channel))
         # A bare no may be for a card that is still landing in its thread.
         vague = arriving and not (message.verdict or reading.codes or reading.all)
 
