@@ -17,6 +17,7 @@ RESULTS = {"succeeded": "succeeded", "interrupted": "was interrupted", "unused":
 YESES = ("yes", "agreement")
 DOUBT_S, TIME_TO_READ_S = 10, 5
 PROMPTLY_S, LONGEST_PAUSE_S, LONGEST_COMMIT_S = 15, 30, 8
+UNUSED_AFTER_S = 900
 PACED_S = 60  # after a 429
 READS = ("conversations.replies", "conversations.history")
 _COPY_ROWS = """
@@ -133,6 +134,10 @@ class Checker:
             failed = case.ask.owner in ("turn", "kept", "wait") and self._record.troubled(case.closed, now)
             excused = self._withdrawn(case) or any(act.retracted != NEVER for act in self._possible(case, "yes"))
             excused = excused or self._limit("the database failed at collection", failed)
+            # Limit: an approval lapses, also while it is on hold.
+            age_s = now - case.closed + LONGEST_COMMIT_S + self._record.jumped_ahead(case.closed, now)
+            lapsed = row.get("holds") and age_s >= UNUSED_AFTER_S
+            excused = excused or self._limit("a hold outlasted the approval", lapsed)
             require(excused, 5, case, "went unused while its asker waited")
 
     def _on_close(self, case):
