@@ -397,7 +397,8 @@ class Checker:
             return True
         if ask.owner == "kept":  # it outlasts the server, unless that stops as it is stored or collected
             collected = case.closed - 5 if case.row.get("run") else NEVER
-            return any(abs(at - case.stored) < 5 or at > collected for at in record.stops)
+            started = max(at for at in record.starts if at <= case.stored)  # a shutdown can wait long for the write
+            return any(min(started, case.stored - 5) < at < case.stored + 5 or at > collected for at in record.stops)
         times = sorted(at for at in (case.stored, *ask.renewals, *record.starts, record.now) if at >= case.stored)
         # Limit: a jump ahead between two polls counts against the lease.
         silences = [(since, until) for since, until in pairwise(times) if until not in record.starts]
