@@ -45,8 +45,7 @@ class Admins(Struct, frozen=True):
     """The admins as last listed. It is for mentions and early refusals, and lets nobody answer."""
 
     ids: frozenset[str]
-    complete: bool = True  # the whole workspace has been listed
-    fresh: bool = True  # and so lately that nobody is likely to be missing
+    fresh: bool = True  # the whole workspace was listed so lately that nobody is likely to be missing
 
 
 class Directory:

@@ -60,7 +60,7 @@ async def _name_approvers(terms: Terms, directory: Directory) -> tuple[Terms, se
     if admins:
         # Being an admin is still checked when they answer. One whom the list may have missed can answer too.
         approvers = (*sorted(able), *(() if admins.fresh else (ADMINS,)))
-        return replace(terms, approvers=approvers, within=terms.within or (ADMINS,)), able, admins.complete
+        return replace(terms, approvers=approvers, within=terms.within or (ADMINS,)), able, admins.fresh
     if able != named and len(able) <= _MOST_NAMED:
         terms = replace(terms, approvers=tuple(sorted(able)))
     return terms, able, True

@@ -69,7 +69,7 @@ class SlackChecks:
         names = self._settings.admin_names
         self.ids["SAYSO_ADMINS"] = ",".join(await self._people.appoint(names))
         admins = await self._people.admins()
-        if not admins.complete:
+        if not admins.fresh:
             if failure := self._workspace.members.failure:
                 raise failure
             return "the workspace's own, since SAYSO_ADMINS is not set (it has too many members to list them here)"

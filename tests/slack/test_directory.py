@@ -161,7 +161,6 @@ async def test_a_name_is_what_slack_shows_or_the_accounts_own(slack, bots):
     [
         ("Caz", r"UBOB \(Bob\), UCAROL \(Carol\)"),
         ("carol", "UBOB.*UCAROL"),
-        ("sre", "SSRE.*UBOB"),
         ("left", "UBOB.*UGONE"),
     ],
 )
@@ -268,3 +267,62 @@ async def test_a_member_whose_other_id_cannot_be_known_yet_is_not_taken_to_have_
     slack.heal()
     slack.fail("migration.exchange", "missing_scope", times=None)
     assert (await (await listed(slack, bot)).gate.directory.person("WLAST")).other_ids == ("UM000250",)
+
+
+async def test_a_display_name_takes_no_groups_place(slack, bots):
+    show_as(slack, "UBOB", "S0123ABCD")
+    show_as(slack, "UCAROL", "SRE")
+    show_as(slack, "UDAVE", "SOLD")
+    bot = await bots.start()
+    assert await resolve(bot, "@sre") == "SSRE"
+    for name in ("S0123ABCD", "@s0123abcd", "<!subteam^S0123ABCD>", "<!subteam^SOLD|@old>"):
+        with pytest.raises(Refused, match="knows no person"):
+            await resolve(bot, name)
+
+
+async def test_a_display_name_is_not_taken_for_someone_who_joined_during_downtime(slack, large, bots):
+    show_as(slack, "UCAROL", "Erin")
+    await bots.stop(await listed(slack, await bots.start()))
+    slack.add_user("UERIN", "Erin")
+    hold = slack.hold("users.list")
+    bot = await bots.start(listing_s=0.01)
+    with pytest.raises(Refused, match="still listing"):
+        await submit(slack, bot, exclude=["@erin"])
+    hold.release()
+    with pytest.raises(Refused, match=r"could be any of UCAROL.*UERIN"):
+        await submit(slack, await listed(slack, bot), exclude=["@erin"])
+
+
+async def test_a_short_list_is_read_again_before_a_display_name_counts(slack, bots):
+    show_as(slack, "UCAROL", "Erin")
+    bot = await listed(slack, await bots.start())
+    slack.add_user("UERIN", "Erin")
+    with pytest.raises(Refused, match=r"could be any of UCAROL.*UERIN"):
+        await resolve(bot, "@erin")
+
+
+async def test_sayso_admins_finds_someone_who_joined_during_downtime(slack, large, bots):
+    await bots.stop(await listed(slack, await bots.start()))
+    slack.add_user("UERIN", "Erin")
+    bot = await bots.start(env={"SAYSO_ADMINS": "@erin"}, listing_s=0)
+    assert (await bot.gate.directory.admins()).ids == {"UERIN"}
+
+
+async def test_an_old_list_of_admins_refuses_no_quorum(slack, large, bots):
+    with moving_clock() as clock:
+        bot = await listed(slack, await bots.start())
+        slack.users["UBOB"]["is_admin"] = True
+        clock.tick(600)
+        assert await state(bot, await submit(slack, bot, quorum=3)) == "pending"
+
+
+async def test_a_429_does_not_hide_a_channel_that_the_bot_is_in(slack, bots):
+    slack.hold("conversations.list")
+    slack.fail("users.conversations", retry_after=1)
+    assert await channel_id(await bots.start(listing_s=0.01, lookup_s=10), "#ops") == "COPS"
+
+
+async def test_a_new_channel_in_capitals_is_not_taken_for_an_id(slack, large, bots):
+    bot = await listed(slack, await bots.start())
+    slack.add_channel("GNEW", "devops", private=True)
+    assert await channel_id(bot, "#DEVOPS") == "GNEW"

@@ -11,7 +11,7 @@ from sayso.bot.slack.directory.huddles import ROOM, Huddle, Huddles
 from sayso.bot.slack.directory.links import read_link, read_stamp, unwrapped
 from sayso.bot.slack.directory.workspace import Workspace
 from sayso.gate.asking import Ask
-from sayso.gate.errors import Refused
+from sayso.gate.errors import Refused, Unavailable
 from sayso.gate.policy.people import Directory, Place
 from sayso.storage.directory import Entry
 from sayso.storage.store import SqlStore
@@ -163,18 +163,19 @@ class Channels:
         if id := await self._stored_as(name):
             return id
         may_be_id = _CHANNEL.fullmatch(name)
-        if may_be_id and (everything.is_complete or await self._is_channel(name)):
+        if may_be_id and await self._is_channel(name):
             return name
         await joined.look_again()
+        await joined.wait(self._web.limits.lookup_s)
         if id := await self._stored_as(name):
             return id
         await everything.refresh()
         await everything.look_again()
-        sure = everything.is_complete and not joined.is_reading
+        sure = everything.is_complete
         if id := await self._stored_as(name) or (name if may_be_id else None):
             return id
-        if joined.failure:
-            raise joined.failure
+        if joined.failure or joined.is_reading:
+            raise joined.failure or Unavailable("Slack is slow to list the bot's channels. Try again, or give the id.")
         bot = f"@{self._web.handle}"
         raise NoSuchChannel(
             f"Slack shows no channel #{name}. Check the name; if it is private, invite {bot} to #{name}."

@@ -31,15 +31,23 @@ class Handles:
         """`groups` are those with this handle. Without `as_shown`, a person is found only by their account name."""
         members = self._workspace.members
         await members.refresh()
-        found = await self._find(name, groups, as_shown=as_shown)
-        if found is None and members.is_complete:
-            await members.look_again()
-            found = await self._find(name, groups, as_shown=as_shown)
-        return found
+        found, is_unique = await self._find(name, groups, as_shown=as_shown and not groups)
+        if is_unique:
+            return found
+        # A display name, or no name, is only as sure as the list: its real owner may have joined since.
+        await (members.look_again() if members.is_current else members.make_current())
+        is_current = members.is_current  # before the reads, during which a pass may end
+        found, is_unique = await self._find(name, groups, as_shown=as_shown)
+        if is_unique or is_current:
+            return found
+        raise members.failure or NotListedYet(
+            f"Sayso is still listing this workspace's members, so it cannot yet tell who {name!r} is."
+            " Give their member id or email, or try again in a few minutes."
+        )
 
-    async def _find(self, name: str, groups: set[str], *, as_shown: bool) -> str | None:
-        wanted, members, stored = fold(name.removeprefix("@")), self._workspace.members, self._workspace.stored
-        complete = members.is_complete  # before the reads, during which a pass may end
+    async def _find(self, name: str, groups: set[str], *, as_shown: bool) -> tuple[str | None, bool]:
+        """Also says whether it is an account name or a group's handle. Slack keeps those unique."""
+        wanted, stored = fold(name.removeprefix("@")), self._workspace.stored
         owners = await stored.named("person", wanted)
         alike = await stored.shown_as(wanted, _MOST_CANDIDATES) if as_shown else []
         candidates = {each.id: each for each in (*owners, *alike)}
@@ -49,19 +57,13 @@ class Handles:
         shown = [each for each in confirmed if as_shown and each.shown == wanted]
         # An account name counts whoever has it, or a leaver's name would pass to anyone who took it.
         # The display name of a guest, a bot or a leaver counts only if nothing else fits.
-        fitting = [*owners, *(each for each in shown if each.eligible)] or ([] if groups else shown)
+        fitting = [*owners, *(each for each in shown if each.eligible)] or shown
         people = {each.global_id or each.id: each.id for each in fitting}
         more = len(alike) == _MOST_CANDIDATES and alike[-1].eligible
         if len(matches := sorted({*groups, *people.values()})) > 1 or (matches and more):
             listed = ", ".join([await self._describe(id, groups) for id in matches]) + (" and perhaps others" * more)
             raise Refused(f"{name!r} could be any of {listed}; give the id or the email.")
-        # Account names and group handles are unique. A display name is known to be only once everyone is listed.
-        if complete or groups or owners:
-            return next(iter(matches), None)
-        raise members.failure or NotListedYet(
-            f"Sayso is still listing this workspace's members, so it cannot yet tell who {name!r} is."
-            " Give their member id or email, or try again in a few minutes."
-        )
+        return next(iter(matches), None), bool(groups or owners)
 
     async def _confirm(self, stored: Entry) -> Entry | None:
         if await self._current(stored.id) == stored:

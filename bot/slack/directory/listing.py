@@ -42,6 +42,7 @@ class Source:
 class Listing:
     def __init__(self, web: SlackClient, store: SqlStore, source: Source) -> None:
         self.failure: Unavailable | None = None  # of the latest pass
+        self.is_current = False  # a whole pass has been made since Sayso started, so downtime has hidden nothing
         self._web, self._store, self._source = web, store, source
         self._progress = Progress(web.team)
         self._tasks, self._clock = Tasks(), asyncio.get_running_loop().time
@@ -79,6 +80,13 @@ class Listing:
         if self._age_s > _FRESH_S * max(self._pages, 1):
             self._read()
         if self._pages <= 1:
+            await self.wait(self._web.limits.listing_s)
+
+    async def make_current(self) -> None:
+        if self.is_reading:  # perhaps a pass that the last process began
+            await self.wait(self._web.limits.listing_s)
+        if not self.is_current:
+            self._read()
             await self.wait(self._web.limits.listing_s)
 
     async def look_again(self) -> None:
@@ -137,9 +145,11 @@ class Listing:
             log.warning("The list of %s could not be read, and will be tried again: %s", self._source.key, error)
 
     async def _read_from(self, place: Pass) -> None:
+        from_the_start = not place.cursor
         for _ in range(_MOST_PAGES):
             place = await self._read_page(place)
             if not place.cursor:
+                self.is_current |= from_the_start
                 return
         raise SlackError(self._source.method, f"more than {_MOST_PAGES} pages", final=True)
 

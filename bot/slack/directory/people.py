@@ -10,7 +10,7 @@ from async_lru import alru_cache
 from sayso.bot.slack.client import SYSTEM_USERS, Json, SlackClient, SlackError
 from sayso.bot.slack.directory import entries
 from sayso.bot.slack.directory.channels import Channels
-from sayso.bot.slack.directory.entries import BOT, on_grid
+from sayso.bot.slack.directory.entries import BOT, fold, on_grid
 from sayso.bot.slack.directory.handles import Handles, NotListedYet
 from sayso.bot.slack.directory.workspace import Workspace
 from sayso.gate.asking import Ask
@@ -23,6 +23,7 @@ log = logging.getLogger("sayso")
 
 _USER = re.compile(r"[UW][A-Z0-9]{2,}")
 _GROUP = re.compile(r"S[A-Z0-9]{2,}")
+_LIKE_AN_ID = re.compile(r"[suw](?=.*[0-9])[a-z0-9]{8,}")
 _MENTION = re.compile(r"<(?:@|!subteam\^|mailto:)([^<>|]+)(?:\|[^<>]*)?>")
 UNKNOWN = "Slack does not know this account"
 _EXCHANGE_CACHE_S = 24 * 3600  # a person's ids do not change
@@ -79,8 +80,8 @@ class People(Directory):
             return Admins(self._admins)
         members = self._workspace.members
         await members.refresh()
-        complete, fresh = members.is_complete, members.is_fresh  # before the read, during which a pass may end
-        return Admins(await self._workspace.stored.admins(), complete=complete, fresh=fresh)
+        fresh = members.is_fresh  # before the read, during which a pass may end
+        return Admins(await self._workspace.stored.admins(), fresh=fresh)
 
     async def place(self, ask: Ask, client: str | None) -> Place:
         return await self._channels.find(ask, client, self)
@@ -146,6 +147,7 @@ class People(Directory):
         return await self._resolve(name, as_shown=True)
 
     async def _resolve(self, name: str, *, as_shown: bool) -> str:
+        is_mention = bool(_MENTION.fullmatch(name.strip()))
         name = _MENTION.sub(r"\1", name.strip())
         handle = name.removeprefix("@").casefold()
         found: str | None
@@ -158,6 +160,8 @@ class People(Directory):
             found = None  # a mistyped id
         else:
             groups = {id for id, each in (await self._groups()).items() if name == id or handle == each}
+            # Someone could take the id of a deleted group or person as their display name.
+            as_shown &= not (is_mention or _LIKE_AN_ID.fullmatch(fold(handle)))
             found = name if name in groups else await self._handles.find(name, groups, as_shown=as_shown)
             cure = " If the name is new, give the id or the email." if as_shown else " Display names do not count here."
         if found is None:

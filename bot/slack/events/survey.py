@@ -48,7 +48,8 @@ class Surveys:
     async def _survey(self, channel: str) -> None:
         batch = self._next.pop(channel)
         try:
-            async with asyncio.timeout(self._limits.survey_s):
+            # At worst Slack allows about one read a second, so a longer survey would save no time.
+            async with asyncio.timeout(min(self._limits.survey_s, _FEW + len(batch.threads))):
                 await self._page_through(channel, batch)
         except (SlackError, TimeoutError, LookupError, TypeError, ValueError, ArithmeticError) as error:
             log.warning("Channel %s's history was not read in full, so its threads are read: %r", channel, error)
