@@ -35,6 +35,7 @@ RATES = {
     "reactions.add": _TIER_3,
     "usergroups.list": _TIER_2,
     "usergroups.users.list": _TIER_2,
+    "users.conversations": _TIER_3,
     "users.info": _TIER_4,
     "users.list": _TIER_2,
     "users.lookupByEmail": _TIER_3,

@@ -13,6 +13,7 @@ from tests.simulation.slack import FAILURES, LIMITS
 from tests.simulation.world import FAULTS, World
 
 QUICK_SEEDS = range(20)
+MUTANT_SEEDS = range(100)  # a run ends at its first complaint, which is often about another promise
 HERE = Path(__file__).parent
 
 
@@ -44,7 +45,7 @@ def test_the_seven_promises_hold_under_every_kind_of_fault():
 
 def first_failure(mutant, complaint):
     with MUTANTS[mutant]():
-        for seed in QUICK_SEEDS:
+        for seed in MUTANT_SEEDS:
             try:
                 World(seed).run()
             except Broken as broken:
