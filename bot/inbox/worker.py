@@ -60,21 +60,26 @@ class Worker:
                 work.early = self._tasks.spawn(self._act_early(work))
 
     async def _work_through(self, where: Conversation) -> None:
-        inbox = self._inbox
+        """If this is cancelled, the conversation is not released. Its messages must keep actions from starting."""
+        await self._chat.wait_for_posts(*where)
+        while self._inbox.has_work(where):
+            if self._inbox.must_read(where, for_next=partial(self._needs_a_read, where)):
+                await self._inbox.run_read(where, where.unstarted(self._gate), partial(self._read, where))
+            else:
+                pause = await self._attempt(where, self._inbox.take(where))
+                self._inbox.finish(where, try_again=pause is not None)
+                if pause:
+                    await asyncio.sleep(pause)  # something older may turn up, and then goes first
+            if self._inbox.has_work(where):
+                await self._chat.wait_for_posts(*where)
+        self._inbox.release(where)
+
+    async def _read(self, where: Conversation, requests: list[Request], urgency: Urgency) -> ReadResult:
         try:
-            await self._chat.wait_for_posts(*where)
-            while inbox.has_work(where):
-                if inbox.must_read(where, for_next=partial(self._needs_a_read, where)):
-                    await inbox.run_read(where, where.unstarted(self._gate), partial(self._read_back, where))
-                else:
-                    pause = await self._attempt(where, inbox.take(where))
-                    inbox.finish(where, try_again=pause is not None)
-                    if pause:
-                        await asyncio.sleep(pause)  # something older may turn up, and then goes first
-                if inbox.has_work(where):
-                    await self._chat.wait_for_posts(*where)
-        finally:
-            inbox.release(where)
+            return await self._read_back(where, requests, urgency)
+        except Exception:
+            log.exception("A thread in channel %s could not be read", where.channel)
+            return "failed"
 
     def _needs_a_read(self, where: Conversation, entry: Entry) -> bool:
         """A message from after a deadline brings on the expiry, and a thread is always read before that."""

@@ -503,3 +503,25 @@ async def test_an_old_hint_does_not_settle_what_a_yes_after_a_new_remark_means(s
         await answer(slack, bot, "UBOB", card, "did you read the tickets?")
         await answer(slack, bot, "UALICE", card, text)
     assert await state(bot, card) == "pending"
+
+
+@both_transports
+async def test_a_shutdown_does_not_start_an_action_over_an_objection_that_has_yet_to_act(slack, bots):
+    bot = await bots.start(people_cache_s=30)
+    request = await bot.gate.submit("deploy", channel="COPS", approvers=["UALICE", "UCAROL"])
+    task, card = bots.spawn(bot.gate.wait(request.id)), await next_card(slack)
+    await quiet(slack, bot)
+    for person in ("UALICE", "UCAROL"):
+        bot.gate.directory.forget(person)
+    alice = slack.hold("users.info")
+    await reply(slack, "UALICE", card, "yes")
+    await alice.reached()
+    await reply(slack, "UCAROL", card, "hold off")
+    carol = slack.hold("users.info")
+    alice.release()
+    await carol.reached()
+    assert await state(bot, card) == "approved"
+    inbox, approved = bot.service.inbox, await row(bot, card)
+    await bots.stop(bot)
+    assert not await outcome(task)
+    assert not inbox.is_caught_up(approved)  # or the outcome above was luck

@@ -156,7 +156,8 @@ class Posting:
         return self._seen
 
     async def _recent(self) -> list[Json]:
-        where = {"channel": self.channel, "oldest": self._oldest, "include_all_metadata": True}
+        where: Json = {"channel": self.channel, "oldest": self._oldest, "include_all_metadata": True}
+        where["throttled_s"] = self._web.limits.last_look_s  # giving up would mean starting again from the first page
         if self.thread:
             try:
                 return await self._web.pages("conversations.replies", "messages", ts=self.thread, **where)
