@@ -26,7 +26,7 @@ class Person(Struct, frozen=True):
 
     def among(self, ids: Container[str | None]) -> bool:
         """Use this, not `==` or `in`: a stored request, a rule or a group may hold any of a person's ids."""
-        return any(id in ids for id in self.ids)
+        return self.id in ids or (bool(self.other_ids) and any(id in ids for id in self.other_ids))
 
     def voter_id(self, request: Request) -> str:
         """The id under which they have voted already, if they have."""
