@@ -14,6 +14,8 @@ from tests.simulation.world import FAULTS, World
 
 QUICK_SEEDS = range(20)
 MUTANT_SEEDS = range(100)  # a run ends at its first complaint, which is often about another promise
+# Tried first, to save the search. When the code changes and one stops working, the test is only slower.
+LIKELY_SEEDS = {"timestamp_check": 34, "unseen_hold": 20}
 HERE = Path(__file__).parent
 
 
@@ -45,7 +47,7 @@ def test_the_seven_promises_hold_under_every_kind_of_fault():
 
 def first_failure(mutant, complaint):
     with MUTANTS[mutant]():
-        for seed in MUTANT_SEEDS:
+        for seed in sorted(MUTANT_SEEDS, key=lambda each: each != LIKELY_SEEDS.get(mutant)):
             try:
                 World(seed).run()
             except Broken as broken:
