@@ -13,6 +13,7 @@ from tests.simulation.slack import FAILURES, LIMITS
 from tests.simulation.world import FAULTS, World
 
 QUICK_SEEDS = range(20)
+FURTHER_SEEDS = (28, *range(20, 150))  # until the rarest events have happened. The first is known to have one
 MUTANT_SEEDS = range(100)  # a run ends at its first complaint, which is often about another promise
 # Tried first, to save the search. When the code changes and one stops working, the test is only slower.
 LIKELY_SEEDS = {"timestamp_check": 34, "unseen_hold": 20}
@@ -42,6 +43,10 @@ def test_the_seven_promises_hold_under_every_kind_of_fault():
         "turn resumed",
         *("database write failed", "person: message changed", "person: message deleted", "message: got a reason"),
     ]
+    for seed in FURTHER_SEEDS:
+        if all(counts[each] for each in exercised):
+            break
+        counts += World(seed).run().counts
     assert [each for each in exercised if not counts[each]] == []
 
 
