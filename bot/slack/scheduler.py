@@ -13,7 +13,7 @@ from sayso.bot.priority import Priority, Urgency
 Bucket = tuple[str, str]  # what Slack limits: a method, and for posts also the channel
 
 _MOST_IN_FLIGHT = 8  # so that a burst which meets the limit gets a few 429s, and not hundreds
-_SLOW_CALL_S = 1
+_SLOW_CALL_S = 1  # a Slack call normally ends well within this
 _HEADROOM = 1.15  # pace a little below the measured rate, which leaves room for a person's call
 _LEAST_SPEED_UP = 0.005  # with each success, in case the limit is higher than it seemed
 _SLOWEST_S = 3  # Slack's Tier 2. Sayso calls nothing slower
@@ -80,7 +80,7 @@ class Pace:
         """The calls that worked between the ends of two blocks give Slack's rate, whichever way it counts them."""
         now = self._loop.time()
         until = now + retry_after_s
-        # A call that left before the last 429 arrived is no news. Nor is one that went early, for a person.
+        # Two kinds of call say nothing about the pace: one sent before the last 429 arrived, and one that went early.
         if now >= self.blocked_until and not self._went_early:
             if self._successes and self._counted_from is not None:
                 measured_s = _HEADROOM * (until - self._counted_from) / self._successes

@@ -26,7 +26,8 @@ log = logging.getLogger("sayso")
 _SLOW_POST_S = 1  # after this long, other threads go ahead
 _MOST_POSTINGS = 8  # when this many hang or fail, Slack is down, and starting more would not help
 _SUMMARY_WITHIN_S = 60
-_REVIEW_S, _REVIEWED_EACH_S = 1, 5000
+_REVIEW_S = 1  # between checks of the backlog
+_REVIEWED_EACH_S = 5000  # a backlog of more posts than this is checked less often, in proportion
 _PUBLISHED_INTERVAL_S = 1.0
 _LATE_S, _WARN_EVERY_S = 10, 60
 _NO_ROOM = (
@@ -176,7 +177,6 @@ class Poster:
             log.warning("Cards for channel %s are %d s late, with %d posts waiting", self._channel, delay_s, len(self))
         if pace.is_limited:
             await until_stored(partial(self._refuse_what_is_too_late, pace), self._web.limits)
-            # A very long backlog takes a while to go through, so that is done less often.
             self._review_at = self._loop.time() + max(_REVIEW_S, len(self) / _REVIEWED_EACH_S)
 
     async def _refuse_what_is_too_late(self, pace: Pace) -> None:
