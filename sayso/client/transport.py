@@ -1,18 +1,18 @@
 """HTTP calls to the server."""
 
 import asyncio
-import ipaddress
-import urllib.request
+import errno
+import ssl
 from collections import Counter
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import TypeVar
+from urllib.parse import quote, urlencode, urlsplit
 
-import aiohttp
 import msgspec
-from yarl import URL
 
 from sayso.api_models import Problem
+from sayso.client.connections import Address, Headers, Pool, TooLarge
 from sayso.gate.errors import SaysoError, SetupError, Unavailable
 from sayso.gate.tasks import retry
 
@@ -20,7 +20,6 @@ T = TypeVar("T")
 
 FIRST_RETRY_S = 0.05
 _SHORTEST_ATTEMPT_S = 2.0
-_LARGEST_REPLY = 32 * 1024 * 1024
 
 
 class Transport:
@@ -28,24 +27,20 @@ class Transport:
 
     def __init__(self, url: str, token: str) -> None:
         self._url, self._token = url.strip(), token.strip()
-        self._sessions: dict[asyncio.AbstractEventLoop, aiohttp.ClientSession] = {}
+        self._pools: dict[asyncio.AbstractEventLoop, Pool] = {}
         self._users: Counter[asyncio.AbstractEventLoop] = Counter()
 
-    def acquire(self) -> aiohttp.ClientSession:
+    def acquire(self) -> None:
         """Keep this event loop's connections open for reuse, until the matching `release`."""
-        loop = asyncio.get_running_loop()
-        if loop not in self._sessions:
-            unlimited = aiohttp.TCPConnector(limit=0)  # each long poll takes one
-            self._sessions[loop] = aiohttp.ClientSession(connector=unlimited, timeout=aiohttp.ClientTimeout())
-        self._users[loop] += 1
-        return self._sessions[loop]
+        self._users[asyncio.get_running_loop()] += 1
 
     async def release(self) -> None:
         loop = asyncio.get_running_loop()
         self._users[loop] -= 1
         if not self._users[loop]:
             del self._users[loop]
-            await self._sessions.pop(loop).close()
+            if pool := self._pools.pop(loop, None):
+                await pool.close()
 
     async def call(
         self,
@@ -57,36 +52,27 @@ class Transport:
         query: msgspec.Struct | None = None,
     ) -> T:
         """POST the `body`, or GET. Raises `Unavailable` if trying again may help, and another `SaysoError` if not."""
-        base, headers = self._base, self._headers
-        url = (base / path).with_query(msgspec.to_builtins(query)) if query else base / path
-        session = self.acquire()
+        (server, prefix), headers, base = self._base, self._headers, self._url
+        target = f"{prefix}/{quote(path)}"
+        if query and (fields := urlencode(msgspec.to_builtins(query), errors="replace")):
+            target += f"?{fields}"
+        method, content = ("GET", b"") if body is None else ("POST", msgspec.json.encode(body))
+        self.acquire()
         try:
-            async with (
-                asyncio.timeout(max(within_s, _SHORTEST_ATTEMPT_S)),
-                session.request(
-                    "GET" if body is None else "POST",
-                    url,
-                    data=None if body is None else msgspec.json.encode(body),
-                    headers=headers,
-                    allow_redirects=False,
-                    proxy=proxy_for(url),
-                ) as response,
-            ):
-                data = bytearray()
-                async for chunk in response.content.iter_any():
-                    data += chunk
-                    if len(data) > _LARGEST_REPLY:
-                        raise SaysoError(f"The reply from {base} is too large to be Sayso's. Check SAYSO_URL.")
-        except aiohttp.ClientSSLError as error:
+            pool = self._pools.setdefault(asyncio.get_running_loop(), Pool(server))
+            async with asyncio.timeout(max(within_s, _SHORTEST_ATTEMPT_S)):
+                status, data = await pool.request(method, target, headers, content)
+        except TooLarge:
+            raise SaysoError(f"The reply from {base} is too large to be Sayso's. Check SAYSO_URL.") from None
+        except ssl.SSLError as error:
             raise SetupError(f"Cannot make a secure connection to {base}: {error}") from None
-        except (aiohttp.ClientError, OSError) as error:
-            cause = "no reply in time" if isinstance(error, TimeoutError) else _cause(error)
+        except OSError as error:
             raise Unavailable(
-                f"Cannot reach Sayso at {base} ({cause}). Check that `sayso serve` is running, and SAYSO_URL."
+                f"Cannot reach Sayso at {base} ({_cause(error)}). Check that `sayso serve` is running, and SAYSO_URL."
             ) from None
         finally:
             await self.release()
-        return _read(base, response.status, data, reply)
+        return _read(base, status, data, reply)
 
     async def call_with_retries(
         self,
@@ -107,22 +93,28 @@ class Transport:
         )
 
     @cached_property
-    def _base(self) -> URL:
+    def _base(self) -> tuple[Address, str]:
+        """The server, and the path that its API is under."""
         try:
-            url = URL(self._url)
-            if url.scheme in ("http", "https") and url.host and "@" not in url.authority and not url.query_string:
-                return url
+            url = urlsplit(self._url)
+            if "@" not in url.netloc and not url.query:
+                return Address.of(url), quote(url.path.rstrip("/"), safe="/%:@!$&'()*+,;=")
         except ValueError:
             pass
         raise SetupError("SAYSO_URL must be an http(s) address with no password or query, as in http://127.0.0.1:8470.")
 
     @cached_property
-    def _headers(self) -> dict[str, str]:
+    def _headers(self) -> Headers:
         if not self._token:
             raise SetupError("There is no token. Set SAYSO_TOKEN, or run `sayso init`.")
         if not (self._token.isascii() and self._token.isprintable()) or " " in self._token:
             raise SetupError("SAYSO_TOKEN holds a space or a stray character. Give the secret alone.")
-        return {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
+        return [
+            ("Authorization", f"Bearer {self._token}"),
+            ("Content-Type", "application/json"),
+            ("Accept-Encoding", "identity"),
+            ("User-Agent", "sayso"),
+        ]
 
 
 def countdown(seconds: float) -> Callable[[], float]:
@@ -132,32 +124,16 @@ def countdown(seconds: float) -> Callable[[], float]:
     return lambda: deadline - clock()
 
 
-def proxy_for(url: URL) -> str | None:
-    """Return the environment's proxy, unless the server is on this machine.
-
-    aiohttp's `trust_env` is not used, because it also reads ~/.netrc.
-    """
-    host = (url.host or "").rstrip(".")
-    direct = _is_local(host) or urllib.request.proxy_bypass(host)
-    return None if direct else urllib.request.getproxies().get(url.scheme)
-
-
-@lru_cache(maxsize=16)
-def _is_local(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return f".{host}".endswith(".localhost")
-    address = getattr(address, "ipv4_mapped", None) or address
-    return address.is_loopback or address.is_unspecified
+def _cause(error: OSError) -> str:
+    if isinstance(error, TimeoutError):
+        return "no reply in time"
+    # If a host has several addresses, asyncio joins their errors into one text.
+    if isinstance(error, ConnectionRefusedError) or f"[Errno {errno.ECONNREFUSED}]" in str(error):
+        return "connection refused"
+    return error.strerror or str(error) or type(error).__name__
 
 
-def _cause(error: Exception) -> str:
-    refused = isinstance(error, aiohttp.ClientConnectorError) and isinstance(error.os_error, ConnectionRefusedError)
-    return "connection refused" if refused else getattr(error, "strerror", None) or type(error).__name__
-
-
-def _read(base: URL, status: int, data: bytearray, reply: type[T]) -> T:
+def _read(base: str, status: int, data: bytearray, reply: type[T]) -> T:
     if 300 <= status < 400:
         raise SetupError(f"{base} redirects, and the token is never sent on. Set SAYSO_URL to the final address.")
     try:

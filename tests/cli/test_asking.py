@@ -226,3 +226,10 @@ def test_help_loads_no_client():
     printed = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "--timeout" in printed
     assert not {"aiohttp", "slack_bolt", "asyncio"} & set(printed)
+
+
+def test_the_commands_that_call_the_server_load_nothing_slow():
+    program = "import sys, sayso.cli.wait, sayso.cli.hook.request, sayso.cli.audit; print(*sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "sayso.client" in printed
+    assert not {"aiohttp", "yarl", "urllib.request", "slack_sdk", "sayso.gate.gate", "regex"} & set(printed)

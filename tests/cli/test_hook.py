@@ -136,7 +136,7 @@ async def test_with_no_event_to_go_by_a_block_takes_both_forms():
         ("sayso hook codex --timeout soon", "not a length of time"),
         ("sayso hook codex --host-timeout 600", "Give a unit"),
         ("sayso hook claude", "SAYSO_TOKEN"),
-        (patched("import sys; sys.modules['aiohttp'] = None", "claude"), "aiohttp"),
+        (patched("import sys; sys.modules['h11'] = None", "claude"), "h11"),
         (patched("import sys; sys.modules['pytimeparse2'] = None", "claude --timeout 5m"), "pytimeparse2"),
     ],
     ids=["flag", "host", "timeout", "host-timeout", "token", "late-import", "early-import"],

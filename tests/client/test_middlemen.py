@@ -2,14 +2,14 @@
 
 import asyncio
 from contextlib import AsyncExitStack
+from urllib.parse import urlsplit
 
 import pytest
 from aiohttp import web
-from yarl import URL
 
 from sayso import Client
 from sayso.bot.api.server import listening
-from sayso.client.transport import proxy_for
+from sayso.client.connections import Address, proxy_for
 from tests.api.support import secret
 
 
@@ -81,7 +81,7 @@ async def test_a_proxy_is_used_only_for_other_machines(between, bot, monkeypatch
     monkeypatch.setenv("HTTP_PROXY", proxy := await between(lambda verb, json: None))  # it takes no GET
     assert (await Client(bot.url, secret("ci"), patience=0).page()).requests == []
     for host in ("localhost", "LOCALHOST.", "127.0.0.2", "[::1]", "0.0.0.0", "[::ffff:127.0.0.1]"):
-        assert proxy_for(URL(f"http://{host}:8470")) is None
-    assert proxy_for(URL("http://sayso.example")) == proxy
+        assert proxy_for(Address.of(urlsplit(f"http://{host}:8470"))) is None
+    assert proxy_for(Address.of(urlsplit("http://sayso.example"))) == proxy
     monkeypatch.setenv("NO_PROXY", "sayso.example")
-    assert proxy_for(URL("http://sayso.example")) is None
+    assert proxy_for(Address.of(urlsplit("http://sayso.example"))) is None
