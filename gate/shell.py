@@ -2,12 +2,13 @@
 
 tree-sitter-bash finds the quotes, substitutions, here-documents and comments. The bare text between them is split
 here, because the grammar breaks a word at a line continuation, and can run the lines after a pipeline together.
-Text that is not valid shell is read as far as it goes, so a result does not show that the text is valid.
+Text that is not valid shell is read as far as it goes. `Script.doubt` is None only for plain text: words, quotes,
+redirections, pipes, lists and subshells. That is checked here, character by character, without trusting the grammar.
 """
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import accumulate
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 
 # Stands in a word for what only the shell can know, such as a variable's value.
 UNKNOWN = "\N{OBJECT REPLACEMENT CHARACTER}"
+# Stands in `Word.bare` for a character that is quoted or escaped.
+QUOTED = "\0"
+INVALID = "text that is not plain, valid shell"
 
 Span = tuple[int, int]
 # Text, and the start and end of its source. An escape or an expansion is one character with a longer source.
@@ -28,12 +32,28 @@ _HOLD_COMMANDS = {*_VALUES, "command_substitution", "process_substitution"}
 _EXPANSIONS = {*_HOLD_COMMANDS, "simple_expansion"}
 _NOT_BARE = {*_EXPANSIONS, "string", "raw_string", "ansi_c_string", "heredoc_body", "heredoc_end", "comment"}
 _KEYWORDS = {"if", "then", "elif", "else", "fi", "while", "until", "do", "done", "esac", "{", "}", "!"}
+_RESERVED = {*_KEYWORDS, "for", "in", "case", "select", "function", "coproc", "[[", "]]"}
+# After one of these, a command may end.
+_COMPLETE = {"word", ")", "&>"}
 _BARE = re.compile(
-    r"""(?P<redirect>(?:(?<!\S)\d|&)?(?:<<<|<<-?|>>|[<>][&|]?))|(?P<plain>[^ \t\r\n\\;&|()<>`$'"]+)[ \t]*
+    r"""(?P<redirect>&(?:>>?)|(?:<<<|<<-?|>>|[<>][&|]?))|(?P<plain>[^ \t\r\n\\;&|()<>`$'"]+)[ \t]*
     |(?P<space>[ \t\r]+)|\\\r?\n|\\(?P<escaped>.)|(?P<pipe>\|(?!\|)&?)|(?P<end>\|\||&&|[;&()`\n]|\$\()
-    |(?P<variable>\$[\w{]+)|(?P<dollar>\$\$?)""",
+    |(?P<variable>\$[\w{]+)|(?P<dollar>\$\$?)|(?P<stray>.)""",
     re.VERBOSE,
 )
+# Text with none of these needs no grammar.
+_NEEDS_GRAMMAR = re.compile(r"""['"`$#]|<<|[<>]\(""")
+# A `$` is only a dollar sign before one of these, as in `grep "a$"`.
+_PLAIN_QUOTES = re.compile(r"""'[^']*+'|"(?:[^"\\$`]|\\.|\$(?=[ \t\n"/|).,]|\\[^\n]))*+\"""", re.DOTALL)
+_SUBSTITUTION = "a command substitution"
+_DOUBTS = {
+    "command_substitution": _SUBSTITUTION,
+    "process_substitution": "a process substitution",
+    "arithmetic_expansion": "arithmetic",
+    "expansion": "a variable",
+    "simple_expansion": "a variable",
+    "ansi_c_string": "a string with escape codes",
+}
 _ESCAPES = {"string": re.compile(r'\\([$`"\\\n])'), "ansi_c_string": re.compile(r"\\(.)")}
 _ESCAPED = {"\n": "", "n": "\n", "t": "\t"}
 _HEREDOC = re.compile(r"""<<[-~]?\s*+(?:'(?:\\.|[^'])*+|"(?:\\.|[^"])*+|(?:\\.|\S)*+)""", re.DOTALL)
@@ -46,6 +66,8 @@ _CHUNK = 128
 @dataclass
 class Word:
     parts: list[Part]
+    # The indexes of the parts that were written with no quotes.
+    bare_parts: Sequence[int] = ()
     # As the program receives it, without quotes or escapes.
     text: str = field(init=False)
 
@@ -60,6 +82,18 @@ class Word:
     def joined(cls, words: Iterable["Word"]) -> "Word":
         """The words with spaces between them, as `eval` and `ssh` hand them to the next shell."""
         return cls([part for word in words for part in ((" ", 0, 0), *word.parts)])
+
+    @property
+    def is_bare(self) -> bool:
+        return len(self.bare_parts) == len(self.parts)
+
+    @property
+    def bare(self) -> str:
+        """`text`, with `QUOTED` for each character that cannot be a wildcard or a brace to the shell."""
+        if self.is_bare:
+            return self.text
+        bare = set(self.bare_parts)
+        return "".join(part[0] if at in bare else QUOTED * len(part[0]) for at, part in enumerate(self.parts))
 
     def source(self, start: int, end: int) -> list[Span]:
         """Where `text[start:end]` was written. It is several spans if quotes open or close within it."""
@@ -101,17 +135,26 @@ class Script:
     # Those in substitutions follow those around them.
     commands: list[Command] = field(default_factory=list)
     comments: list[Word] = field(default_factory=list)
+    # Each operator, such as `2>`, and the word after it.
+    redirections: list[tuple[str, Word]] = field(default_factory=list)
+    # The first reason why bash may do more than run `commands` as they read. It completes "This line has …".
+    doubt: str | None = None
 
 
 def parse(text: str) -> Script:
     """Takes linear time. Text that would cost the grammar more is read in short pieces, each on its own."""
     script = Script()
+    if not _NEEDS_GRAMMAR.search(text):
+        _Reader(text, 0, script).read([], 0, len(text))
+        return script
     for offset, length, root in _trees(text):
+        if length < len(text):
+            script.doubt = "text that is too complex to read"
         scopes = [(root, offset, offset + length)]
         for scope, start, end in scopes:  # grows as substitutions are found
             reader = _Reader(text, offset, script)
             first = len(script.commands)
-            reader.read(scope, start, end)
+            reader.read(scope.children, start, end)
             for command in script.commands[first:]:
                 command.is_value = scope.type in _VALUES
             scopes += [(node, *reader.span(node)) for node in reader.substitutions]
@@ -167,14 +210,18 @@ class _Reader:
         self._text, self._offset, self._script = text, offset, script
         self._command = self._awaits_heredoc = Command()
         self._parts: list[Part] = []
+        self._bare_parts: list[int] = []
         self._redirect = ""
+        # For checking the syntax: the last operator or kind of word, and how many subshells are open.
+        self._last = "\n"
+        self._depth = 0
 
     def span(self, node: "Node") -> Span:
         return self._offset + node.start_byte, self._offset + node.end_byte
 
-    def read(self, scope: "Node", position: int, end: int) -> None:
+    def read(self, nodes: list["Node"], position: int, end: int) -> None:
         # A stack rather than recursion, since the text decides how deep the tree is.
-        stack = scope.children[::-1]
+        stack = nodes[::-1]
         while stack:
             node = stack.pop()
             # The grammar makes up a missing closing quote, but what follows the opening one may be code.
@@ -185,31 +232,78 @@ class _Reader:
             elif node.child_count:
                 stack += node.children[::-1]
         self._read_bare(position, end)
-        self._end_command()
+        self._end_command("\n")
+        if self._depth or self._last != "\n":
+            self._doubt(INVALID)
+
+    def _doubt(self, reason: str) -> None:
+        self._script.doubt = self._script.doubt or reason
 
     def _read_bare(self, start: int, end: int) -> None:
+        if start > end:
+            self._doubt(INVALID)
         for token in _BARE.finditer(self._text, start, end):
             match kind := token.lastgroup:
                 case "plain":
+                    if not self._parts and token[kind][0] == "#":  # a comment that the grammar missed
+                        self._doubt(INVALID)
+                    self._bare_parts.append(len(self._parts))
                     self._parts.append((token[kind], *token.span(kind)))
                     if token.end(kind) < token.end():
                         self._end_word()
-                case "escaped" | "dollar":
+                case "escaped":
                     self._parts.append((token[kind], *token.span()))
+                case "dollar":
+                    if token[0] == "$$" or self._text[token.end() : token.end() + 1] not in " \t\n/|":
+                        self._doubt("a variable")
+                    self._parts.append((token[kind], *token.span()))
+                case "stray":
+                    self._doubt(INVALID)
                 case "variable":
+                    self._doubt("a variable")
                     self._parts.append((UNKNOWN, *token.span()))
                 case "space":
                     self._end_word()
                 case "redirect":
-                    self._end_word()
-                    self._redirect = token[0]
-                    if token[0].endswith(("<<", "<<-")):
-                        self._awaits_heredoc = self._command
+                    self._start_redirect(token[0])
                 case "pipe" | "end":
-                    self._end_command(piped=kind == "pipe")
+                    self._end_command(token[0])
+                case None if self._parts and self._text[token.end() : token.end() + 1] not in " \t":
+                    # bash joins the lines first, so the two halves may make one keyword, number or operator.
+                    self._doubt("a word that is split across lines")
+
+    def _start_redirect(self, operator: str) -> None:
+        number = ""
+        if len(self._parts) == len(self._bare_parts) == 1 and operator[0] != "&":
+            text = self._parts[0][0]
+            if len(text) == 1 and text in "0123456789" and not self._redirect:
+                number, self._parts, self._bare_parts = text, [], []
+            elif text.isdigit():
+                self._doubt(INVALID)
+        if self._parts and self._parts[-1][0].endswith("}"):  # `{name}>file` sets a variable
+            self._doubt(INVALID)
+        self._end_word()
+        if self._redirect:
+            self._doubt(INVALID)
+        self._redirect = number + operator
+        if operator in ("<<", "<<-"):
+            self._doubt("a here-document")
+            self._awaits_heredoc = self._command
+
+    def _check_node(self, node: "Node", start: int, end: int) -> None:
+        """Doubts all but a comment or a quoted string that starts and ends where bash would say."""
+        if node.type == "comment":
+            is_whole = self._text[end : end + 1] in "\n" and "\n" not in self._text[start:end]
+            if self._parts or self._text[start] != "#" or not is_whole:
+                self._doubt(INVALID)
+        elif node.type not in ("string", "raw_string") or not _PLAIN_QUOTES.fullmatch(self._text, start, end):
+            inner = (_DOUBTS[each.type] for each in (node, *node.children) if each.type in _DOUBTS)
+            self._doubt(next(inner, INVALID))
 
     def _read_node(self, node: "Node") -> None:
         start, end = self.span(node)
+        if not self._script.doubt:
+            self._check_node(node, start, end)
         if node.type == "simple_expansion" and self._text[start:end] == "$$":
             self._parts.append(("$$", start, end))  # only ever a number, and often meant as written: `pa$$word`
         elif node.type in _EXPANSIONS:
@@ -241,7 +335,10 @@ class _Reader:
     def _end_word(self) -> None:
         if not self._parts:
             return
-        word = Word(self._parts)
+        word = Word(self._parts, self._bare_parts)
+        self._check_word(word)
+        if self._redirect:
+            self._script.redirections.append((self._redirect, word))
         if self._redirect.endswith("<<<"):
             self._command.inputs.append(word)
         elif self._redirect in ("<", "0<"):
@@ -250,12 +347,45 @@ class _Reader:
             self._command.words.clear()  # the body's first command starts here
         elif not self._redirect and (self._command.words or word.text not in _KEYWORDS):
             self._command.words.append(word)
-        self._parts, self._redirect = [], ""
+        self._parts, self._bare_parts, self._redirect = [], [], ""
 
-    def _end_command(self, piped: bool = False) -> None:
+    def _check_word(self, word: Word) -> None:
+        if self._redirect.startswith("&"):
+            self._last = "&>" if self._last in _COMPLETE else "redirection"
+        elif self._redirect:
+            self._last = self._last if self._last in _COMPLETE else "redirection"
+        elif not self._command.words and word.text in _RESERVED:
+            self._doubt("a loop, a condition or a group of commands")
+        elif self._last in (")", "&>"):  # to `sh`, a word after `&>file` starts another command
+            self._doubt(INVALID)
+        else:
+            self._last = "word"
+
+    def _check_operator(self, operator: str) -> None:
+        complete = self._last in _COMPLETE
+        if operator in ("`", "$("):
+            self._doubt(_SUBSTITUTION)
+        elif self._redirect or self._last == "redirection":
+            self._doubt("a redirection with no file or no command")
+        elif operator == "(":
+            if complete or self._last == "(":  # a function, an array or arithmetic
+                self._doubt("a function or other unusual shell syntax")
+            self._depth += 1
+        elif operator == ")":
+            if not self._depth or not (complete or self._last == "\n"):
+                self._doubt(INVALID)
+            self._depth -= 1
+        elif not complete and operator != "\n":
+            self._doubt(INVALID)
+        # A line break ends nothing after `&&`, `|` or `(`.
+        if complete or operator != "\n":
+            self._last = "\n" if operator in (";", "&") else operator
+
+    def _end_command(self, operator: str) -> None:
         self._end_word()
+        self._check_operator(operator)
         self._redirect = ""
         # With no words yet it stays open, so that a pipe carries over a line break.
         if self._command.words:
             self._script.commands.append(self._command)
-            self._command = Command(piped_from=self._command if piped else None)
+            self._command = Command(piped_from=self._command if operator in ("|", "|&") else None)

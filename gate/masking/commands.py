@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from sayso.gate import shell
+from sayso.gate.commands.runners import FIND_ACTIONS
 from sayso.gate.masking.names import SECRET_WORD, holds_secret
-from sayso.gate.masking.programs import FIND_ACTIONS, INTERPRETERS, NAMING, ORDINARY, REREADERS, ROWS, Row, prompts
+from sayso.gate.masking.programs import INTERPRETERS, NAMING, ORDINARY, REREADERS, ROWS, Row, prompts
 from sayso.gate.masking.values import MASK, is_code, is_mixed, steers
 from sayso.gate.shell import UNKNOWN, Command, Span, Word
 

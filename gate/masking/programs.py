@@ -6,6 +6,7 @@ Long options that say what they hold, such as `--password` and `--api-key`, need
 from itertools import pairwise
 from typing import NamedTuple
 
+from sayso.gate.commands import runners
 from sayso.gate.masking.values import is_mixed
 
 
@@ -83,8 +84,8 @@ ROWS = (
     Row("gpg gpg2", "--passphrase-fd", on_stdin=True),
 )
 
-# These hand their arguments, joined by spaces, to a shell, which splits them anew. What is echoed may reach one.
-REREADERS = frozenset({"eval", "ssh", "watch", "parallel", "echo", "alias", "trap"})
+# What is echoed may reach a shell too.
+REREADERS = runners.REREADERS | {"echo"}
 # What these read on standard input may be a program, or the contents of a file.
 INTERPRETERS = frozenset(
     [
@@ -107,7 +108,7 @@ INTERPRETERS = frozenset(
         "mysql",
     ]
 )
-# These run no other program, so in `mkdir mysql -pv`, `mysql` is a name and `-pv` holds no password.
+# `find -exec` aside, these run no other program. So in `mkdir mysql -pv`, `mysql` is a name and `-pv` no password.
 ORDINARY = frozenset(
     [
         "mkdir",
@@ -132,8 +133,6 @@ ORDINARY = frozenset(
         "cat",
     ]
 )
-# Except that `find` runs what follows one of these.
-FIND_ACTIONS = frozenset({"-exec", "-execdir", "-ok", "-okdir"})
 # The word after one of these is a name, even if a program has it too: `docker run --name mysql -p3306`.
 NAMING = frozenset({"--name", "--link", "--user", "--host", "-name", "-iname", "-user", "-group", "-u", "-h", "-D"})
 

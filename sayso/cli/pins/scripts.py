@@ -8,8 +8,8 @@ from collections import deque
 from collections.abc import Sequence
 from string import Template
 
-from sayso.cli.pins.runners import Meaning, Runner, runner_named
 from sayso.gate import shell
+from sayso.gate.commands.runners import Meaning, Runner, runner_named
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _SCRIPT_NAME = re.compile(r"\.(\w*sh|py|[cm]?[jt]sx?|rb|pl|php|lua|R|jl|ps1|tcl|exs)$")

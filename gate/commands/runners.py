@@ -1,8 +1,7 @@
 """Programs that run something named in their arguments, and what their flags mean."""
 
-import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 # What a flag's value is. A `module` or a `script` is the program to run. A `library` is loaded before the program.
@@ -18,20 +17,25 @@ class Runner:
 
     kind: Literal["wrapper", "shell", "interpreter", "filter"]
     flags: dict[str, Meaning]  # only those that take a value
+    # If there are any, it runs something else only after one of these words.
+    subcommands: frozenset[str] = frozenset()
 
 
 def _flags(**named: str) -> dict[str, Meaning]:
     return {flag: meaning for meaning, flags in named.items() for flag in flags.split()}  # type: ignore[misc]
 
 
-def _wrapper(other: str = "", **named: str) -> Runner:
-    return Runner("wrapper", _flags(other=other, **named))
+def _wrapper(other: str = "", after: str = "", **named: str) -> Runner:
+    return Runner("wrapper", _flags(other=other, **named), frozenset(after.split()))
 
 
 def _interpreter(other: str = "", **named: str) -> Runner:
     return Runner("interpreter", _flags(other=other, **named))
 
 
+_PYTHON_TOOL = _wrapper(
+    "-p --python --with --env-file --project -n --name --extra --group", folder="--directory -C", module="-m"
+)
 _BY_NAMES = {
     "sh bash dash ash zsh ksh mksh csh tcsh fish source .": Runner(
         "shell", _flags(other="-o +o -O +O", library="--rcfile --init-file", line="--command")
@@ -48,7 +52,7 @@ _BY_NAMES = {
     "perl": _interpreter("-I -M -m", code="-e -E"),
     "php": _interpreter("-c -d", script="-f", code="-r"),
     "lua luajit": _interpreter(library="-l -e"),
-    "awk gawk mawk": Runner("filter", _flags(other="-v -F", script="-f --file")),
+    "awk gawk mawk nawk": Runner("filter", _flags(other="-v -F", script="-f --file")),
     "pwsh powershell": _interpreter(line="-c -Command -command"),
     "java": _interpreter("-cp -classpath --class-path", script="-jar"),
     "Rscript julia tclsh expect osascript groovy elixir swift": _interpreter(code="-e"),
@@ -61,18 +65,49 @@ _BY_NAMES = {
     "xargs": _wrapper("-a --arg-file -d -E -I -L -n -P -s"),
     "exec": _wrapper("-a"),
     "strace ltrace": _wrapper("-o -e -u"),
-    "uv uvx poetry pipenv pdm hatch pipx conda mamba micromamba": _wrapper(
-        "-p --python --with --env-file --project -n --name --extra --group", folder="--directory -C", module="-m"
+    "uvx": _PYTHON_TOOL,
+    "uv poetry pipenv pdm hatch pipx conda mamba micromamba": replace(
+        _PYTHON_TOOL, subcommands=frozenset({"run", "shell"})
     ),
     "aws-vault op dotenv direnv doppler chamber infisical sops mise asdf": _wrapper(),
     "coverage cProfile profile pdb trace debugpy": _interpreter("-o -s --rcfile --source --listen", module="-m"),
-    "npx pnpm yarn bundle": _wrapper("-p --package"),
+    "npx": _wrapper("-p --package"),
+    "pnpm yarn bundle": _wrapper("-p --package", after="exec exe ex e dlx node"),
     "nice ionice chrt taskset nohup setsid stdbuf unbuffer command builtin busybox watch chronic caffeinate "
     "xvfb-run systemd-run tini dumb-init": _wrapper(),
 }
-_RUNNERS = {name: runner for names, runner in _BY_NAMES.items() for name in names.split()}
+_RUNNERS = {name.lower(): runner for names, runner in _BY_NAMES.items() for name in names.split()}
+# These run a command too, but often on another machine, or from arguments that only they can read.
+_LAUNCHERS_BY_NAMES = {
+    "eval trap alias ssh autossh mosh sshpass parallel sem chroot nsenter unshare setpriv setarch prlimit numactl "
+    "pkexec gosu su-exec run0 sg newgrp fakeroot firejail bwrap proot sandbox-exec script screen tmux at batch entr "
+    "watchexec nodemon hyperfine valgrind gdb lldb perf dtruss proxychains torsocks faketime daemonize "
+    "start-stop-daemon run-parts toybox bunx pnpx cross-env concurrently nix-shell xcrun wsl cmd xterm noglob "
+    "nocorrect repeat ld.so ld-linux.so ld-linux-x86-64.so ld-linux-aarch64.so envdir setuidgid chpst ifne pee "
+    "eatmydata ccache srun mpirun mpiexec pssh pdsh rsh genv gxargs gnice gnohup gtime gstdbuf": _wrapper(),
+    "docker podman nerdctl docker-compose podman-compose kubectl oc lxc incus": _wrapper(after="exec run debug rsh"),
+    "npm": _wrapper(after="exec exe x explore"),
+    "rbenv pyenv nvm fnm volta rustup nix pixi rye devbox flatpak heroku railway": _wrapper(
+        after="exec run shell develop"
+    ),
+    "gcloud vagrant fly flyctl minikube": _wrapper(after="ssh"),
+}
+_LAUNCHERS = {name: runner for names, runner in _LAUNCHERS_BY_NAMES.items() for name in names.split()}
+# These hand their arguments, joined by spaces, to a shell, which splits them anew.
+REREADERS = frozenset({"eval", "ssh", "watch", "parallel", "alias", "trap"})
+# `find` runs what follows one of these.
+FIND_ACTIONS = frozenset({"-exec", "-execdir", "-ok", "-okdir"})
 _VERSION = re.compile(r"(?<=[a-z])-?\d[\d.]*t?$")  # as in python3.12
 
 
 def runner_named(program: str) -> Runner | None:
-    return _RUNNERS.get(_VERSION.sub("", os.path.basename(program).removesuffix(".exe")))
+    return _RUNNERS.get(_VERSION.sub("", program_name(program)))
+
+
+def runner_or_launcher_named(name: str) -> Runner | None:
+    return runner_named(name) or _LAUNCHERS.get(name) or _LAUNCHERS.get(name.rstrip(".0123456789"))
+
+
+def program_name(program: str) -> str:
+    """Without its path, and in lower case, since macOS finds `rm` for `RM`. No file's name is longer than the cut."""
+    return program[-255:].rpartition("/")[2].lower().removesuffix(".exe")

@@ -1,0 +1,429 @@
+"""No line in these tables is ever run. Real bash gets only words for an argument printer, or is asked for syntax."""
+
+import pytest
+
+from sayso.gate.commands import CommandPattern, read_line
+from sayso.gate.errors import Refused
+
+
+def lines(text):
+    return [line.strip().replace("⏎", "\n") for line in text.strip().splitlines()]
+
+
+def allowed(pattern, value):
+    line = read_line(value)
+    return line.hidden is None and all(map(CommandPattern(pattern).allows, line.commands))
+
+
+READS = lines(r"""
+    git status
+    git status --short --branch
+    git diff
+    git diff --stat HEAD~3..HEAD -- src
+    git --no-pager log --oneline -5
+    git -C ../other log -n 3 --format='%h %s' --since="2 days ago"
+    git show HEAD:README.md
+    git show stash@{0}
+    git branch -a
+    git branch --list 'fix/*'
+    git tag
+    git remote -v
+    git stash list
+    git config --get user.name
+    git rev-parse --abbrev-ref HEAD
+    git blame -L 10,20 a.py
+    git ls-files | wc -l
+    grep -rn x . | head
+    grep -rn "a\|b$" --include=*.py . 2>&1 | tail -n +2
+    grep x *.py
+    find . -name '*.py' | wc -l
+    find . -name *.py
+    find . \( -name a -o -name b \) ! -path './.git/*' -mtime -1 -print
+    sed -n 1,40p f
+    sed -n '/^def /,/^$/p' f
+    sed -e 's/a/b/g' -e '$d' f
+    sed -E 's|[0-9]+ (w)|\1 e|' f
+    nl -ba f | sed -n '1,80p'
+    ls *.py 2>/dev/null
+    ls >/dev/null 2>&1 && echo yes || echo no >&2
+    ls src/{a,b}
+    ls -la ~
+    cd x && ls
+    (cd x; ls) | sort
+    ls⏎pwd⏎
+    ls |⏎ wc -l
+    ls \⏎ -l
+    ls # then; rm -rf x
+    wc -l < f
+    rg -n "foo" -g '*.py' src
+    rg --files | sort -u | uniq -c
+    rg x src/*.py
+    jq -r '.items[] | .name' f.json
+    jq .env f.json
+    jq . <<< '{"a": 1}'
+    cat 'a b' "c d" é
+    echo '$(rm x)' "\$HOME" \`
+    awk -F: '$3 > 5 {print $1}' f
+    diff -u a b
+    tree -L 2 -I node_modules
+    [ -f x ] && cat x
+    printf '%s\n' a
+    command -v git
+    set -euo pipefail; ls
+    date +%F
+    ps aux
+    ps -ef
+""")
+NOT_READS = lines(r"""
+    rm x
+    mystery
+    /bin/ls
+    ./ls
+    LS
+    printenv
+    cat /proc/self/environ
+    cat /proc/self/env*
+    jq -n env
+    jq -n '$ENV.KEY'
+    awk 'BEGIN {print ENVIRON["KEY"]}'
+    ps eww
+    ps -e aux
+    ls | tee f
+    curl example.com
+    find . -delete
+    find . -name -delete
+    find . -fprint f
+    find . -del{ete,}
+    find . -mystery
+    sort -o f f
+    sort -uof f
+    sort f --output=f
+    sort --out=f
+    sort *
+    sort -k *
+    sort {-o,f}
+    uniq in out
+    uniq -c in -d
+    uniq a*
+    uniq -- in out
+    xxd in out
+    xxd -ps in out
+    base64 -o f
+    tree -o f
+    tree -Po x f
+    file -C
+    date 010100002020
+    date -s now
+    hostname other
+    sed -i s/a/b/ f
+    sed -ni p f
+    sed -i '' s/a/b/ f
+    sed 'w out' f
+    sed '1a text' f
+    awk '{print > "f"}'
+    awk -f script.awk
+    awk 1 /inet/tcp/0/example.com/80
+    rg -z x
+    rg x *
+    git push
+    git fetch
+    git diff --output=f
+    git diff --outp=f
+    git diff --ext-diff
+    git diff *
+    git log --show-signature
+    git log --format=%GG
+    git log --help
+    git branch new
+    git branch -v new
+    git branch -D old
+    git branch --sort=x new
+    git tag v1
+    git stash
+    git stash drop
+    git 'stash list'
+    git remote add a b
+    git remote show origin
+    git reflog expire
+    git config a.b c
+    git config a.b --get
+    git symbolic-ref HEAD refs/heads/x
+    git --git-dir=x status
+    python x.py
+    bash x.sh
+    uv sync
+    docker ps
+""")
+HIDDEN = {
+    "a command substitution": ["ls $(x)", "ls `x`", 'ls "a$(x)"', 'ls "`x`"'],
+    "a process substitution": ["cat <(x)"],
+    "a variable": ["ls $A", 'ls "${A}"', "ls $1", "ls $@", "ls $$", "ls $\\\nA"],
+    "arithmetic": ["ls $((1))", "ls $[1]"],
+    "a string with escape codes": [r"find . $'\x2ddelete'"],
+    "a variable assignment": ["A=1 ls", "PATH=.; ls", "A+=1"],
+    "a redirection into a file": ["ls >f", "ls 2>>f", "ls &>f", "ls >&f", "ls >|f", ">f ls", "ls >/dev/null/x"],
+    "input that may not be a plain file": ["cat </dev/tcp/a/1", "cd /dev; cat <~+/udp/a/1", "cat </dev/t{c,}p/a/1"],
+    "a here-document": ["cat <<E\nx\nE"],
+    "a loop, a condition or a group of commands": ["for a in b; do ls; done", "{ ls; }", "! ls", "[[ -f x ]]"],
+    "a function or other unusual shell syntax": ["ls() (rm x)", "((a))", "ls *(e:x:)"],
+    "a word that is split across lines": ["l\\\ns"],
+    "a wildcard in a program's name": ["l?", "/bin/r[m] x"],
+    "braces that expand into other words": ["{rm,x}", "ls {1..9}", "ls {a,{b,c}}"],
+    "a program with an unusual name": ["'git status'", "''", "%1", "'~'/x"],
+    "a control character or an unusual space": ["ls\r", "ls\0", "ls\u00a0x", "ls \u202e", "ls \ud800", "ls\vx"],
+    "no command": ["", " \n", "# ls", [], [1], None],
+    "more than 256 KiB of text": ["ls " + "a" * 262_144, ["ls", "a" * 262_144]],
+    "a redirection with no file or no command": ["ls >", "ls; >/dev/null"],
+    "text that is not plain, valid shell": lines(r"""
+        ls 'a
+        ls "a
+        ls \
+        ls &&
+        ls |
+        ; ls
+        ls ;; ls
+        (ls
+        ls)
+        (ls) x
+        ls {PATH}>/dev/null
+        ls &>/dev/null rm x
+        cat <>f
+    """),
+    "a command that changes the shell": lines("""
+        alias ls=x
+        export PATH=.
+        hash -p x ls
+        printf -v PATH .
+        printf %n PATH
+        read PATH
+        set -a
+        test -v 'a[$(x)]'
+        [ * ]
+    """),
+    "a sed command that may run a program": lines(r"""
+        sed e f
+        sed '1e x' f
+        sed s/a/b/e f
+        sed 's/[/]/p;/e' f
+        sed -n -e p -e e f
+        sed e -e p
+        sed --expr=e f
+        sed -f script f
+        sed p *
+    """),
+    "an awk command that may run a program": ["awk '{system(1)}'", "awk '{print | 1}'", "awk '{1 | getline}'"],
+    "code for an interpreter to run": lines("""
+        python -c 1
+        python3.12 -uc1
+        python
+        python -
+        python /dev/stdin
+        python -m timeit 1
+        node -e 1
+        node --eval=1
+        perl -ne 1
+        deno eval 1
+    """),
+    "a program that runs another": [
+        ["sh", "-c", "ls"],
+        *lines(r"""
+            sh -c ls
+            /bin/bash -lc ls
+            ls | sh
+            bash -s x
+            ls | xargs
+            env
+            sudo ls
+            SUDO ls
+            time ls
+            timeout 5 ls
+            command ls
+            eval ls
+            source x
+            . x
+            ssh host ls
+            uv run ls
+            npm exec x
+            docker exec box ls
+            find . -exec ls {} \;
+            find *
+            git -c core.pager=x log
+            git --exec-path=. log
+            git pu?h
+            git rebase -ix x
+            git fetch --upload=x
+            git grep -Ox y
+            rg --pre x y
+            sort --compress=x
+            fd -Hx rm
+            tar xIf x y
+            make SHELL=x
+            go test -exec x
+        """),
+    ],
+}
+
+
+@pytest.mark.parametrize("line", [*READS, ["ls", "$(x)", "*", ">f"], ["sort", "*"]])
+def test_everyday_reading_is_read_only(line):
+    assert allowed("read-only", line)
+
+
+@pytest.mark.parametrize("line", NOT_READS)
+def test_what_may_write_or_is_unknown_is_not_read_only(line):
+    assert read_line(line).hidden is None
+    assert not allowed("read-only", line)
+
+
+@pytest.mark.parametrize("reason", HIDDEN)
+def test_a_line_says_what_it_hides(reason):
+    assert [(line, found) for line in HIDDEN[reason] if (found := read_line(line).hidden) != reason] == []
+
+
+@pytest.mark.parametrize(
+    ("line", "kind"),
+    [
+        ("pytest -x tests/a.py", "pytest"),
+        (".venv/bin/pytest tests", ".venv/bin/pytest"),
+        ("python -m pytest -q tests", "python -m pytest"),
+        ("python -m pip install x", "python -m pip install"),
+        ("python other.py", "python other.py"),
+        ("git push origin main", "git push"),
+        ("git commit -m 'a b'", "git commit"),
+        ("git --no-pager log -5", "git --no-pager log"),
+        ("git -C x push origin", "git -C x push"),
+        ("git stash drop 1", "git stash drop"),
+        ("npm run test -- -u", "npm run test"),
+        ("npm run --silent deploy", "npm run --silent deploy"),
+        ("yarn workspace a run deploy", "yarn workspace a run deploy"),
+        ("aws s3 rm s3://a", "aws s3 rm"),
+        ("aws --profile p s3 ls s3://a", "aws --profile p s3 ls"),
+        ("docker compose -f a.yml down -v", "docker compose -f a.yml down"),
+        ("kubectl -n x delete pod a", "kubectl -n x delete pod"),
+        ("kubectl -n x get pods", "kubectl -n x get"),
+        ("make -j4 test", "make test"),
+        ("make test deploy", "make test deploy"),
+        ("./deploy.sh --env=prod 'a b'", "./deploy.sh --env=prod 'a b'"),
+    ],
+)
+def test_a_kind_is_the_program_and_its_subcommands(line, kind):
+    assert [command.kind for command in read_line(line).commands] == [kind]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "yes", "no"),
+    [
+        ("pytest *", ["pytest", "'pytest' -x a*", "pytest; pytest"], ["pytest2", "./pytest", "PYTEST", "pytest; ls"]),
+        ("git push *", ["git push", "git push a b"], ["git 'push a'", "git pushy", "git -C x push", "git"]),
+        ("./deploy.sh staging", ['./deploy.sh "staging"'], ["./deploy.sh staging x", "deploy.sh staging"]),
+        ("*", ["rm -rf x"], ["/bin/rm x", "./x", "sudo ls", "ls >f", ""]),
+        ("* ./x", ["cat ./x"], ["./x"]),
+        ("./*.sh", [], ["./a.sh"]),
+        ("py* -V", ["python -V"], ["py/x -V"]),
+        ("rm tmp/*", ["rm tmp/a", "rm tmp/*.o"], ["rm tmp/a b", "rm tmp/../a", "rm tm*", "rm tmp/{a,../b}"]),
+        ("cat ?.txt", ["cat a.txt"], ["cat *.txt", "cat ab.txt"]),
+        ("echo '*' [a]", ["echo '*' '[a]'"], ["echo * '[a]'", "echo x '[a]'", "echo '*' a"]),
+        ("a * b * c", ["a b c", "a x b b y c"], ["a c b", "a b c d"]),
+    ],
+)
+def test_a_pattern_allows_strictly(pattern, yes, no):
+    assert [line for line in yes + no if allowed(pattern, line)] == yes
+
+
+FOUND = {
+    "git push *": (
+        lines(r"""
+            git push
+            ls && git push origin main >log
+            /usr/bin/GIT PUSH
+            A=1 git -C x -c a=b --no-pager push
+            g"i"t pu\sh
+            git {push,origin}
+            git pu?h
+            sudo -u bob env A=1 timeout 5 git push
+            echo "$(git push)"
+            echo `git push`
+            cat <(git push)
+            bash -lc 'cd x; sh -c "git push"'
+            eval git push
+            eval 'git' 'push x'
+            ssh host git push
+            ssh -p 22 host 'git push'
+            docker exec -it box git push
+            ls | xargs -n 1 git push
+            find . -exec ls \; -exec git push \;
+            echo 'git push' | sh
+            sh <<E⏎git push⏎E
+            if true; then git push; fi
+            f() { git push; }
+            python -c 'import os; os.system("git push")'
+            git submodule foreach 'git push'
+            mystery run -- git push
+        """),
+        lines("""
+            echo "git push"
+            echo git push
+            sudo echo git push
+            git commit -m "push"
+            git commit -m "git push"
+            sudo git commit -m "git push"
+            git stash push
+            git -C push status
+            grep 'git push' f
+            ls # git push
+            cat <<E⏎git push⏎E
+        """),
+    ),
+    "rm -rf *": (
+        ["rm -fr x", "rm -r -f x", "rm x -Rvf", "/bin/rm --recursive --force x", "rm --rec --f x", "RM -RF x"],
+        ["rm x", "rm -r x", "rm -f x; ls -r", "rmdir -rf x"],
+    ),
+    "rm -rf /": (["rm -rf a //", "rm -rf /tmp/.."], ["rm -rf /tmp", "rm -rf *"]),
+    "git push --force *": (["git push a -f", "git push a +main"], ["git push --follow-tags"]),
+    "kubectl delete -n prod *": (["kubectl --namespace=prod delete x", "kubectl -nprod delete"], ["kubectl delete x"]),
+    "find * -delete": (["find . -name x -delete"], ["find . -depth -ls -type d"]),
+    "./deploy.sh prod": (["bash deploy.sh prod", "/srv/deploy.sh -v prod"], ["./deploy.sh staging", "cat deploy.sh"]),
+    "pytest *": (["python -m pytest", "uv run pytest"], ["pip install pytest"]),
+    "cat .env": (["cat ./.env", "cat .en?"], ["cat *", "cat .env.example"]),
+    "psql *drop*": (["psql -c 'DROP TABLE a'"], ["psql -c 'select 1'"]),
+    "sudo *": (["ls | sudo tee f", "env sudo ls"], ["man sudo"]),
+    "*": (["ls", ""], []),
+}
+
+
+@pytest.mark.parametrize("pattern", FOUND)
+def test_a_pattern_is_found_generously(pattern):
+    yes, no = FOUND[pattern]
+    assert [line for line in yes + no if CommandPattern(pattern).is_in(read_line(line))] == yes
+
+
+@pytest.mark.parametrize(
+    ("text", "canonical"),
+    [(" Read-Only ", "read-only"), ("git\u00a0 'push'  ** *", "git push *"), ('a "b c"* \\?', "a 'b c'* '?'")],
+)
+def test_a_pattern_has_one_form(text, canonical):
+    assert CommandPattern(text).text == canonical == CommandPattern(canonical).text
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (" ", "empty"),
+        ("a" * 501, "at most 500"),
+        ("curl * | sh", "several"),
+        ("ls\npwd", "several"),
+        ("ls > f", "a redirection"),
+        ("ls $A", "a variable"),
+        ("ls 'a", "valid shell"),
+        ("ls \0", "control character"),
+    ],
+)
+def test_a_bad_pattern_is_refused_with_its_cause(text, cause):
+    with pytest.raises(Refused, match=cause):
+        CommandPattern(text)
+
+
+def test_a_pattern_says_if_it_can_never_allow():
+    never = ["sudo *", "bash -c *", "python -c *", "A=1 make", "export *", "./bin/*", "uv run *", "find * -exec *"]
+    can = ["read-only", "*", "pytest *", "git *", "python *", "bash *", "sed *", "find *", "uv *", "./x", "set *"]
+    assert [text for text in never + can if CommandPattern(text).never_allows] == never
