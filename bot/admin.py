@@ -5,17 +5,16 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from xml.sax.saxutils import escape
 
-from msgspec.structs import replace
-
-from sayso.bot.slack.directory.channels import Channels
 from sayso.bot.slack.messages.markup import mention
 from sayso.gate.clock import describe_duration, now
 from sayso.gate.errors import Refused, SaysoError
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.policy.commands import EXAMPLES, Command, parse
+from sayso.gate.policy.conflicts import overruling, too_late
+from sayso.gate.policy.lookup import looked_up
 from sayso.gate.policy.people import ADMINS
-from sayso.gate.policy.rules import DEFAULTS, Rule, overruling, too_late
+from sayso.gate.policy.rules import DEFAULTS, Rule
 from sayso.storage.log import EventLog
 
 MAX_RULES = 1000
@@ -77,8 +76,8 @@ IDS, MARKUP = Wording(), Wording(markup=True)
 
 
 class Admin:
-    def __init__(self, gate: Gate, channels: Channels, log: EventLog) -> None:
-        self._gate, self._channels, self._log = gate, channels, log
+    def __init__(self, gate: Gate, log: EventLog) -> None:
+        self._gate, self._log = gate, log
 
     async def in_slack(self, text: str, user: str, channel: str | None) -> str:
         """The reply, in mrkdwn, whatever happens."""
@@ -101,7 +100,7 @@ class Admin:
     async def check(self, text: str) -> Command:
         """The command with its names looked up. Changes nothing. Raises `Refused` or `Unavailable`."""
         command, rules = parse(text), self._gate.rules
-        rule = await self._looked_up(command.rule, removing=command.verb == "unset")
+        rule = await looked_up(command.rule, self._gate.directory, rules if command.verb == "unset" else ())
         if command.verb == "unset" and rule not in rules:
             raise Refused(f"No `{rule.name}` rule is set for exactly that. `rules` lists those that are.")
         if command.verb == "set" and rule not in rules and len(rules) >= MAX_RULES:
@@ -134,7 +133,7 @@ class Admin:
             lines.append(f"• `{name}`: {wording.value(rule)} ({source})")
         others = [
             f"• `{rule.name}`: {wording.value(rule)} {wording.scope(rule)}"
-            for rule in sorted(self._gate.rules, key=lambda rule: rule.scope)
+            for rule in sorted(self._gate.rules, key=lambda rule: rule.key)
             if not rule.matches(channel, tool) and channel in (None, rule.channel or channel)
         ]
         if wording.markup and len(others) > _MOST_IN_SLACK:
@@ -151,14 +150,3 @@ class Admin:
         beaten = (f" But {wording.whole(each)} still holds." for each in overruling(() if removing else rules, rule))
         caveats = list(islice(chain(late, beaten), _MOST_CAVEATS + 1))
         return "".join(caveats[:_MOST_CAVEATS]) + (" `rules` lists more." if caveats[_MOST_CAVEATS:] else "")
-
-    async def _looked_up(self, rule: Rule, *, removing: bool) -> Rule:
-        people = self._gate.directory
-        ids = tuple(dict.fromkeys([await people.resolve(name) for name in rule.people]))
-        for id in ids:
-            if await people.members(id) == {id} and (barred := (await people.person(id)).barred):
-                raise Refused(f"{(await people.person(id)).name} cannot approve: {barred}.")
-        as_id = replace(rule, channel=rule.channel and rule.channel.removeprefix("#"))
-        if removing and as_id in self._gate.rules:  # its channel may be gone
-            return as_id
-        return replace(rule, people=ids, channel=rule.channel and await self._channels.existing(rule.channel, people))

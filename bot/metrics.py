@@ -9,7 +9,7 @@ from sayso.gate.request import Request
 
 _OUTCOMES = {
     "approved": ("person", "rule"),
-    "denied": ("person", "expired", "cancelled", "undeliverable"),
+    "denied": ("person", "rule", "expired", "cancelled", "undeliverable"),
     "answered": ("person",),
 }
 _RESULTS = ("succeeded", "failed", "interrupted", "unused")

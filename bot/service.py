@@ -69,7 +69,7 @@ class Service:
         self.gate = gate = Gate(store, self._people, inbox)
         self.delivery = delivery = Delivery(web, store, gate, channels)
         chat = SlackChat(web, delivery, self._people, channels)
-        self.admin = Admin(gate, channels, store.log)
+        self.admin = Admin(gate, store.log)
         self.home = None if attached else Home(web, store, gate, self.admin)
 
         self.runner = runner = Runner(agent, TurnServices(store, gate, registry, chat, limits))

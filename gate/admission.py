@@ -1,19 +1,26 @@
-"""Checks an ask and stores it as a request. If its key is already in use, finds that request instead."""
+"""Checks an ask, applies the rules to it, and stores it as a request. If its key is in use, finds that request."""
 
+import asyncio
 from datetime import timedelta
 from functools import lru_cache
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from sayso.gate.approvals import Approvals, Cover
 from sayso.gate.arguments import freeze_args
 from sayso.gate.asking import Ask, fingerprint
 from sayso.gate.clock import now
 from sayso.gate.codes import Mint
-from sayso.gate.errors import Conflict, KeyInUse, StoreError, Unavailable
+from sayso.gate.errors import Conflict, KeyInUse, Refused, StoreError, Unavailable
 from sayso.gate.ledger import Ledger
-from sayso.gate.policy.people import Directory
+from sayso.gate.policy.action import Action
+from sayso.gate.policy.grants import programs_of
+from sayso.gate.policy.lines import cite
+from sayso.gate.policy.people import Directory, Place
+from sayso.gate.policy.policy import Ruling
 from sayso.gate.policy.rulebook import Rulebook
-from sayso.gate.policy.terms import settle_terms
+from sayso.gate.policy.terms import requester_of, settle_terms
 from sayso.gate.request import OwnerKind, Request, Terms
 from sayso.gate.store import Store
 from sayso.gate.transitions import Draft
@@ -21,11 +28,25 @@ from sayso.gate.waits import Waits
 
 MAX_UNFINISHED = 200_000
 _ATTEMPTS = 12
+_LARGE = 10_000  # characters of arguments. Judging more than this could hold up the event loop
+_BEHIND = "A rule allows this, but an earlier action here still waits for a person."
+
+
+class Prepared(NamedTuple):
+    """A request that is ready to store, and what the rules and grants say of it."""
+
+    request: Request
+    ruling: Ruling
+    cover: Cover
+    problem: str | None  # why its card cannot be posted, if that is already known
 
 
 class Admission:
-    def __init__(self, directory: Directory, rules: Rulebook, store: Store, ledger: Ledger, waits: Waits) -> None:
-        self._directory, self._rules, self._store, self._ledger, self._waits = directory, rules, store, ledger, waits
+    def __init__(
+        self, directory: Directory, rules: Rulebook, approvals: Approvals, store: Store, ledger: Ledger, waits: Waits
+    ) -> None:
+        self._directory, self._rules, self._approvals = directory, rules, approvals
+        self._store, self._ledger, self._waits = store, ledger, waits
         self._mint = Mint()
 
     def continue_after(self, id: str) -> None:
@@ -42,27 +63,43 @@ class Admission:
         client: str | None = None,
         origin: tuple[str, str] | None = None,
         steered_by: tuple[str, ...] = (),
-    ) -> tuple[Request, str | None]:
-        """Returns the row to insert, and the reason why its card cannot be posted, if one is already known."""
+    ) -> Prepared:
         if len(self._ledger) >= MAX_UNFINISHED:
             raise Unavailable(f"{MAX_UNFINISHED:,} requests are already waiting, which is the limit.")
-        args_json = freeze_args(ask.args)
-        place = await self._directory.place(ask, client)
-        requester, terms = await settle_terms(ask, place, self._rules, self._directory, steered_by, from_turn=from_turn)
+        args_json, refusal = freeze_args(ask.args), None
+        try:
+            named = await self._directory.place(ask, client)
+        except Refused as error:  # no matter, if a rule says where its card goes
+            named, refusal = Place(), error
+        requester = ask.requester and await requester_of(ask.requester, self._directory)
+        action = Action.asked(ask, client=client, requester=requester, channel=named.channel, from_turn=from_turn)
+        ruling = await self._judge(action, len(args_json))
+        if refusal and not ruling.channel:
+            raise refusal
+        place = await self._redirected(ask, client, named, ruling.channel) if ruling.channel else named
+        if ruling.channel and named.channel and named.thread and not named.thread_name:
+            origin = origin or (named.channel, named.thread)
+        terms = await settle_terms(ask, action, ruling, place, steered_by, self._directory)
         created_at = now()
         request = Request(
             id=self._mint.id(created_at),
             code=self._mint.code(),
-            tool=ask.tool or "question",
+            tool=action.tool,
             args_json=args_json,
             summary=ask.summary,
             question=ask.question,
             choices=ask.choices,
+            shell=ask.shell,
+            programs=programs_of(action.line) if ask.shell else (),
+            auto_approvable=ask.auto_approvable,
             terms=_shared(terms),
+            why_asked=tuple(ruling.why_asked),
+            rules_in_force=tuple(map(cite, ruling.in_force)),
             channel=place.channel,
             thread=place.thread,
             thread_name=place.thread_name,
             meeting=place.meeting,
+            asked_in=named.channel if ruling.channel and (ask.channel or origin) else None,
             requester=requester,
             steered_by=steered_by,
             owner=owner,
@@ -75,28 +112,70 @@ class Admission:
             created_at=created_at,
             expires_at=None if terms.timeout_s is None else created_at + timedelta(seconds=terms.timeout_s),
         )
-        return request, place.problem
+        return Prepared(request, ruling, await self._approvals.find_cover(request, ruling), place.problem)
 
-    async def store(self, request: Request, problem: str | None) -> Request:
-        """`problem` is why its card cannot be posted."""
+    async def _judge(self, action: Action, size: int) -> Ruling:
+        policy = self._rules.policy
+        if size > _LARGE and (action.shell or len(self._rules)):
+            return await asyncio.to_thread(policy.judge, action)
+        return policy.judge(action)
+
+    async def _redirected(self, ask: Ask, client: str | None, named: Place, channel: str) -> Place:
+        """Cards that would have shared a thread where they were asked share one in the rule's channel."""
+        thread = named.thread_name or (named.thread and f"from {named.channel} {named.thread}")
+        if named.channel is None and ask.thread:
+            thread = f"from {ask.thread}"
+        return await self._directory.place(replace(ask, channel=channel, thread=thread, meeting=None), client)
+
+    def draft(self, prepared: Prepared) -> Draft:
+        """The transaction that would store the request, and decide it if it needs no person."""
+        request, ruling, cover, problem = prepared
+        needs_no_person = not problem and self._approvals.would_decide(request, ruling, cover)
+        if needs_no_person:
+            request = replace(request, cardless=True, why_asked=())
+        elif ruling.verdict == "allow":
+            request = replace(request, why_asked=(_BEHIND,))
+        draft = Draft(request, request.created_at, new=True)
+        asked = draft.log("asked")
+        asked.by, asked.via, asked.detail = request.requester, request.client, request.summary or request.question
+        if problem:
+            draft.close("undeliverable", problem)
+        elif needs_no_person and request.owner != "queue":  # a queued action's listeners run first
+            self._approvals.decide(draft, ruling, cover)
+            self._waits.collect_at_once(draft)
+        return draft
+
+    async def store(self, prepared: Prepared) -> Request:
         for attempt in range(_ATTEMPTS):
-            draft = Draft(request, request.created_at, new=True)
-            asked = draft.log("asked")
-            asked.by, asked.via, asked.detail = request.requester, request.client, request.summary or request.question
-            if problem:
-                draft.close("undeliverable", problem)
-            elif request.owner != "queue":  # a queued action's listeners run before a rule may approve it
-                self.approve_by_rule(draft)
+            request, draft = prepared.request, self.draft(prepared)
             try:
                 await self._ledger.commit(draft)
                 return draft.request
             except Conflict:  # its key or its code is taken: too rare to be worth checking beforehand
-                request = replace(request, code=self._mint.code(long=attempt >= 2))
+                prepared = prepared._replace(request=replace(request, code=self._mint.code(long=attempt >= 2)))
             if same := await self._with_its_key(request):
                 return same
             if request.owner in ("wait", "kept") and not self._waits.is_waited_for(request.id):
                 raise Unavailable("The request was withdrawn before it was stored.")
         raise StoreError("No unused code could be found for this thread.")
+
+    async def apply_rules(self, id: str) -> None:
+        """Decide a queued action by today's rules and grants. If they no longer decide it, it gets its card."""
+        request = await self._ledger.get(id)
+        ruling = await self._judge(Action.stored(request), len(request.args_json))
+        cover = await self._approvals.find_cover(request, ruling)
+
+        def step(draft: Draft) -> None:
+            request = draft.request
+            if request.status != "pending" or self._waits.apply_withdrawal(draft) or request.overdue(draft.now):
+                return
+            if not self._approvals.would_decide(request, ruling, cover):
+                draft.refer_to_people(*ruling.why_asked)
+            elif ruling.verdict == "deny" or not self._approvals.overtakes(request):
+                self._approvals.decide(draft, ruling, cover)
+                self._waits.collect_at_once(draft)
+
+        await self._ledger.change(id, step)
 
     async def _with_its_key(self, request: Request) -> Request | None:
         found = await self._store.request_with_key(request.client, request.key) if request.key else None
@@ -109,16 +188,6 @@ class Admission:
         if _identity(found) != _identity(request):
             raise KeyInUse(f"The key {request.key!r} already stands for another action, or for other terms.")
         return found
-
-    def approve_by_rule(self, draft: Draft) -> None:
-        """Auto-approve if the terms allow it, unless that would overtake an earlier request in its queue."""
-        request = draft.request
-        if not request.terms.auto or request.holds:
-            return
-        here = self._ledger.pending(channel=request.channel, thread=request.thread) if request.thread else []
-        if not any(other.id < request.id and "queue" in (other.owner, request.owner) for other in here):
-            draft.close("rule", "Approved by an admin's auto-approve rule.")
-            self._waits.collect_at_once(draft)
 
 
 @lru_cache(maxsize=256)

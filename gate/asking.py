@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
-from typing import Annotated, Any, TypedDict, Unpack
+from typing import Annotated, Any, TypedDict, TypeGuard, Unpack
 
 import msgspec
 from msgspec import Meta, Struct
@@ -25,7 +25,10 @@ Choice = Annotated[str, Meta(min_length=1, max_length=75)]
 
 
 class Ask(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """An action to approve (`tool` and `args`) or a `question` to answer."""
+    """An action to approve (`tool` and `args`) or a `question` to answer.
+
+    `shell` names the argument that is a command line: text, or a list of words.
+    """
 
     tool: Name | None = None
     args: dict[str, Any] = {}
@@ -41,8 +44,12 @@ class Ask(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_de
     exclude: Names = ()
     quorum: Annotated[int, Meta(ge=1, le=50)] | None = None
     auto_approvable: bool = False
+    shell: (
+        Annotated[Name, Meta(description="The argument that is a command line: text, or a list of words.")] | None
+    ) = None
     key: Name | None = None
     lease_s: Annotated[float, Meta(ge=1, le=3600)] | None = None
+    holder: Annotated[Name, Meta(description="As in `wait`. It collects at once what a rule approves.")] | None = None
 
     def __post_init__(self) -> None:
         if self.tool is None and self.question is None:
@@ -53,6 +60,12 @@ class Ask(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_de
             raise Refused("A question takes one answer, so it cannot have a `quorum`.")
         if self.choices and len({choice.strip().casefold() for choice in self.choices} - {""}) < len(self.choices):
             raise Refused("`choices` must differ from each other, and none may be blank.")
+        if self.shell is not None and not is_command_line(self.args.get(self.shell)):
+            raise Refused(f"`shell` names the argument {self.shell!r}, which must be text or a list of words.")
+
+
+def is_command_line(value: object) -> TypeGuard[str | list[str]]:
+    return isinstance(value, str) or (isinstance(value, list) and all(isinstance(word, str) for word in value))
 
 
 class Options(TypedDict, total=False):
@@ -68,6 +81,7 @@ class Options(TypedDict, total=False):
     exclude: Sequence[str] | None
     quorum: int | None
     auto_approvable: bool
+    shell: str | None
     key: str | None
 
 

@@ -28,6 +28,11 @@ class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
     unsent: bool = False  # Slack has yet to show it
     attempted: bool = False  # it was sent to Slack while an older event of its channel was still unsent
 
+    @property
+    def is_card(self) -> bool:
+        """Whether Slack shows it by posting its request's card."""
+        return self.kind in ("asked", "referred")
+
     def credit(self, act: Act | Vote) -> Self:
         self.by, self.via, self.message, self.given_at = act.by, act.via, act.message, act.at
         return self

@@ -11,12 +11,14 @@ from typing import Any, Unpack
 from sayso.gate import progress, schedule
 from sayso.gate.admission import Admission
 from sayso.gate.answers import Answers
+from sayso.gate.approvals import Approvals
 from sayso.gate.asking import FRESH_S, MAX_TEXT, Ask, Asker, Options, make_ask
-from sayso.gate.clock import LONGEST_S, SHORTEST_S, describe_duration
+from sayso.gate.clock import LONGEST_S, SHORTEST_S, describe_duration, now
 from sayso.gate.errors import Refused, StoreError, Unavailable, UnknownRequest
 from sayso.gate.ledger import Ledger
+from sayso.gate.live_grants import LiveGrants
 from sayso.gate.owner import Owner
-from sayso.gate.policy import holds, votes
+from sayso.gate.policy import grants, holds, votes
 from sayso.gate.policy.people import Directory, Permissions
 from sayso.gate.policy.rulebook import Rulebook
 from sayso.gate.request import Act, Decision, Hold, OwnerKind, Request, Result, Verdict, Via, Vote
@@ -49,16 +51,20 @@ class Gate(Asker):
         self._store, self._answers = store, answers
         self._ledger = Ledger(store, self._on_change)
         self._timers = Timers(store, answers, self._on_due)
-        self._waits = Waits(store, self._ledger, self._timers, answers)
-        self._admission = Admission(directory, self.rules, store, self._ledger, self._waits)
+        self._grants = LiveGrants()
+        self._waits = Waits(store, self._ledger, self._timers, self._grants, answers)
+        approvals = Approvals(directory, self._ledger, self._grants, answers)
+        self._admission = Admission(directory, self.rules, approvals, store, self._ledger, self._waits)
         self._reports = Tasks()
 
     # Starting and stopping
 
     async def load(self) -> None:
-        """Read the rules and the unfinished requests."""
+        """Read the rules, the unfinished requests and the live grants."""
         await self.rules.load()
         await self._ledger.load()
+        for request in await self._store.with_grants(now()):
+            self._grants.on_change(request)
         for newest in self.unfinished()[-1:]:
             self._admission.continue_after(newest.id)
 
@@ -81,6 +87,7 @@ class Gate(Asker):
         await self._reports.close(grace_s=10)
 
     def _on_change(self, before: Request | None, request: Request) -> None:
+        self._grants.on_change(request)
         self._waits.on_change(request)
         if before and before.status != request.status and request.unfinished:
             self._timers.restart_clock(request.id)
@@ -117,6 +124,10 @@ class Gate(Asker):
         """The requests that are pending, uncollected or running in this process, oldest first."""
         return self._ledger.unfinished()
 
+    def granting(self, *, channel: str | None = None, thread: str | None = None) -> list[Request]:
+        """List the requests whose `grant` is live, oldest first. Filter by `channel`, `thread` or both."""
+        return self._grants.within(channel, thread)
+
     def statistics(self) -> Statistics:
         return Statistics(len(self._ledger), len(self._waits), self._ledger.route_count, len(self._timers))
 
@@ -141,11 +152,21 @@ class Gate(Asker):
     ) -> tuple[Request, bool]:
         """Store a request without waiting. Also says whether it is new, or was found by its key."""
         owner: OwnerKind = "queue" if queued else "lease" if ask.lease_s else "nobody"
-        request, problem = await self._admission.prepare(
+        fresh_until = asyncio.get_running_loop().time() + FRESH_S
+        prepared = await self._admission.prepare(
             ask, owner, client=client, from_turn=queued, reports=queued, origin=origin, steered_by=steered_by
         )
-        filed = await self._admission.store(request, problem)
-        return filed, filed.id == request.id
+        id, store = prepared.request.id, self._admission.store(prepared)
+        filed = await (self._waits.store_for(id, ask.holder, fresh_until, store) if ask.holder else store)
+        if filed.status == "pending" and prepared.ruling.verdict == "deny" and filed.id == id:
+            await self.apply_rule(id)  # a denial does not wait for its place in the queue
+            filed = await self.get(id)
+        return filed, filed.id == id
+
+    async def preview(self, ask: Ask, *, client: str | None = None) -> Request:
+        """Return the request that this ask would make now, decided if a rule or a grant would. Nothing is stored."""
+        prepared = await self._admission.prepare(ask, "nobody", client=client, from_turn=False, reports=False)
+        return self._admission.draft(prepared).request
 
     async def wait(self, id: str, owner: Owner | None = None) -> Decision:
         """Wait until the request is decided, and return the `Decision`.
@@ -167,7 +188,7 @@ class Gate(Asker):
     ) -> Decision:
         """Store a request and wait for it. A `kept` request survives a restart, and can be waited for again."""
         try:
-            request, problem = await self._admission.prepare(
+            prepared = await self._admission.prepare(
                 ask,
                 "kept" if kept else "wait",
                 from_turn=turn is not None,
@@ -178,7 +199,9 @@ class Gate(Asker):
         except Unavailable as error:
             return Decision.failure(str(error))
         del ask  # otherwise a second copy of the arguments stays in memory for the whole wait
-        return await self._waits.wait(request.id, turn or Owner(), partial(self._admission.store, request, problem))
+        waiting = self._waits.wait(prepared.request.id, turn or Owner(), partial(self._admission.store, prepared))
+        del prepared
+        return await waiting
 
     _ask = park
 
@@ -251,6 +274,7 @@ class Gate(Asker):
         at: datetime | None = None,
         message: str | None = None,
         note: str | None = None,
+        grant_s: float | None = None,
         refusal: str | None = None,
         shown_at: datetime | None = _ALWAYS,
         permissions: Permissions | None = None,
@@ -259,6 +283,9 @@ class Gate(Asker):
 
         A no may have a `reason`, and also stops an approved action that has not started. A yes may have a `note`. To
         answer a question, pass a yes with an `answer`. `at` is when the person answered, by default now.
+
+        A yes with `grant_s` also approves later requests like this one for that many seconds, as far as the rules let
+        it. The request's `grant` then says until when.
 
         The result is one of:
         - `ok`: the answer decided the request.
@@ -274,6 +301,8 @@ class Gate(Asker):
         """
         if verdict not in ("yes", "no"):
             raise Refused(f"A verdict is 'yes' or 'no', not {verdict!r}.")
+        if grant_s is not None and not (verdict == "yes" and SHORTEST_S <= grant_s <= LONGEST_S):
+            raise Refused(f"A grant comes with a yes, and lasts from 1 second to {describe_duration(LONGEST_S)}.")
         votes.check(at, by=by, via=via, reason=reason, answer=answer, note=note, message=message)
         try:
             request = await self._ledger.get(id)
@@ -293,6 +322,8 @@ class Gate(Asker):
                 draft, vote, permissions, reason=reason, answer=answer, refusal=refusal, shown_at=shown_at
             )
             if result == "ok":
+                if grant_s:
+                    grants.give(draft, vote, grant_s, permissions)
                 self._waits.collect_at_once(draft)
             return result
 
@@ -368,13 +399,16 @@ class Gate(Asker):
         return await self._ledger.change(id, step)
 
     async def apply_rule(self, id: str) -> None:
-        """Auto-approve a queued action, if its terms allow it and nothing earlier waits for a person."""
+        """Let the rules and grants decide a queued action, unless an earlier one waits for a person."""
+        await self._admission.apply_rules(id)
 
-        def step(draft: Draft) -> None:
-            if self._is_open_at(draft, draft.now):
-                self._admission.approve_by_rule(draft)
+    async def revoke(self, id: str, reason: str = "The grant was revoked.", *, act: Act | None = None) -> bool:
+        """End the grant that this request's approval gave. False if it has none that is live.
 
-        await self._ledger.change(id, step)
+        An action that it has approved, and that has yet to start, never starts. Raises `UnknownRequest`.
+        """
+        self._grants.stop_using(id)
+        return await self._ledger.change(id, lambda draft: grants.revoke(draft, reason, act))
 
     def _is_open_at(self, draft: Draft, at: datetime) -> bool:
         """Whether something done `at` that time can still change a pending request."""

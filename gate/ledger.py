@@ -53,7 +53,7 @@ class Ledger:
             return [each for each in self.unfinished() if each.status == "pending" and each.id not in self._hidden]
         return self._in_order(self._routes.find(channel=channel, thread=thread, meeting=meeting))
 
-    def unstarted(self, channel: str, thread: str | None) -> list[Request]:
+    def unstarted(self, channel: str | None, thread: str | None) -> list[Request]:
         return self._in_order(
             self._routes.find(channel=channel, thread=thread) | self._routes.stoppable(channel, thread)
         )
@@ -171,4 +171,6 @@ def _places(request: Request) -> list[_Place]:
     for channel, thread in request.threads[:-1] if pending else request.threads:
         if channel is not None:
             places += [("stoppable", channel, thread), ("stoppable", channel, None)]
+        elif request.holds:  # without Slack, only a grant looks here
+            places.append(("stoppable", channel, thread))
     return places

@@ -16,6 +16,8 @@ Via = Literal["typed", "button", "reaction", "relay", "speech"]
 OwnerKind = Literal["wait", "kept", "lease", "queue", "nobody"]  # kept: a wait that survives a restart
 Result = Literal["ok", "counted", "duplicate", "unknown", "forbidden", "held", "lifted"]
 
+GRANT_S = 3600.0  # the longest grant, unless an admin sets another length
+
 
 class Vote(Struct, frozen=True, omit_defaults=True, gc=False):
     by: str
@@ -25,6 +27,7 @@ class Vote(Struct, frozen=True, omit_defaults=True, gc=False):
     message: str | None = None
     note: str | None = None
     over: tuple[str, ...] = ()  # the people whose objections this yes overrode
+    panels: tuple[int, ...] = ()  # which of `Terms.panels` the voter is in
 
 
 class Act(Struct, frozen=True, gc=False):
@@ -43,6 +46,17 @@ class Hold(Act, frozen=True, gc=False):
     turned_back: tuple[Act, ...] = ()  # the first yeses that did not count
 
 
+class Grant(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A yes that also covers later requests like the one that it approved."""
+
+    by: str
+    at: datetime
+    until: datetime
+    message: str | None = None
+    revoked: bool = False  # then `until` is when
+    revoked_by: str | None = None
+
+
 class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """The policy that applied when the request was made. A group's members are looked up when someone answers."""
 
@@ -51,8 +65,13 @@ class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     chosen: bool = False  # the caller named the approvers
     exclude: tuple[str, ...] = ()
     quorum: int = 1
+    own_quorum: int = 0  # the quorum that the caller named, if any
+    # When several `approvers` rules hold at once: the people of each. Every panel must reach the quorum.
+    panels: tuple[tuple[str, ...], ...] = ()
     self_approval: bool = True
-    auto: bool = False
+    auto: bool = False  # an `auto-approve` rule covers it
+    people_only: bool = False  # no grant covers it, and it gives none
+    grant_s: float | None = GRANT_S  # the longest grant that a yes can give; None if grants are off
     timeout_s: float | None = None
     remind_s: float | None = None
     escalate_s: float | None = None
@@ -75,13 +94,23 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     summary: str = ""
     question: str | None = None
     choices: tuple[str, ...] = ()
+    shell: str | None = None
+    """The name of the argument that is a command line, if one is."""
+    programs: tuple[str, ...] = ()  # those in its command line, as a grant would cover them
+    auto_approvable: bool = False
     terms: Terms
     """Who may answer, and by when. Fixed when the request was made."""
+    rules_in_force: tuple[str, ...] = ()
+    """The admins' rules that gave it those terms."""
+    why_asked: tuple[str, ...] = ()
+    """Why it went to a person, if a rule had a part in that."""
 
     channel: str | None = None
     thread: str | None = None
     thread_name: str | None = None  # the caller's own name for the thread
     card: str | None = None  # the card's message, once it is posted
+    cardless: bool = False  # it gets no card, because a rule or a grant decides it
+    asked_in: str | None = None  # the channel that its asker named, if a rule sent the card to another
     meeting: str | None = None
     meeting_ended_at: datetime | None = None
 
@@ -100,9 +129,15 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     cause: Cause | None = None
     """Why it closed. None while it is pending."""
     by: str | None = None
-    """The person who decided, if a person did."""
+    """The person who decided, or whose grant did."""
     reason: str | None = None
     """Why it was decided so. Never empty on a denial."""
+    decided_by_rules: tuple[str, ...] = ()
+    """The rules that allowed or denied it."""
+    under_grants: tuple[str, ...] = ()
+    """The ids of the requests whose grants approved it."""
+    grant: Grant | None = None
+    """The grant that its own approval gave."""
     answer: str | None = None
     votes: tuple[Vote, ...] = ()
     holds: tuple[Hold, ...] = ()
@@ -193,6 +228,10 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     def escalates_at(self) -> datetime | None:
         return None if self.terms.escalate_s is None else self.created_at + timedelta(seconds=self.terms.escalate_s)
 
+    def grants_at(self, at: datetime) -> bool:
+        """Whether it has a grant that is live then. A no that stopped its action ends the grant too."""
+        return self.grant is not None and at < self.grant.until and not (self.grant.revoked or self.veto)
+
     def overdue(self, at: datetime) -> bool:
         return self.expires_at is not None and at >= self.expires_at
 
@@ -216,7 +255,7 @@ class Decision(Struct, frozen=True, kw_only=True):
     cause: Cause | None
     """Why it closed: `person`, `rule`, `expired`, `cancelled` or `undeliverable`."""
     by: str | None = None
-    """The person who decided, if a person did."""
+    """The person who decided, or whose grant did."""
     reason: str | None = None
     """Why, in words that you can show to a person or a model. Never empty on a denial."""
     answer: str | None = None

@@ -13,7 +13,7 @@ _UNREAD = "Slack could not be read for a last check, so an answer may have been 
 
 def next_due(request: Request) -> datetime | None:
     if request.status == "pending":
-        if request.terms.remind_s is None and request.terms.escalate_s is None:
+        if request.cardless or (request.terms.remind_s is None and request.terms.escalate_s is None):
             return request.expires_at
         times = (request.expires_at, _remind_at(request), _escalate_at(request))
         return min((time for time in times if time is not None), default=None)
@@ -57,7 +57,7 @@ def extend(draft: Draft, seconds: float, act: Act, now: datetime) -> bool:
 def expire(draft: Draft, *, thread_read: bool) -> None:
     request = draft.request
     assert request.expires_at
-    if request.channel is not None and request.card is None:
+    if request.channel is not None and request.card is None and not request.cardless:
         draft.close("undeliverable", "The card was still waiting for Slack at the deadline.")
         return
     allowed = describe_duration((request.expires_at - request.created_at).total_seconds())

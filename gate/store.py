@@ -1,7 +1,8 @@
 """What the gate asks of a database."""
 
-from collections.abc import Awaitable, Callable
-from typing import Protocol
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import datetime
+from typing import NamedTuple, Protocol
 
 from sayso.gate.events import Event
 from sayso.gate.policy.rules import Rule
@@ -10,6 +11,12 @@ from sayso.gate.transitions import Draft
 
 # Called once a write has committed (True) or failed (False), whether or not anyone still awaits it.
 Settled = Callable[[bool], None]
+
+
+class RuleChange(NamedTuple):
+    rule: Rule
+    words: str  # for the audit trail
+    remove: bool = False
 
 
 class Store(Protocol):
@@ -21,7 +28,9 @@ class Store(Protocol):
         Raises `Conflict` if the row has changed, or its code or key is taken.
         """
 
-    def save_rule(self, rule: Rule, event: Event, settled: Settled, *, remove: bool) -> Awaitable[None]: ...
+    def save_rules(
+        self, changes: Sequence[RuleChange], events: Sequence[Event], settled: Settled
+    ) -> Awaitable[None]: ...
 
     @property
     def is_down(self) -> bool:
@@ -35,5 +44,8 @@ class Store(Protocol):
     async def request_with_key(self, client: str | None, key: str) -> Request | None: ...
 
     async def unfinished(self) -> list[Request]: ...
+
+    async def with_grants(self, at: datetime) -> list[Request]:
+        """The requests whose grants last past that time."""
 
     async def rules(self) -> list[Rule]: ...

@@ -21,11 +21,13 @@ TABLE: dict[tuple[str, str], str] = {
     ("pending", "reminded"): "pending",
     ("pending", "escalated"): "pending",
     ("pending", "meeting-ended"): "pending",
+    ("pending", "referred"): "pending",  # a rule was to decide it, but it needs a person after all
     ("pending", "approved"): "approved",
     ("pending", "denied"): "denied",
     ("pending", "answered"): "answered",
     **{(state, move): state for state in ("pending", "approved") for move in ("held", "lifted", "refused")},
     ("approved", "voted"): "approved",  # a yes while it is on hold
+    ("approved", "granted"): "approved",
     ("approved", "paused"): "approved",
     ("approved", "collected"): "started",
     ("approved", "unused"): "unused",
@@ -35,6 +37,7 @@ TABLE: dict[tuple[str, str], str] = {
     ("started", "interrupted"): "interrupted",
     ("denied", "explained"): "denied",
     ("unused", "explained"): "unused",
+    **{(state, "revoked"): state for state in STATES if state not in ("pending", "denied", "answered")},
     **{(state, "placed"): state for state in STATES},
 }
 _NOT_ON_THE_CARD = {"reminded", "meeting-ended", "placed", "refused"}
@@ -80,10 +83,23 @@ class Draft:
         return event
 
     def close(self, cause: Cause, reason: str, **fields: Any) -> Event:
-        """Close the request without a person's answer. Only a rule can approve in this way."""
-        event = self.move("approved" if cause == "rule" else "denied", cause=cause, reason=reason, **fields)
+        """Deny the request without a person's answer."""
+        event = self.move("denied", cause=cause, reason=reason, **fields)
         event.cause, event.detail = cause, reason
         return event
+
+    def close_by_rule(self, reason: str, *, approved: bool, **fields: Any) -> Event:
+        """Decide it by a rule or a grant. With no card to show that, it goes into a summary."""
+        event = self.move("approved" if approved else "denied", cause="rule", reason=reason, **fields)
+        event.cause, event.detail = "rule", reason
+        if self.request.cardless:
+            event.topic, event.unsent = "summary", self.request.channel is not None
+        return event
+
+    def refer_to_people(self, *why: str) -> None:
+        """Give a card to a pending request that a rule or a grant was to decide."""
+        if self.request.cardless and self.request.status == "pending":
+            self.move("referred", cardless=False, why_asked=why)
 
     def announce(self, topic: str) -> None:
         """Also post a new message, because editing a card notifies nobody."""
@@ -92,6 +108,7 @@ class Draft:
 
     def log(self, kind: str) -> Event:
         request = self.request
+        is_shown = kind == "notice" or not (request.cardless or kind in _NOT_ON_THE_CARD)
         event = Event(
             at=self.now,
             kind=kind,
@@ -99,7 +116,7 @@ class Draft:
             tool=request.tool,
             channel=request.channel,
             thread=request.thread,
-            unsent=request.channel is not None and kind not in _NOT_ON_THE_CARD,
+            unsent=request.channel is not None and is_shown,
         )
         self.events.append(event)
         return event

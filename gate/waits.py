@@ -9,8 +9,10 @@ from functools import partial
 
 from sayso.gate import schedule
 from sayso.gate.answers import Answers
+from sayso.gate.clock import now
 from sayso.gate.errors import StoreError, Unavailable, UnknownRequest
 from sayso.gate.ledger import Ledger
+from sayso.gate.live_grants import LiveGrants
 from sayso.gate.owner import Owner
 from sayso.gate.request import Act, Decision, Request
 from sayso.gate.store import Store
@@ -23,11 +25,13 @@ from sayso.gate.withdrawal import Withdrawal
 log = logging.getLogger("sayso")
 
 _UNREAD = "Slack would not show its thread, where someone may have stopped it. Ask again."
+_GRANT_ENDED = "The grant that approved it ended before it started. Ask again."
 _COLLECTING_S = 5.0  # even a shorter poll waits this long for a collection to finish
 
 
 class Waits:
-    def __init__(self, store: Store, ledger: Ledger, timers: Timers, answers: Answers) -> None:
+    def __init__(self, store: Store, ledger: Ledger, timers: Timers, grants: LiveGrants, answers: Answers) -> None:
+        self._grants = grants
         self._store, self._ledger, self._timers, self._answers = store, ledger, timers, answers
         self._waiters = Waiters()
         self._withdrawals: dict[str, Withdrawal] = {}  # made, but not yet stored
@@ -122,6 +126,17 @@ class Waits:
             alarm.cancel()
             self._waiters.remove(id, waiter)
 
+    async def store_for(self, id: str, holder: str, fresh_until: float, store: Awaitable[Request]) -> Request:
+        """Store a new request with this holder waiting, so that the same commit can collect a rule's approval."""
+        waiter = self._waiters.add(id, holder, None)
+        waiter.fresh_until = fresh_until
+        try:
+            request = await store
+        finally:
+            self._waiters.remove(id, waiter)
+        await self._confirm(request, waiter)
+        return request
+
     async def _confirm(self, request: Request | None, waiter: Waiter) -> None:
         if request and request.granted_to(waiter.holder):
             await self._store.confirm()  # if this process froze after the commit, another server may have taken over
@@ -175,7 +190,9 @@ class Waits:
         request = draft.request
         if request.state != "approved" or request.holds or request.id in self._withdrawals:
             return
-        if holder := self._waiters.first_live_holder(request.id):
+        if request.under_grants and not all(self._grants.is_usable(id, now()) for id in request.under_grants):
+            Withdrawal(_GRANT_ENDED, announce=True).apply(draft)
+        elif holder := self._waiters.first_live_holder(request.id):
             draft.move("collected", holder=holder)
         elif not request.paused and any(waiter.paused for waiter in self._waiters.waiting(request.id)):
             draft.move("paused", paused=True)

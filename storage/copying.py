@@ -14,7 +14,7 @@ from sayso.storage.schema import migrate, scripts
 TABLES = {
     "requests": ("id",),
     "events": ("seq",),
-    "rules": ("name", "channel", "tool"),
+    "rules": ("name", "channel", "tool", "rest"),
     "inbox": ("key",),
     "marks": ("channel", "thread", "kind", "at", "person", "about"),
     "turns": ("channel", "thread"),

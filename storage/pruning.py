@@ -27,9 +27,8 @@ async def apply_retention(driver: Driver, writer: Writer, before: datetime) -> i
     """Delete finished requests, audit events and agents' memories. Returns the number of events."""
     unsent = "SELECT request FROM events WHERE unsent = 1 AND request IS NOT NULL"
     await _delete(driver, writer, "memories", "channel, thread", "at < ?", before)
-    await _delete(
-        driver, writer, "requests", "id", f"unfinished = 0 AND id NOT IN ({unsent}) AND closed_at < ?", before
-    )
+    done = f"unfinished = 0 AND id NOT IN ({unsent}) AND COALESCE(grant_until, closed_at) < ?"
+    await _delete(driver, writer, "requests", "id", done, before)
     # Events are deleted only after their request. Rule changes are kept, because they explain the current rules.
     orphan = "NOT EXISTS (SELECT 1 FROM requests WHERE requests.id = events.request)"
     old = f"unsent = 0 AND kind <> 'rule' AND {orphan} AND at < ?"

@@ -1,6 +1,7 @@
 """The requests table: the statement that saves a request, and the queries that find them."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 import msgspec
 
@@ -10,16 +11,16 @@ from sayso.gate.transitions import Draft
 from sayso.storage.driver import Driver, Row, Sql, Statement, to_json, to_us
 
 _STATE = "version, status, run, unfinished, claim, expires_at, closed_at, body"
-_PLACE = "channel, thread, card"
+_RARE = "channel, thread, card, grant_until"  # these seldom change
 _INSERT = Sql(
-    f"INSERT INTO requests ({_STATE}, {_PLACE}, id, code, thread_name, meeting, requester, client, created_at)"
-    f" VALUES ({', '.join('?' * 18)})"
+    f"INSERT INTO requests ({_STATE}, {_RARE}, id, code, thread_name, meeting, requester, client, created_at)"
+    f" VALUES ({', '.join('?' * 19)})"
 )
 # An update applies only if the row still has the version and status that were read, so the first write wins.
 # There are two because SQLite rewrites the indexes of every column that is set, changed or not.
-_UPDATE, _MOVE = (
+_UPDATE, _UPDATE_ALL = (
     Sql(f"UPDATE requests SET {columns.replace(',', ' = ?,')} = ? WHERE id = ? AND version = ? AND status = ?", True)
-    for columns in (_STATE, f"{_STATE}, {_PLACE}")
+    for columns in (_STATE, f"{_STATE}, {_RARE}")
 )
 _MAX_RECENTLY_CLOSED = 20
 # Codes are random, so an index on them would cost each new request a page write. Search only recent rows instead.
@@ -40,12 +41,13 @@ def saving(draft: Draft) -> Statement:
         row.closed_at and to_us(row.closed_at),
         to_json(row),
     )
-    place = row.channel, row.thread, row.card
+    rare = row.channel, row.thread, row.card, to_us(row.grant.until) if row.grant else None
     if before is None:
         fixed = row.id, row.code, row.thread_name, row.meeting, row.requester, row.client, to_us(row.created_at)
-        return _INSERT, state + place + fixed
+        return _INSERT, state + rare + fixed
     guard = row.id, before.version, before.status
-    return (_UPDATE, state + guard) if row.card == before.card else (_MOVE, state + place + guard)
+    is_usual = row.card == before.card and row.grant is before.grant
+    return (_UPDATE, state + guard) if is_usual else (_UPDATE_ALL, state + rare + guard)
 
 
 def _claim(client: str | None, key: str | None) -> str:
@@ -81,6 +83,9 @@ class Requests:
 
     async def unfinished(self) -> list[Request]:
         return await self._where("unfinished = 1 ORDER BY id")
+
+    async def with_grants(self, at: datetime) -> list[Request]:
+        return await self._where("grant_until > ?", (to_us(at),))
 
     async def lately_closed(self, channel: str, thread: str | None) -> list[Request]:
         """Return the latest closed requests with a card in this thread or, if `thread` is None, in this channel."""

@@ -8,6 +8,7 @@ import logging
 
 from sayso.gate.clock import now
 from sayso.gate.events import Event
+from sayso.gate.policy import grants
 from sayso.gate.transitions import Draft
 from sayso.gate.withdrawal import close_after_restore
 from sayso.storage import threads
@@ -19,6 +20,7 @@ log = logging.getLogger("sayso")
 
 RESTORED, HALF_COPIED = "restored", "half-copied"  # special values, which never equal a real fingerprint
 MARK_RESTORED = f"UPDATE origin SET fingerprint = '{RESTORED}'"
+_MAY_BE_REVOKED = "Sayso was restored from a backup, and this grant may have been revoked since."
 _STAMP = Sql("UPDATE origin SET fingerprint = ?")
 
 
@@ -37,6 +39,9 @@ async def close_what_was_open(requests: Requests, inbox: threads.Threads, events
     for draft in drafts:  # normal recovery would read each thread and act on its replies again
         close_after_restore(draft)
     await asyncio.gather(*(events.append(draft.events, [saving(draft)]) for draft in drafts))
+    granting = [Draft(request, now()) for request in await requests.with_grants(now())]
+    revoked = [draft for draft in granting if grants.revoke(draft, _MAY_BE_REVOKED)]
+    await asyncio.gather(*(events.append(draft.events, [saving(draft)]) for draft in revoked))
     messages = await inbox.open_messages()  # Close these too: handling one again could start its turn a second time.
     detail = f"Closed {len(drafts)} open requests and {len(messages)} unread messages."
     await events.append([Event(at=now(), kind="restored", detail=detail)], map(threads.close, messages))

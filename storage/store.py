@@ -2,31 +2,22 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-
-import msgspec
 
 from sayso.gate.errors import SetupError, StoreError
 from sayso.gate.events import Event
 from sayso.gate.policy.rules import Rule
-from sayso.gate.store import Settled
+from sayso.gate.store import RuleChange, Settled
 from sayso.gate.transitions import Draft
-from sayso.storage import restores, schema
+from sayso.storage import restores, rules, schema
 from sayso.storage.directory import StoredDirectory
-from sayso.storage.driver import DatabaseLock, Driver, Engine, Sql, to_json
+from sayso.storage.driver import DatabaseLock, Driver, Engine
 from sayso.storage.engines import Database, open_engine
 from sayso.storage.log import EventLog
 from sayso.storage.requests import Requests, saving
 from sayso.storage.threads import Threads
 from sayso.storage.writer import Writer
-
-_SET_RULE = Sql(
-    "INSERT INTO rules (name, channel, tool, body) VALUES (?, ?, ?, ?)"
-    " ON CONFLICT (name, channel, tool) DO UPDATE SET body = excluded.body",
-    in_order=("rules", 3),
-)
-_UNSET_RULE = Sql("DELETE FROM rules WHERE name = ? AND channel = ? AND tool = ?", in_order=("rules", 3))
 
 
 class SqlStore(Requests):
@@ -48,14 +39,13 @@ class SqlStore(Requests):
     def save(self, draft: Draft, settled: Settled) -> asyncio.Future[None]:
         return self.log.append(draft.events, [saving(draft)], settled)
 
-    def save_rule(self, rule: Rule, event: Event, settled: Settled, *, remove: bool) -> asyncio.Future[None]:
-        body = to_json(rule)
-        change = (_UNSET_RULE, rule.scope) if remove else (_SET_RULE, (*rule.scope, body))
-        return self.log.append([event], [change], settled)
+    def save_rules(
+        self, changes: Sequence[RuleChange], events: Sequence[Event], settled: Settled
+    ) -> asyncio.Future[None]:
+        return self.log.append(events, map(rules.saving, changes), settled)
 
     async def rules(self) -> list[Rule]:
-        rows = await self.driver.fetch("SELECT body FROM rules")
-        return [msgspec.json.decode(body, type=Rule) for (body,) in rows]
+        return await rules.stored(self.driver)
 
 
 @asynccontextmanager

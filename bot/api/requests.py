@@ -17,11 +17,12 @@ from sayso.gate.request import Decision, Request
 endpoints = Endpoints()
 
 
-@endpoints.add("POST /v1/requests", roles=["ask"], body=Ask, replies={201: RequestView, 200: RequestView})
+@endpoints.add("POST /v1/requests", roles=["ask"], body=Ask, replies={201: Waited, 200: Waited})
 async def ask(call: Call, body: Ask) -> web.Response:
     """Ask for an approval or an answer.
 
-    Repeating a call with the same `key` and action returns 200 and the same request.
+    Repeating a call with the same `key` and action returns 200 and the same request. With a `holder`, the reply is like
+    that of `wait`: act if `granted` is true, and call `wait` while it is pending.
     """
     expand_arguments(body.args)  # refuses what is nested too deep
     client, pending = call.caller.name, call.api.pending
@@ -30,7 +31,12 @@ async def ask(call: Call, body: Ask) -> web.Response:
             raise Rejected(429, f"This token has {limits.PENDING:,} pending requests, which is the limit.")
     with pending.storing(client):
         request, new = await call.service.gate.file(body, client=client)
-    response = reply(view_request(call, request), 201 if new else 200)
+    view = (
+        _as_told(call, request, body.holder)
+        if body.holder
+        else Waited(**asdict(view_request(call, request)), granted=False)
+    )
+    response = reply(view, 201 if new else 200)
     response.headers["Location"] = f"/v1/requests/{request.id}"
     return response
 
@@ -41,10 +47,14 @@ async def wait(call: Call, id: str, body: Wait) -> Waited:
     await _own(call, id)
     async with call.api.open_calls.holding(call.caller.name, "polls", limits.POLLS):
         request = await call.service.gate.poll(id, body.holder, body.seconds, body.fresh_s)
+    return _as_told(call, request, body.holder)
+
+
+def _as_told(call: Call, request: Request, holder: str) -> Waited:
     # Not yet granted to this caller, so show it as pending: the caller then polls again.
     if request.state == "approved":
         request = replace(request, status="pending", cause=None, by=None, reason=None, closed_at=None)
-    told = asdict(Decision.of(request, granted=request.granted_to(body.holder)))
+    told = asdict(Decision.of(request, granted=request.granted_to(holder)))
     # Only here are the answer and the reason not masked, because the asker acts on them.
     return Waited(**asdict(view_request(call, request)) | told)
 

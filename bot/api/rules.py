@@ -42,7 +42,7 @@ async def list_rules(call: Call, query: Scope) -> Rules:
     channel = query.channel and await call.service.channels.existing(query.channel, gate.directory)
     in_force = gate.rules.applying(channel, query.tool)
     return Rules(
-        [_view(rule, default=False) for rule in sorted(gate.rules, key=lambda rule: rule.scope)],
+        [_view(rule, default=False) for rule in sorted(gate.rules, key=lambda rule: rule.key)],
         [_view(rule, default=name not in in_force) for name, rule in (DEFAULTS | in_force).items()],
     )
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from sayso.bot.limits import Limits
 from sayso.bot.turns.registry import EVENTS, RESULTS, Registry
-from sayso.gate.errors import StoreError
+from sayso.gate.errors import StoreError, Unavailable
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.request import Request
@@ -48,7 +48,7 @@ class Queue:
         for request in self._gate.unfinished():
             if request.owner == "queue":
                 self._running.kick(self._add(request))
-                if request.status == "pending" and request.terms.auto:  # a crash may have skipped its listeners
+                if _is_for_a_rule(request):  # a crash may have skipped its listeners
                     self._notify(request.id, "submitted")
         for request in just_ended:
             if request.owner == "queue":
@@ -125,7 +125,7 @@ class Queue:
         if (
             not head
             or head.holds
-            or not (head.state == "approved" or (head.terms.auto and head.id not in self._awaiting_listeners))
+            or not (head.state == "approved" or (_is_for_a_rule(head) and head.id not in self._awaiting_listeners))
         ):
             return
         # A no may be unread. Wait for it before a rule approves, and without holding a slot that others could use.
@@ -138,8 +138,8 @@ class Queue:
             else:
                 async with self._slots:
                     await self._run(head)
-        except StoreError as error:
-            log.error("The queue is waiting for the database: %s", error)
+        except Unavailable as error:
+            log.error("The queue is waiting: %s", error)
             await asyncio.sleep(self._limits.first_retry_s * 2)
             self._running.kick(key)
 
@@ -190,3 +190,7 @@ class Queue:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             raise GaveUp from error
+
+
+def _is_for_a_rule(request: Request) -> bool:
+    return request.status == "pending" and (request.cardless or request.terms.auto)

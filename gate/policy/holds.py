@@ -23,6 +23,7 @@ def place(draft: Draft, hold: Hold, person: Person) -> bool:
     theirs = [each for each in request.holds if each.by in person.ids]
     others = (each for each in request.holds if each.by not in person.ids)
     draft.move("held", holds=(*others, *[*theirs, hold][-_MOST_EACH:])).credit(hold).detail = hold.link
+    draft.refer_to_people("Someone objected.")
     return True
 
 

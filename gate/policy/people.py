@@ -81,6 +81,10 @@ class Directory:
     async def place(self, ask: Ask, client: str | None) -> Place:
         return Place(thread=ask.thread, meeting=ask.meeting)
 
+    async def channel(self, name: str) -> str:
+        """The id of the channel with this #name or id."""
+        return name.removeprefix("#")
+
     async def everyone(self, ids: Iterable[str]) -> set[str]:
         people: set[str] = set()
         for id in ids:
@@ -90,7 +94,8 @@ class Directory:
     async def permissions(self, id: str, request: Request) -> "Permissions":
         person, terms = await self.person(id), request.terms
         roles = {ADMINS} if person.admin else set()
-        for group in {*terms.approvers, *terms.within, *terms.exclude, *terms.escalate_to} - {ADMINS}:
+        named = {*terms.approvers, *terms.within, *terms.exclude, *terms.escalate_to}.union(*terms.panels)
+        for group in named - {ADMINS}:
             if person.barred is None and person.among(await self.members(group)):
                 roles.add(group)
         return Permissions(person, frozenset(roles))
@@ -114,6 +119,12 @@ class Permissions(Struct, frozen=True):
             what = "your request" if request.requester in self.person.ids else "a request from a turn that you steered"
             return self.person.barred or f"self-approval is off, so someone else must approve {what}"
         return self.why_not_an_approver(request, at)
+
+    def panels(self, request: Request, at: datetime) -> tuple[int, ...]:
+        """Which of its panels this person is in. After an escalation, its people speak for any."""
+        terms, escalates_at = request.terms, request.escalates_at
+        escalated = escalates_at and at >= escalates_at and not self.roles.isdisjoint(terms.escalate_to)
+        return tuple(n for n, panel in enumerate(terms.panels) if escalated or not self.roles.isdisjoint(panel))
 
     def why_not_an_approver(self, request: Request, at: datetime) -> str | None:
         terms, roles = request.terms, self.roles

@@ -6,27 +6,63 @@ from msgspec.structs import replace
 
 from sayso.gate.asking import Ask
 from sayso.gate.errors import Refused
+from sayso.gate.policy.action import Action
 from sayso.gate.policy.people import ADMINS, Directory, Place
-from sayso.gate.policy.rulebook import Rulebook
-from sayso.gate.policy.rules import terms_for
+from sayso.gate.policy.policy import Ruling
+from sayso.gate.policy.rules import DEFAULTS
 from sayso.gate.request import Terms
 
 _MOST_NAMED = 50
 
 
+async def requester_of(name: str, directory: Directory) -> str:
+    requester = await directory.resolve(name)
+    if await directory.members(requester) != {requester}:
+        raise Refused(f"The requester must be one person, and {name!r} is a group.")
+    return requester
+
+
+def terms_for(ask: Ask, ruling: Ruling, *, in_meeting: bool) -> Terms:
+    """A caller's option replaces a default, but can only tighten what an admin has set."""
+    admins_set = ruling.settings
+    rules = DEFAULTS | admins_set
+    timeouts = [ask.timeout_s]
+    if ask.timeout_s is None or "timeout" in admins_set:
+        timeouts.append(rules["timeout"].seconds)
+    if in_meeting:
+        timeouts.append(rules["meeting-timeout"].seconds)
+    chosen, is_action = ask.approvers is not None, ask.question is None
+    return Terms(
+        approvers=rules["approvers"].people if ask.approvers is None else ask.approvers,
+        within=rules["approvers"].people if chosen and "approvers" in admins_set else (),
+        chosen=chosen,
+        exclude=ask.exclude,
+        quorum=max(ask.quorum or 1, rules["quorum"].count) if is_action else 1,
+        own_quorum=ask.quorum or 0,
+        panels=ruling.panels if is_action else (),
+        self_approval=rules["self-approval"].on,
+        auto=ruling.verdict == "allow" and ruling.decided_by[0].name == "auto-approve",
+        people_only=ruling.people_only,
+        grant_s=rules["grants"].seconds,
+        timeout_s=min(filter(None, timeouts), default=None),
+        remind_s=rules["remind"].seconds,
+        escalate_s=rules["escalate"].seconds,
+        escalate_to=rules["escalate"].people,
+    )
+
+
 async def settle_terms(
-    ask: Ask, place: Place, rules: Rulebook, directory: Directory, steered_by: tuple[str, ...], *, from_turn: bool
-) -> tuple[str | None, Terms]:
-    """The requester's id, and the terms to freeze."""
-    requester = None if ask.requester is None else await directory.resolve(ask.requester)
-    if requester is not None and await directory.members(requester) != {requester}:
-        raise Refused(f"The requester must be one person, and {ask.requester!r} is a group.")
+    ask: Ask, action: Action, ruling: Ruling, place: Place, steered_by: tuple[str, ...], directory: Directory
+) -> Terms:
+    """The terms to freeze."""
+    requester, from_turn = action.requester, action.from_turn
     approvers = ask.approvers and await _resolve(ask.approvers, directory)
     exclude = ask.exclude and await _resolve(ask.exclude, directory)
     if (approvers, exclude) != (ask.approvers, ask.exclude):
         ask = replace(ask, approvers=approvers, exclude=exclude)
-    admins_set = rules.applying(place.channel, ask.tool or "question")
-    terms = terms_for(ask, admins_set, in_meeting=place.meeting is not None)
+    terms = terms_for(ask, ruling, in_meeting=place.meeting is not None)
+    if ruling.verdict != "ask" and not terms.auto:  # nobody has to be able to answer it
+        return terms
 
     terms, able, all_known = await _name_approvers(terms, directory)
     left_out = await directory.everyone(terms.exclude)
@@ -44,12 +80,16 @@ async def settle_terms(
             raise Refused("Self-approval is off, and too few approvers have not steered this turn. Start a new one.")
     if all_known:  # otherwise a request that nobody can answer expires
         await _check_quorum(able, left_out, terms, directory)
+        for panel in terms.panels:
+            if await _count(await _within(able, panel, directory), left_out, terms.quorum, directory) < terms.quorum:
+                why = " ".join(ruling.why_asked)
+                raise Refused(f"Several `approvers` rules hold, and too few of one's people may approve. {why}".strip())
     if terms.escalate_to:
         barred = left_out if terms.self_approval or ask.question is not None else {*left_out, *steered_by}
         terms = replace(
             terms, escalate_to=tuple([id for id in terms.escalate_to if await _has_any(id, barred, directory)])
         )
-    return requester, terms
+    return terms
 
 
 async def _name_approvers(terms: Terms, directory: Directory) -> tuple[Terms, set[str], bool]:
@@ -61,7 +101,7 @@ async def _name_approvers(terms: Terms, directory: Directory) -> tuple[Terms, se
         # Being an admin is still checked when they answer. One whom the list may have missed can answer too.
         approvers = (*sorted(able), *(() if admins.fresh else (ADMINS,)))
         return replace(terms, approvers=approvers, within=terms.within or (ADMINS,)), able, admins.fresh
-    if able != named and len(able) <= _MOST_NAMED:
+    if (able != named or ADMINS in terms.approvers) and len(able) <= _MOST_NAMED:
         terms = replace(terms, approvers=tuple(sorted(able)))
     return terms, able, True
 

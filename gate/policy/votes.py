@@ -1,5 +1,6 @@
 """What one person's answer does to a request that has yet to start."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated
 
@@ -11,7 +12,7 @@ from sayso.gate.asking import MAX_REPLY, Name
 from sayso.gate.errors import Refused
 from sayso.gate.policy import holds
 from sayso.gate.policy.people import Permissions, Person
-from sayso.gate.request import Act, Request, Result, Verdict, Via, Vote
+from sayso.gate.request import Act, Request, Result, Terms, Verdict, Via, Vote
 from sayso.gate.transitions import Draft
 
 _Reply = Annotated[str, Meta(max_length=MAX_REPLY)]
@@ -74,6 +75,8 @@ def count(
     elif not draft.request.takes_a_yes:
         return "lifted"
     else:
+        if draft.request.terms.panels:
+            vote = replace(vote, panels=permissions.panels(draft.request, vote.at))
         return _count_yes(draft, vote, person, shown_at)
     return "ok"
 
@@ -96,11 +99,17 @@ def _count_yes(draft: Draft, vote: Vote, person: Person, shown_at: datetime | No
             return "held"
         vote = replace(vote, over=request.objectors)
     # Earlier votes still count, except those of the objectors whom this yes overrides.
-    if len({earlier.by for earlier in request.votes} - {*vote.over} | {vote.by}) < request.terms.quorum:
+    votes = [*(each for each in request.votes if each.by not in (*vote.over, vote.by)), vote]
+    if len(votes) < request.terms.quorum or short_panels(request.terms, votes):
         draft.cast("voted", vote)
         return "counted"
     draft.cast("approved" if request.status == "pending" else "voted", vote, holds=())
     return "ok"
+
+
+def short_panels(terms: Terms, votes: Sequence[Vote]) -> list[tuple[str, ...]]:
+    """The panels that have yet to reach the quorum."""
+    return [panel for n, panel in enumerate(terms.panels) if sum(n in vote.panels for vote in votes) < terms.quorum]
 
 
 def explain(draft: Draft, act: Act, person: Person, reason: str) -> bool:

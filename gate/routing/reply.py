@@ -43,9 +43,9 @@ class Reply:
         self.live = tuple(each for each in self.shown if _is_live(each, message.at))
         self.was_live = [each for each in self.shown if _is_live(each, message.at) or message.at < _live_until(each)]
         shown = {each.id for each in self.shown}
-        # Requests with no card here: it is in another channel, or a rule approved before it was posted.
+        # Requests with no card here: it is in another channel, or a rule or a grant decides them.
         unseen = (each for each in scene.asked_from if each.id not in shown)
-        self.elsewhere = [each for each in unseen if len(each.threads) > 1 or each.cause == "rule"]
+        self.elsewhere = [each for each in unseen if len(each.threads) > 1 or each.cardless or each.cause == "rule"]
         self.approved = tuple(
             each for each in (*self.shown, *self.elsewhere) if each.state == "approved" and each not in self.live
         )

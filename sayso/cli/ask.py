@@ -15,6 +15,7 @@ from sayso.cli.terminal import PART_OF_TEXT, harmless, print_json
 @click.option("--tool", help="The action's name, which rules match. Default: ask.")
 @click.option("--arg", "pairs", metavar="NAME=VALUE", multiple=True, help="An argument to show on the card.")
 @click.option("--args", "args_json", metavar="JSON", help="Arguments to show, as one JSON object.")
+@click.option("--shell", metavar="NAME", help="The argument that is a command line, which `command:` rules match.")
 @click.option("--question", is_flag=True, help="SUMMARY is a question. Print its answer.")
 @click.option("--choice", "choices", multiple=True, help="An answer to offer as a button. Implies --question.")
 @request_options

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from sayso.gate.request import Decision
 
 UNREACHABLE = 13
-_EXIT_CODES = {"person": 10, "expired": 11, "cancelled": 12, "undeliverable": UNREACHABLE}
-EXIT_CODES_HELP = "10 no, 11 expired, 12 cancelled, 13 undeliverable or unreachable, 2 wrong usage."
+_EXIT_CODES = {"person": 10, "rule": 10, "expired": 11, "cancelled": 12, "undeliverable": UNREACHABLE}
+EXIT_CODES_HELP = "10 no or denied by a rule, 11 expired, 12 cancelled, 13 undeliverable or unreachable, 2 wrong usage."
 
 
 def exit_code(decision: "Decision") -> int:

@@ -65,6 +65,7 @@ def run(
 
     pins = Pins(files)
     args: dict[str, Any] = {"command": command, "program": program, "host": host, "folder": folder}
+    options["shell"] = "command"
     if pins.shown:
         args["pinned"] = pins.shown
     options["summary"] = options["summary"] or f"Run {os.path.basename(program)} on {host}"

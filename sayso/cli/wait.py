@@ -59,7 +59,7 @@ class DecisionWait:
     async def _with_decider(self, asking: Awaitable[Decision]) -> tuple[Decision, str | None]:
         decision = await asking
         try:
-            decider = decision.by and await display_name(decision.id, decision.by)
+            decider = None if decision.cause == "rule" else decision.by and await display_name(decision.id, decision.by)
             # In a thread, so that Ctrl-C still works while a large file is read.
             if decision and self._final_check and (reason := await asyncio.to_thread(self._final_check)):
                 await self.client.hand_back(decision.id, reason)
@@ -102,8 +102,8 @@ class DecisionWait:
 
 
 def _outcome(decision: Decision, decider: str | None) -> str:
-    if decision:
-        return f"{decision.status.capitalize()} by {decider or 'a rule'}."
+    if decision and decider:
+        return f"{decision.status.capitalize()} by {decider}."
     if decision.status == "denied" and decider:
         return f"Denied by {decider}: {decision.reason}"
     return decision.reason or "Denied."

@@ -32,7 +32,8 @@ def guarded(asker: Asker, hand_back: HandBack, function: Callable[..., Any], giv
     tool = options.pop("tool", None) or function.__qualname__.rpartition("<locals>.")[2]
     omitted = _omitted(function, signature, options.pop("omit", ()))
     options.setdefault("summary", (inspect.getdoc(function) or "").partition("\n")[0])
-    make_ask(options, tool=tool)  # check the options now, so that a wrong one fails at the decorator
+    # Check the options now, so that a wrong one fails at the decorator.
+    make_ask(options, tool=tool, args={name: "" for name in signature.parameters if name not in omitted})
 
     @asynccontextmanager
     async def approval(args: Sequence[Any], kwargs: dict[str, Any]) -> AsyncIterator[None]:

@@ -30,25 +30,24 @@ class RemoteAsk:
     def __init__(self, transport: Transport, ask: Ask, lease_s: float) -> None:
         self.id = ""  # set when the server has stored the request
         self._transport, self._lease_s = transport, lease_s
-        # With an idempotency key, a repeated POST finds the same request and does not make a second.
-        self._ask = replace(ask, key=ask.key or secrets.token_hex(16), lease_s=lease_s)
         self.holder = secrets.token_hex(16)
-        self._posting: asyncio.Task[RequestView] | None = None
+        # With an idempotency key, a repeated POST finds the same request and does not make a second.
+        self._ask = replace(ask, key=ask.key or secrets.token_hex(16), lease_s=lease_s, holder=self.holder)
+        self._posting: asyncio.Task[Waited] | None = None
 
     async def run(self, patience_s: float, on_submit: Callable[[RequestView], object] | None) -> Decision:
         freeze_args(self._ask.args)  # JSON would turn NaN into null, and the card would differ from what runs
         left_s = countdown(patience_s)
-        view = await retry(lambda: self._post(left_s()), patience_s, on=Unavailable, first_s=FIRST_RETRY_S)
+        waited = await retry(lambda: self._post(left_s()), patience_s, on=Unavailable, first_s=FIRST_RETRY_S)
         if on_submit:
-            on_submit(view)
-        waited = await self._poll(view)
+            on_submit(waited)
         while waited.status == "pending":
             waited = await self._poll(waited)
         return self._decision(waited)
 
-    async def _post(self, within_s: float) -> RequestView:
-        async def post() -> RequestView:
-            view = await self._transport.call("v1/requests", RequestView, body=self._ask, within_s=within_s)
+    async def _post(self, within_s: float) -> Waited:
+        async def post() -> Waited:
+            view = await self._transport.call("v1/requests", Waited, body=self._ask, within_s=within_s)
             self.id = view.id
             return view
 

@@ -1,22 +1,21 @@
 """Rules: how they are typed, which one wins, and what a caller can do to them."""
 
 from contextlib import suppress
-from functools import partial
 from itertools import permutations, product
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sayso import Refused
-from sayso.gate.admission import Admission
+from sayso.gate.answers import DirectAnswers
 from sayso.gate.asking import Ask
 from sayso.gate.clock import parse_duration
-from sayso.gate.ledger import Ledger
+from sayso.gate.gate import Gate
 from sayso.gate.policy.commands import EXAMPLES, parse
 from sayso.gate.policy.people import ADMINS, Directory, Person, Place
-from sayso.gate.policy.rules import Rule, applying
+from sayso.gate.policy.policy import Policy
+from sayso.gate.policy.rules import Rule
 from tests.gate.support import submit
 
 
@@ -120,7 +119,7 @@ def test_an_exact_name_wins_and_then_the_pattern_with_most_literal_characters():
     rules = [Rule("timeout", tool=each) for each in ("read_db", "*read_db*", "read_*", "r??????", "********")]
     for best in range(len(rules)):
         for order in permutations(rules[best:]):
-            assert applying(order, "C1", "read_db") == {"timeout": rules[best]}
+            assert Policy(order).applying("C1", "read_db") == {"timeout": rules[best]}
 
 
 def test_a_bracket_in_a_pattern_is_a_letter():
@@ -196,12 +195,11 @@ ASKS = st.builds(
 @settings(max_examples=500)
 @given(RULES, ASKS)
 async def test_a_caller_never_loosens_an_admins_rule(rules, ask):
-    team, holds = Team(), applying(rules, "C1", "drop")
-    book = SimpleNamespace(applying=partial(applying, rules))
+    team, holds = Team(), Policy(rules).applying("C1", "drop")
+    gate = Gate(None, team, DirectAnswers())
+    gate.rules._rules = dict(enumerate(rules))
     try:
-        request, _ = await Admission(team, book, None, Ledger(None, None), None).prepare(
-            ask, "wait", from_turn=False, reports=False
-        )
+        request = await gate.preview(ask)
     except Refused:
         return
     terms = request.terms

@@ -12,13 +12,11 @@ from msgspec.structs import replace
 from sayso import open_gate
 from sayso.gate.clock import now
 from sayso.gate.request import Request, Terms
-from sayso.gate.transitions import Draft
 from sayso.gate.withdrawal import RESTORED
 from sayso.storage import schema
 from sayso.storage.copying import copy_database
-from sayso.storage.driver import to_json
+from sayso.storage.driver import Sql, to_json
 from sayso.storage.engines import open_engine
-from sayso.storage.requests import saving
 from tests.support import both_engines
 
 FORMATS = Path(__file__).with_name("formats")
@@ -74,8 +72,11 @@ async def test_facts_that_format_1_told_only_in_sentences_become_fields(database
     driver = await open_engine(database)
     await schema.applied(driver)
     await driver.migrate(f"{schema.scripts()[0]}\nINSERT INTO migrations (version) VALUES (1);")
-    for sql, row in (saving(Draft(each, now(), new=True)) for each in requests):
-        await driver.transact({sql: [row]})
+    insert = Sql(
+        "INSERT INTO requests (id, status, run, body, version, unfinished, code, created_at, closed_at)"
+        " VALUES (?, ?, ?, ?, 0, 0, 'A2A2', 1, 1)"
+    )
+    await driver.transact({insert: [(each.id, each.status, each.run, to_json(each)) for each in requests]})
     await driver.close()
     async with open_gate(database) as gate:
         assert [await gate.get(id) for id in "abcd"] == [

@@ -83,6 +83,9 @@ class People(Directory):
         fresh = members.is_fresh  # before the read, during which a pass may end
         return Admins(await self._workspace.stored.admins(), fresh=fresh)
 
+    async def channel(self, name: str) -> str:
+        return await self._channels.existing(name, self)
+
     async def place(self, ask: Ask, client: str | None) -> Place:
         return await self._channels.find(ask, client, self)
 

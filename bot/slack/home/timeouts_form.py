@@ -61,7 +61,7 @@ class TimeoutsForm:
                         await self._admin.check(f"rules{scope}")
                 for field in times:
                     words = f"unset {field}" if typed[field].lower() == "unset" else f"set {field} {typed[field]}"
-                    if any(parse(words).rule.scope[1:]):
+                    if any(parse(words).rule.key[1:]):
                         raise Refused("Give only the time here. The channel and the tools have fields of their own.")
                     commands[field] = await self._admin.check(words + scope)
             for field in times:

@@ -56,7 +56,7 @@ class Delivery:
     def on_event(self, event: Event, *, inherited: bool = False) -> None:
         if not (event.unsent and (channel := event.channel)):
             return
-        if event.kind in ("asked", "notice"):
+        if event.is_card or event.kind == "notice":
             if channel not in self._posters:
                 parts = self._web, self._store.log, self._gate, self._showing, self._on_done
                 self._posters[channel] = Poster(channel, *parts)
@@ -89,11 +89,11 @@ class Delivery:
     def unsettled(self, channel: str) -> list[Posting]:
         """The posts that can change the meaning of a reply, may be visible here, and are not yet recorded."""
         visible = (each for each in self._postings(channel) if not each.settled.is_set())
-        return [each for each in visible if each.event.kind == "asked" or mark_of(each.event, now())]
+        return [each for each in visible if each.event.is_card or mark_of(each.event, now())]
 
     def arriving(self, channel: str) -> list[Request]:
         """The requests whose cards people may see here before Sayso knows where they landed."""
-        asked = (each.event.request for each in self.unsettled(channel) if each.event.kind == "asked")
+        asked = (each.event.request for each in self.unsettled(channel) if each.event.is_card)
         requests = (self._gate.peek(id) for id in asked if id)
         return [each for each in requests if each and each.status == "pending" and each.card is None]
 
@@ -102,7 +102,7 @@ class Delivery:
         for posting in self.unsettled(channel):
             # A thread with an earlier card cannot be the one that the arriving card starts.
             known = thread is not None and any(each.card for each in self._gate.pending(channel=channel, thread=thread))
-            if thread in (None, posting.thread) or (posting.event.kind == "asked" and not known):
+            if thread in (None, posting.thread) or (posting.event.is_card and not known):
                 await posting.settled.wait()
 
     def _postings(self, channel: str) -> list[Posting]:

@@ -57,7 +57,7 @@ class Outbox:
         key = self._key(event, request)
         thread = self._thread_of[event.seq] = self._threads.setdefault(key, _Thread(key))
         thread.events[event.seq] = event
-        if event.kind == "asked" and event.request:
+        if event.is_card and event.request:
             self._cards[event.request] = event
             thread.claims[event.seq] = _claim(event, request)
         elif event.topic in _CALLS_TO_ACT:
@@ -112,7 +112,7 @@ class Outbox:
     def done(self, event: Event) -> None:
         thread = self._thread_of.pop(event.seq)
         thread.posting -= 1
-        if event.kind == "asked" and event.request:
+        if event.is_card and event.request:
             del self._cards[event.request]
         if not (thread.events or thread.posting):
             del self._threads[thread.key]

@@ -70,7 +70,7 @@ class Poster:
         if inherited and (event.attempted or not self._unsent):
             self._inherited.append(event)
         self._unsent[event.seq] = event
-        self._outbox.add(event, self._gate.peek(event.request) if event.kind == "asked" and event.request else None)
+        self._outbox.add(event, self._gate.peek(event.request) if event.is_card and event.request else None)
         self._changed.set()
 
     async def run(self) -> None:

@@ -143,7 +143,7 @@ class Posting:
                 self.recognise(message)
         except SlackError as error:
             # If the look fails, a notice is posted again anyway. A card is not, since two cards would confuse.
-            if not self._seen and (self.event.kind == "asked" or not error.final):
+            if not self._seen and (self.event.is_card or not error.final):
                 raise
         return self._seen
 

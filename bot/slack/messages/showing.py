@@ -61,7 +61,7 @@ class Showing:
 
     async def _post(self, posting: Posting, expiries_with: Callable[[Event], list[Event]]) -> Shown:
         event, channel = posting.event, posting.channel
-        card_of = event.request if event.kind == "asked" else None
+        card_of = event.request if event.is_card else None
         try:
             if card_of is None:
                 return await self._post_notice(posting, expiries_with)

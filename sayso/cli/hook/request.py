@@ -15,7 +15,8 @@ from sayso.gate.asking import Options
 from sayso.gate.errors import Refused
 from sayso.settings import Settings
 
-_SHELL_TOOLS = ("Bash", "PowerShell", "run_shell_command")
+_BASH_TOOLS = ("Bash", "run_shell_command")
+_SHELL_TOOLS = (*_BASH_TOOLS, "PowerShell")
 _FOLDER_FIELDS = ("dir_path", "directory", "workdir")
 _PINNED = "pinned by Sayso"
 
@@ -42,6 +43,8 @@ async def ask_about(
         "summary": f"{host.title} on {socket.gethostname()}, in {call.cwd or 'a folder that it did not name'}",
         "thread": f"{host.name}:{call.session_id}" if call.session_id else None,
     }
+    if call.tool_name in _BASH_TOOLS and isinstance(args.get("command"), str | list):
+        options["shell"] = "command"
     if _PINNED in args:
         raise Refused(f"The tool's input has a field {_PINNED!r}, which would pass for Sayso's own on the card.")
     pins = Pins(lambda: _scripts(call, args))
@@ -52,7 +55,8 @@ async def ask_about(
             await sayso.hand_back(decision.id, change)
             raise Refused(f"{change} Nothing ran; ask again.")
     if decision:
-        return Verdict(True, f"Approved through Sayso by {decision.by or 'a rule'}.")
+        by_person = f"Approved through Sayso by {decision.by}."
+        return Verdict(True, f"Sayso: {decision.reason}" if decision.cause == "rule" else by_person)
     opening = f"Denied in Slack by {decision.by}" if decision.cause == "person" else "Sayso blocked this"
     return Verdict(False, f"{opening}: {decision.reason}")
 

@@ -1,0 +1,115 @@
+"""What rules see of a request, and whether a rule's `command:` and `when` hold for it."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, Self
+
+from sayso.gate.asking import Ask, is_command_line
+from sayso.gate.commands import CommandLine, CommandPattern, SimpleCommand, read_line
+from sayso.gate.errors import Refused
+from sayso.gate.policy.conditions import Condition, Facts, Undecided
+from sayso.gate.policy.rules import Rule
+from sayso.gate.request import Request
+
+_USUAL_NAMES = ("command", "cmd")
+_MOST_COMPILED = 20_000
+pattern_of = lru_cache(maxsize=_MOST_COMPILED)(CommandPattern)
+
+
+@lru_cache(maxsize=_MOST_COMPILED)
+def condition_of(source: str) -> Condition | Undecided:
+    try:
+        return Condition(source)
+    except Refused:  # it was stored by a version that took it
+        return Undecided("its condition is no longer valid")
+
+
+@dataclass
+class Action:
+    tool: str
+    args: dict[str, Any]  # the real ones, not masked
+    shell: str | None = None
+    client: str | None = None
+    requester: str | None = None
+    channel: str | None = None  # where it was asked
+    is_question: bool = False
+    from_turn: bool = False
+    auto_approvable: bool = False
+    own_approvers: bool = False
+    own_quorum: int = 0
+
+    @classmethod
+    def asked(
+        cls, ask: Ask, *, client: str | None, requester: str | None, channel: str | None, from_turn: bool
+    ) -> Self:
+        return cls(
+            tool=ask.tool or "question",
+            args=ask.args,
+            shell=ask.shell,
+            client=client,
+            requester=requester,
+            channel=channel,
+            is_question=ask.question is not None,
+            from_turn=from_turn,
+            auto_approvable=ask.auto_approvable,
+            own_approvers=ask.approvers is not None,
+            own_quorum=ask.quorum or 0,
+        )
+
+    @classmethod
+    def stored(cls, request: Request) -> Self:
+        return cls(
+            tool=request.tool,
+            args=request.args,
+            shell=request.shell,
+            client=request.client,
+            requester=request.requester,
+            channel=request.asked_in or request.channel,
+            is_question=request.question is not None,
+            from_turn=request.from_turn,
+            auto_approvable=request.auto_approvable or request.terms.auto,
+            own_approvers=request.terms.chosen,
+            own_quorum=request.terms.own_quorum,
+        )
+
+    @property
+    def names_people(self) -> bool:
+        return self.own_approvers or self.own_quorum > 0
+
+    @cached_property
+    def line(self) -> CommandLine | None:
+        return None if self.shell is None else read_line(self.args[self.shell])
+
+    @cached_property
+    def likely_line(self) -> CommandLine | None:
+        """For the rules that tighten. A caller that leaves out `shell` must not get past them."""
+        if self.shell is not None:
+            return self.line
+        found = (value for name in _USUAL_NAMES if is_command_line(value := self.args.get(name)))
+        return next(map(read_line, found), None)
+
+    @cached_property
+    def _facts(self) -> Facts:
+        return Facts(args=self.args, tool=self.tool, client=self.client or "", requester=self.requester)
+
+    def meets_condition(self, rule: Rule) -> bool | Undecided:
+        if rule.when is None:
+            return True
+        condition = condition_of(rule.when)
+        return condition if isinstance(condition, Undecided) else condition.holds(self._facts)
+
+    def has_command(self, rule: Rule) -> bool:
+        """Whether any command in its line matches, as far as one can see."""
+        if rule.command is None:
+            return True
+        return self.likely_line is not None and pattern_of(rule.command).is_in(self.likely_line)
+
+    def has_only_command(self, rule: Rule) -> bool:
+        """Whether its line does nothing but the rule's command, apart from reading."""
+        if rule.command is None or self.line is None:
+            return rule.command is None
+        return not self.line.hidden and all(each.read_only or covers(rule, each) for each in self.line.commands)
+
+
+def covers(rule: Rule, command: SimpleCommand) -> bool:
+    return pattern_of(rule.command or "*").allows(command)

@@ -1,0 +1,78 @@
+"""What a grant covers, and when a yes may give one."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+
+from sayso.gate.commands import CommandLine, SimpleCommand
+from sayso.gate.policy.people import Permissions
+from sayso.gate.request import Act, Grant, Request, Vote
+from sayso.gate.transitions import Draft
+
+_MOST_PROGRAMS = 12  # more would not fit in the reply that says what a grant covers
+_LONGEST_PROGRAM = 100
+_MOST_COMMANDS = 200
+
+
+def likeness(request: Request) -> tuple[object, ...]:
+    """What a later request must share with the one that gave a grant, apart from its programs."""
+    asker = request.client, request.from_turn, request.threads[0]
+    return request.channel, request.thread, asker, request.requester, request.tool, request.shell
+
+
+def programs_of(line: CommandLine | None) -> tuple[str, ...]:
+    """What a grant for this line would cover. Empty if there can be none."""
+    if line is None or line.hidden or len(line.commands) > _MOST_COMMANDS:
+        return ()
+    programs = tuple(dict.fromkeys(map(_program, line.commands)))
+    return programs if len(programs) <= _MOST_PROGRAMS and all(len(p) <= _LONGEST_PROGRAM for p in programs) else ()
+
+
+def _program(command: SimpleCommand) -> str:
+    """A yes to `find . -name x` must not cover `find . -delete`."""
+    return f"{command.kind} (reading only)" if command.read_only else command.kind
+
+
+def not_covered(granting: Request, commands: Iterable[SimpleCommand]) -> list[SimpleCommand]:
+    return [each for each in commands if {each.kind, _program(each)}.isdisjoint(granting.programs)]
+
+
+def why_no_grant(request: Request, permissions: Permissions | None = None) -> str | None:
+    """Why a yes to this request, by this person, cannot cover later ones. None if it can."""
+    if request.question is not None:
+        return "it is a question"
+    if request.terms.grant_s is None:
+        return "an admin has turned grants off here"
+    if request.terms.people_only:
+        return "a person must answer each request like this"
+    if request.shell is not None and not request.programs:
+        return "I cannot list all that its command line runs"
+    if request.thread is None and request.channel is None:
+        return "it was not asked in a thread"
+    if permissions and permissions.why_cannot_vote(request, "yes", request.created_at):
+        return "you may answer such a request only once it is escalated"
+    return None
+
+
+def give(draft: Draft, vote: Vote, seconds: float, permissions: Permissions) -> None:
+    """After the yes that approved the request. The time counts from the yes, which may have been read late."""
+    request = draft.request
+    if request.grant is None and not why_no_grant(request, permissions):
+        until = vote.at + timedelta(seconds=min(seconds, request.terms.grant_s or 0))
+        if until > draft.now:
+            grant = Grant(permissions.person.id, vote.at, until, vote.message)
+            draft.move("granted", grant=grant).credit(vote).detail = _terms(request, grant)
+
+
+def revoke(draft: Draft, reason: str, act: Act | None = None) -> bool:
+    request = draft.request
+    if request.grant is None or not request.grants_at(draft.now):
+        return False
+    grant = request.grant
+    event = draft.move("revoked", grant=Grant(grant.by, grant.at, draft.now, grant.message, True, act and act.by))
+    (event.credit(act) if act else event).detail = reason
+    return True
+
+
+def _terms(request: Request, grant: Grant) -> str:
+    what = ", ".join(request.programs) if request.shell else "with any arguments"
+    return f"Until {grant.until:%Y-%m-%d %H:%M:%S} UTC: {request.tool}, {what}."
