@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from datetime import timedelta
 
+from msgspec.structs import replace
+
 from sayso.gate.commands import CommandLine, SimpleCommand
 from sayso.gate.policy.people import Permissions
 from sayso.gate.request import Act, Grant, Request, Vote
@@ -67,8 +69,8 @@ def revoke(draft: Draft, reason: str, act: Act | None = None) -> bool:
     request = draft.request
     if request.grant is None or not request.grants_at(draft.now):
         return False
-    grant = request.grant
-    event = draft.move("revoked", grant=Grant(grant.by, grant.at, draft.now, grant.message, True, act and act.by))
+    ended = replace(request.grant, until=draft.now, revoked=True, revoked_by=act.by if act else None)
+    event = draft.move("revoked", grant=ended)
     (event.credit(act) if act else event).detail = reason
     return True
 

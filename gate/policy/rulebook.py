@@ -22,8 +22,8 @@ class Rulebook:
     def __len__(self) -> int:
         return len(self._rules)
 
-    def __contains__(self, rule: Rule) -> bool:
-        return rule.key in self._rules
+    def __contains__(self, rule: object) -> bool:
+        return isinstance(rule, Rule) and rule.key in self._rules
 
     @property
     def policy(self) -> Policy:

@@ -112,7 +112,7 @@ def test_the_most_specific_rule_wins_in_any_order():
     elsewhere = [Rule("timeout", "C2", "drop_table"), Rule("timeout", "C1", "drop")]
     for best in range(len(rules)):
         for order in permutations(rules[best:]):
-            assert applying([*order, *elsewhere], "C1", "Drop_Table") == {"timeout": rules[best]}
+            assert Policy([*order, *elsewhere]).applying("C1", "Drop_Table") == {"timeout": rules[best]}
 
 
 def test_an_exact_name_wins_and_then_the_pattern_with_most_literal_characters():
@@ -141,7 +141,7 @@ def test_two_patterns_overlap_when_some_name_fits_both():
 def test_the_highest_quorum_and_any_self_approval_off_always_hold():
     broad = [Rule("quorum", count=3), Rule("self-approval", on=False)]
     narrow = [Rule("quorum", "C1", "x", count=1), Rule("self-approval", "C1", "x", on=True)]
-    assert set(applying(broad + narrow, "C1", "x").values()) == set(broad)
+    assert set(Policy(broad + narrow).applying("C1", "x").values()) == set(broad)
 
 
 PEOPLE = ["U1", "U2", "U3", "U4"]
