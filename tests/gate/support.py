@@ -34,6 +34,11 @@ async def set_rules(gate, *lines):
         await gate.rules.change(parse(f"set {line}").rule, by="UADMIN", via="typed", words=line)
 
 
+async def put_rules(gate, *rules):
+    for rule in rules:
+        await gate.rules.change(rule, by="UADMIN", via="typed", words=rule.name)
+
+
 async def kinds(gate, id):
     return [event.kind for event in await gate._store.log.page(request=id)]
 
