@@ -13,6 +13,7 @@ from sayso.gate.asking import Ask
 from sayso.gate.clock import parse_duration
 from sayso.gate.gate import Gate
 from sayso.gate.policy.commands import EXAMPLES, parse
+from sayso.gate.policy.conflicts import overlap
 from sayso.gate.policy.people import ADMINS, Directory, Person, Place
 from sayso.gate.policy.policy import Policy
 from sayso.gate.policy.rules import Rule
@@ -133,9 +134,7 @@ def test_two_patterns_overlap_when_some_name_fits_both():
 
     rules = [Rule("timeout", tool=pattern) for pattern in words("ab?*", 3)]
     names = {rule: {name for name in words("ab", 6) if rule.matches(None, name)} for rule in rules}
-    assert [
-        pair for pair in product(rules, rules) if Rule.overlaps(*pair) == names[pair[0]].isdisjoint(names[pair[1]])
-    ] == []
+    assert [pair for pair in product(rules, rules) if overlap(*pair) == names[pair[0]].isdisjoint(names[pair[1]])] == []
 
 
 def test_the_highest_quorum_and_any_self_approval_off_always_hold():

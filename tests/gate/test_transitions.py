@@ -5,10 +5,11 @@ from sayso.gate.transitions import STATES, TABLE, Draft, IllegalMove
 from tests.gate.support import kinds, submit
 
 UNTIL_STARTED = ["voted", "held", "lifted", "refused"]
-WHILE_PENDING = [*UNTIL_STARTED, "withdrawn", "extended", "reminded", "escalated", "meeting-ended"]
+WHILE_PENDING = ["referred", *UNTIL_STARTED, "withdrawn", "extended", "reminded", "escalated", "meeting-ended"]
 ALLOWED = {
     "pending": dict.fromkeys(WHILE_PENDING, "pending") | {end: end for end in ("approved", "denied", "answered")},
-    "approved": dict.fromkeys([*UNTIL_STARTED, "paused"], "approved") | {"collected": "started", "unused": "unused"},
+    "approved": dict.fromkeys([*UNTIL_STARTED, "paused", "granted"], "approved")
+    | {"collected": "started", "unused": "unused"},
     "denied": {"explained": "denied"},
     "unused": {"explained": "unused"},
     "started": {end: end for end in ("succeeded", "failed", "interrupted", "unused")},
@@ -29,7 +30,8 @@ async def test_each_move_from_a_state_is_stored_with_its_event_or_changes_nothin
         for step in WAY_TO[state]:
             await gate._ledger.change(id, lambda draft, step=step: draft.move(step))
         before = await gate._store.request(id)
-        expected = state if move == "placed" else ALLOWED.get(state, {}).get(move)
+        keeps_state = move == "placed" or (move == "revoked" and "approved" in WAY_TO[state])
+        expected = state if keeps_state else ALLOWED.get(state, {}).get(move)
         changing = gate._ledger.change(id, lambda draft, move=move: draft.move(move))
         if expected is None:
             with pytest.raises(IllegalMove):
