@@ -1,12 +1,17 @@
+import json
 import subprocess
 import sys
 
+import cel
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sayso.gate.errors import Refused
 from sayso.gate.policy.conditions import Condition, Facts, Undecided
+from sayso.gate.policy.conditions.facts import BUDGET
+from tests.docs import examples
+from tests.gate.test_docs import table
 
 
 def answer(source, requester="U1", **args):
@@ -75,7 +80,11 @@ def answer(source, requester="U1", **args):
         ("args.a != 1", float("nan"), "args.a is not a number, where the rule compares numbers"),
         ("!(double(args.a) > 100)", "NaN", "args.a is not something that double() can read"),
         ("double(args.a) < 100", "-1e999", "args.a is not something that double() can read"),
-        ("duration(args.a) < duration('1h')", "soon", "args.a is not something that duration() can read"),
+        *(
+            ("duration(args.a) < duration('1h')", text, "args.a is not something that duration() can read")
+            for text in ("soon", "1m30d", "1m 900h", "NaNh", "900h-900h")
+        ),
+        ("timestamp(args.a) == null", "2020-06-30T23:59:60Z", "args.a is not something that timestamp() can read"),
         ("args.a + 0.5 > args.a", 2**60, "args.a + 0.5 is too large to work out"),
         ("args.a * 2 < 9", "1", "args.a is text and 2 is a number, which `*` cannot combine"),
         ("1 / args.a < 9", 0, "the rule divides by args.a, and cannot"),
@@ -128,6 +137,9 @@ def test_a_missing_requester_is_undecided_and_that_is_no_bool():
         ("args.a.contains()", 8, "not used that way"),
         ("has(requester)", 1, "needs a field"),
         ("args.a + 1", 1, "is a number"),
+        ("args.a + args.b", 1, "never true or false"),
+        ("args.a ? 1 : 'x'", 1, "never true or false"),
+        ("(args.a < 1,500)", 11, "`1500`"),
         ("tool", 1, "is text"),
         ("true < 100", 6, "never be decided"),
         ("tool != 5", 6, "never be decided"),
@@ -212,6 +224,94 @@ def test_changing_a_values_type_never_gives_a_new_answer(kind, data):
     for wrong in (data.draw(values) for other, values in VALUES.items() if other != kind):
         after = answer(source, a=wrong, list=[wrong], yes=True)
         assert after is before or (isinstance(after, str) and "hunter2" not in after)
+
+
+def joined(forms, *parts):
+    return st.builds(str.format, st.sampled_from(forms), *parts)
+
+
+SUMS = st.recursive(
+    st.sampled_from(["args.n", "2", "-3", "0x10", "size(args.l)", "args.l[1]"]),
+    lambda inner: joined(["{} + {}", "{} - {}", "{} * {}", "{} % 3", "({})", "-({})"], inner, inner),
+    max_leaves=4,
+)
+TESTS = st.recursive(
+    joined(["{} < {}", "{} >= {}", "{} != {}", "{} in [{}, 2]", "args.l.exists(x, x + {} > {})"], SUMS, SUMS),
+    lambda inner: joined(["{} && {}", "{} || {}", "!({})", "({}) == ({})", "({} ? {} : {})"], inner, inner, inner),
+    max_leaves=4,
+)
+
+
+@given(TESTS, st.integers(-9, 9))
+def test_with_the_right_types_the_answer_is_the_librarys_own(source, n):
+    assert answer(source, n=n, l=[1, 2]) is cel.evaluate(source, {"args": {"n": n, "l": [1, 2]}})
+
+
+@given(TESTS, st.integers(0, 60), st.integers(0, 3), st.text("\"'\\()[]{}.,:?!-=<&r1e \n\0é\ud800", max_size=3))
+def test_a_mistyped_condition_is_refused_or_runs(source, at, removed, added):
+    try:
+        result = answer(source[:at] + added + source[at + removed :], n=1, l=[1, 2])
+    except Refused as refused:
+        result = str(refused)
+    assert result != "the condition cannot read these arguments"
+
+
+LARGE = {"list": [0] * 30_000, "text": "ab" * 90_000, "n": 1}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "args.list.all(x, args.list.all(y, args.list.all(z, x == z)))",
+        "args.list.all(x, args.list.all(y, y == 'a') || true)",
+        "args.list.all(x, !args.text.contains('c'))",
+        "args.list.all(x, !(1 in args.list))",
+        "size(args.list.map(x, x)) > 0",
+        "args.text.matches('a[ab]{500}c')",
+        "size([args.text]" + ".map(x, x + x + x + x)" * 12 + ") > 0",
+        "[args.n]" + ".map(x, [x, x, x, x, x, x])" * 12 + ".all(x, x == x)",
+    ],
+    ids=lambda source: source[:40],
+)
+def test_costly_work_is_undecided_and_leaves_room_for_other_conditions(source):
+    facts = Facts(LARGE, "", "", None)
+    assert "more work" in Condition(source).holds(facts).why
+    assert Condition("args.n == 1").holds(facts) is True
+
+
+def test_conditions_share_one_budget_and_each_ask_has_its_own():
+    def answers(source):
+        condition, facts = Condition(source), Facts(LARGE, "", "", None)
+        return [condition.holds(facts) for _ in range(500)]
+
+    assert answers("args.n == 1 && size(args.list) > 5 && args.text.startsWith('a')") == [True] * 500
+    searched = answers("args.text.contains('c')")
+    assert (searched[0], type(searched[-1])) == (False, Undecided)
+    assert searched == answers("args.text.contains('c')")
+
+
+@pytest.mark.parametrize("form", ["!({})", "args.l.all(x, {})", "({} == true)", "(false || {})"])
+def test_the_deepest_condition_that_is_accepted_runs(form):
+    source = "args.a"
+    for _ in range(19):
+        source = form.format(source)
+    assert answer(source, a=True, l=[1]) is (form != "!({})")
+    with pytest.raises(Refused, match="20 levels"):
+        Condition(form.format(source))
+
+
+@pytest.mark.parametrize("heading", ["## Examples", "## Undecided"])
+def test_the_manuals_examples_give_what_it_says(heading):
+    for source, args, said in table("docs/conditions.md", heading):
+        assert answer(source, **json.loads(args)) == {"true": True, "false": False}.get(said, said), source
+
+
+def test_the_manuals_rules_compile_and_its_budget_is_the_real_one():
+    rules = examples("docs/conditions.md", "text")[0].splitlines()
+    assert [Condition(rule.split(" when ")[1]).names for rule in rules] == [{"args"}] * 2
+    assert f"{BUDGET:,} steps" in str(table("docs/conditions.md", "## Limits"))
+    assert answer("args.l.all(x, x.price < 5)", l=[{"price": 1}] * 3000) is True
+    assert answer("size(args.l.filter(x, x.price < 5)) > 0", l=[{"price": 1}] * 1000) is True
 
 
 def test_the_libraries_load_only_when_a_condition_is_compiled():

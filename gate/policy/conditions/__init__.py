@@ -1,7 +1,7 @@
 """A rule's `when` part: an expression in CEL over `args`, `tool`, `client` and `requester`."""
 
+from sayso.gate.policy.conditions.compiler import compile_tree
 from sayso.gate.policy.conditions.facts import Facts, Undecided
-from sayso.gate.policy.conditions.program import Program
 from sayso.gate.policy.conditions.syntax import Node, parse
 
 __all__ = ["Condition", "Facts", "Undecided"]
@@ -12,9 +12,8 @@ class Condition:
 
     def __init__(self, source: str) -> None:
         tree = parse(source)
-        self._program = Program(tree)
         self.source = source
-        self.names: frozenset[str] = self._program.names  # the variables that it uses
+        self._program, self.names = compile_tree(tree)
         self.for_a_huge_number = _for_a_huge_number(tree)  # None unless it is a plain threshold
 
     def holds(self, facts: Facts) -> bool | Undecided:

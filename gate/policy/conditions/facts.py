@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 # Work is counted in steps, not timed, so that the same ask always gets the same answer. A step is about a microsecond.
 BUDGET = 200_000
-CHARACTERS_PER_STEP = 500
+CHARACTERS_PER_STEP = 2000  # when they are only copied or compared
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,4 +40,5 @@ class Facts:
         self.steps_left -= steps
 
     def scan(self, text: str, name: str, times: int = 1) -> None:
+        """Pay for a pass over text that is, at worst, this many times slower than a copy."""
         self.spend(len(text) * times // CHARACTERS_PER_STEP, name)

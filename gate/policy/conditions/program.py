@@ -1,4 +1,4 @@
-"""Checks a condition's tree, and turns it into a guarded program for the CEL library.
+"""Runs a condition in the CEL library, behind guards.
 
 The library runs the logic, the macros and the searches in text. On its own it calls values of two types unequal, rounds
 large integers, copies a whole map to read one field, and counts no work. So the arguments stay in Python, and the
@@ -8,43 +8,21 @@ true, false and text to search goes through the library as a handle, which is it
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
-from difflib import get_close_matches
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from sayso.gate.policy.conditions import values
 from sayso.gate.policy.conditions.facts import Facts, Problem, Undecided
-from sayso.gate.policy.conditions.syntax import COMPARISONS, Node, refusal
-from sayso.gate.policy.conditions.values import ANY, BOOL, DURATION, LIST, MAP, NULL, NUMBER, TEXT, TIME, TYPE
+from sayso.gate.policy.conditions.syntax import refusal
+from sayso.gate.policy.conditions.values import BOOL
 
-MAX_PATTERN_SIZE = 1000  # in RE2's instructions
-
-_VARIABLES = {"args": MAP, "tool": TEXT, "client": TEXT, "requester": TEXT}
-_MACROS = ("all", "exists", "exists_one", "filter", "map")
-_SEARCHES = ("contains", "startsWith", "endsWith")
-_CONVERSIONS = {  # what each gives, and what it takes
-    "int": (NUMBER, (NUMBER, TEXT)),
-    "double": (NUMBER, (NUMBER, TEXT)),
-    "string": (TEXT, (TEXT, NUMBER, BOOL)),
-    "timestamp": (TIME, (TEXT,)),
-    "duration": (DURATION, (TEXT,)),
-}
-_USAGE = {name: f"list.{name}(x, …)" for name in _MACROS}
-_USAGE |= {name: f'text.{name}("…")' for name in (*_SEARCHES, "matches")}
-_USAGE |= {name: f"{name}(args.name)" for name in (*_CONVERSIONS, "has", "size", "type")}
-_USAGE |= {"lowerAscii": "text.lowerAscii()"}
-_OTHER_NAMES = {"len": "size", "length": "size", "float": "double", "str": "string", "any": "exists"}
-_OTHER_NAMES |= {"includes": "contains", "lower": "lowerAscii", "toLowerCase": "lowerAscii"}
-
-_GUARD_STEPS = 5
-_PROBLEM_STEPS = 20
+_PROBLEM_STEPS = 10
 
 
 @dataclass(slots=True)
-class _Term:
+class Term:
     """A checked part of a condition. The library evaluates its `code`, or else a guard calls its `read`."""
 
     kind: str
@@ -53,14 +31,17 @@ class _Term:
     code: str = ""
     read: Callable[[Facts], Any] | None = None
     written: bool = False  # its value is in the rule, so `read` needs no facts
+    steps: int = 1  # what `read` costs
+    computed: bool = False  # whatever its kind turns out to be, it is not true or false
 
 
 @dataclass(slots=True)
-class _Guard:
+class Guard:
     action: Callable[..., Any]
-    operands: tuple[_Term, ...]
+    operands: tuple[Term, ...]
     gives_handle: bool
     steps: int
+    name: str  # of what it works on
 
 
 @dataclass(slots=True)
@@ -68,7 +49,7 @@ class _Run:
     """One evaluation of one program."""
 
     facts: Facts
-    guards: list[_Guard]
+    guards: list[Guard]
     values: list[Any]
     problems: list[str]
 
@@ -78,14 +59,13 @@ class _Run:
 
 
 _run: ContextVar[_Run] = ContextVar("run")
-_NO_FACTS = Facts({}, "", "", None)
 
 
 def _guard(number: int, given: list[Any]) -> Any:
     run = _run.get()
     guard, facts = run.guards[number], run.facts
     try:
-        facts.spend(guard.steps, guard.operands[0].name)
+        facts.spend(guard.steps, guard.name)
         operands = []
         for term in guard.operands:
             if term.read:
@@ -102,6 +82,14 @@ def _guard(number: int, given: list[Any]) -> Any:
     return run.keep(result) if guard.gives_handle else result
 
 
+def handles_for(items: Iterable[Any]) -> list[int]:
+    """For a guard that gives the library something to loop over."""
+    kept = _run.get().values
+    first = len(kept)
+    kept.extend(items)
+    return list(range(first, len(kept)))
+
+
 def _look_up(run: _Run, handle: int | list[int]) -> Any:
     return run.values[handle] if isinstance(handle, int) else [run.values[item] for item in handle]
 
@@ -115,15 +103,12 @@ def _context() -> Any:
 
 
 class Program:
-    """Raises `Refused` for a tree that could never be evaluated."""
+    """CEL code, and the guards that it calls."""
 
-    def __init__(self, tree: Node) -> None:
+    def __init__(self, code: str, guards: list[Guard]) -> None:
         import cel
 
-        writer = _Writer()
-        code = writer.truth(writer.term(tree))
-        self.names = frozenset(writer.names)
-        self._guards = writer.guards
+        self._guards = guards
         try:
             self._compiled = cel.compile(code)
         except ValueError:
@@ -132,6 +117,8 @@ class Program:
     def run(self, facts: Facts) -> bool | Undecided:
         if facts.steps_left <= 0:
             return Undecided("checking the rules takes more work than one request is given")
+        # Half is held back, so that one costly condition does not leave all the later ones undecided.
+        facts.steps_left -= (held := facts.steps_left // 2)
         token = _run.set(run := _Run(facts, self._guards, [], []))
         try:
             return bool(self._compiled.execute(_context()))
@@ -140,277 +127,4 @@ class Program:
             return Undecided(run.problems[int(ours[1])] if ours else "the condition cannot read these arguments")
         finally:
             _run.reset(token)
-
-
-def _written(value: Any, name: str, at: int) -> _Term:
-    return _Term(values.kind_of(value), _short(name), at, read=lambda _: value, written=True)
-
-
-def _value(term: _Term) -> Any:
-    assert term.read
-    return term.read(_NO_FACTS)
-
-
-def _short(name: str) -> str:
-    return name if len(name) <= 80 else f"{name[:79]}…"
-
-
-def _require(term: _Term, *kinds: str) -> None:
-    if term.kind not in (ANY, *kinds):
-        raise refusal(term.at, f"`{term.name}` is {term.kind}, where {values.either(kinds)} is needed")
-
-
-class _Writer:
-    def __init__(self) -> None:
-        self.guards: list[_Guard] = []
-        self.names: set[str] = set()
-        self.loop_variables: dict[str, _Term] = {}
-        self.terms = 0
-
-    def call(self, action: Callable[..., Any], *operands: _Term, handle: bool = False, steps: int = 0) -> str:
-        """The code that calls `action(facts, *values)`."""
-        steps += _GUARD_STEPS + sum(1 + term.name.count(".") + term.name.count("[") for term in operands)
-        self.guards.append(_Guard(action, operands, handle, steps))
-        return f"guard({len(self.guards) - 1}, [{', '.join(term.code for term in operands if not term.read)}])"
-
-    def guarded(self, kind: str, name: str, at: int, action: Callable[..., Any], *operands: _Term) -> _Term:
-        return _Term(kind, _short(name), at, self.call(action, *operands, handle=kind != BOOL))
-
-    def truth(self, term: _Term) -> str:
-        _require(term, BOOL)
-        if term.kind == BOOL and not term.read:
-            return term.code
-        return self.call(lambda _, value: values.expect(value, term.name, BOOL), term)
-
-    def handle(self, term: _Term) -> str:
-        return self.call(lambda _, value: value, term, handle=True)
-
-    def text(self, term: _Term) -> str:
-        def give(facts: Facts, value: Any) -> Any:
-            facts.scan(values.expect(value, term.name, TEXT), term.name, 1 if value.isascii() else 4)
-            return value
-
-        _require(term, TEXT)
-        return self.call(give, term)
-
-    def term(self, node: Node) -> _Term:
-        self.terms += 1
-        op, at = node.op, node.at
-        if op == "literal":
-            shown = f'"{node.value}"' if isinstance(node.value, str) else str(node.value).lower()
-            return _written(node.value, "null" if node.value is None else shown, at)
-        if op == "name":
-            return self.variable(node.value, at)
-        if op in ("function", "method"):
-            return self.function(node)
-        parts = [self.term(part) for part in node.parts]
-        if op == "field":
-            return self.pick(parts[0], _written(node.value, node.value, at), f"{parts[0].name}.{node.value}")
-        if op == "index":
-            return self.pick(parts[0], parts[1], f"{parts[0].name}[{parts[1].name}]")
-        if op in ("list", "map"):
-            return self.collection(op, parts, at)
-        if op == "!":
-            return _Term(BOOL, _short(f"!{parts[0].name}"), at, f"(!{self.truth(parts[0])})")
-        name = _short(f" {op} ".join(part.name for part in parts))
-        if op in ("&&", "||"):
-            return _Term(BOOL, name, at, f"({f' {op} '.join(map(self.truth, parts))})")
-        if op == "?":
-            test, then, otherwise = parts
-            kind = then.kind if then.kind == otherwise.kind else ANY
-            branch = self.truth if kind == BOOL else self.handle
-            name = _short(f"{test.name} ? {then.name} : {otherwise.name}")
-            return _Term(kind, name, at, f"({self.truth(test)} ? {branch(then)} : {branch(otherwise)})")
-        build = self.comparison if op in COMPARISONS else self.membership if op == "in" else self.arithmetic
-        kind, action = build(op, at, *parts)
-        return self.guarded(kind, name, parts[0].at, action, *parts)
-
-    def variable(self, name: str, at: int) -> _Term:
-        def read(facts: Facts) -> Any:
-            if name not in facts.variables:
-                raise Problem(f"{name} is missing")
-            return facts.variables[name]
-
-        if name in self.loop_variables:
-            return replace(self.loop_variables[name], at=at)
-        if name in values.TYPES:
-            return _written(values.TYPES[name], name, at)
-        if name not in _VARIABLES:
-            close = get_close_matches(name.lower(), _VARIABLES, 1, 0.8)
-            advice = f'Write `args.{name}` for an argument, or `"{name}"` for text.'
-            raise refusal(at, f"`{name}` is not known", f"Did you mean `{close[0]}`?" if close else advice)
-        self.names.add(name)
-        return _Term(_VARIABLES[name], name, at, read=read)
-
-    def pick(self, holder: _Term, key: _Term, name: str) -> _Term:
-        def action(facts: Facts, value: Any, index: Any) -> Any:
-            if type(index) is str:
-                facts.scan(index, name)
-            return values.pick(value, index, holder.name, name)
-
-        _require(key, TEXT, NUMBER)
-        _require(holder, *{TEXT: [MAP], NUMBER: [LIST]}.get(key.kind, [MAP, LIST]))
-        name = _short(name)
-        if (read := holder.read) and key.written:
-            index = _value(key)
-            return _Term(ANY, name, holder.at, read=lambda facts: values.pick(read(facts), index, holder.name, name))
-        return self.guarded(ANY, name, holder.at, action, holder, key)
-
-    def collection(self, op: str, parts: list[_Term], at: int) -> _Term:
-        def build(_: Facts, *items: Any) -> Any:
-            if op == "list":
-                return list(items)
-            return {values.expect(k, "a key", TEXT): v for k, v in zip(items[::2], items[1::2], strict=True)}
-
-        if op == "map":
-            for key in parts[::2]:
-                _require(key, TEXT)
-        name = f"[{', '.join(part.name for part in parts)}]" if op == "list" else "{…}"
-        if all(part.written for part in parts):
-            return _written(build(_NO_FACTS, *map(_value, parts)), name, at)
-        return self.guarded(LIST if op == "list" else MAP, name, at, build, *parts)
-
-    def comparison(self, op: str, at: int, left: _Term, right: _Term) -> tuple[str, Callable[..., Any]]:
-        equality, wanted = op in ("==", "!="), op == "=="
-        if equality and NULL in (left.kind, right.kind):
-            return BOOL, lambda _, a, b: (a is b) == wanted
-        for one, other in (left, right), (right, left):
-            if one.kind == TYPE and other.kind != TYPE:
-                raise refusal(one.at, f"`{one.name}` is a type", "Compare it with `type(…)`.")
-        if left.kind != right.kind and ANY not in (left.kind, right.kind):
-            problem = f"`{op}` compares {left.kind} with {right.kind}, which can never be decided"
-            raise refusal(at, problem, "Join two comparisons with `&&`." if left.kind == BOOL and left.code else "")
-        if not equality:
-            _require(left, *values.ORDERED)
-            _require(right, *values.ORDERED)
-        if left.kind != ANY and right.kind == ANY:  # the message blames the side that can be wrong
-            if equality:
-                return BOOL, lambda facts, a, b: values.equal(facts, b, a, right.name) == wanted
-            mirrored = op.translate(str.maketrans("<>", "><"))
-            return BOOL, lambda facts, a, b: values.ordered(facts, mirrored, b, a, right.name)
-        if equality:
-            return BOOL, lambda facts, a, b: values.equal(facts, a, b, left.name) == wanted
-        return BOOL, lambda facts, a, b: values.ordered(facts, op, a, b, left.name)
-
-    def membership(self, op: str, at: int, item: _Term, holder: _Term) -> tuple[str, Callable[..., Any]]:
-        if holder.kind == TEXT:
-            raise refusal(at, "`in` cannot search text", f"Write `{holder.name}.contains({item.name})`.")
-        _require(holder, LIST, MAP)
-        if holder.written and (kinds := dict.fromkeys(map(values.kind_of, _value(holder)))):
-            _require(item, *kinds)
-        if item.kind == NULL:
-            return BOOL, lambda facts, _, b: values.has_null(facts, b, holder.name)
-        return BOOL, lambda facts, a, b: values.contains(facts, b, a, holder.name, item.name, written=holder.written)
-
-    def arithmetic(self, op: str, at: int, left: _Term, right: _Term) -> tuple[str, Callable[..., Any]]:
-        kinds = {
-            result
-            for (first, sign, second), result in values.RESULTS.items()
-            if sign == op and left.kind in (first, ANY) and right.kind in (second, ANY)
-        }
-        if not kinds:
-            raise refusal(at, f"`{op}` cannot combine {left.kind} and {right.kind}")
-        if op in "/%" and right.written and _value(right) == 0:
-            raise refusal(at, "it divides by zero")
-        kind = kinds.pop() if len(kinds) == 1 else ANY
-        return kind, lambda facts, a, b: values.calculate(facts, op, a, b, left.name, right.name)
-
-    def function(self, node: Node) -> _Term:
-        name, at, is_method = node.value, node.at, node.op == "method"
-        if name not in _USAGE:
-            close = _OTHER_NAMES.get(name) or next(iter(get_close_matches(name, _USAGE, 1, 0.7)), None)
-            advice = f"Did you mean `{_USAGE[close]}`?" if close else f"The functions are {', '.join(sorted(_USAGE))}."
-            raise refusal(at, f"there is no function `{name}`", advice)
-        misused = refusal(at, f"`{name}` is not used that way", f"Write it like `{_USAGE[name]}`.")
-        count = 3 if name in _MACROS else 2 if name in (*_SEARCHES, "matches") else 1
-        wrong_form = is_method == _USAGE[name].startswith(name) and name not in ("size", "matches")
-        if len(node.parts) != count or wrong_form:
-            raise misused
-        first = node.parts[0]
-        if name in _MACROS:
-            if node.parts[1].op != "name":
-                raise misused
-            return self.macro(name, self.term(first), node.parts[1].value, node.parts[2])
-        if name == "has":
-            if first.op != "field":
-                raise refusal(at, "`has` needs a field", 'Write `has(args.name)` or `"name" in args`.')
-            _require(holder := self.term(first.parts[0]), MAP)
-            key, shown = first.value, f"has({holder.name}.{first.value})"
-            return self.guarded(BOOL, shown, at, lambda _, value: key in values.expect(value, holder.name, MAP), holder)
-        term, *others = map(self.term, node.parts)
-        shown = f"{term.name}.{name}({', '.join(o.name for o in others)})" if is_method else f"{name}({term.name})"
-        if name in _SEARCHES:
-            return _Term(BOOL, _short(shown), term.at, f"{self.text(term)}.{name}({self.text(others[0])})")
-        kind, takes, action = _matcher(term, others[0]) if name == "matches" else _function(name, term.name)
-        _require(term, *takes)
-
-        def checked(facts: Facts, value: Any) -> Any:
-            return action(facts, values.expect(value, term.name, *takes))
-
-        if term.written and kind != BOOL:
-            try:
-                return _written(checked(Facts({}, "", "", None), _value(term)), shown, at)
-            except Problem as problem:
-                raise refusal(term.at, str(problem)) from None
-        return self.guarded(kind, shown, min(at, term.at), checked, term)
-
-    def macro(self, macro: str, holder: _Term, variable: str, body: Node) -> _Term:
-        def handles(facts: Facts, value: Any) -> list[int]:
-            count = len(values.expect(value, holder.name, LIST, MAP))
-            # The library copies the list that it is building for each item that it adds.
-            facts.spend(count // 2 + (count * count // 20 if macro in ("filter", "map") else 0), holder.name)
-            kept = _run.get().values
-            kept.extend(value)
-            return list(range(len(kept) - count, len(kept)))
-
-        _require(holder, LIST, MAP)
-        outer, terms_before, item = self.loop_variables, self.terms, f"item{self.terms}"
-        self.loop_variables = outer | {variable: _Term(ANY, _short(f"{holder.name}[…]"), holder.at, item)}
-        inner = self.term(body)
-        self.loop_variables = outer
-        step = self.handle(inner) if macro == "map" else self.truth(inner)
-        # Each turn pays first. A failure here ends the loop, and no `||` in the body can drop it.
-        turn = self.call(lambda *_: True, _written(None, holder.name, 0), steps=self.terms - terms_before)
-        code = f"{self.call(handles, holder)}.{macro}({item}, {turn} ? {step} : false)"
-        kind = LIST if macro in ("filter", "map") else BOOL
-        return _Term(kind, _short(f"{holder.name}.{macro}(…)"), holder.at, code)
-
-
-_Function = tuple[str, tuple[str, ...], Callable[[Facts, Any], Any]]  # what it gives, what it takes, and the work
-
-
-def _function(function: str, name: str) -> _Function:
-    def lower(facts: Facts, text: str) -> str:
-        facts.scan(text, name, 25)
-        return text.encode().lower().decode()
-
-    if function == "size":
-        return NUMBER, (TEXT, LIST, MAP), lambda _, value: len(value)
-    if function == "type":
-        return TYPE, (BOOL, NUMBER, TEXT, NULL, LIST, MAP), lambda _, value: type(value)
-    if function == "lowerAscii":
-        return TEXT, (TEXT,), lower
-    return *_CONVERSIONS[function], lambda facts, value: values.convert(facts, function, value, name)
-
-
-def _matcher(text: _Term, pattern: _Term) -> _Function:
-    """The CEL library would compile the pattern at every call, and cannot say what it costs. RE2 can."""
-    import re2
-
-    def matches(facts: Facts, value: str) -> bool:
-        facts.scan(value, text.name, 5 * size * (1 if value.isascii() else 4))
-        return compiled.search(value.encode()) is not None
-
-    if not pattern.written:
-        raise refusal(pattern.at, "the cost of this pattern cannot be known", "Write the pattern in quotes.")
-    _require(pattern, TEXT)
-    options = re2.Options()
-    options.log_errors, options.never_capture, options.max_mem = False, True, 256 * 1024
-    try:
-        compiled = re2.compile(_value(pattern).encode(errors="replace"), options)
-    except re2.error as error:
-        cause = error.args[0].decode(errors="replace")[:80]
-        raise refusal(pattern.at, f"the pattern is not one that RE2 can run ({cause})") from None
-    if (size := compiled.programsize) > MAX_PATTERN_SIZE:
-        raise refusal(pattern.at, "the pattern is too costly", "Use fewer or smaller repeats.")
-    return BOOL, (TEXT,), matches
+            facts.steps_left += held

@@ -81,7 +81,8 @@ class _Parser:
         tokens = [_Token(found.lastgroup or "", found[0], found.start()) for found in _TOKEN.finditer(source)]
         self.rest = [_Token("end", "", len(source)), *(token for token in reversed(tokens) if token.kind != "space")]
         self.next = self.rest.pop()
-        self.open = 0
+        self.open = 0  # expressions that have begun and not ended
+        self.lists = 0  # and lists
 
     def take(self) -> _Token:
         token, self.next = self.next, self.rest.pop()
@@ -170,7 +171,10 @@ class _Parser:
                 return Node("literal", at, value=_WORDS[text])
             return _node("function", at, *self.items(")"), value=text) if self.skip("(") else Node("name", at, (), text)
         if self.skip("["):
-            return _node("list", at, *self.items("]"))
+            self.lists += 1
+            node = _node("list", at, *self.items("]"))
+            self.lists -= 1
+            return node
         if self.skip("{"):
             return _node("map", at, *self.items("}"))
         if not self.skip("("):
@@ -195,7 +199,7 @@ class _Parser:
     def number(self, text: str, at: int) -> int | float:
         if grouped := _THOUSANDS.match(self.source, at):
             # `[100,200]` is two numbers, but nobody who writes `[1,000]` means 1 and 0.
-            if self.open == 1 or re.search("_|,0", grouped[0]):
+            if not self.lists or re.search("_|,0", grouped[0]):
                 plain = re.sub("[,_]", "", grouped[0])
                 raise refusal(at, f"the number `{grouped[0]}` has a separator", f"Write `{plain}`.")
         number = int(text) if text.isdigit() else int(text, 16) if text.startswith("0x") else float(text)

@@ -21,6 +21,11 @@ _KINDS |= {datetime: TIME, timedelta: DURATION, type: TYPE}
 _PLURALS = {NUMBER: "numbers", LIST: "lists", MAP: "maps", TIME: "timestamps", DURATION: "durations"}
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _DECIMAL = re.compile(r"[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?")
+# The library stops reading at the first thing that it does not know, so it takes "1m30d" for a minute.
+_TIME_FORMS = {
+    "duration": re.compile(r"0|-?([0-9]{1,12}(\.[0-9]+)?(h|ms|m|s|us|ns))+"),
+    "timestamp": re.compile(r"[0-9-]{10}T[0-9:]{6}[0-5][0-9](\.[0-9]+)?(Z|[-+][0-9:]{5})"),
+}
 _LONGEST_CONVERTED = 100
 _LARGEST = 1e308
 
@@ -79,7 +84,7 @@ def equal(facts: Facts, left: Any, right: Any, name: str) -> bool:
     kind = _same_kind(left, right, name)
     if kind not in (LIST, MAP):
         if kind == TEXT and len(left) == len(right):
-            facts.scan(left, name)
+            facts.scan(left, name, 2)
         return bool(left == right)
     facts.spend(3 + 2 * len(left), name)
     pairs = list(zip(left, right, strict=False)) if kind == LIST else [(left[k], right[k]) for k in left if k in right]
@@ -92,7 +97,7 @@ def ordered(facts: Facts, op: str, left: Any, right: Any, name: str) -> bool:
     if (kind := _same_kind(left, right, name)) not in ORDERED:
         raise Problem(f"{name} is {kind}, which has no order")
     if kind == TEXT:
-        facts.scan(min(left, right, key=len), name, 2)
+        facts.scan(min(left, right, key=len), name, 8)
     return bool(_ORDERS[op](left, right))
 
 
@@ -156,10 +161,12 @@ def convert(facts: Facts, function: str, value: Any, name: str) -> Any:
             raise ValueError
         if function == "string":
             return str(value).removesuffix(".0")
-        if function in ("timestamp", "duration"):
+        if function in _TIME_FORMS:
             import cel
 
-            facts.spend(200, name)
+            if not _TIME_FORMS[function].fullmatch(value):
+                raise ValueError
+            facts.spend(100, name)
             return cel.evaluate(f"{function}(text)", {"text": value})
         if type(value) is str:
             if not _DECIMAL.fullmatch(value):  # Python would also read "NaN", "inf" and "1_0"
