@@ -3,10 +3,13 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-
-from markdown_it import MarkdownIt
+from functools import cache
+from typing import TYPE_CHECKING
 
 from sayso.gate.masking import mask
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
 
 _MOST_CHARS = 3500
 # Slack makes a block of each heading, paragraph and so on, and refuses over 50. How it counts is not published.
@@ -14,7 +17,6 @@ _MOST_BLOCKS = 40
 _MOST_REPEATED_CHARS = 1000
 _PIECE = re.compile(rf"(?s).{{1,{_MOST_CHARS}}}(?:(?<=\s)|\Z)|.{{{_MOST_CHARS}}}")
 _BROADCAST = re.compile(r"<(?=!(?:channel|here|everyone|group|subteam)\b)", re.IGNORECASE)
-_PARSER = MarkdownIt("js-default", {"maxNesting": 20}).disable("inline")
 _BLOCKS = {"heading_open", "paragraph_open", "bullet_list_open", "ordered_list_open", "blockquote_open"}
 _BLOCKS |= {"table_open", "fence", "code_block", "hr"}
 
@@ -45,9 +47,16 @@ def markdown_parts(text: str) -> list[str]:
     return [part.strip("\n") for part in (*parts, part) if part.strip()]
 
 
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt  # slow to import, and only an agent's replies need it
+
+    return MarkdownIt("js-default", {"maxNesting": 20}).disable("inline")
+
+
 def _outline(lines: list[str]) -> _Outline:
     outline = _Outline()
-    tokens = _PARSER.parse("".join(lines))
+    tokens = _parser().parse("".join(lines))
     for before, token in zip([None, *tokens], tokens, strict=False):
         item_text = token.type == "paragraph_open" and before and before.type == "list_item_open"
         if token.type not in _BLOCKS or not token.map or item_text:
