@@ -1,6 +1,7 @@
 import os
 from contextlib import AsyncExitStack, ExitStack
 from itertools import count
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -27,6 +28,8 @@ def own_environment(monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "home" / "config"))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "home" / "data"))
+    # Loading the machine's bundle of certificates would add 60 ms to each process that imports aiohttp.
+    monkeypatch.setenv("SSL_CERT_FILE", str(Path(__file__).with_name("no-certificates.pem")))
 
 
 @pytest.fixture(scope="session")

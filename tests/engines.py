@@ -35,6 +35,11 @@ DEPEND_ON_THE_ENGINE = (
     "slack/test_routing.py::test_chatter_writes_nothing",
     "team/test_huddles.py::test_a_request_for_a_live_huddle_is_in_its_chat_with_both_routes",
 )
+# Slow tests in those files that add no statement. `make soak` repeats them on PostgreSQL.
+ONCE_IS_ENOUGH = (
+    "api/test_input.py::test_schemathesis_finds_no_server_error_and_no_reply_outside_the_document",
+    "slack/test_serve.py::test_a_wrong_token_stops_serve_with_one_line_that_does_not_show_it",
+)
 
 
 def pytest_addoption(parser):
@@ -47,7 +52,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    for entry in DEPEND_ON_THE_ENGINE:  # or a renamed test would leave PostgreSQL unnoticed
+    for entry in DEPEND_ON_THE_ENGINE + ONCE_IS_ENOUGH:  # or a renamed test would leave PostgreSQL unnoticed
         file, _, test = entry.partition("::")
         path = config.rootpath / "tests" / file
         if not path.exists() or (test and f"def {test}(" not in path.read_text("utf-8")):
@@ -59,7 +64,8 @@ def pytest_generate_tests(metafunc):
     named = any("engine" in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize"))
     if named or "engine" not in metafunc.fixturenames:
         return
-    listed = metafunc.definition.nodeid.removeprefix("tests/").startswith(DEPEND_ON_THE_ENGINE)
+    name = metafunc.definition.nodeid.removeprefix("tests/")
+    listed = name.startswith(DEPEND_ON_THE_ENGINE) and name not in ONCE_IS_ENOUGH
     if listed and metafunc.config.getoption("both_engines_where_needed"):
         metafunc.parametrize("engine", ENGINES)
     elif engines := metafunc.config.getoption("engine"):

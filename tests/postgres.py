@@ -15,6 +15,20 @@ from pathlib import Path
 from tests.support import free_port, need
 
 PASSWORD = "correct-horse-battery"
+_LESS_WORK = [
+    "fsync=off",
+    "full_page_writes=off",
+    "wal_level=minimal",
+    "max_wal_senders=0",
+    "autovacuum=off",
+    "jit=off",
+]
+_EMPTY_IT = """
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid();
+DROP SCHEMA public CASCADE;
+CREATE SCHEMA public AUTHORIZATION pg_database_owner;
+GRANT USAGE ON SCHEMA public TO PUBLIC
+"""
 
 
 def program(name):
@@ -37,10 +51,11 @@ class Cluster:
     """It sorts text by a language's rules, as most real ones do. Unless `durable`, it never syncs."""
 
     def __init__(self, *, durable=False):
-        self.port = free_port()
-        self._options = ["-c", "fsync=on" if durable else "fsync=off"]
+        self.port, self._durable = free_port(), durable
+        self._options = [word for setting in (["fsync=on"] if durable else _LESS_WORK) for word in ("-c", setting)]
         self._user = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}  # it refuses to run as root
         self._numbers = count()
+        self._emptied = []
         self._server = None
 
     def __enter__(self):
@@ -86,20 +101,31 @@ class Cluster:
 
     @contextmanager
     def database(self, options=""):
+        """An empty database. Without `options` it may be a used one, since emptying is quicker than making."""
         name = f"test{next(self._numbers)}"
-        self._run(f"CREATE DATABASE {name} {options}")
+        if self._emptied and not options:  # under a new name, so that nothing from an earlier test can reach it
+            self._run(
+                f"ALTER DATABASE {self._emptied.pop()} RENAME TO {name};"
+                f"ALTER DATABASE {name} OWNER TO sayso; ALTER DATABASE {name} RESET ALL"
+            )
+        else:
+            self._run(f"CREATE DATABASE {name} {options}")
         try:
             yield self.url(name)
         finally:
             if self._server.poll() is not None:
                 self.start()
-            self._run(f"DROP DATABASE {name} WITH (FORCE)")
+            if options or self._durable:
+                self._run(f"DROP DATABASE {name} WITH (FORCE)")
+            else:
+                self._run(_EMPTY_IT, name)
+                self._emptied.append(name)
 
-    def _run(self, statements):
+    def _run(self, statements, database="postgres"):
         async def run():
             import asyncpg
 
-            connection = await asyncpg.connect(self.url("postgres"))
+            connection = await asyncpg.connect(self.url(database), ssl=False)
             await connection.execute(statements)
             await connection.close()
 

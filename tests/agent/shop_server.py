@@ -1,9 +1,14 @@
 """A real MCP server on stdio, or on PORT by TRANSPORT. Each run of a tool leaves a line in the file RUNS."""
 
+# ruff: noqa: E402
+
 import asyncio
+import gc
 import json
 import os
 from pathlib import Path
+
+gc.disable()  # it would take a third of this short process's time
 
 from mcp import MCPError
 from mcp.server import MCPServer
@@ -11,6 +16,9 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import INVALID_PARAMS, ToolAnnotations
 
 server = MCPServer("shop", log_level="CRITICAL")
+
+
+gc.freeze()
 
 
 def ran(line):

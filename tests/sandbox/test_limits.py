@@ -21,7 +21,12 @@ class Clock:
 
 
 def allowed(limits: RateLimits, method: str, channel: str = "") -> int:
-    return sum(not limits.take(method, channel) for _ in range(1000))
+    """How many calls work now. It goes on after the first refusal, in case a refusal uses anything up."""
+    calls = refused = 0
+    while calls < 1000 and refused < 10:
+        calls += 1
+        refused += bool(limits.take(method, channel))
+    return calls - refused
 
 
 @pytest.mark.parametrize(
