@@ -1,6 +1,6 @@
 """Carries out `/sayso` commands, wherever they were typed."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from xml.sax.saxutils import escape
@@ -14,10 +14,9 @@ from sayso.gate.policy.commands import EXAMPLES, Command, parse
 from sayso.gate.policy.conflicts import overruling, too_late
 from sayso.gate.policy.lookup import looked_up
 from sayso.gate.policy.people import ADMINS
-from sayso.gate.policy.rules import DEFAULTS, Rule
+from sayso.gate.policy.rules import DEFAULTS, MAX_RULES, Rule
 from sayso.storage.log import EventLog
 
-MAX_RULES = 1000
 _MOST_IN_SLACK = 25
 _MOST_CAVEATS = 4
 HELP = "\n".join(
@@ -82,8 +81,10 @@ class Admin:
     async def in_slack(self, text: str, user: str, channel: str | None) -> str:
         """The reply, in mrkdwn, whatever happens."""
         try:
-            await self.admit(user, change=text if parse(text).verb in ("set", "unset") else None, via="slack")
-            return await self.carry_out(await self.check(text), MARKUP, by=user, via="slack", here=channel)
+            changes = parse(text, from_slack=True).verb in ("set", "unset")
+            await self.admit(user, change=text if changes else None, via="slack")
+            command = await self.check(text, from_slack=True)
+            return await self.carry_out(command, MARKUP, by=user, via="slack", here=channel)
         except SaysoError as error:
             return f"{escape(str(error))} Nothing was changed."
 
@@ -97,9 +98,9 @@ class Admin:
         if change and not person.admin:
             raise Refused("Only an admin can change the rules. `/sayso rules` shows them.")
 
-    async def check(self, text: str) -> Command:
+    async def check(self, text: str, *, from_slack: bool = False) -> Command:
         """The command with its names looked up. Changes nothing. Raises `Refused` or `Unavailable`."""
-        command, rules = parse(text), self._gate.rules
+        command, rules = parse(text, from_slack=from_slack), self._gate.rules
         rule = await looked_up(command.rule, self._gate.directory, rules if command.verb == "unset" else ())
         if command.verb == "unset" and rule not in rules:
             raise Refused(f"No `{rule.name}` rule is set for exactly that. `rules` lists those that are.")
@@ -122,7 +123,8 @@ class Admin:
         reply = f"`{rule.name}` {now_is} {wording.scope(rule)}."
         if rule.name == "retention":
             return reply if removing or not rule.seconds else f"{reply} Older history is deleted within the hour."
-        return f"{reply} This applies to new requests.{self._caveats(rule, wording, removing=removing)}"
+        caveats = await self.caveats(rule, self._gate.rules, wording)
+        return " But ".join([f"{reply} This applies to new requests.", *caveats])
 
     def overview(self, channel: str | None, tool: str | None, wording: Wording) -> str:
         """What applies in a channel and from which rule, then the rules that are narrower than that."""
@@ -140,13 +142,11 @@ class Admin:
             others[_MOST_IN_SLACK:] = [f"and {len(others) - _MOST_IN_SLACK} more, which `sayso admin rules` lists"]
         return "\n".join([*lines, "Narrower rules:", *others] if others else lines)
 
-    def _caveats(self, rule: Rule, wording: Wording, *, removing: bool) -> str:
-        """Warnings for a rule that another rule overrides, so that the admin does not rely on it."""
-        rules = self._gate.rules
+    async def caveats(self, rule: Rule, rules: Collection[Rule], wording: Wording) -> list[str]:
+        """Sentences that say where `rule` will not work among `rules`, so that the admin does not rely on it."""
         late = (
-            f" But {wording.whole(timer)} will not fire within {wording.whole(timeout)}."
+            f"{wording.whole(timer)} will not fire within {wording.whole(timeout)}."
             for timer, timeout in too_late(rules, rule)
         )
-        beaten = (f" But {wording.whole(each)} still holds." for each in overruling(() if removing else rules, rule))
-        caveats = list(islice(chain(late, beaten), _MOST_CAVEATS + 1))
-        return "".join(caveats[:_MOST_CAVEATS]) + (" `rules` lists more." if caveats[_MOST_CAVEATS:] else "")
+        beaten = (f"{wording.whole(each)} still holds." for each in overruling(rules if rule in rules else (), rule))
+        return list(islice(chain(late, beaten), _MOST_CAVEATS))

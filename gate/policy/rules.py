@@ -26,6 +26,7 @@ RuleName = Literal[
 ]
 # These say what happens to a request. All the other rules are settings: they give a value.
 VERDICTS: tuple[RuleName, ...] = ("allow", "ask", "deny")
+MAX_RULES = 10_000
 
 
 class Rule(Struct, frozen=True, omit_defaults=True):
