@@ -1,5 +1,7 @@
 """The bound on every wait, retry and queue in the server."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 
@@ -48,3 +50,12 @@ class Limits:
     running_actions: int = 32
     action_s: float = 3600
     listener_s: float = 30
+
+    @contextmanager
+    def without_draining(self) -> Iterator[None]:
+        """What shuts down inside this block does not wait for its running work."""
+        usual, self.drain_s = self.drain_s, 0
+        try:
+            yield
+        finally:
+            self.drain_s = usual

@@ -3,10 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from dataclasses import replace
-
-import aiohttp
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 
 from sayso.bot.api.server import HttpListener
 from sayso.bot.cluster.forwarding import Forwarder
@@ -45,7 +42,7 @@ class Leadership:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Lead or stand by until the context is left. A set-up error is raised on entry, and never later."""
-        self._fence_slack()
+        self._slack.fence(self._confirm_lead)
         try:
             if self._listener:
                 await self._start(self._listener)
@@ -133,7 +130,6 @@ class Leadership:
 
     async def _begin_term(self, engine: Engine) -> None:
         self._lock, self._trouble = engine.lock, None
-        self._slack.limits = replace(self._limits)  # a copy for this term, because `_end_term` may change it
         try:
             store = await self._term.enter_async_context(open_store(engine))
             await self._term.enter_async_context(self._lead(store))
@@ -143,25 +139,15 @@ class Leadership:
         log.info("This server leads")
 
     async def _end_term(self) -> None:
-        if self._lock and self._lock.lost.is_set():
-            self._slack.limits.drain_s = 0  # do not wait for running work: it can no longer reach the database or Slack
+        # Once the lock is lost, running work can reach neither the database nor Slack, so it is not waited for.
+        is_lost = self._lock is not None and self._lock.lost.is_set()
         try:
-            await self._term.aclose()
+            with self._limits.without_draining() if is_lost else nullcontext():
+                await self._term.aclose()
         finally:
             self._lock = None
 
-    def _fence_slack(self) -> None:
-        """Confirm the lock just before each write is sent to Slack, which cannot tell who the leader is."""
-
-        async def confirm(*_: object) -> None:
-            try:
-                if not self._lock:
-                    raise StoreError("This server is standing by.")
-                await self._lock.confirm()
-            except StoreError as error:
-                raise aiohttp.ClientConnectionError(str(error)) from None
-
-        fence = aiohttp.TraceConfig()
-        fence.on_request_chunk_sent.append(confirm)
-        fence.freeze()
-        self._slack.session.trace_configs.append(fence)
+    async def _confirm_lead(self) -> None:
+        if not self._lock:
+            raise StoreError("This server is standing by.")
+        await self._lock.confirm()

@@ -15,7 +15,7 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 from sayso.bot.limits import Limits
 from sayso.bot.priority import Priority, Urgency
 from sayso.bot.slack.scheduler import Bucket, NotYet, Pace, Scheduler
-from sayso.gate.errors import SetupError, Unavailable
+from sayso.gate.errors import SetupError, StoreError, Unavailable
 from sayso.gate.tasks import retry
 
 Json = dict[str, Any]
@@ -91,6 +91,23 @@ class SlackClient:
         self.bot_user, self.team, self.workspace_url = me["user_id"], me["team_id"], me.get("url", "")
         self.organisation = me.get("enterprise_id") or ""
         self.handle = me.get("user", self.handle)
+
+    def fence(self, confirm: Callable[[], Awaitable[None]]) -> None:
+        """Call `confirm` just before each write is sent, since Slack cannot tell which server leads.
+
+        If it raises `StoreError`, the write is not sent.
+        """
+
+        async def check(*_: object) -> None:
+            try:
+                await confirm()
+            except StoreError as error:
+                raise aiohttp.ClientConnectionError(str(error)) from None
+
+        trace = aiohttp.TraceConfig()
+        trace.on_request_chunk_sent.append(check)
+        trace.freeze()
+        self.session.trace_configs.append(trace)
 
     def link(self, channel: str, thread: str, ts: str) -> str:
         within = "" if ts == thread else f"?thread_ts={thread}&cid={channel}"
