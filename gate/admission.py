@@ -29,7 +29,7 @@ from sayso.gate.waits import Waits
 MAX_UNFINISHED = 200_000
 _ATTEMPTS = 12
 _LARGE = 10_000  # characters of arguments. Judging more than this could hold up the event loop
-_BEHIND = "A rule allows this, but an earlier action here still waits for a person."
+_BEHIND = "An earlier action here still waits for a person, and no rule or grant passes it."
 
 
 class Prepared(NamedTuple):
@@ -171,7 +171,9 @@ class Admission:
                 return
             if not self._approvals.would_decide(request, ruling, cover):
                 draft.refer_to_people(*ruling.why_asked)
-            elif ruling.verdict == "deny" or not self._approvals.overtakes(request):
+            elif ruling.verdict != "deny" and self._approvals.overtakes(request):
+                draft.refer_to_people(_BEHIND)
+            else:
                 self._approvals.decide(draft, ruling, cover)
                 self._waits.collect_at_once(draft)
 

@@ -62,7 +62,8 @@ async def settle_terms(
         ask = replace(ask, approvers=approvers, exclude=exclude)
     terms = terms_for(ask, ruling, in_meeting=place.meeting is not None)
     if ruling.verdict != "ask" and not terms.auto:  # nobody has to be able to answer it
-        return terms
+        # A turn's action may yet get a card, behind one that waits for a person.
+        return (await _name_approvers(terms, directory))[0] if from_turn and ruling.verdict == "allow" else terms
 
     terms, able, all_known = await _name_approvers(terms, directory)
     left_out = await directory.everyone(terms.exclude)

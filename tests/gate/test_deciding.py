@@ -192,7 +192,7 @@ async def test_a_rule_never_approves_past_a_queued_action_that_waits_for_a_perso
     first, _ = await gate.file(make_ask(HERE, tool="drop"), queued=True)
     second, _ = await gate.file(make_ask(HERE, tool="read", auto_approvable=True), queued=True)
     await gate.apply_rule(second.id)
-    assert gate.pending() == [first, second]
+    assert [each.id for each in gate.pending()] == [first.id, second.id]
     await gate.decide(first.id, "no", by="U1")
     await gate.apply_rule(second.id)
     assert (await gate.get(second.id)).cause == "rule"

@@ -85,7 +85,8 @@ async def test_some_approvals_give_no_grant(gate):
     assert (await give(gate, approvers=["U1"])).grant is None
     assert (await give(gate, thread=None)).grant is None
     await put_rules(gate, Rule("grants"))
-    assert ((request := await give(gate)).status, request.grant) == ("approved", None)
+    request = await give(gate)
+    assert (request.status, request.grant) == ("approved", None)
     with pytest.raises(Refused, match="A grant comes with a yes"):
         await gate.decide(request.id, "no", by="U1", grant_s=60)
 

@@ -9,7 +9,9 @@ import pytest
 from sayso import Bot, Refused
 from sayso.gate import admission
 from sayso.gate.clock import now
+from sayso.gate.policy.rules import Rule
 from tests.docs import ROOT
+from tests.gate.support import put_rules
 from tests.support import cards, closed, code, kill, moving_clock, next_card, quiet, remarks, reply, said
 
 
@@ -132,15 +134,24 @@ async def test_one_signal_is_not_enough_to_auto_approve(slack, bot, turn, story,
 
 async def test_listeners_hear_of_a_submission_before_a_rule_approves_it(slack, turn, story):
     await slack.command("UALICE", "COPS", "set auto-approve on tool:rea*")
-    [card] = await queue(slack, turn, ("read", "a"))
-    await closed(slack, card, "admin's rule")
+    await turn.queue("read", {"who": "a"})
     await slack.until(lambda: "heard a succeeded" in story)
-    assert story[0] == "heard a pending"
+    assert (story[0], cards(slack)) == ("heard a pending", [])
+
+
+async def test_a_rule_denies_a_queued_action_at_once_and_listeners_hear_of_it(slack, bot, turn, story):
+    await put_rules(bot.gate, Rule("deny", tool="read"))
+    await queue(slack, turn, ("pay", "a"))
+    request = await turn.queue("read", {"who": "b"})
+    assert (request.status, request.cause) == ("denied", "rule")
+    await slack.until(lambda: "heard b denied" in story)
+    assert (runs(story), len(cards(slack))) == ([], 1)
 
 
 async def test_a_rule_never_approves_past_a_request_that_waits_for_a_person(slack, bot, turn, story):
     await slack.command("UALICE", "COPS", "set auto-approve on tool:read")
-    a, _ = await queue(slack, turn, ("pay", "a"), ("read", "b"))
+    [a] = await queue(slack, turn, ("pay", "a"))
+    await turn.queue("read", {"who": "b"})
     await slack.until(lambda: len(story) == 2)
     await quiet(slack, bot)
     assert len(bot.gate.pending()) == 2
