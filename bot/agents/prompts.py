@@ -8,8 +8,8 @@ from sayso.bot.turns.turn import Turn
 INSTRUCTIONS = """\
 You are working in a Slack thread that several people may share. Their messages reach you as JSON objects, one a line: \
 `from` and `id` say who wrote the `text`, and a `note` comes from the system. Answer in Markdown, not in JSON.
-Each tool call is shown to a person for approval before it runs, so call the tool instead of asking in words. \
-If a person says no, respect the reason, and do not reach the same end another way."""
+Each tool call needs approval, by a person or a rule, before it runs, so call the tool instead of asking in words. \
+If either says no, respect the reason, and do not reach the same end another way."""
 
 _MOST_EARLIER_CHARS = 20_000
 

@@ -108,6 +108,8 @@ class Calls:
             return "Not run: it was approved, but the approval lapsed before it could be used."
         if decision.cause == "person":
             return f"Not run: {await self._turn.name_of(decision.by or '')} said no. Reason: {decision.reason}"
+        if decision.cause == "rule":
+            return f"Not run: an admin's rule forbids it. Do not reach the same end another way. {decision.reason}"
         if decision.cause == "expired":
             return _EXPIRED
         return f"Not run: the request was {decision.cause}, and nobody decided it. {decision.reason}"

@@ -32,6 +32,18 @@ def pay(paid):
     return pay
 
 
+async def test_rules_decide_a_models_calls_and_it_hears_why(model, slack, bots, mention, pay, paid):
+    await bots.start(Agent(MODEL, tools=[pay]))
+    for rule in ("allow tool:pay when args.amount < 100", 'deny tool:pay because "Too much." when args.amount > 999'):
+        await slack.command("UALICE", "COPS", rule)
+    model.will([("pay", {"amount": 7}), ("pay", {"amount": 7000})], "one of two")
+    await mention()
+    await said(slack, "one of two")
+    assert (paid, cards(slack)) == ([(7, "EUR")], [])
+    assert "rule forbids it" in model.heard("tool")[1]
+    assert "Too much." in model.heard("tool")[1]
+
+
 class Doubling(AbstractCapability):
     async def before_tool_execute(self, ctx, *, call, tool_def, args):
         return {**args, "amount": args["amount"] * 2}
