@@ -19,6 +19,7 @@ class Limits:
     card_s: float = 300  # retrying a card, before its request is undeliverable
     notice_s: float = 3600
     edit_s: float = 24 * 3600
+    summary_s: float = 10  # between two edits of one running summary
     last_look_s: float = 120  # holding back an expiry to read its thread, rate limits included
     survey_s: float = 30  # paging through a channel's history, before its threads are read instead
     between_surveys_s: float = 1  # in one channel, so that deadlines which come close together share a survey

@@ -12,6 +12,8 @@ def place(draft: Draft, channel: str, thread: str, card: str, drawn: int | None)
         event = draft.move("placed", channel=channel, thread=thread, card=card)
         event.message, event.unsent, event.found = card, stale, drawn is None
         event.detail = "Found after an uncertain send." if event.found else None
+        if (request := draft.request).asked_in and request.asked_in != channel:
+            draft.announce("moved", request.origin or (request.asked_in, None))
 
 
 def fail_delivery(draft: Draft, reason: str) -> None:
@@ -28,6 +30,6 @@ def finish(draft: Draft, ok: bool | None, detail: str, holder: str | None) -> Re
     if draft.request.run == "started" and holder in (None, draft.request.holder):
         move = "interrupted" if ok is None else "succeeded" if ok else "failed"
         draft.move(move, detail=detail or None).detail = detail or None
-        if draft.request.owner == "queue":
+        if draft.request.owner == "queue" and not (ok and draft.request.is_summarised):
             draft.announce("result")
     return draft.request

@@ -192,6 +192,11 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
         return self.cause in ("expired", "cancelled", "undeliverable")
 
     @property
+    def is_summarised(self) -> bool:
+        """Whether a rule or a grant decided it, so that a running summary shows it in place of a card."""
+        return self.cardless and self.cause == "rule"
+
+    @property
     def holds_key(self) -> bool:
         """Whether a new ask with the same `key` gets this request."""
         return self.key is not None and not self.unanswered and (self.run != "unused" or self.veto is not None)

@@ -41,6 +41,7 @@ TABLE: dict[tuple[str, str], str] = {
     **{(state, "placed"): state for state in STATES},
 }
 _NOT_ON_THE_CARD = {"reminded", "meeting-ended", "placed", "refused"}
+_IN_A_SUMMARY = {"approved", "denied", "failed", "interrupted", "unused"}
 
 
 class IllegalMove(Exception):
@@ -92,8 +93,6 @@ class Draft:
         """Decide it by a rule or a grant. With no card to show that, it goes into a summary."""
         event = self.move("approved" if approved else "denied", cause="rule", reason=reason, **fields)
         event.cause, event.detail = "rule", reason
-        if self.request.cardless:
-            event.topic, event.unsent = "summary", self.request.channel is not None
         return event
 
     def refer_to_people(self, *why: str) -> None:
@@ -101,14 +100,18 @@ class Draft:
         if self.request.cardless and self.request.status == "pending":
             self.move("referred", cardless=False, why_asked=why)
 
-    def announce(self, topic: str) -> None:
-        """Also post a new message, because editing a card notifies nobody."""
+    def announce(self, topic: str, where: tuple[str, str | None] | None = None) -> None:
+        """Also post a new message, because editing a card notifies nobody. With no card, it goes where it was asked."""
         if self.request.channel is not None:
-            self.log("notice").topic = topic
+            event = self.log("notice")
+            event.topic = topic
+            if where := where or (self.request.origin if self.request.cardless else None):
+                event.channel, event.thread = where
 
     def log(self, kind: str) -> Event:
         request = self.request
-        is_shown = kind == "notice" or not (request.cardless or kind in _NOT_ON_THE_CARD)
+        is_counted = kind in _IN_A_SUMMARY and request.is_summarised
+        is_shown = is_counted or kind == "notice" or not (request.cardless or kind in _NOT_ON_THE_CARD)
         event = Event(
             at=self.now,
             kind=kind,
@@ -116,6 +119,7 @@ class Draft:
             tool=request.tool,
             channel=request.channel,
             thread=request.thread,
+            topic="summary" if is_counted else None,
             unsent=request.channel is not None and is_shown,
         )
         self.events.append(event)

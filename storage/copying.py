@@ -19,6 +19,7 @@ TABLES = {
     "marks": ("channel", "thread", "kind", "at", "person", "about"),
     "turns": ("channel", "thread"),
     "memories": ("channel", "thread"),
+    "summaries": ("id",),
     "directory": ("id",),
     "listings": ("method",),
 }

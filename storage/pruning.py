@@ -24,9 +24,10 @@ async def forget_seen(driver: Driver, writer: Writer, before: datetime) -> None:
 
 
 async def apply_retention(driver: Driver, writer: Writer, before: datetime) -> int:
-    """Delete finished requests, audit events and agents' memories. Returns the number of events."""
+    """Delete finished requests, audit events, summaries and agents' memories. Returns the number of events."""
     unsent = "SELECT request FROM events WHERE unsent = 1 AND request IS NOT NULL"
     await _delete(driver, writer, "memories", "channel, thread", "at < ?", before)
+    await _delete(driver, writer, "summaries", "id", "shown = counted AND at < ?", before)
     done = f"unfinished = 0 AND id NOT IN ({unsent}) AND COALESCE(grant_until, closed_at) < ?"
     await _delete(driver, writer, "requests", "id", done, before)
     # Events are deleted only after their request. Rule changes are kept, because they explain the current rules.

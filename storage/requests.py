@@ -9,6 +9,7 @@ from sayso.gate.errors import StoreError
 from sayso.gate.request import Request, Status
 from sayso.gate.transitions import Draft
 from sayso.storage.driver import Driver, Row, Sql, Statement, to_json, to_us
+from sayso.storage.summaries import named_id
 
 _STATE = "version, status, run, unfinished, claim, expires_at, closed_at, body"
 _RARE = "channel, thread, card, grant_until"  # these seldom change
@@ -101,10 +102,14 @@ class Requests:
         return await self._where("meeting = ? ORDER BY id DESC LIMIT 200", (meeting,))
 
     async def named_thread(self, channel: str, name: str, client: str | None) -> str | None:
-        """Return the thread of this client's latest card with this thread name."""
-        clause = "channel = ? AND thread_name = ? AND COALESCE(client, '') = ? AND card IS NOT NULL ORDER BY id DESC"
-        request = await self._one(clause, (channel, name, client or ""))
-        return request.thread if request else None
+        """Return the thread of this client's latest card, or of its summary, with this thread name."""
+        [threads] = await self._driver.fetch(
+            "SELECT (SELECT thread FROM summaries WHERE id = ?), (SELECT thread FROM requests WHERE channel = ?"
+            " AND thread_name = ? AND COALESCE(client, '') = ? AND card IS NOT NULL ORDER BY id DESC LIMIT 1)",
+            (named_id(channel, name, client), channel, name, client or ""),
+        )
+        # They differ if a root was deleted. The newer thread is then the one that exists.
+        return max((str(each) for each in threads if each), default=None)
 
     async def page(
         self,

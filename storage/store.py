@@ -16,6 +16,7 @@ from sayso.storage.driver import DatabaseLock, Driver, Engine
 from sayso.storage.engines import Database, open_engine
 from sayso.storage.log import EventLog
 from sayso.storage.requests import Requests, saving
+from sayso.storage.summaries import StoredSummaries
 from sayso.storage.threads import Threads
 from sayso.storage.writer import Writer
 
@@ -27,6 +28,7 @@ class SqlStore(Requests):
         self.writer = Writer(driver, lock)
         self.log = EventLog(driver, self.writer, last_seq)
         self.threads = Threads(driver)
+        self.summaries = StoredSummaries(driver)
         self.directory = StoredDirectory(driver)
 
     @property

@@ -16,7 +16,7 @@ from sayso import Bot
 from sayso.bot.limits import Limits
 from sayso.settings import Settings
 
-QUICK = Limits(first_retry_s=0.02, lookup_s=1, drain_s=0.5, between_surveys_s=0.02)
+QUICK = Limits(first_retry_s=0.02, lookup_s=1, drain_s=0.5, between_surveys_s=0.02, summary_s=0.05)
 ENGINES = ["sqlite", "postgres"]
 both_engines = pytest.mark.parametrize("engine", ENGINES)
 on_postgres = pytest.mark.parametrize("engine", ["postgres"])

@@ -149,7 +149,8 @@ class Queue:
     async def _run(self, request: Request) -> None:
         action = self._registry.actions.get(request.tool)
         if action is None:
-            await self._gate.cancel(request.id, f"No action called {request.tool} is registered any more.")
+            reason = f"No action called {request.tool} is registered any more."
+            await self._gate.cancel(request.id, reason, announce=request.cardless)
             return
         holder = secrets.token_hex(8)
         if self._closing:

@@ -14,3 +14,24 @@ ALTER TABLE scoped_rules RENAME TO rules;
 -- A grant is stored in the request whose yes gave it.
 ALTER TABLE requests ADD COLUMN grant_until BIGINT;
 CREATE INDEX requests_grant_until ON requests (grant_until) WHERE grant_until IS NOT NULL;
+
+-- Requests without cards can be many, and finding a named thread must not read them.
+DROP INDEX requests_thread_name;
+CREATE INDEX requests_thread_name ON requests (channel, thread_name, id)
+    WHERE thread_name IS NOT NULL AND card IS NOT NULL;
+
+-- The running summaries of what rules and grants have decided. `body` is the tally as JSON.
+CREATE TABLE summaries (
+    id      TEXT PRIMARY KEY,
+    channel TEXT NOT NULL,
+    at      BIGINT NOT NULL, -- when the tally last changed
+    counted BIGINT NOT NULL, -- the `seq` of the last event in the tally
+    body    TEXT NOT NULL,
+    shown   BIGINT NOT NULL, -- the `counted` that Slack shows
+    due_at  BIGINT NOT NULL, -- it is not posted or edited before this
+    thread  TEXT,            -- the named thread that it is in, or starts
+    message TEXT,
+    sent_at BIGINT           -- set while a post may or may not have landed
+);
+CREATE INDEX summaries_due ON summaries (channel, due_at) WHERE shown < counted;
+CREATE INDEX summaries_thread ON summaries (thread) WHERE thread IS NOT NULL;

@@ -1,4 +1,4 @@
-"""Shows the event log in Slack: hands each event to its channel's poster, or to the redraws."""
+"""Shows the event log in Slack: hands each event to its channel's poster, the redraws or the summaries."""
 
 import asyncio
 from collections import deque
@@ -12,6 +12,7 @@ from sayso.bot.slack.messages.poster import Poster
 from sayso.bot.slack.messages.posting import Landed, Posting
 from sayso.bot.slack.messages.redraws import Redraws
 from sayso.bot.slack.messages.showing import Showing, mark_of
+from sayso.bot.slack.messages.summaries import Summaries
 from sayso.gate.clock import now
 from sayso.gate.errors import Unavailable, UnknownRequest
 from sayso.gate.events import Event
@@ -19,6 +20,7 @@ from sayso.gate.gate import Gate
 from sayso.gate.request import Request
 from sayso.gate.tasks import Lanes
 from sayso.storage.store import SqlStore
+from sayso.storage.summaries import Tally
 
 _MOST_SIGHTED = 10_000
 
@@ -28,7 +30,8 @@ class Delivery:
         self._web, self._store, self._gate, self._limits = web, store, gate, web.limits
         self.best_effort = BestEffort(web)
         self._redraws = Redraws(web, store, gate, self.best_effort)
-        self._showing = Showing(web, store, gate, channels, self._redraws)
+        self._summaries = Summaries(web, store, gate.directory, self._summary_must_wait)
+        self._showing = Showing(web, store, gate, channels, self._redraws, self._summaries)
         self._posters: dict[str, Poster] = {}  # for the channels that have something to post
         self._posting: Lanes[str] = Lanes(self._post_all)
         self._awaited: dict[int, asyncio.Event] = {}
@@ -36,17 +39,20 @@ class Delivery:
 
     async def start(self) -> None:
         """Take up what the last process left. Call it before anything else writes to the log."""
-        for event in await self._store.log.unsent():
+        unsent = await self._store.log.unsent()
+        await self._summaries.start()
+        for event in unsent:
             self.on_event(event, inherited=True)
 
     async def close(self) -> None:
         await self._posting.close(self._limits.drain_s)
         await self._redraws.close()  # after the posts: a card that was in flight may need an edit
+        await self._summaries.close()
         await self.best_effort.close()
 
     @property
     def backlog(self) -> int:
-        return sum(map(len, self._posters.values())) + len(self._redraws)
+        return sum(map(len, self._posters.values())) + len(self._redraws) + len(self._summaries)
 
     @property
     def card_delay_s(self) -> float:
@@ -62,6 +68,8 @@ class Delivery:
                 self._posters[channel] = Poster(channel, *parts)
             self._posters[channel].add(event, inherited=inherited)
             self._posting.kick(channel)
+        elif event.topic == "summary":
+            self._summaries.add(event)
         elif event.request:
             self._redraws.add(channel, event.request, event)
 
@@ -82,6 +90,7 @@ class Delivery:
         """Slack has shown one of Sayso's own messages. That proves where an unconfirmed post landed."""
         for posting in self._postings(channel):
             posting.recognise(message)
+        self._summaries.sighted(channel, message)
         if id := cards.request_of(message):
             self._sighted.setdefault(channel, deque(maxlen=_MOST_SIGHTED)).append((id, Landed.seen(channel, message)))
             self._posting.kick(channel)
@@ -107,6 +116,14 @@ class Delivery:
 
     def _postings(self, channel: str) -> list[Posting]:
         return list(self._posters[channel].postings.values()) if channel in self._posters else []
+
+    def _summary_must_wait(self, channel: str, tally: Tally) -> bool:
+        """Cards and replies go first. So does a card on its way that may start the summary's named thread."""
+        if (poster := self._posters.get(channel)) is None:
+            return False
+        rootless = (each.event for each in self._postings(channel) if each.event.is_card and each.thread is None)
+        requests = (self._gate.peek(each.request or "") for each in rootless) if tally.thread_name else ()
+        return poster.wants_a_turn or any(each is None or each.thread_name == tally.thread_name for each in requests)
 
     def _on_done(self, event: Event) -> None:
         if said := self._awaited.get(event.seq):

@@ -6,7 +6,7 @@ from xml.sax.saxutils import escape
 from sayso.bot.slack.client import Json
 from sayso.bot.slack.messages.cards import answerers, objections, outcome, title, waits_for, what_ran
 from sayso.bot.slack.messages.markdown import markdown_parts
-from sayso.bot.slack.messages.markup import deadline, inline, literal, mention, mentions, sections, shown
+from sayso.bot.slack.messages.markup import deadline, inline, link, literal, mention, mentions, sections, shown
 from sayso.gate.clock import now
 from sayso.gate.events import Event
 from sayso.gate.request import Request
@@ -63,6 +63,12 @@ def unshown(channel: str, thread: str | None, requests: Sequence[Request]) -> Ev
     else:
         text = f"{title(first)} ended before I could show it: it {_fate(first)}{ran}. {askers}".strip()
     return Event(at=now(), kind="notice", topic="unshown", channel=channel, thread=thread, detail=text, unsent=True)
+
+
+def moved(request: Request, url: str) -> Json:
+    """For the place where it was asked, when a rule has sent its card elsewhere."""
+    text = f"{title(request)} was sent to <#{request.channel}> by an admin's rule. See {link(url, 'its card')} there."
+    return {"text": text, "blocks": sections(text)}
 
 
 def _fate(unshown: Request) -> str:

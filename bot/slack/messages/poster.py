@@ -65,6 +65,11 @@ class Poster:
         oldest = self._outbox.oldest_card
         return max(0, (now() - oldest.at).total_seconds()) if oldest else 0
 
+    @property
+    def wants_a_turn(self) -> bool:
+        """Whether something here waits only for Slack to allow another post."""
+        return self._outbox.priority() is not None or any(each.is_throttled for each in self.postings.values())
+
     def add(self, event: Event, *, inherited: bool = False) -> None:
         """An `inherited` event was left by the last process, which may have posted it."""
         if inherited and (event.attempted or not self._unsent):

@@ -57,7 +57,8 @@ class Posting:
         event: Event,
         priority: Priority,
         permit: Pace | None,
-        before_send: Callable[[], Awaitable[None]],
+        before_send: Callable[[], Awaitable[None]] | None = None,
+        marker: str | None = None,
     ) -> None:
         """`permit` is for the first attempt. An event has none if the last process may have posted it."""
         assert event.channel
@@ -71,7 +72,7 @@ class Posting:
             self.settled.set()
         self._web, self._priority, self._permit, self._before_send = web, priority, permit, before_send
         self._seen: Landed | None = None
-        self._marker = f"{event.seq}-{event.at:%y%m%d%H%M%S%f}"
+        self._marker = marker or f"{event.seq}-{event.at:%y%m%d%H%M%S%f}"
         self._oldest = f"{event.at.timestamp() - _CLOCKS_DIFFER_S:.6f}"
 
     def end(self) -> None:
@@ -87,7 +88,7 @@ class Posting:
             nonlocal file
             permit, self._permit = self._permit, None
             try:
-                if self.may_have_landed and (found := await self._look()):
+                if self.may_have_landed and (found := await self.look()):
                     return found
                 self.may_have_landed = False
                 self.settled.set()
@@ -118,7 +119,8 @@ class Posting:
         async with nullcontext(permit) if permit else turn as permit:
             content = await draw()
             content["blocks"][0]["block_id"] = OURS + self._marker
-            await self._before_send()
+            if self._before_send:
+                await self._before_send()
             self.settled.clear()
             try:
                 posted = await self._web.call(
@@ -137,7 +139,8 @@ class Posting:
         # Under a deleted root, Slack posts at the top of the channel and still says ok.
         return Landed(posted["channel"], posted["message"].get("thread_ts") or posted["ts"], posted["ts"], found=False)
 
-    async def _look(self) -> Landed | None:
+    async def look(self) -> Landed | None:
+        """Where an earlier attempt landed, if one did."""
         try:
             for message in () if self._seen else await self._recent():
                 self.recognise(message)
@@ -151,7 +154,7 @@ class Posting:
         """Replies wait while a post may be visible. When it keeps failing, they must not wait out every pause."""
         await asyncio.sleep(self._web.limits.first_retry_s)
         with suppress(SlackError):
-            if not await self._look():
+            if not await self.look():
                 self.settled.set()
         return self._seen
 

@@ -13,6 +13,7 @@ from sayso.bot.slack.directory.channels import Channels
 from sayso.bot.slack.messages import cards, notices
 from sayso.bot.slack.messages.posting import Landed, Posting, until_stored
 from sayso.bot.slack.messages.redraws import Redraws
+from sayso.bot.slack.messages.summaries import Summaries
 from sayso.gate.clock import now
 from sayso.gate.errors import Conflict, StoreError
 from sayso.gate.events import Event
@@ -42,9 +43,11 @@ class Unshown(Exception):
 
 
 class Showing:
-    def __init__(self, web: SlackClient, store: SqlStore, gate: Gate, channels: Channels, redraws: Redraws) -> None:
+    def __init__(
+        self, web: SlackClient, store: SqlStore, gate: Gate, channels: Channels, redraws: Redraws, summaries: Summaries
+    ) -> None:
         self._web, self._store, self._gate, self._channels, self._redraws = web, store, gate, channels, redraws
-        self._limits = web.limits
+        self._summaries, self._limits = summaries, web.limits
 
     async def show(self, posting: Posting, expiries_with: Callable[[Event], list[Event]]) -> Shown:
         """Raises `Unshown`, and nothing else."""
@@ -82,8 +85,7 @@ class Showing:
         request = await self._gate.get(id)
         if request.card is not None:
             return
-        if request.thread is None and request.thread_name:
-            posting.thread = await self._store.named_thread(channel, request.thread_name, request.client)
+        posting.thread = await self._thread_of(request)
 
         async def draw() -> Json:
             nonlocal request
@@ -97,6 +99,11 @@ class Showing:
         file = await asyncio.to_thread(cards.attachment, request) if large else cards.attachment(request)
         landed = await posting.send(draw, self._limits.card_s, file)
         await self._place(id, landed, None if landed.found else request.version)
+
+    async def _thread_of(self, request: Request) -> str | None:
+        if request.thread is None and request.thread_name and request.channel:
+            return await self._summaries.named_thread(request.channel, request.thread_name, request.client)
+        return request.thread
 
     async def _worth_a_card(self, id: str, request: Request | None = None) -> Request:
         """The request as it is now. An approval keeps its card, as the record of what ran."""
@@ -123,15 +130,20 @@ class Showing:
         covered, requests = [event], []
         if event.request and event.topic != "line":
             request = await self._gate.get(event.request)
-            if request.card is None or (event.topic in ("reminder", "escalation") and request.status != "pending"):
+            was_never_shown = request.card is None and not request.cardless
+            if was_never_shown or (event.topic in ("reminder", "escalation") and request.status != "pending"):
                 return Shown(covered)
-            posting.thread = request.thread
+            if event.topic != "moved" and not (request.cardless and request.origin):  # those say where they go
+                posting.thread = await self._thread_of(request)
             if event.topic == "expiry":
                 await self._let_burst_end(request)
                 covered += expiries_with(event)
             requests = [await self._gate.get(each.request) for each in covered if each.request]
 
         async def draw() -> Json:
+            if event.topic == "moved":
+                url = self._web.link(request.channel or "", request.thread or "", request.card or "")
+                return notices.moved(request, url)
             return notices.notice(event, requests)
 
         async def draw_plain() -> Json:
