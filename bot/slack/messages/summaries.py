@@ -78,7 +78,7 @@ class Summaries:
         self._counting.add(event)
 
     def sighted(self, channel: str, message: Json) -> None:
-        block_id = next(iter(message.get("blocks", ())), {}).get("block_id", "")
+        block_id = (message.get("blocks") or [{}])[0].get("block_id", "")
         if block_id.startswith(OURS + _MARKER):
             seen = self._sighted.setdefault(channel, deque(maxlen=_MOST_SIGHTED))
             seen.append((block_id.removeprefix(OURS), Landed.seen(channel, message)))
