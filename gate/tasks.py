@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterator
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
 from sayso.gate.errors import SaysoError, StoreError
@@ -10,6 +11,7 @@ from sayso.gate.errors import SaysoError, StoreError
 log = logging.getLogger("sayso")
 T = TypeVar("T")
 Key = TypeVar("Key", bound=Hashable)
+_LONGEST_TURN_S = 0.002
 
 
 class Tasks:
@@ -116,3 +118,13 @@ async def retry(
             wait_s = error.retry_after_s or min(pause_s, left_s)
         await asyncio.sleep(wait_s)
         pause_s = min(2 * pause_s, longest_s)
+
+
+async def yielding(items: Iterable[T]) -> AsyncIterator[T]:
+    """The items, with a turn for other tasks whenever the caller has worked on them for a few milliseconds."""
+    began = time.perf_counter()
+    for item in items:
+        yield item
+        if time.perf_counter() - began > _LONGEST_TURN_S:
+            await asyncio.sleep(0)
+            began = time.perf_counter()

@@ -1,11 +1,25 @@
-"""Replaces a user's file atomically, so that nobody reads a half-written one."""
+"""Reads a user's text file, and replaces one atomically, so that nobody reads a half-written one."""
 
+import json
 import os
 import stat
 import tempfile
 from pathlib import Path
+from typing import BinaryIO
 
-from sayso.gate.errors import SetupError
+from sayso.gate.errors import Refused, SetupError
+
+
+def read_text(file: BinaryIO, largest: int) -> str:
+    """From UTF-8, UTF-16 or UTF-32, with or without a byte order mark. Raises `Refused`."""
+    if len(data := file.read(largest + 1)) > largest:
+        raise Refused(f"The file is over {largest // 2**20} MiB, which is the limit.")
+    encoding = json.detect_encoding(data)  # it needs only that the text starts with ASCII
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        number = error.object[: error.start].decode(encoding, errors="replace").count("\n") + 1
+        raise Refused(f"Line {number} is not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
 
 
 def replace_file(path: Path, text: str, *, private: bool) -> None:

@@ -104,6 +104,14 @@ class EventLog:
         query = f"SELECT body FROM events WHERE kind <> 'notice' AND {' AND '.join(used)} ORDER BY seq LIMIT ?"
         return [_decode(body) for (body,) in await self._driver.fetch(query, (*used.values(), limit))]
 
+    async def objections(self, requests: Sequence[str]) -> list[tuple[str, str, str]]:
+        """The request, kind and person of each hold, no and `stop` on these requests. Pass 1 to 500."""
+        among = f"request IN ({', '.join('?' * len(requests))})"
+        # COALESCE makes the database use the index on `request`.
+        said = "COALESCE(kind, '') IN ('held', 'denied', 'unused') AND COALESCE(person, '') <> ''"
+        rows = await self._driver.fetch(f"SELECT request, kind, person FROM events WHERE {among} AND {said}", requests)
+        return [(request, kind, person) for request, kind, person in rows]
+
     async def _last_before(self, since: datetime) -> int:
         # An event gets its time just before its number, so the two orders can differ. Check the first 2000.
         query = "SELECT MIN(seq) FROM (SELECT seq FROM events WHERE at >= ? ORDER BY at LIMIT 2000) AS earliest"

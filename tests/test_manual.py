@@ -34,6 +34,6 @@ def test_each_path_that_the_design_names_exists():
 
 
 def test_no_commands_summary_is_cut_short():
-    for group in ([], ["hook"]):
+    for group in ([], ["hook"], ["rules"]):
         listing = CliRunner().invoke(sayso, [*group, "--help"], terminal_width=78).output.split("Commands:")[1]
         assert "..." not in listing

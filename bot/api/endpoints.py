@@ -125,9 +125,12 @@ def _read_query(http: web.Request, model: type[msgspec.Struct]) -> msgspec.Struc
 
 
 async def _read_body(http: web.Request, model: type[msgspec.Struct]) -> msgspec.Struct:
-    too_large = Rejected(413, f"The body is over {limits.BODY_BYTES // 1024} KiB, which is the limit.")
-    if (http.content_length or 0) > limits.BODY_BYTES:
+    largest = limits.body_bytes(http.path)
+    too_large = Rejected(413, f"The body is over {largest // 1024} KiB, which is the limit.")
+    if (http.content_length or 0) > largest:
         raise too_large
+    if largest > http.client_max_size:
+        http = http.clone(client_max_size=largest)
     try:
         arrived = http.content.is_eof()  # usually true, and then no timer is needed
         data = await (http.read() if arrived else asyncio.wait_for(http.read(), limits.BODY_S))

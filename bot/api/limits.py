@@ -12,3 +12,20 @@ STREAMS = 32
 
 HEARTBEAT_S = 15.0
 SLOW_READER_S = 30.0  # for an event stream's reader to take one batch
+
+# For applying, replaying and suggesting rules.
+RULE_FILE_PATH = "/v1/rules/apply"
+RULE_FILE_BYTES = 16 * 1024 * 1024  # as JSON, which is longer than the file
+RULE_JOBS = 4  # at once, for each token
+BAD_LINES_CHARACTERS = 50_000
+CAVEATS = 100
+CAVEATS_S = 3.0
+HISTORY = 500_000  # requests
+HISTORY_S = 60.0
+HISTORY_BATCH = 100
+REFUSALS = 1000
+SUGGESTIONS = 100
+
+
+def body_bytes(path: str) -> int:
+    return RULE_FILE_BYTES if path == RULE_FILE_PATH else BODY_BYTES

@@ -30,23 +30,23 @@ async def as_problems(request: web.Request, handler: Handler) -> web.StreamRespo
     try:
         return await handler(request)
     except Rejected as error:
-        return _problem(error.status, str(error))
+        return problem(error.status, str(error))
     except web.HTTPNotFound:
-        return _problem(404, "There is nothing at this path. /openapi.json lists the calls.")
+        return problem(404, "There is nothing at this path. /openapi.json lists the calls.")
     except web.HTTPMethodNotAllowed as error:
-        response = _problem(405, f"This path takes {' or '.join(sorted(error.allowed_methods))}.")
+        response = problem(405, f"This path takes {' or '.join(sorted(error.allowed_methods))}.")
         response.headers["Allow"] = error.headers["Allow"]
         return response
     except web.HTTPError as error:
-        return _problem(error.status, error.text or error.reason)
+        return problem(error.status, error.text or error.reason)
     except Exception as error:
         if status := next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), None):
-            return _problem(status, str(error))
+            return problem(status, str(error))
         log.exception("An HTTP call failed")
-        return _problem(500, "Sayso failed on this call. Its log has the cause.")
+        return problem(500, "Sayso failed on this call. Its log has the cause.")
 
 
-def _problem(status: int, detail: str) -> web.Response:
-    detail = mask(detail[: 4 * _LONGEST_DETAIL])[:_LONGEST_DETAIL].encode(errors="replace").decode()
+def problem(status: int, detail: str, *, longest: int = _LONGEST_DETAIL) -> web.Response:
+    detail = mask(detail[: 4 * longest])[:longest].encode(errors="replace").decode()
     body = msgspec.json.encode(Problem(title=HTTPStatus(status).phrase, status=status, detail=detail))
     return web.Response(status=status, body=body, content_type=CONTENT_TYPE, headers=_HEADERS.get(status))

@@ -75,7 +75,7 @@ class Forwarder:
         _refuse_a_second_hop(request)
         try:
             async with asyncio.timeout(api_limits.BODY_S):
-                body = await request.read()
+                body = await request.clone(client_max_size=api_limits.body_bytes(request.path)).read()
         except (TimeoutError, web.RequestPayloadError, ConnectionError):
             raise web.HTTPRequestTimeout(text="The body did not arrive whole.") from None
         path = request.rel_url.raw_path_qs

@@ -1,13 +1,17 @@
 """The rules in force. Every change is stored, with its audit event, before it applies."""
 
-from collections.abc import Iterator, Sequence
+import asyncio
+from collections.abc import Iterable, Iterator, Sequence
 
 from sayso.gate.clock import now
 from sayso.gate.events import Event
 from sayso.gate.policy.action import condition_of
+from sayso.gate.policy.difference import Change, difference
+from sayso.gate.policy.lines import cite
 from sayso.gate.policy.policy import Policy
 from sayso.gate.policy.rules import Rule, RuleName
 from sayso.gate.store import RuleChange, Store
+from sayso.gate.tasks import yielding
 
 
 class Rulebook:
@@ -15,6 +19,9 @@ class Rulebook:
         self._store = store
         self._rules: dict[tuple[str, ...], Rule] = {}
         self._policy: Policy | None = None
+        self._changing = asyncio.Lock()
+        self._settled = asyncio.Event()  # of the latest write
+        self._settled.set()
 
     def __iter__(self) -> Iterator[Rule]:
         return iter(list(self._rules.values()))
@@ -45,6 +52,20 @@ class Rulebook:
 
     async def change_all(self, changes: Sequence[RuleChange], *, by: str | None, via: str) -> None:
         """Make all of these changes, or none. Each is to a different rule."""
+        async with self._changing:
+            await self._save(changes, by, via)
+
+    async def replace_all(self, rules: Iterable[Rule], *, by: str | None, via: str) -> list[Change]:
+        """Make these the only rules, in one transaction. Any other change comes wholly before or after."""
+        async with self._changing:
+            await self._settled.wait()  # a write goes on even if its caller was cancelled
+            changes = difference(self, rules)
+            if changes:
+                await self._save([_to_store(each) async for each in yielding(changes)], by, via)
+            return changes
+
+    async def _save(self, changes: Sequence[RuleChange], by: str | None, via: str) -> None:
+        done = asyncio.Event()
 
         def settled(committed: bool) -> None:
             for rule, _, remove in changes if committed else ():
@@ -53,9 +74,17 @@ class Rulebook:
                     self._rules.pop(rule.key, None)
                 else:
                     self._rules[rule.key] = rule
+            done.set()
 
         events = [
             Event(at=now(), kind="rule", by=by, via=via, channel=rule.channel, tool=rule.tool, detail=words)
             for rule, words, _ in changes
         ]
-        await self._store.save_rules(changes, events, settled)
+        saving = self._store.save_rules(changes, events, settled)
+        self._settled = done
+        await saving
+
+
+def _to_store(change: Change) -> RuleChange:
+    words = cite(change.rule)
+    return RuleChange(change.rule, words if change.new else f"unset {words.removeprefix('set ')}", not change.new)

@@ -21,6 +21,7 @@ _MODULES = {
     "list": "list_requests",
     "show": "show",
     "admin": "admin",
+    "rules": "rules",
     "audit": "audit",
     "copy-database": "copy_database",
 }

@@ -1,21 +1,25 @@
 """`sayso ask`. The client is imported inside the command, so that `--help` is quick."""
 
-import json
 from typing import Any
 
 import click
 
 from sayso.cli.exit_status import EXIT_CODES_HELP, exit_code, exit_with
-from sayso.cli.options import client_options, given_options, json_option, request_options
+from sayso.cli.options import (
+    argument_options,
+    client_options,
+    given_options,
+    json_option,
+    read_arguments,
+    request_options,
+)
 from sayso.cli.terminal import PART_OF_TEXT, harmless, print_json
 
 
 @click.command(epilog=f"Exit status: 0 yes or answered, {EXIT_CODES_HELP}")
 @click.argument("summary")
 @click.option("--tool", help="The action's name, which rules match. Default: ask.")
-@click.option("--arg", "pairs", metavar="NAME=VALUE", multiple=True, help="An argument to show on the card.")
-@click.option("--args", "args_json", metavar="JSON", help="Arguments to show, as one JSON object.")
-@click.option("--shell", metavar="NAME", help="The argument that is a command line, which `command:` rules match.")
+@argument_options
 @click.option("--question", is_flag=True, help="SUMMARY is a question. Print its answer.")
 @click.option("--choice", "choices", multiple=True, help="An answer to offer as a button. Implies --question.")
 @request_options
@@ -36,7 +40,7 @@ def ask(
     """Ask in Slack, and wait for a yes or an answer."""
     from sayso.cli.wait import DecisionWait
 
-    args = _arguments(args_json, pairs)
+    args = read_arguments(args_json, pairs)
     if not summary.strip():
         raise click.UsageError("SUMMARY is empty. Say what you are asking for.")
     if (question or choices) and (tool or args):
@@ -56,18 +60,3 @@ def ask(
         return exit_code(decision)
 
     exit_with(wait())
-
-
-def _arguments(args_json: str | None, pairs: tuple[str, ...]) -> dict[str, Any]:
-    try:
-        args = {} if args_json is None else json.loads(args_json)
-    except (ValueError, RecursionError) as error:
-        raise click.BadParameter(f"that is not JSON: {error}.", param_hint="--args") from None
-    if not isinstance(args, dict):
-        raise click.BadParameter('give a JSON object, as in {"env": "prod"}.', param_hint="--args")
-    for pair in pairs:
-        name, equals, value = pair.partition("=")
-        if not (name and equals) or name in args:
-            raise click.BadParameter(f"{pair!r} must be NAME=VALUE, with a name of its own.", param_hint="--arg")
-        args[name] = value
-    return args

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -52,6 +53,13 @@ _PEOPLE: dict[str, Any] = {"metavar": "PEOPLE", "multiple": True, "callback": _p
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
+# `read_arguments` joins the first two.
+argument_options = option_group(
+    click.option("--arg", "pairs", metavar="NAME=VALUE", multiple=True, help="An argument to show on the card."),
+    click.option("--args", "args_json", metavar="JSON", help="Arguments to show, as one JSON object."),
+    click.option("--shell", metavar="NAME", help="The argument that is a command line, which `command:` rules match."),
+)
+
 # Each option reaches the command under its name in `gate.asking.Options`. `given_options` drops the unset ones.
 request_options = option_group(
     click.option("--channel", help="An id, a #name or a person. Default: the server's SAYSO_CHANNEL."),
@@ -79,3 +87,18 @@ client_options = option_group(
 
 def given_options(values: dict[str, Any]) -> "Options":
     return cast("Options", {name: value for name, value in values.items() if value is not None})
+
+
+def read_arguments(args_json: str | None, pairs: tuple[str, ...]) -> dict[str, Any]:
+    try:
+        args = {} if args_json is None else json.loads(args_json)
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"that is not JSON: {error}.", param_hint="--args") from None
+    if not isinstance(args, dict):
+        raise click.BadParameter('give a JSON object, as in {"env": "prod"}.', param_hint="--args")
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not (name and equals) or name in args:
+            raise click.BadParameter(f"{pair!r} must be NAME=VALUE, with a name of its own.", param_hint="--arg")
+        args[name] = value
+    return args

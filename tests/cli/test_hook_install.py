@@ -53,7 +53,7 @@ async def test_everything_else_is_kept_and_a_second_install_replaces_the_first(s
     hooks = {"Stop": [{"hooks": [THEIRS]}], "PreToolUse": [{"matcher": "Bash", "hooks": [THEIRS, by_hand]}]}
     settings.write_bytes(b"\xef\xbb\xbf" + json.dumps(other | {"hooks": hooks}).encode() + b"\r\n")
     settings.chmod(0o640)
-    await run("sayso hook install claude")
+    assert (await run("sayso hook install claude")).out.endswith("\n/sayso allow command:read-only\n")
     first = settings.stat().st_ino, settings.read_bytes()
     assert "Already installed" in (await run("sayso hook install Claude")).out
     assert (settings.stat().st_ino, settings.read_bytes()) == first

@@ -30,7 +30,7 @@ def test_the_manual_lists_every_option():
     assert {row[0] for row in table("docs/python.md", "| Option |")} == set(Options.__annotations__)
 
 
-@pytest.mark.parametrize("example", [examples("docs/python.md", "python")[3]], ids=["decide-and-expire"])
+@pytest.mark.parametrize("example", examples("docs/python.md", "python")[3:], ids=["decide-and-expire", "rules"])
 def test_the_manuals_examples_run(example, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(example, {})

@@ -106,7 +106,9 @@ class Channels:
         return await self._called(name.removeprefix("#"))
 
     async def existing(self, name: str, people: Directory) -> str:
-        """Like `channel_id`, but an id is checked too."""
+        """Like `channel_id`, but an id is checked too. `#C012AB` is that id, even if a channel has that name."""
+        if await self._is_channel(id := name.removeprefix("#")):
+            return id
         channel = await self.channel_id(name, people)
         if not await self._is_channel(channel):
             raise NoSuchChannel(f"Slack shows no channel {name}. If it is private, invite @{self._web.handle} to it.")

@@ -135,3 +135,5 @@ def install(
     if setting := switched_off(path):
         raise SetupError(f"`{setting}` in that file turns hooks off, so nothing is asked until you remove it.")
     click.echo(host.then)
+    click.echo("To let commands that only read through with no card, have an admin type this in Slack:")
+    click.echo("/sayso allow command:read-only")
