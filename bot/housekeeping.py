@@ -42,7 +42,8 @@ async def watch_for_recovery(store: SqlStore) -> None:
 
 async def tidy(store: SqlStore, gate: Gate) -> None:
     # A waiting request's thread will be read again, and what was seen in it must not look new.
-    oldest = min((request.created_at for request in gate.unfinished() if request.unstarted), default=now())
+    waiting = (request for request in gate.unfinished() if request.unstarted)
+    oldest = min((request.created_at for request in (*waiting, *gate.granting())), default=now())
     await forget_seen(store.driver, store.writer, min(now() - SEEN_FOR, oldest - timedelta(hours=1)))
     retention = gate.rules.applying(None, None).get("retention")
     if retention and retention.seconds:

@@ -16,6 +16,12 @@ class Answers(Protocol):
     async def wait_until_caught_up(self, request: Request) -> bool:
         """False if that takes too long."""
 
+    def is_grant_caught_up(self, granting: Request) -> bool:
+        """Whether everything that may end its grant is known to have reached the gate."""
+
+    async def wait_until_grant_caught_up(self, granting: Request) -> None:
+        """Try once to catch up. The caller sets the time limit."""
+
     async def read_before_expiry(self, request: Request, noticed: float) -> bool:
         """Look for missed answers. False if it could not. `noticed` is the deadline, on the event loop's clock."""
 
@@ -33,6 +39,12 @@ class DirectAnswers:
 
     async def wait_until_caught_up(self, request: Request) -> bool:
         return True
+
+    def is_grant_caught_up(self, granting: Request) -> bool:
+        return True
+
+    async def wait_until_grant_caught_up(self, granting: Request) -> None:
+        pass
 
     async def read_before_expiry(self, request: Request, noticed: float) -> bool:
         return True

@@ -60,7 +60,7 @@ class Approvals:
             return False
         if ruling.verdict == "allow":
             return True
-        is_sure = all(self._is_live(each, ruling) and self._answers.is_caught_up(each) for each in cover.granting)
+        is_sure = all(self._is_live(each, ruling) and self._answers.is_grant_caught_up(each) for each in cover.granting)
         return bool(cover.granting) and is_sure and not self._has_hold(request)
 
     def overtakes(self, request: Request) -> bool:
@@ -95,5 +95,5 @@ class Approvals:
         with suppress(TimeoutError):
             async with asyncio.timeout(_CATCH_UP_S):
                 for each in granting:
-                    if not self._answers.is_caught_up(each):
-                        await self._answers.wait_until_caught_up(each)
+                    if not self._answers.is_grant_caught_up(each):
+                        await self._answers.wait_until_grant_caught_up(each)

@@ -35,7 +35,7 @@ class CatchUp:
     def everywhere(self, just_ended: Iterable[Request] = ()) -> None:
         nearest_first = sorted(self._gate.pending(), key=lambda each: each.expires_at or _NEVER)
         approved = [each for each in self._gate.unfinished() if each.state == "approved"]
-        self._inbox.mark_gap(_places((*approved, *nearest_first, *just_ended)))
+        self._inbox.mark_gap(_places((*approved, *nearest_first, *just_ended)), self._gate.granting())
         # A card that is in flight is read once it is known where it landed.
         self._inbox.missed(each for each in nearest_first if each.channel and each in self._chat.arriving(each.channel))
         if self._sweep:
@@ -48,7 +48,7 @@ class CatchUp:
             # People could see the card before Sayso knew its thread, which may not be the one that was asked for.
             self._inbox.unblock(id)
             self._inbox.read(where := conversation(event.channel, event.thread), Priority.CARD)
-            self._inbox.missed(where.unstarted(self._gate))
+            self._inbox.missed(where.at_stake(self._gate))
         elif event.kind in ("denied", "answered", "collected", "unused"):
             self._inbox.unblock(id)
 
@@ -61,7 +61,16 @@ class CatchUp:
         """Skip what can be skipped, read the rest, and try again with those that could not be read."""
         likely = await self._survey_all()
         await self._read_each(dict.fromkeys([*likely, *self._inbox.unread_since_gap()]))
+        await asyncio.gather(self._read_for_grants(), self._read_again())
+
+    async def _read_for_grants(self) -> None:
+        """These come last, and hold nothing up: a grant that is needed sooner has its thread read then."""
+        for where in dict.fromkeys(where for each in self._gate.granting() for where in conversations(each)):
+            if self._inbox.is_unread_for_grants(where) and where.granting(self._gate):
+                await self._inbox.read(where, Priority.HOUSEKEEPING)
         self._inbox.note_swept()
+
+    async def _read_again(self) -> None:
         for pause in backoff(self._limits.answer_s, first_s=self._limits.first_retry_s * 4):
             if not self._inbox.unread_since_gap():
                 break
@@ -89,7 +98,7 @@ class CatchUp:
         roots, likely = await self._survey(channel, threads, Priority.HOUSEKEEPING), {}
         for root in filter(None, map(roots.get, threads)):
             where = Conversation(channel, root.ts)
-            requests = [*self._inbox.closed_before_gap(where), *where.unstarted(self._gate)]
+            requests = [*self._inbox.closed_before_gap(where), *where.at_stake(self._gate)]
             if all(map(root.proves_untouched, requests)):
                 self._inbox.skip_read(where, requests)
             elif any(map(root.suggests_answer, requests)):

@@ -33,10 +33,14 @@ class Controls:
         return min((turn.since for turn in self._turns(message)), default=None)
 
     def asked_from(self, message: Incoming) -> tuple[Request, ...]:
-        """The unfinished requests of this thread's turns, wherever their cards are."""
+        """The unfinished requests that were asked here, whose cards may be elsewhere, or that have none."""
         channel, scope = message.channel, _scope(message)
         found = (*self._queue.waiting(channel, scope), *self._gate.unstarted(channel=channel, thread=scope))
-        return tuple({each.id: each for each in found if each.origin and began(each) < message.at}.values())
+        asked = {each.id: each for each in found if each.origin or each.cardless}
+        return tuple(each for each in asked.values() if began(each) < message.at)
+
+    def granting(self, message: Incoming) -> list[Request]:
+        return self._gate.granting(channel=message.channel, thread=_scope(message))
 
     async def may_stop_turn(self, message: Incoming, scene: Scene) -> bool:
         mine = [each for each in (*scene.requests, *scene.asked_from) if _may_stop(each, scene)]

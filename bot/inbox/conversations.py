@@ -22,6 +22,14 @@ class Conversation(NamedTuple):
         """The requests that a no or a `stop` here may keep from running."""
         return gate.unstarted(channel=self.channel, thread=self.thread)
 
+    def granting(self, gate: Gate) -> list[Request]:
+        """The requests whose grants a message here may end."""
+        return gate.granting(channel=self.channel, thread=self.thread)
+
+    def at_stake(self, gate: Gate) -> list[Request]:
+        """The requests for which a missed message here would matter."""
+        return list({each.id: each for each in (*self.unstarted(gate), *self.granting(gate))}.values())
+
 
 def conversation(channel: str, thread: str | None) -> Conversation:
     return Conversation(channel, None if is_direct(channel) else thread)

@@ -7,6 +7,7 @@ from sayso.bot.chat import Chat
 from sayso.bot.inbox import audit
 from sayso.bot.inbox.controls import Controls
 from sayso.bot.inbox.conversations import conversation, conversations
+from sayso.bot.inbox.grants import Grants
 from sayso.bot.inbox.response import Response
 from sayso.bot.inbox.scenes import Scenes
 from sayso.bot.inbox.votes import Votes
@@ -15,7 +16,19 @@ from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.replies import Reading
 from sayso.gate.request import Request
-from sayso.gate.routing.actions import Action, Control, Decide, Explain, Lift, Object, Tell, ToAgent, Withdraw, hint_key
+from sayso.gate.routing.actions import (
+    Action,
+    Control,
+    Decide,
+    Explain,
+    Lift,
+    Object,
+    Revoke,
+    Tell,
+    ToAgent,
+    Withdraw,
+    hint_key,
+)
 from sayso.gate.routing.incoming import Incoming, Mark
 from sayso.gate.routing.reply import Scene
 from sayso.gate.routing.table import route
@@ -31,6 +44,7 @@ class Dispatch:
     ) -> None:
         self._store, self._gate, self._chat, self._scenes = store, gate, chat, scenes
         self._votes, self._controls, self._runner = votes, controls, runner
+        self._grants = Grants(gate)
 
     async def act(self, message: Incoming, reading: Reading, *, again: bool) -> None:
         """Safe to repeat: the inbox row closes only when everything has been done.
@@ -63,6 +77,8 @@ class Dispatch:
         def stops(action: Action) -> bool:
             if isinstance(action, Decide) and action.verdict == "no" and action.request.unstarted:
                 return not (vague or action.refusal or action.request.id in scene.cannot_deny)
+            if isinstance(action, Revoke):
+                return action.why == "stop"
             return isinstance(action, Control) and action.word == "stop"
 
         actions = list(filter(stops, route(message, reading, scene)))
@@ -116,13 +132,19 @@ class Dispatch:
                 case Control():
                     controlled = await self._controls.apply(message, action, scene)
                     if controlled.changed or not again:
-                        response = controlled
+                        response.add(controlled)
+                case Revoke():
+                    revoked = await self._grants.revoke(message, action, scene)
+                    if revoked.changed or not again:
+                        response.add(revoked)
                 case ToAgent():
                     response.to_agent = action
         response.changed |= bool(decided)
         # A plain answer needs no reply, since its card shows the decision.
         if decided and (reading.all or message.edited or response.tells or any(r.status != "pending" for r in decided)):
             response.tells.insert(0, Tell("done", tuple([await self._gate.get(each.id) for each in decided])))
+        if seconds := reading.grant_s or message.grant_s:
+            await self._grants.report(message, seconds, scene, decided, response)
         return response
 
     async def _tell(self, message: Incoming, tell: Tell, scene: Scene, response: Response) -> None:
@@ -147,6 +169,7 @@ class Dispatch:
             text = self._chat.words([Tell("card-deleted", (card,))])
             response.events.append(self._chat.notice(message.channel, message.thread, text, to=card.requester))
         elif message.verdict != "no":
+            response.add(await self._grants.retract(message))
             for request in conversation(message.channel, message.thread).unstarted(self._gate):
                 await self._votes.withdraw(message, request, response)
 

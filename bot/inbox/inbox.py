@@ -70,8 +70,11 @@ class Inbox:
         self._unread_since_gap: dict[Conversation, dict[str, Request]] = {}
         # Of those, the ones in which nothing has happened since. Only for these can a survey stand in for a read.
         self._still_since_gap: set[Conversation] = set()
+        # Where a `revoke` may have been missed. Only a read that works lets a grant be used there again.
+        self._unread_for_grants: set[Conversation] = set()
         self._gap, self._no_gap = asyncio.Event(), asyncio.Event()  # neither is set until `CatchUp` has started
-        self._is_offline = False
+        self._online = asyncio.Event()
+        self._online.set()
         self._is_sweeping = False
 
     def __len__(self) -> int:
@@ -84,6 +87,10 @@ class Inbox:
     @property
     def full(self) -> bool:
         return self._open >= self._limits.open_messages
+
+    @property
+    def _is_offline(self) -> bool:
+        return not self._online.is_set()
 
     # Taking messages in
 
@@ -115,8 +122,10 @@ class Inbox:
 
     def set_online(self, online: bool) -> None:
         """Whether events can arrive just now. Coming back after a break is a gap."""
-        was_offline, self._is_offline = self._is_offline, not online
-        if online and was_offline:
+        if not online:
+            self._online.clear()
+        elif self._is_offline:
+            self._online.set()
             self.note_gap()
 
     def note_gap(self) -> None:
@@ -127,12 +136,15 @@ class Inbox:
     async def next_gap(self) -> None:
         await self._gap.wait()
 
-    def mark_gap(self, places: Iterable[tuple[Conversation, Request]]) -> None:
-        """After a gap: each conversation to read, with a request whose answers may be there."""
+    def mark_gap(self, places: Iterable[tuple[Conversation, Request]], granting: Iterable[Request]) -> None:
+        """After a gap: each conversation to read, with a request whose answers may be there, and the live grants."""
+        self._unread_for_grants.clear()
+        self.missed(granting)
         for where, request in places:
             closed = self._unread_since_gap.setdefault(where, {})
             if request.unstarted:
                 self._blocked_requests.setdefault(request.id, set()).add(where)
+                self._unread_for_grants.add(where)  # its yes may give one
             else:
                 closed[request.id] = request
             self._read_again_if_busy(where)
@@ -147,6 +159,9 @@ class Inbox:
     def is_unread_since_gap(self, where: Conversation) -> bool:
         return where in self._unread_since_gap
 
+    def is_unread_for_grants(self, where: Conversation) -> bool:
+        return where in self._unread_for_grants
+
     def closed_before_gap(self, where: Conversation) -> list[Request]:
         return list(self._unread_since_gap.get(where, {}).values())
 
@@ -154,6 +169,7 @@ class Inbox:
         """A survey showed nothing to find here. That is void if anything has happened here since the gap."""
         if where in self._still_since_gap:
             self._unblock_at(where, requests)
+            self._unread_for_grants.discard(where)
             self._unread_since_gap.pop(where, None)
 
     def note_swept(self) -> None:
@@ -168,11 +184,15 @@ class Inbox:
     def missed(self, requests: Iterable[Request]) -> None:
         """An answer to these may have gone by, so their threads are read before anything newer acts there."""
         for request in requests:
-            if request.unstarted and (request.card or request.status == "pending"):
-                for where in conversations(request):
+            blocks = request.unstarted and (request.card or request.status == "pending")
+            bears_on_a_grant = request.card or request.grant or request.under_grants
+            for where in conversations(request) if blocks or request.grant or request.under_grants else ():
+                if blocks:
                     self._blocked_requests.setdefault(request.id, set()).add(where)
-                    self._still_since_gap.discard(where)
-                    self._read_again_if_busy(where)
+                if bears_on_a_grant:
+                    self._unread_for_grants.add(where)
+                self._still_since_gap.discard(where)
+                self._read_again_if_busy(where)
 
     def missed_if_offline(self, requests: Iterable[Request]) -> None:
         """The API works while the socket is down, so what it brings could overtake a no that was typed in Slack."""
@@ -231,13 +251,23 @@ class Inbox:
             self.require_read(request)
 
     def is_caught_up(self, request: Request) -> bool:
-        return not (request.card and self._is_offline) and self._nothing_waits(request)
+        return not ((request.card or request.under_grants) and self._is_offline) and self._nothing_waits(request)
+
+    def is_grant_caught_up(self, granting: Request) -> bool:
+        is_read = self._unread_for_grants.isdisjoint(conversations(granting))
+        return is_read and not self._is_offline and self._nothing_waits(granting)
+
+    async def wait_until_grant_caught_up(self, granting: Request) -> None:
+        """With the socket down, a read would be out of date at once. So it waits for the socket."""
+        await self._online.wait()
+        for where in conversations(granting):
+            await self._catch_up(granting, where, self._limits.last_look_s, for_grant=True)
 
     async def wait_until_caught_up(self, request: Request) -> bool:
         self.missed_if_offline([request])
         for pause in backoff(self._limits.answer_s, first_s=self._limits.first_retry_s):
             for where in conversations(request):
-                await self._catch_up(request, where, self._limits.last_look_s)
+                await self._catch_up(request, where, self._limits.last_look_s, for_grant=bool(request.under_grants))
             if self._nothing_waits(request):
                 return True
             await asyncio.sleep(pause)
@@ -269,18 +299,22 @@ class Inbox:
         """Whether nothing, other than the yes that approves this request, has yet to act or to be read."""
         if not self._no_gap.is_set() or (request.card and request.id in self._blocked_requests):
             return False
+        if request.under_grants and not self._unread_for_grants.isdisjoint(conversations(request)):
+            return False
         for lane in filter(None, map(self._lanes.get, conversations(request))):
             other_acts = lane.acting and not request.vote_cast_by(lane.acting.message.source)
             if other_acts or lane.waiting or lane.must_read or lane.is_reading:
                 return False
         return True
 
-    async def _catch_up(self, request: Request, where: Conversation, within_s: float) -> bool:
+    async def _catch_up(
+        self, request: Request, where: Conversation, within_s: float, *, for_grant: bool = False
+    ) -> bool:
         """Wait until what has been typed in a conversation has acted. False if that takes too long."""
         with suppress(TimeoutError):
             async with asyncio.timeout(within_s):
                 await self._no_gap.wait()
-                if self.is_blocked(request.id, where):
+                if self.is_blocked(request.id, where) or (for_grant and where in self._unread_for_grants):
                     lane = self._lane(where)
                     lane.must_read |= not lane.is_reading
                 if where in self._lanes:
@@ -307,11 +341,11 @@ class Inbox:
     async def run_read(
         self,
         where: Conversation,
-        unstarted: list[Request],
+        at_stake: list[Request],
         read: Callable[[list[Request], Urgency], Awaitable[ReadResult]],
     ) -> None:
         lane = self._lanes[where]
-        requests = [*self.closed_before_gap(where), *unstarted]
+        requests = [*self.closed_before_gap(where), *at_stake]
         lane.must_read = lane.read_is_stale = False
         lane.reads, lane.is_reading = lane.reads + 1, True
         try:
@@ -323,6 +357,7 @@ class Inbox:
             return
         self._unblock_at(where, requests)  # also after a refusal: a bot that may never read must still take approvals
         if result == "read":
+            self._unread_for_grants.discard(where)
             self._unread_since_gap.pop(where, None)
 
     def could_read(self, where: Conversation) -> bool:

@@ -18,6 +18,12 @@ class Response:
     explained: bool = False  # the writer knows why the agent has yet to read it
     to_agent: ToAgent | None = None
 
+    def add(self, other: "Response") -> None:
+        self.tells += other.tells
+        self.events += other.events
+        self.statements += other.statements
+        self.changed |= other.changed
+
     def with_reply(self, message: Incoming, chat: Chat) -> list[Event]:
         if not self.tells:
             return self.events

@@ -5,6 +5,7 @@ from sayso.bot.inbox.controls import Controls
 from sayso.bot.inbox.conversations import conversation
 from sayso.bot.turns.runner import Runner
 from sayso.gate.gate import Gate
+from sayso.gate.policy.grants import may_revoke
 from sayso.gate.policy.people import Permissions, Person
 from sayso.gate.replies import Reading
 from sayso.gate.request import Request, Terms, Verdict
@@ -32,7 +33,9 @@ class Scenes:
             (moment(each.card) for each in shown_before(message.at, unstarted) if each.card), default=message.at
         )
         marks = await self._store.threads.marks(*conversation(channel, thread), since, message.at)
-        permissions = await self._permissions(person, unstarted)
+        granting = self._granting(message, reading, pressed)
+        permissions = await self._permissions(person, [*unstarted, *granting])
+        revocable = {r.id for r in granting if r.id in permissions and may_revoke(r, permissions[r.id], message.at)}
 
         def refusals(verdict: Verdict) -> dict[str, str]:
             known = (each for each in unstarted if each.id in permissions)
@@ -51,11 +54,20 @@ class Scenes:
             cannot_approve=cannot_approve,
             cannot_deny=frozenset(refusals("no")),
             permissions=permissions,
+            granting=granting,
+            cannot_revoke=frozenset(each.id for each in granting) - revocable,
             undisturbed=may_agree and await self._chat.nobody_else_spoke(message),
             below=below,
             huddle=huddle,
             has_agent=self._runner.has_agent,
         )
+
+    def _granting(self, message: Incoming, reading: Reading, pressed: Request | None) -> tuple[Request, ...]:
+        """Only the grants that had been given when the message was typed."""
+        if not (reading.kind in ("no", "objection", "control") or message.verdict == "no" or message.edited):
+            return ()
+        here = (each for each in self._controls.granting(message) if pressed is None or each.id == pressed.id)
+        return tuple(each for each in here if each.grant and (each.grant.at <= message.at or message.untimed))
 
     async def _permissions(self, person: Person, requests: list[Request]) -> dict[str, Permissions]:
         by_terms: dict[Terms, Permissions] = {}

@@ -30,6 +30,7 @@ class Votes:
             via=message.kind,
             at=message.at,
             message=message.source,
+            grant_s=decide.grant_s,
             refusal=decide.refusal,
             shown_at=decide.shown_at,
             permissions=scene.permissions.get(id),

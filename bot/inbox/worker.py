@@ -64,7 +64,7 @@ class Worker:
         await self._chat.wait_for_posts(*where)
         while self._inbox.has_work(where):
             if self._inbox.must_read(where, for_next=partial(self._needs_a_read, where)):
-                await self._inbox.run_read(where, where.unstarted(self._gate), partial(self._read, where))
+                await self._inbox.run_read(where, where.at_stake(self._gate), partial(self._read, where))
             else:
                 pause = await self._attempt(where, self._inbox.take(where))
                 self._inbox.finish(where, try_again=pause is not None)
@@ -84,6 +84,8 @@ class Worker:
     def _needs_a_read(self, where: Conversation, entry: Entry) -> bool:
         """A message from after a deadline brings on the expiry, and a thread is always read before that."""
         if self._reads_first and entry.message.kind == "typed":
+            return True
+        if self._inbox.is_unread_for_grants(where) and where.granting(self._gate):
             return True
         blocked = (each for each in where.unstarted(self._gate) if self._inbox.is_blocked(each.id, where))
         return bool(self._overdue(where, entry.message)) or any(blocked)

@@ -1,7 +1,7 @@
 """What a grant covers, and when a yes may give one."""
 
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
@@ -63,6 +63,14 @@ def give(draft: Draft, vote: Vote, seconds: float, permissions: Permissions) -> 
         if until > draft.now:
             grant = Grant(permissions.person.id, vote.at, until, vote.message)
             draft.move("granted", grant=grant).credit(vote).detail = _terms(request, grant)
+
+
+def may_revoke(granting: Request, permissions: Permissions, at: datetime) -> bool:
+    """Its giver, an admin, and anyone who could have denied the request."""
+    person = permissions.person
+    if granting.grant is None or person.barred:
+        return False
+    return person.admin or granting.grant.by in person.ids or not permissions.why_cannot_vote(granting, "no", at)
 
 
 def revoke(draft: Draft, reason: str, act: Act | None = None) -> bool:

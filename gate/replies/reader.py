@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sayso.gate.codes import CODE_PATTERN
 from sayso.gate.replies import controls
+from sayso.gate.replies.grants import noting_a_wish, yes_with_grant
 from sayso.gate.replies.noes import no_with_reason, whole_no
 from sayso.gate.replies.parts import AGREEING, PAUSES, Part, parts_of
 from sayso.gate.replies.reading import Reading
@@ -32,9 +33,9 @@ def read(typed: str, *, near_card: bool = True) -> Reading:
         return _OTHER
     words = split(typed)
     if not may_answer:
-        return _remark(words, None)
+        return noting_a_wish(_remark(words, None), words)
     parts = parts_of(words[:_MOST_WORDS])
-    reading = _answer(parts, words, typed) or _remark(words, parts)
+    reading = _answer(parts, words, typed) or noting_a_wish(_remark(words, parts), words)
     point = [part for part in parts if part.kind not in _BEFORE_THE_POINT]
     first = next((part for part in point if part.kind != "acknowledgement"), None)  # `ok wait`
     if reading.kind != "control" and first and (first.kind == "halt" or first.cancels):
@@ -92,7 +93,7 @@ def _may_open_an_answer(typed: str) -> bool:
 def _answer(parts: list[Part], words: list[str], typed: str) -> Reading | None:
     whole = len(words) <= _MOST_WORDS
     first = next((at for at, part in enumerate(parts) if part.kind not in ("polite", "pause")), None)
-    if first is None or (parts[first].kind == "word" and parts[first].text not in controls.OPENERS):
+    if first is None or (parts[first].kind == "word" and parts[first].text not in (*controls.OPENERS, "y")):
         return None
     if whole and (control := controls.control(parts)):
         return control
@@ -104,6 +105,7 @@ def _answer(parts: list[Part], words: list[str], typed: str) -> Reading | None:
     if no := (whole and whole_no(parts)) or no_with_reason(parts, typed):
         return no
     yes = (whole and whole_yes(parts)) or yes_with_note(parts, words, typed)
+    yes = yes or (yes_with_grant(words, typed) if whole else None)
     # Two harmless phrases can make an objection where they meet.
     return yes if yes and "objection" not in warnings_in(words) else None
 

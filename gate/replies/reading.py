@@ -16,6 +16,8 @@ class Reading:
     length: str = ""  # what `extend` was given
     mentioned: tuple[str, ...] = ()  # codes in the reason, which the no is not for
     note: str | None = None
+    grant_s: float | None = None  # the length in `yes for 30m`
+    wants_grant: bool = False  # it decides nothing, but its writer seems to want a grant
     halts: bool = False  # it opens with a word such as `wait`, and is not a control word
     cancels: bool = False  # it is only `cancel`, or the like
 
@@ -25,4 +27,4 @@ class Reading:
 
     @property
     def stops(self) -> bool:
-        return self.kind == "no" or self.control == "stop"
+        return self.kind == "no" or self.control in ("stop", "revoke")

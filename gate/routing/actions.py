@@ -16,6 +16,7 @@ class Decide:
     refusal: str | None = None
     note: str | None = None
     shown_at: datetime | None = None  # when the bot last asked this person about a request here
+    grant_s: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +54,14 @@ class Control:
     length: str = ""
 
 
+@dataclass(frozen=True, slots=True)
+class Revoke:
+    """End the grants that these requests gave."""
+
+    requests: tuple[Request, ...]
+    why: Literal["revoke", "stop", "objection", "edit"]
+
+
 # What the bot can tell a person. The words are in `bot/slack/messages/wording.py`.
 Topic = Literal[
     # How to answer
@@ -83,6 +92,15 @@ Topic = Literal[
     "not-theirs",
     "spared",  # these were not theirs to stop
     "cannot-extend",
+    # Grants
+    "granted",
+    "no-grant",  # the yes counted, but gave none, for the reason in `detail`
+    "grant-again",  # the yes did not count, so the next one must give the time again
+    "grant-how",
+    "grants",  # these are live
+    "revoked",  # `detail` is `Revoke.why`
+    "cannot-revoke",
+    "nothing-to-revoke",
     # The agent
     "no-agent",
     "dropped-edited",
@@ -118,11 +136,13 @@ class Tell:
     by_code: bool = False  # other requests are live too, so a bare yes would not do
     repeat: bool = False  # this person has had this hint for these cards
     may_stop: bool = False  # they may be advised to say `stop`
+    grant_s: float | None = None  # the length that they asked for
 
     @property
     def names_a_request(self) -> bool:
         """Whether it asks the person about its last request, so that their next yes clearly means that one."""
-        return self.topic in ("all", "turned-back") or (self.topic in ("which", "hint") and len(self.requests) == 1)
+        asks = self.topic in ("which", "hint", "grant-how")
+        return self.topic in ("all", "turned-back") or (asks and len(self.requests) == 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,7 +152,7 @@ class ToAgent:
     late_for: Request | None = None
 
 
-Action = Decide | Object | Lift | Explain | Withdraw | Control | Tell | ToAgent
+Action = Decide | Object | Lift | Explain | Withdraw | Control | Revoke | Tell | ToAgent
 
 
 Routed = list[Action] | None  # None when the row does not fit

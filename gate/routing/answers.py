@@ -127,7 +127,10 @@ def objection(reply: Reply) -> Routed:
     answers = only and only.question is not None and reply.may_approve(only) and _asked_since_the_approvals(reply)
     if reply.reading.kind != "objection" or answers:
         return None
-    return also_to_turn(reply, reply.hold(objected_to(reply)))
+    held = reply.hold(objected_to(reply))
+    if held and reply.reading.wants_grant and (theirs := _theirs_to_approve(reply)):  # `yes, don't ask again`
+        held.append(Tell("grant-how", theirs, "held"))
+    return also_to_turn(reply, held)
 
 
 def bare_yes(reply: Reply) -> Routed:
@@ -187,7 +190,7 @@ def ambiguous(reply: Reply) -> Routed:
 
 def acknowledgement(reply: Reply) -> Routed:
     if reply.reading.kind == "acknowledgement" and (theirs := _theirs_to_approve(reply)):
-        hint: list[Action] = [reply.hint("hint", theirs)]
+        hint: list[Action] = [Tell("grant-how", theirs) if reply.reading.wants_grant else reply.hint("hint", theirs)]
         says_more = len(reply.message.text.split()) > 2  # `ok, also send me the receipt`
         return to_agent(reply, hint) if says_more and is_for_the_agent(reply) else hint
     return None

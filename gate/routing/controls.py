@@ -1,6 +1,6 @@
 """The row for `stop`, `pause`, `resume`, `status` and `extend`."""
 
-from sayso.gate.routing.actions import Control, Routed, Tell
+from sayso.gate.routing.actions import Action, Control, Revoke, Routed, Tell
 from sayso.gate.routing.answers import by_their_codes
 from sayso.gate.routing.late import is_running, last_started
 from sayso.gate.routing.reply import Reply
@@ -10,7 +10,7 @@ def control_word(reply: Reply) -> Routed:
     reading, scene = reply.reading, reply.scene
     cancels_turn = reading.cancels and reply.during_turn and not (reply.live or reply.approved)
     word = "stop" if cancels_turn else reading.control
-    if not (word and (reply.shown or scene.asked_from or reply.turns or reply.during_turn)):
+    if not (word and (reply.shown or scene.asked_from or reply.turns or reply.during_turn or scene.granting)):
         return None
     if barred := reply.refusal or scene.person.barred:
         return [Tell("barred", reply.live, barred)]
@@ -23,4 +23,7 @@ def control_word(reply: Reply) -> Routed:
     started = [each for each in reply.shown if is_running(reply, each)]
     last = [] if reply.live or reply.during_turn else last_started(reply)
     about = {each.id: each for each in (*reply.live, *reply.approved, *started, *scene.asked_from, *last)}
-    return [Control(word, tuple(about.values()))]
+    control: Action = Control(word, tuple(about.values()))
+    if scene.granting and word == "stop":
+        return [Revoke(scene.granting, "stop"), control]
+    return [control, Tell("grants", scene.granting)] if scene.granting and word == "status" else [control]

@@ -3,6 +3,7 @@
 from sayso.gate.routing.actions import Action, Decide, Routed, Tell, Withdraw
 from sayso.gate.routing.answers import ambiguous, bare_no, by_code, objected_to, to_all
 from sayso.gate.routing.controls import control_word
+from sayso.gate.routing.grants import revoke
 from sayso.gate.routing.reply import Reply, reach_of_a_no
 
 
@@ -32,7 +33,7 @@ def edit(reply: Reply) -> Routed:
     lifted = () if reading.kind in ("yes", "agreement") else held
     withdrawals = [Withdraw(each) for each in (*gone, *lifted)]
     if reading.stops:
-        rows = (control_word, by_code, to_all, bare_no, ambiguous)
+        rows = (revoke, control_word, by_code, to_all, bare_no, ambiguous)
         actions = next((actions for row in rows if (actions := row(reply)) is not None), [])
         return [Tell("edited", reply.live)] if any(map(says_yes, actions)) else [*withdrawals, *actions]
     asks = reply.only and reply.only.question is not None and reply.heard and reply.may_approve(reply.only)

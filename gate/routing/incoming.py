@@ -38,6 +38,7 @@ class Incoming(Struct, frozen=True, kw_only=True, omit_defaults=True):
     meeting: str | None = None  # where speech was spoken
     request: str | None = None  # what a button names
     verdict: Verdict | None = None
+    grant_s: float | None = None  # what a button's yes grants
     confirmed: bool = False  # a click on a held card, whose Approve button asks first
     untimed: bool = False  # a reaction found by reading the thread, so `at` is a guess
     below: str | None = None  # the request whose card it may be meant for, though it is outside that thread

@@ -12,7 +12,7 @@ def click(reply: Reply) -> Routed:
     # Only a held card's button asks for confirmation, so a click on an older version of the card cannot override a
     # hold.
     [request], shown = reply.scene.requests, shown_at(message, reply.scene.marks) if message.confirmed else None
-    return [Decide(request, message.verdict, answer=message.text or None, shown_at=shown)]
+    return [Decide(request, message.verdict, answer=message.text or None, shown_at=shown, grant_s=message.grant_s)]
 
 
 def reaction(reply: Reply) -> Routed:

@@ -28,6 +28,8 @@ class Scene:
     permissions: Mapping[str, Permissions] = field(default_factory=dict)  # this person's, by unstarted request
     cannot_approve: Mapping[str, str] = field(default_factory=dict)  # by request: why this person's yes would not count
     cannot_deny: frozenset[str] = frozenset()
+    granting: tuple[Request, ...] = ()  # those with a live grant that the message could end or list
+    cannot_revoke: frozenset[str] = frozenset()
     undisturbed: bool = False  # nobody else has spoken in the thread since the message that opened it
     below: Request | None = None  # see `Incoming.below`
     huddle: bool = False
@@ -96,10 +98,11 @@ class Reply:
     def answer(self, request: Request, verdict: Verdict) -> Action:
         is_choice = bool(self.reading.codes and pick_choice(request, "no"))
         if request.question is not None and (verdict == "yes" or is_choice):
-            return self.answer_question(request, verdict)
+            return self.answer_question(request, self.message.text if self.reading.grant_s else verdict)
         to_all = f"{self.scene.person.name} said no to all." if self.reading.all and verdict == "no" else None
         shown = shown_at(self.message, self.scene.marks) if request.holds else None
-        return Decide(request, verdict, self.reading.reason or to_all, None, self.refusal, self.reading.note, shown)
+        reason, note, grant_s = self.reading.reason or to_all, self.reading.note, self.reading.grant_s
+        return Decide(request, verdict, reason, None, self.refusal, note, shown, grant_s)
 
     def answer_question(self, request: Request, text: str) -> Action:
         if (answer := pick_choice(request, text)) is None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from sayso.gate.replies import Reading
-from sayso.gate.routing import answers, controls, edits, late, presses, to_agent
+from sayso.gate.routing import answers, controls, edits, grants, late, presses, to_agent
 from sayso.gate.routing.actions import Action, Routed, Tell
 from sayso.gate.routing.edits import says_yes
 from sayso.gate.routing.incoming import Incoming
@@ -13,10 +13,12 @@ from sayso.gate.routing.reply import Reply, Scene, was_retracted
 def route(message: Incoming, reading: Reading, scene: Scene) -> list[Action]:
     """The actions of the first row of the routing table that fits."""
     reply = Reply(message, reading, scene)
+    if grants.is_only_an_objection(reply):
+        reply = Reply(message, Reading("objection", reading.codes), scene)
     actions = next(actions for row in _TABLE if (actions := row(reply)) is not None)
     if any(map(says_yes, actions)) and was_retracted(message, scene.marks):
         return [Tell("edited", reply.live)]
-    return actions
+    return grants.with_grants_ended(reply, actions)
 
 
 def _from_a_bot(reply: Reply) -> Routed:
@@ -31,6 +33,7 @@ _TABLE: tuple[Callable[[Reply], Routed], ...] = (
     edits.edit,  # takes back what it said, and can deny, stop or hold
     answers.outside_its_thread,  # is pointed to the card
     answers.choice,  # answers the one question
+    grants.revoke,  # ends grants
     controls.control_word,  # stops, pauses, resumes, lists or extends
     late.reason_for_a_click,  # adds a reason to a Deny
     answers.answer_by_code,  # `K7Q2: staging`

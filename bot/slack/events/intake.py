@@ -8,7 +8,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from sayso.bot.inbox.conversations import conversation
+from sayso.bot.inbox.conversations import Conversation, conversation
 from sayso.bot.inbox.inbox import Inbox
 from sayso.bot.slack.client import Json
 from sayso.bot.slack.directory.huddles import ROOM, Huddles
@@ -92,8 +92,9 @@ class Intake:
         if message.top_level and not (message.direct or message.mention or self._gate.has_unstarted(channel=channel)):
             return False
         edit, marks = "edited" in payload, []
+        granting = conversation(channel, message.thread).granting(self._gate)
         above = None if live or edit else self._nearby.card_above(message, payload.get("parent_user_id"))
-        reading = read(message.text, near_card=bool(live or above) or self._nearby.just_closed(message))
+        reading = read(message.text, near_card=bool(live or above or granting) or self._nearby.just_closed(message))
         if live and (edit or not (reading.verdict or reading.control)):
             marks.append(_mark(message, Mark("remark", message.at, message.user)))
             if "?" in message.text or "？" in message.text:
@@ -104,7 +105,9 @@ class Intake:
             wanted = False
         elif edit:
             message = payloads.edit(message, payload)
-            wanted = bool(live) or await self._may_be_waiting(message)
+            wanted = bool(live or granting) or await self._may_be_waiting(message)
+        elif granting and (reading.stops or reading.kind == "objection" or (reading.control and not self._host)):
+            wanted = True
         elif self._host:
             wanted = await self._host.is_for_sayso(message, reading, live)
         else:
@@ -117,7 +120,7 @@ class Intake:
 
     async def click(self, body: Json) -> bool:
         action = body["actions"][0]
-        if not payloads.is_answer_button(action):
+        if not (payloads.is_answer_button(action) or action.get("action_id") == payloads.REVOKE):
             return False
         try:
             await self.keep(payloads.click(body, await self._gate.get(action.get("value", ""))))
@@ -136,9 +139,9 @@ class Intake:
         if not (isinstance(channel, str) and ts):
             return
         if "item" in event:
-            here = [each for each in self._gate.unstarted(channel=channel) if each.card == ts]
+            here = [each for each in Conversation(channel, None).at_stake(self._gate) if each.card == ts]
         else:
-            here = conversation(channel, ts).unstarted(self._gate)
+            here = conversation(channel, ts).at_stake(self._gate)
         self._inbox.missed([*here, *self._delivery.arriving(channel)])
 
     def note_delay(self, body: Json) -> None:
@@ -223,7 +226,8 @@ class Intake:
             pending = self._gate.has_unstarted(channel=channel)
             wanted = pending and await self._store.request_with_card(channel, message.ts) is not None
         else:
-            wanted = bool(self._live(message, under_bot=True)) or await self._may_be_waiting(message)
+            granting = conversation(channel, message.thread).granting(self._gate)
+            wanted = bool(granting or self._live(message, under_bot=True)) or await self._may_be_waiting(message)
         if wanted:
             await self.keep(message)
 
@@ -236,7 +240,7 @@ class Intake:
         same_stop = len(meanings) == 1 and (new.stops or new.kind == "objection")
         # Those words have acted already, or were typed before any of these cards.
         if same_stop and (
-            not shown_before(message.at, self._live(message, under_bot=False))
+            not shown_before(message.at, conversation(channel, message.thread).at_stake(self._gate))
             or await self._store.threads.seen([message.key])
         ):
             await self._store.writer.write([threads.skip(payloads.edit(message, after))])

@@ -13,7 +13,7 @@ from sayso.bot.admin import Admin
 from sayso.bot.slack.client import Json, SlackClient
 from sayso.bot.slack.directory.changes import Changes
 from sayso.bot.slack.events.intake import Intake
-from sayso.bot.slack.events.payloads import is_answer_button
+from sayso.bot.slack.events.payloads import REVOKE, is_answer_button
 from sayso.bot.slack.home.tab import Home
 from sayso.bot.slack.home.timeouts_form import CALLBACK, TimeoutsForm
 from sayso.bot.slack.home.view import CHANGE_TIMEOUTS, SHOW_MORE
@@ -92,6 +92,8 @@ class Listener:
         if not is_answer_button(action):
             if action.get("action_id") == CHANGE_TIMEOUTS:
                 self._tasks.spawn(self._form.open(body))
+            elif action.get("action_id") == REVOKE:
+                await self._intake.click(body)
             return await home.pressed(user, clear=action.get("action_id") == SHOW_MORE)
         id, ts = action.get("value", ""), action["action_ts"]
         click = Act(user, moment(ts), "button", f"home:{id}:{user}:{ts}")

@@ -7,11 +7,13 @@ from msgspec.structs import replace
 
 from sayso.bot.inbox.conversations import is_direct
 from sayso.bot.slack.client import SYSTEM_USERS, Json
-from sayso.bot.slack.messages.cards import CHOICE, HELD, NO, YES
+from sayso.bot.slack.messages.cards import CHOICE, GRANT, HELD, NO, YES
+from sayso.bot.slack.messages.grants import button_seconds
 from sayso.gate.replies import plain, read_reaction
 from sayso.gate.request import Request
 from sayso.gate.routing.incoming import Incoming, moment
 
+REVOKE = "sayso:revoke"
 _REPLIES = {None, "thread_broadcast", "file_share", "me_message", "bot_message"}
 _FOOTER = re.compile(r"\s\*Sent using\*? <@\w{1,20}(?:\|[^<>]{0,80})?>\*?\s{0,3}\Z")
 _OPENING_MENTION = re.compile(r"\s{0,9}<(?:@|!subteam\^)(\w+)")
@@ -90,7 +92,7 @@ def deletion(channel: str, message: Json, event_ts: str) -> Incoming:
 
 
 def is_answer_button(action: Json) -> bool:
-    return action.get("action_id") in (YES, NO) or action.get("action_id", "").startswith(CHOICE)
+    return action.get("action_id") in (YES, GRANT, NO) or action.get("action_id", "").startswith(CHOICE)
 
 
 def click(body: Json, request: Request) -> Incoming:
@@ -100,7 +102,7 @@ def click(body: Json, request: Request) -> Incoming:
     channel = request.channel or container["channel_id"]
     number = action["action_id"].removeprefix(CHOICE)
     choices = dict(enumerate(request.choices))
-    return Incoming(
+    pressed = Incoming(
         key=f"{'home' if container.get('type') == 'view' else 'click'}:{request.id}:{user}:{action['action_ts']}",
         kind="button",
         at=moment(action["action_ts"]),
@@ -113,4 +115,6 @@ def click(body: Json, request: Request) -> Incoming:
         request=request.id,
         confirmed=action.get("block_id", "").startswith(HELD),
         verdict="no" if action["action_id"] == NO else "yes",
+        grant_s=button_seconds(request) if action["action_id"] == GRANT else None,
     )
+    return replace(pressed, verdict=None, text="revoke") if action["action_id"] == REVOKE else pressed

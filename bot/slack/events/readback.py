@@ -16,6 +16,7 @@ from sayso.gate.errors import Unavailable
 from sayso.gate.policy.people import Directory
 from sayso.gate.replies import read, read_reaction
 from sayso.gate.request import Hold, Request, Vote
+from sayso.gate.routing.grants import was_given_by
 from sayso.gate.routing.incoming import Incoming, began, moment
 from sayso.storage.store import SqlStore
 
@@ -63,14 +64,14 @@ class ReadBack:
         for thread, oldest in firsts.items():
             found |= await self._since(where.channel, thread, oldest, priority)
         for request, _, ts in starts:
-            if ts == request.card and request.unstarted:
+            if ts == request.card and _is_at_stake(request):
                 await self._card(request, found)
         for message in left:
             if message.ts not in found:
                 gone = {"ts": message.ts, "thread_ts": message.thread, "user": message.user}
                 await self._intake.keep(payloads.deletion(where.channel, gone, message.ts))
         # Old messages are forgotten unless a request still waits under them. Reading those would repeat them.
-        waiting = [moment(ts) for request, _, ts in starts if request.unstarted]
+        waiting = [moment(ts) for request, _, ts in starts if _is_at_stake(request)]
         since = max(moment(first), min([now() - SEEN_FOR, *waiting]))
         await self._take(where.channel, [found[ts] for ts in sorted(found, key=moment) if moment(ts) >= since])
         await self._store.writer.flush()  # what was skipped as seen may have yet to reach the inbox
@@ -145,7 +146,9 @@ class ReadBack:
         said: list[Vote | Hold] = [*request.votes, *(request.holds if in_one_thread else ())]
         for act in said:
             ts = (act.message or "").removeprefix(f"{channel}:")
-            if act.via == "typed" and ts not in found and not is_direct(channel) and ts > (request.card or ""):
+            # A grant ends even if its yes may only be out of sight.
+            was_read = not is_direct(channel) or was_given_by(request, act.message)
+            if act.via == "typed" and ts not in found and was_read and ts > (request.card or ""):
                 gone = {"ts": ts, "thread_ts": request.thread, "user": act.by}
                 await self._intake.keep(payloads.deletion(channel, gone, ts))
 
@@ -170,9 +173,14 @@ class ReadBack:
         await self._intake.event(event | {"untimed": True})
 
 
+def _is_at_stake(request: Request) -> bool:
+    return request.unstarted or request.grants_at(now())
+
+
 def _starts(where: Conversation, request: Request) -> Iterator[tuple[str | None, str]]:
     """Each thread here in which someone may have answered or stopped the request, and from when."""
-    if request.card and conversation(request.channel or "", request.thread) == where:
-        yield request.thread, request.card
+    since = f"{began(request).timestamp():.6f}"
+    if (request.card or request.grant) and conversation(request.channel or "", request.thread) == where:
+        yield request.thread, request.card or since
     if request.origin and len(request.threads) > 1 and conversation(*request.origin) == where:
-        yield request.origin[1], f"{began(request).timestamp():.6f}"
+        yield request.origin[1], since

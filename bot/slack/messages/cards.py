@@ -5,6 +5,7 @@ from typing import Any
 from xml.sax.saxutils import escape
 
 from sayso.bot.slack.client import Json
+from sayso.bot.slack.messages import grants
 from sayso.bot.slack.messages.markup import (
     button,
     context,
@@ -24,7 +25,7 @@ from sayso.gate.masking import mask, mask_args
 from sayso.gate.request import Request
 from sayso.gate.withdrawal import RESTORED
 
-YES, NO, CHOICE = "sayso:yes", "sayso:no", "sayso:choice:"
+YES, GRANT, NO, CHOICE = "sayso:yes", "sayso:grant", "sayso:no", "sayso:choice:"
 HELD = "held:"  # starts the `block_id` of a held request's buttons
 _OVER_A_HOLD = {
     "title": "This is on hold",
@@ -131,6 +132,10 @@ def action_blocks(request: Request, *, url: str | None = None) -> list[Json]:
 def buttons(request: Request, *, only_no: bool = False) -> Json:
     if request.question is None:
         elements = [button("Approve", YES, request.id, "primary"), button("Deny", NO, request.id, "danger")]
+        if grants.has_button(request):
+            elements.insert(
+                1, button(f"Approve for {grants.length(grants.button_seconds(request))}", GRANT, request.id)
+            )
     else:
         labels = [_label(choice) for choice in request.choices]
         elements = [button(label, f"{CHOICE}{number}", request.id) for number, label in enumerate(labels)]
@@ -289,6 +294,8 @@ def _outcome(request: Request) -> list[Json]:
         blocks.append(section(what_ran(request)))
         if not request.restored and (detail := shown(request.detail or "", 500).strip()):
             blocks.append(literal(detail, "quote"))
+    if request.grant:
+        blocks += sections(grants.on_its_card(request))
     if no := request.wordless_no:
         blocks.append(context(f"{mention(no.by)} can add why: reply `reason: …` in this thread."))
     return blocks

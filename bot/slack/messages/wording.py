@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from sayso.bot.slack.messages.cards import objections, outcome, title, what_ran
+from sayso.bot.slack.messages import grants
+from sayso.bot.slack.messages.cards import objections, outcome, title, waits_for, what_ran
 from sayso.bot.slack.messages.markup import inline, link, mention
 from sayso.bot.slack.messages.notices import listed, standing
+from sayso.gate.policy.grants import why_no_grant
 from sayso.gate.request import Request
 from sayso.gate.routing.actions import Tell, Topic
 
@@ -20,19 +22,26 @@ _FIXED: dict[Topic, str] = {
     "not-paused": "It is not paused.",
     "nothing-to-extend": "No request is waiting here, so there is nothing to extend.",
 }
+_NO_CHANGE = "That changed nothing:"
+_MOST_GRANTS = 5  # described in one reply
 
 
 def words(tells: Sequence[Tell], card_link: Callable[[Request], str]) -> str:
-    return "\n".join(filter(None, (_words(tell, card_link).strip("\n") for tell in tells)))
+    revoked = any(tell.topic == "revoked" for tell in tells)
+    if revoked or any(tell.topic == "cannot-revoke" for tell in tells):
+        tells = [tell for tell in tells if tell.topic not in ("nothing-to-stop", "no-agent")]
+    texts = (_words(tell, card_link) for tell in tells)
+    if revoked:
+        texts = (text.removeprefix(_NO_CHANGE).lstrip(" ") for text in texts)
+    return "\n".join(filter(None, (text.strip("\n") for text in texts)))
 
 
 def _words(tell: Tell, card_link: Callable[[Request], str]) -> str:
     if tell.topic == "elsewhere":
         thread = link(card_link(tell.requests[0]), "the thread of its card")
         return f"That did not count here. Answer {title(tell.requests[0])} in {thread}."
-    return (
-        _FIXED.get(tell.topic) or _question(tell) or _hold(tell) or _outcome(tell) or _refusal(tell) or _control(tell)
-    )
+    found = (each(tell) for each in (_question, _hold, _outcome, _giving, _revoking, _refusal))
+    return _FIXED.get(tell.topic) or next(filter(None, found), None) or _control(tell)
 
 
 def _question(tell: Tell) -> str | None:
@@ -93,7 +102,7 @@ def _outcome(tell: Tell) -> str | None:
             return "Done:" + listed([_fate(each) for each in requests])
         case "status" | "started", requests:
             lines = [standing(each) if tell.topic == "status" else _had_started(each) for each in requests]
-            return "That changed nothing:" + (f" {lines[0]}" if len(lines) == 1 else listed(lines))
+            return _NO_CHANGE + (f" {lines[0]}" if len(lines) == 1 else listed(lines))
         case "late", [first, *_] if first.restored:
             return f"That came too late: {title(first)} was cancelled. {what_ran(first)}"
         case "late", [first, *_]:
@@ -104,6 +113,65 @@ def _outcome(tell: Tell) -> str | None:
             return f"Your yes to {title(first)} was changed or removed, so it will not run."
         case "card-deleted", [first, *_]:
             return f"The card for {title(first)} was deleted, so the request is closed and nothing ran."
+    return None
+
+
+def _giving(tell: Tell) -> str | None:
+    match tell.topic, tell.requests:
+        case "granted", requests:
+            lines = [_granted(each, tell.grant_s or 0) for each in requests[:_MOST_GRANTS]]
+            if more := requests[_MOST_GRANTS:]:
+                lines.append(f"{len(more)} more are approved with a grant, which each one's card describes.")
+            return "\n".join([*lines, "To end that sooner, reply `revoke`."])
+        case "no-grant", [only]:
+            return f"{_fate(only)} No grant was given, because {tell.detail}."
+        case "grant-again", [first, *_]:
+            named, length = "all" if tell.detail == "all" else first.code, grants.length(tell.grant_s or 0, typed=True)
+            return f"No grant was given. For one, give the time again, as in `yes {named} for {length}`."
+        case "grant-again", _:
+            return "No grant was given."
+        case "grant-how", requests:
+            first = next((each for each in requests if not why_no_grant(each)), requests[0])
+            waiting = "" if tell.detail == "held" else f"{title(first)} is still waiting. "
+            if why := why_no_grant(first):
+                return f"{waiting}It can have no grant, because {why}. To approve it once, reply `yes {first.code}`."
+            longest = grants.length(first.terms.grant_s or 0)
+            return (
+                f"{waiting}To approve it and others like it for a time, of up to {longest}, reply"
+                f" {grants.example(first)}. To approve it once, reply `yes {first.code}`."
+            )
+    return None
+
+
+def _granted(granting: Request, asked_s: float) -> str:
+    longest = granting.terms.grant_s or 0
+    cut = f" (cut to {grants.length(longest)}, the longest that a grant may last here)" if asked_s > longest else ""
+    text = f"{title(granting)} is approved. Until {grants.ends(granting)}{cut}, so is"
+    text += f" {grants.covered(granting)}, in {'its' if len(granting.threads) > 1 else 'this'} thread."
+    if not grants.was_asked_in_a_thread(granting):
+        text += " This one named no thread: a later one that names none gets a card as usual."
+    return text
+
+
+def _revoking(tell: Tell) -> str | None:
+    requests = tell.requests
+    codes = ", ".join(f"*{each.code}*" for each in requests[:50])
+    the_grant = f"the grant on {codes}" if len(requests) == 1 else f"the grants on {codes}"
+    match tell.topic:
+        case "grants":
+            return f"Live grants, which `revoke` ends:{listed([grants.live(each) for each in requests])}"
+        case "revoked":
+            why = {"objection": "That read as an objection, so ", "edit": "Your yes was changed or removed, so "}
+            text = f"{why.get(tell.detail, '')}I ended {the_grant}."
+            text += f" What {'it' if len(requests) == 1 else 'they'} covered needs a yes again."
+            waiting = [each for each in requests if each.state == "approved" and tell.detail == "revoke"]
+            return text + listed([f"{title(r)} keeps its yes. {waits_for(r)} `no {r.code}` stops it." for r in waiting])
+        case "cannot-revoke":
+            return f"Only the person who asked, an approver or an admin can end {the_grant}."
+        case "nothing-to-revoke" if requests:
+            return f"No live grant here has that code. `revoke` alone ends {the_grant}."
+        case "nothing-to-revoke":
+            return "No grant is live here, so there is nothing to revoke."
     return None
 
 
@@ -176,7 +244,12 @@ def _deny_or_go_on(request: Request) -> str:
 def _fate(request: Request) -> str:
     if request.takes_a_yes:
         return standing(request)
-    return f"{title(request)} {'had a yes, and now will not run' if request.veto else f'is {request.status}'}."
+    if not request.veto:
+        return f"{title(request)} is {request.status}."
+    ended = " Its grant has ended too." if request.grant else ""
+    return (
+        f"{title(request)} {'was approved' if request.cause == 'rule' else 'had a yes'}, and now will not run.{ended}"
+    )
 
 
 def _had_started(request: Request) -> str:
