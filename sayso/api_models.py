@@ -47,13 +47,17 @@ class Report(Input, frozen=True, kw_only=True):
 
 
 class Relayed(Input, frozen=True, kw_only=True):
-    """A person's `verdict`, or their `answer` to a question. `by` is an id or an email."""
+    """A person's `verdict`, or their `answer` to a question. `by` is an id or an email.
+
+    A yes with `grant_s` also approves later requests like this one for that many seconds, as far as the rules allow.
+    """
 
     by: Name
     verdict: Verdict | None = None
     reason: Text | None = None
     answer: Text | None = None
     note: Text | None = None
+    grant_s: float | None = None
 
     def __post_init__(self) -> None:
         if self.verdict is None and self.answer is None:
@@ -201,10 +205,15 @@ class AuditPage(Struct, frozen=True):
 
 
 class Decided(Struct, frozen=True, omit_defaults=True):
-    """After `held`, show the person the `holds`. Their next yes counts."""
+    """After `held`, show the person the `holds`. Their next yes counts.
+
+    For a yes with `grant_s` that counted, it has either `grant_until` or `no_grant`, which says why not.
+    """
 
     result: Result
     holds: tuple[HoldView, ...] = ()
+    grant_until: datetime | None = None
+    no_grant: str | None = None
 
 
 class Said(Struct, frozen=True):

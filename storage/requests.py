@@ -137,6 +137,7 @@ class Requests:
         """Return the latest requests that this person voted on or answered, newest first."""
         votes = (
             "SELECT request FROM events WHERE person = ? AND kind IN ('voted', 'approved', 'denied', 'answered')"
-            " ORDER BY seq DESC LIMIT ?"
+            " AND body NOT LIKE ? ORDER BY seq DESC LIMIT ?"
         )
-        return await self._where(f"id IN ({votes}) ORDER BY id DESC", (person, limit))
+        by_their_grant = '%"via":"grant"%'  # no text in the body can match this, because its quotes are escaped
+        return await self._where(f"id IN ({votes}) ORDER BY id DESC", (person, by_their_grant, limit))

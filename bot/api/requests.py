@@ -12,6 +12,7 @@ from sayso.gate.arguments import expand_arguments
 from sayso.gate.asking import Ask
 from sayso.gate.errors import UnknownRequest
 from sayso.gate.gate import WITHDRAWN
+from sayso.gate.policy.grants import why_not_given
 from sayso.gate.request import Decision, Request
 
 endpoints = Endpoints()
@@ -127,8 +128,13 @@ async def decide(call: Call, id: str, body: Relayed) -> Decided:
     if verdict == "yes" and (request := gate.peek(id)) and request.takes_a_yes:
         await call.service.inbox.require_caught_up(request)
     result = await gate.decide(
-        id, verdict, by=by, reason=body.reason, answer=body.answer, note=body.note, message=relay
+        id, verdict, by=by, reason=body.reason, answer=body.answer, note=body.note, grant_s=body.grant_s, message=relay
     )
+    if body.grant_s and result in ("ok", "counted"):
+        request = await gate.get(id)
+        if request.grant and request.grant.message == relay:
+            return Decided(result, grant_until=request.grant.until)
+        return Decided(result, no_grant=why_not_given(request, await gate.directory.permissions(by, request)))
     return Decided(result, view_holds(await gate.get(id)) if result == "held" else ())
 
 

@@ -6,7 +6,7 @@ from sayso.bot.inbox import audit
 from sayso.bot.inbox.conversations import conversation
 from sayso.bot.inbox.response import Response
 from sayso.gate.gate import Gate
-from sayso.gate.policy.grants import why_no_grant
+from sayso.gate.policy.grants import why_no_grant, why_not_given
 from sayso.gate.request import Request
 from sayso.gate.routing.actions import Revoke, Tell
 from sayso.gate.routing.grants import was_given_by
@@ -67,8 +67,7 @@ class Grants:
         tells = [Tell("granted", given, grant_s=seconds)] if given else []
         for each in counted:
             if each not in given:
-                why = why_no_grant(each, scene.permissions.get(each.id)) or "its time was over before I could count it"
-                tells.append(Tell("no-grant", (each,), why))
+                tells.append(Tell("no-grant", (each,), why_not_given(each, scene.permissions.get(each.id))))
         waiting = self._gate.pending(channel=counted[0].channel, thread=counted[0].thread)
         if left := tuple(each for each in waiting if each.card and each.id not in ids):
             tells.append(Tell("left", left))

@@ -55,6 +55,12 @@ def why_no_grant(request: Request, permissions: Permissions | None = None) -> st
     return None
 
 
+def why_not_given(request: Request, permissions: Permissions | None) -> str:
+    """For a yes that counted and asked for a grant, but gave none."""
+    usual = "it has given one already" if request.grant else "its time was over before I could count it"
+    return why_no_grant(request, permissions) or usual
+
+
 def give(draft: Draft, vote: Vote, seconds: float, permissions: Permissions) -> None:
     """After the yes that approved the request. The time counts from the yes, which may have been read late."""
     request = draft.request

@@ -13,7 +13,7 @@ from sayso.bot.slack.messages import cards, notices
 from sayso.bot.slack.messages.wording import words
 from sayso.gate.errors import Refused
 from sayso.gate.events import Event
-from sayso.gate.request import Request, Terms, Vote
+from sayso.gate.request import Grant, Request, Terms, Vote
 from sayso.gate.routing.actions import Tell
 from sayso.gate.withdrawal import close_after_restore
 from sayso.sandbox.chat_methods import UPDATE_BYTES, content_of
@@ -121,8 +121,9 @@ ENDINGS = [
     {"status": "pending"},
     {"status": "approved", "cause": "person", "by": "U1", "run": "failed"},
     {"status": "approved", "cause": "rule"},
+    {"status": "approved", "cause": "rule", "by": "U1", "under_grants": ("r0",)},
     {"status": "answered", "cause": "person", "by": "U1"},
-    *({"status": "denied", "cause": cause, "by": "U1"} for cause in ("person", "expired", "cancelled")),
+    *({"status": "denied", "cause": cause, "by": "U1"} for cause in ("person", "rule", "expired", "cancelled")),
 ]
 
 
@@ -132,6 +133,7 @@ def requests(draw):
         texts(7000) | st.integers() | st.none(), lambda inner: st.lists(inner, max_size=3), max_leaves=4
     )
     question = draw(st.none() | texts(4000))
+    panels = (draw(crowd("U")), draw(crowd("S"))) * draw(st.sampled_from([0, 1, 10]))
     return Request(
         id="r1",
         code="K7Q2",
@@ -140,7 +142,11 @@ def requests(draw):
         summary=draw(st.just("") | texts(4000)),
         question=question,
         choices=(draw(texts(75)),) * draw(st.sampled_from([0, 2, 20])) if question else (),
-        terms=Terms(approvers=draw(crowd("S")), exclude=draw(crowd("S1")), quorum=50),
+        terms=Terms(approvers=draw(crowd("S")), exclude=draw(crowd("S1")), quorum=50, panels=panels),
+        why_asked=(draw(texts(4000)),) * draw(st.sampled_from([0, 3])),
+        shell=draw(st.sampled_from([None, "command"])),
+        programs=(draw(texts(100)),) * 12,
+        grant=Grant("U1", NOW, NOW + timedelta(hours=1), revoked=draw(st.booleans())),
         votes=tuple(Vote(id, "yes", NOW, "typed") for id in draw(crowd("U"))),
         requester="U1",
         client=draw(st.none() | texts(64)),

@@ -1,6 +1,5 @@
 """Giving a grant in Slack, and each way of ending one."""
 
-
 from tests.slack.scenes import answer, calls, row, submit
 from tests.support import closed, code, moving_clock, remarks, reply, said
 

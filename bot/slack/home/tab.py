@@ -151,13 +151,13 @@ class Home:
     async def _find_due(self, news: list[Event]) -> None:
         changed = {event.request for event in news}
         concerned = {event.by for event in news} | await self._audience(news)
-        rules_changed = any(event.kind == "rule" for event in news)
+        for_admins = any(event.kind in ("rule", "granted") for event in news)
         for user, viewer in list(self._viewers.items()):
             if viewer.drawing:  # it may have read the requests just before this news
                 due = bool(news)
             elif self._is_open(viewer):
                 named = not concerned.isdisjoint((user, *viewer.ids))
-                due = named or not changed.isdisjoint(viewer.shown) or (rules_changed and viewer.admin)
+                due = named or not changed.isdisjoint(viewer.shown) or (for_admins and viewer.admin)
             elif not (due := not changed.isdisjoint(viewer.buttons)) and not viewer.buttons and user not in self._due:
                 del self._viewers[user]
             if due:
@@ -166,7 +166,9 @@ class Home:
     async def _audience(self, news: list[Event]) -> set[str | None]:
         if not any(map(self._is_open, self._viewers.values())):
             return set()
-        requests = filter(None, (self._gate.peek(event.request or "") for event in news if event.kind in _WIDENING))
+        requests = [*filter(None, (self._gate.peek(event.request or "") for event in news if event.kind in _WIDENING))]
+        if granted := {event.request for event in news if event.kind == "granted"}:
+            requests += [each for each in self._gate.granting() if each.id in granted]
         named = {id for request in requests for id in (*request.terms.approvers, *answerers(request))}
         try:
             return {*await self._gate.directory.everyone(named)}

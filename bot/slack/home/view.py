@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 from sayso.bot.slack.client import Json, SlackClient
-from sayso.bot.slack.messages import cards
+from sayso.bot.slack.events.payloads import REVOKE
+from sayso.bot.slack.messages import cards, grants
 from sayso.bot.slack.messages.markup import button, context, section, sections, when
+from sayso.bot.slack.messages.why_asked import why_asked
 from sayso.gate.clock import now
 from sayso.gate.gate import Gate
+from sayso.gate.policy.grants import may_revoke
 from sayso.gate.policy.people import Permissions, Person
 from sayso.gate.request import Request, Terms
 from sayso.storage.store import SqlStore
@@ -18,6 +21,7 @@ SHOW_MORE = "sayso:more"
 MOST_WAITING = 8
 _RESULT = "sayso:result"
 _MOST_BLOCKS = 100  # Slack's limit
+_RULES_BLOCKS = 3  # the fewest that show the rules
 _MOST_LISTED = 5
 
 
@@ -29,25 +33,30 @@ class HomeRequests:
     settled: list[Request]  # on show, but no longer theirs to answer
     asked: list[Request]
     decided: list[Request]
+    granting: list[Request]  # those whose grants they may revoke: their own first, and one more than are listed
 
     @property
     def ids(self) -> set[str]:
-        return {each.id for each in (*self.waiting, *self.settled, *self.asked, *self.decided)}
+        return {each.id for each in (*self.waiting, *self.settled, *self.asked, *self.decided, *self.granting)}
 
 
 async def requests_for(person: Person, on_show: Collection[str], gate: Gate, store: SqlStore) -> HomeRequests:
     """Raises `Unavailable`."""
     pending, at = gate.pending(), now()
     by_terms: dict[Terms, Permissions] = {}
+
+    async def permissions(request: Request) -> Permissions:
+        if request.terms not in by_terms:
+            by_terms[request.terms] = await gate.directory.permissions(person.id, request)
+        return by_terms[request.terms]
+
     waiting, further = [], 0
     for request in pending:
         if further > MOST_WAITING and request.id not in on_show:
             continue
         if request.card is None or request.overdue(at) or _has_voted(person, request):
             continue
-        if (permissions := by_terms.get(request.terms)) is None:
-            permissions = by_terms[request.terms] = await gate.directory.permissions(person.id, request)
-        if permissions.why_cannot_vote(request, "yes", at) is None:
+        if (await permissions(request)).why_cannot_vote(request, "yes", at) is None:
             waiting.append(request)
             further += request.id not in on_show
     settled = await store.with_ids(list({*on_show} - {each.id for each in waiting}))
@@ -55,7 +64,12 @@ async def requests_for(person: Person, on_show: Collection[str], gate: Gate, sto
     latest = _newest([each for id in person.ids for each in await store.page(requester=id, limit=_MOST_LISTED)])
     asked = {each.id: each for each in (*still_open, *latest)}
     decided = _newest([each for id in person.ids for each in await store.decided_by(id, _MOST_LISTED)])
-    return HomeRequests(waiting, settled, list(asked.values()), decided)
+    granting: list[Request] = []
+    newest_first = reversed(gate.granting())
+    for request in sorted(newest_first, key=lambda each: not (each.grant and each.grant.by in person.ids)):
+        if len(granting) <= _MOST_LISTED and may_revoke(request, await permissions(request), at):
+            granting.append(request)
+    return HomeRequests(waiting, settled, list(asked.values()), decided, granting)
 
 
 def _newest(requests: list[Request]) -> list[Request]:
@@ -68,18 +82,29 @@ def _has_voted(person: Person, request: Request) -> bool:
 
 def home(web: SlackClient, mine: HomeRequests, rules: str | None, rows: list[Json] | None) -> list[Json]:
     """Without `rows` it is a view with no buttons, which will not be kept up to date, and says so."""
-    blocks = [_header("Waiting for you")]
+    blocks, granted = [_header("Waiting for you")], _grants(web, mine.granting, with_buttons=rows is not None)
     if rows is None:
         blocks.insert(0, context(f"As of {when(now())}. Open this tab again to refresh it."))
         rows = [_line(web, each) for each in mine.waiting[:MOST_WAITING]]
         rows += more_waiting(can_clear=False) if len(mine.waiting) > MOST_WAITING else []
-    blocks += rows or [context("Nothing.")]
+    blocks += [*(rows or [context("Nothing.")]), *granted]
     for title, requests in {"You asked for": mine.asked, "Your recent decisions": mine.decided}.items():
         blocks += [_header(title), *([_line(web, each) for each in requests] or [context("Nothing yet.")])]
+    del blocks[_MOST_BLOCKS - (_RULES_BLOCKS if rules else 0) :]
     if rules:
         change = {"type": "actions", "elements": [button("Change timeouts", CHANGE_TIMEOUTS, "open")]}
         room = _MOST_BLOCKS - len(blocks) - 2
         blocks += [_header("Rules"), *sections(rules)[:room], change]
+    return blocks
+
+
+def _grants(web: SlackClient, granting: list[Request], *, with_buttons: bool) -> list[Json]:
+    blocks = [_header("Live grants")] if granting else []
+    for each in granting[:_MOST_LISTED]:
+        line = section(f"{grants.live(each)}  ·  <{_link(web, each)}|Card>" if each.card else grants.live(each))
+        blocks.append(line | {"accessory": button("Revoke", REVOKE, each.id, "danger")} if with_buttons else line)
+    if len(granting) > _MOST_LISTED:
+        blocks.append(context("More are live. `status` in a thread lists its grants, and `revoke` ends them."))
     return blocks
 
 
@@ -120,7 +145,14 @@ def _result(request: Request, person: Person) -> str:
 def _row(web: SlackClient, request: Request, terms: list[Json], buttons: Json, note: str | None) -> list[Json]:
     link = _link(web, request)
     place = context(f"{note or f'In <#{request.channel}>'}  ·  <{link}|Open the card>")
-    return [cards.headline(request), *cards.action_blocks(request, url=link), *terms, buttons, place]
+    return [
+        cards.headline(request),
+        *cards.action_blocks(request, url=link),
+        *why_asked(request),
+        *terms,
+        buttons,
+        place,
+    ]
 
 
 def _line(web: SlackClient, request: Request) -> Json:

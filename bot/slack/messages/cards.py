@@ -1,9 +1,11 @@
 """The one card renderer. A card is a pure function of its request's row."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 from xml.sax.saxutils import escape
 
+from sayso.bot.inbox.conversations import is_direct
 from sayso.bot.slack.client import Json
 from sayso.bot.slack.messages import grants
 from sayso.bot.slack.messages.markup import (
@@ -21,7 +23,9 @@ from sayso.bot.slack.messages.markup import (
     shown,
     when,
 )
+from sayso.bot.slack.messages.why_asked import why_asked
 from sayso.gate.masking import mask, mask_args
+from sayso.gate.policy.votes import short_panels
 from sayso.gate.request import Request
 from sayso.gate.withdrawal import RESTORED
 
@@ -35,13 +39,15 @@ _OVER_A_HOLD = {
 }
 # Characters of JSON for the action. Slack refuses a message above about 11,000, and the card needs the rest.
 _ROOM = 6000
-_MOST_OBJECTORS = _MOST_NOTES = 5
+_MOST_OBJECTORS = _MOST_NOTES = _MOST_IN_A_PANEL = 5
+_MOST_PANELS = 3
 _HEADINGS = {
     "pending": (":raising_hand:", "Approval needed"),
     "approved": (":white_check_mark:", "Approved"),
     "unused": (":heavy_multiplication_x:", "Approved but not run"),
     "answered": (":speech_balloon:", "Answered"),
     "person": (":no_entry:", "Denied"),
+    "rule": (":no_entry:", "Denied"),
     "expired": (":hourglass:", "Expired"),
     "cancelled": (":heavy_multiplication_x:", "Cancelled"),
     "undeliverable": (":warning:", "Not delivered"),
@@ -55,11 +61,17 @@ RESULTS = {
 }
 
 
-def card(request: Request) -> Json:
-    """The `text` and `blocks` of the message."""
-    blocks = [headline(request), *action_blocks(request)]
+def card(request: Request, url_of: Callable[[str, str, str], str] | None = None) -> Json:
+    """The `text` and `blocks` of the message. `url_of` gives the link to a channel's thread and message."""
+    blocks = [headline(request), *_asked_in(request, url_of), *action_blocks(request)]
     if request.status == "pending":
-        blocks += [*_notes(request), *terms_blocks(request), buttons(request), context(_how(request))]
+        blocks += [
+            *why_asked(request),
+            *_notes(request),
+            *terms_blocks(request),
+            buttons(request),
+            context(_how(request)),
+        ]
     else:
         blocks += _outcome(request)
     # Beside rich text, only the mentions in `text` notify anyone.
@@ -207,6 +219,17 @@ def _asker(request: Request) -> str:
     return f"  ·  asked{who}{through}" if who or through else ""
 
 
+def _asked_in(request: Request, url_of: Callable[[str, str, str], str] | None) -> list[Json]:
+    """Where it was asked, if a rule has sent its card elsewhere."""
+    channel, origin = request.asked_in, request.origin
+    if channel in (None, request.channel):
+        return []
+    place = "a direct message" if is_direct(channel or "") else f"<#{channel}>"
+    if origin and origin[0] == channel and url_of:
+        place += f", in {link(url_of(channel, origin[1], origin[1]), 'this thread')}"
+    return [context(f"Asked in {place}. An admin's rule sent it here.")]
+
+
 def terms_blocks(request: Request) -> list[Json]:
     terms = request.terms
     who = f"*Who may answer:* {mentions(answerers(request))}"
@@ -218,10 +241,37 @@ def terms_blocks(request: Request) -> list[Json]:
         lines.insert(0, f"*On hold:* {objections(request)}")
     if request.authors and request.steered_by:
         lines.insert(0, f"*Steered by:* {mentions(request.steered_by)}, who may deny this but not approve it")
+    if terms.panels:
+        lines.insert(0, f"*Needs {_yeses(request)} from each of:* {_panels(request)}")
     if terms.quorum > 1:
         voters = f": {mentions(vote.by for vote in request.votes)}" if request.votes else ""
         lines.insert(0, f"*Approvals:* {len(request.votes)} of {terms.quorum}{voters}")
     return sections("\n".join([who, *lines]))
+
+
+def _yeses(request: Request) -> str:
+    return "a yes" if request.terms.quorum == 1 else f"{request.terms.quorum} yeses"
+
+
+def _panels(request: Request) -> str:
+    short = short_panels(request.terms, request.votes)
+    panels = sorted(request.terms.panels, key=lambda panel: panel not in short)
+    return _some([f"{_panel(each)} ({'missing' if each in short else 'given'})" for each in panels], _MOST_PANELS, "; ")
+
+
+def _panel(people: tuple[str, ...]) -> str:
+    return _some(list(map(mention, people)), _MOST_IN_A_PANEL, " or ")
+
+
+def _some(parts: list[str], most: int, between: str) -> str:
+    return between.join([*parts[:most], *([f"{len(parts) - most} more"] if len(parts) > most else [])])
+
+
+def still_needs(request: Request) -> str:
+    """A sentence on the panels that have yet to say yes, once another has. Otherwise it is empty."""
+    short = short_panels(request.terms, request.votes) if request.votes else []
+    missing = _some(list(map(_panel, short)), _MOST_PANELS, ", and from ")
+    return f" It still needs {_yeses(request)} from {missing}." if short else ""
 
 
 def objections(request: Request) -> str:
@@ -257,7 +307,10 @@ def outcome(request: Request) -> str:
     if request.cause == "person" and request.by:
         people = [vote.by for vote in request.votes] if request.status == "approved" else [request.by]
         return f"was {request.status} by {mentions(people)}"
-    causes = {"rule": "was approved by an admin's rule", "expired": "expired", "cancelled": "was cancelled"}
+    if request.under_grants and request.by:
+        grant = "a grant" if len(request.under_grants) == 1 else f"{len(request.under_grants)} grants, one of them"
+        return f"was approved under {grant} from {mention(request.by)}"
+    causes = {"rule": f"was {request.status} by an admin's rule", "expired": "expired", "cancelled": "was cancelled"}
     return causes.get(request.cause or "", "could not be delivered")
 
 
@@ -286,7 +339,8 @@ def _outcome(request: Request) -> list[Json]:
     if over := [by for vote in request.votes if request.status == "approved" for by in vote.over]:
         line += f"\nA yes was given over the objection of {mentions(over)}."
     blocks = [section(line), *_notes(request)]
-    if said := shown(request.answer or (request.reason if request.status == "denied" else "") or "", 500).strip():
+    has_reason = request.status == "denied" or request.cause == "rule"
+    if said := shown(request.answer or (request.reason if has_reason else "") or "", 500).strip():
         blocks.append(literal(said, "quote"))
     if request.state == "approved":
         blocks.append(section(f"{waits_for(request)} To stop it, reply `no {request.code}`."))

@@ -1,10 +1,13 @@
 """How a grant is described, on its card, in replies and in App Home."""
 
+import json
+
 from sayso.bot.slack.messages.markup import inline, mention, when
 from sayso.gate.policy.grants import why_no_grant
 from sayso.gate.request import Request
 
 _BUTTON_S = 1800.0
+_ROOM = 1500  # characters of JSON. Twelve programs fit, unless their names are very unusual
 _UNITS = (("d", "day", 86400), ("h", "hour", 3600), ("m", "min", 60), ("s", "sec", 1))
 
 
@@ -38,7 +41,9 @@ def covered(granting: Request) -> str:
     what = f"{inline(granting.tool, 80)} with any arguments"
     if granting.shell:
         programs = ", ".join(inline(each, 120) for each in granting.programs)
-        what = f"{inline(granting.tool, 80)} running {programs}, with any further arguments"
+        if len(json.dumps(programs)) > _ROOM:
+            programs = "the programs in its command line"
+        what = f"{inline(granting.tool, 80)} running only {programs} (with any further arguments)"
     asker = "the agent" if granting.from_turn else "this server's own code"
     if granting.client:
         asker = inline(granting.client, 40)

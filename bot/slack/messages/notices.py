@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from xml.sax.saxutils import escape
 
 from sayso.bot.slack.client import Json
-from sayso.bot.slack.messages.cards import answerers, objections, outcome, title, waits_for, what_ran
+from sayso.bot.slack.messages.cards import answerers, objections, outcome, still_needs, title, waits_for, what_ran
 from sayso.bot.slack.messages.markdown import markdown_parts
 from sayso.bot.slack.messages.markup import deadline, inline, link, literal, mention, mentions, sections, shown
 from sayso.gate.clock import now
@@ -87,10 +87,12 @@ def standing(request: Request) -> str:
     if request.status != "pending":
         after = what_ran(request) if request.run else waits_for(request) if request.status == "approved" else ""
         return f"{title(request)} {outcome(request)}. {after}".rstrip()
+    if request.cardless:
+        return f"{title(request)} waits for its place in the queue. A rule or a grant is then to decide it."
     votes = f", with {len(request.votes)} of {request.terms.quorum} approvals" if request.terms.quorum > 1 else ""
     until = f" until {deadline(request.expires_at)}" if request.expires_at else ""
     held = f" It is on hold: {objections(request)}." if request.holds else ""
-    return f"{title(request)} is waiting{votes}{until}.{held}"
+    return f"{title(request)} is waiting{votes}{until}.{still_needs(request)}{held}"
 
 
 def notice(event: Event, requests: Sequence[Request]) -> Json:

@@ -74,7 +74,7 @@ class Redraws:
         await self._lanes.close(self._limits.drain_s)
 
     async def draw(self, request: Request, card: str, permit: Pace | None = None) -> None:
-        content = cards.card(request)
+        content = cards.card(request, self._web.link)
         await self._web.call(_EDIT, permit=permit, channel=request.channel, ts=card, parse="none", **content)
 
     async def _work(self, channel: str) -> None:

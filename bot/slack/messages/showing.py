@@ -90,7 +90,7 @@ class Showing:
         async def draw() -> Json:
             nonlocal request
             request = await self._worth_a_card(id)
-            return cards.card(request)
+            return cards.card(request, self._web.link)
 
         if not posting.may_have_landed:
             await self._worth_a_card(id, request)
