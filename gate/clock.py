@@ -3,8 +3,6 @@
 import re
 from datetime import UTC, datetime, timedelta
 
-import pytimeparse2
-
 from sayso.gate.errors import Refused
 
 SHORTEST_S = 1
@@ -19,6 +17,8 @@ def now() -> datetime:
 
 def parse_duration(text: str, *, longest_s: float = LONGEST_S) -> float:
     """Seconds in `90s`, `30 min` or `1h30m`."""
+    import pytimeparse2  # slow to import, and many commands never get here
+
     typed = " ".join(word for word in text[:80].lower().split() if word != "and")
     seconds = pytimeparse2.parse(typed) if len(text) <= 80 and _WITH_UNITS.fullmatch(typed) else None
     if not isinstance(seconds, int | float):

@@ -1,6 +1,5 @@
 """Settings: the environment first, then the user's own config file."""
 
-import difflib
 import io
 import logging
 import os
@@ -13,7 +12,6 @@ from urllib.parse import urlsplit
 
 import msgspec
 import platformdirs
-from dotenv import dotenv_values
 
 from sayso import placeholders
 from sayso.gate.errors import SetupError
@@ -173,6 +171,7 @@ class _Line(NamedTuple):
 
 def _parsed(text: str) -> _Line:
     """Parse one statement. Given a whole file, dotenv would skip a bad statement and not tell us which."""
+    from dotenv import dotenv_values  # a command with no config file starts sooner without it
 
     def silence(record: logging.LogRecord) -> bool:
         return False
@@ -221,6 +220,9 @@ def _problem(line: _Line, before: _Line | None) -> str | None:
         return "a quote is left open, and takes in the settings below it."
     if name in known and value.startswith(("“", "‘", "„")):
         return f"{name} is in curly quotes. Use straight ones, or none."
-    if name not in known and "SAYSO" in name and (meant := difflib.get_close_matches(name, known, 1, 0.9)):
-        return f"there is no setting {name!a}. Did you mean {meant[0]}?"
+    if name not in known and "SAYSO" in name:
+        import difflib
+
+        if meant := difflib.get_close_matches(name, known, 1, 0.9):
+            return f"there is no setting {name!a}. Did you mean {meant[0]}?"
     return None

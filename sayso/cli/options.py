@@ -77,11 +77,9 @@ request_options = option_group(
 # These arrive as `lease` and `patience`, for `Client`.
 client_options = option_group(
     click.option(
-        "--lease", type=Duration(), default="30s", help="How soon the card closes if this is killed. Default: 30s."
+        "--lease", type=Duration(), default=30, help="How soon the card closes if this is killed. Default: 30s."
     ),
-    click.option(
-        "--patience", type=Duration(), default="30s", help="How long to try to reach the server. Default: 30s."
-    ),
+    click.option("--patience", type=Duration(), default=30, help="How long to try to reach the server. Default: 30s."),
 )
 
 
