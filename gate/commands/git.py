@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from sayso.gate.commands.flags import Flags
-from sayso.gate.commands.words import Glob
+from sayso.gate.commands.words import Glob, may_become_flag
 
 SWITCHES = frozenset({"--no-pager", "-P", "--no-optional-locks", "--literal-pathspecs", "--no-replace-objects"})
 _FOLDERS = ("-C", "--git-dir", "--work-tree")
@@ -99,6 +99,7 @@ _READS: dict[str, Callable[[Sequence[str]], bool]] = {
     "version": Flags(""),
     "--version": Flags(""),
 }
+_KEEP_PATHS = {"log", "show", "diff", "status", "grep", "ls-files"}
 _RUNNING_SUBCOMMANDS = {"filter-branch", "difftool", "mergetool", "for-each-repo", "merge-index", "instaweb", "hook"}
 _RUNNING_FLAGS = ("--exec", "--upload-pack", "--receive-pack", "--open-files-in-pager", "--sendmail-cmd")
 # Words, and the letters of short flags, that make a subcommand run a program.
@@ -131,10 +132,23 @@ def only_reads(arguments: Sequence[str]) -> bool:
         return False
     if any(_SIGNATURE.search(each) for each in rest):
         return False
+    # Some subcommands drop the `--` and hand the rest to another, as `git stash list -- --output=x` does.
+    paths = rest[rest.index("--") :] if "--" in rest else []
+    if (
+        paths
+        and rest[0] not in _KEEP_PATHS
+        and any(each.startswith("-") or may_become_flag(each) for each in paths[1:])
+    ):
+        return False
     for length in (2, 1):
         if (check := _READS.get(" ".join(rest[:length]))) and " " not in rest[0]:
             return check(rest[length:])
     return False
+
+
+def may_only_read(arguments: Sequence[str]) -> bool:
+    """Whether the subcommand has uses that only read."""
+    return any(each in _READS for each in _after_options(arguments)[:1])
 
 
 def runs_another(arguments: Sequence[str]) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from sayso.gate.commands import git
 from sayso.gate.commands.filters import awk_effect, is_input, sed_effect
+from sayso.gate.commands.kinds import kind_length
 from sayso.gate.commands.runners import FIND_ACTIONS, Runner, program_name, runner_or_launcher_named
 from sayso.gate.commands.words import Glob, may_become_flag
 
@@ -32,7 +33,9 @@ def _is_plain_test(arguments: Sequence[str]) -> bool:
 def _is_plain_printf(arguments: Sequence[str]) -> bool:
     """`-v` and `%n` set a variable."""
     template = next((each for each in arguments[:2] if each != "--"), "")
-    return not (isinstance(template, Glob) or template.startswith("-v") or re.search(r"%[^a-gi%kmo-su-y]*?n", template))
+    return not (
+        isinstance(template, Glob) or template.startswith("-v") or re.search(r"%[^a-gi%kmo-su-yEFGX]*?n", template)
+    )
 
 
 # A builtin that is not named here or above is as harmless as a program: `cd`, `echo`, `pwd`, `kill`.
@@ -79,9 +82,10 @@ _RUNNING_WORDS = {
     **dict.fromkeys(("ed", "dc", "m4", "rename", "prename"), re.compile("")),
 }
 # What an interpreter may be given before its script. Any other flag could hold code.
-_SWITCHES = re.compile(r"-[uBOEsSIqbvxwW]++|--(?:test|no-warnings|enable-source-maps|watch)")
+_PYTHON_SWITCHES = re.compile(r"-[uBOEsSIqbv]++")
+_SWITCHES = re.compile(r"-w|--(?:test|no-warnings|enable-source-maps|watch)")
 _SHELL_SWITCHES = re.compile(r"-[euxvn]++")
-_ASKS_ABOUT_ITSELF = (["--version"], ["-V"], ["--help"], ["-version"])
+_VERSION_FLAGS = {"python": "-V", "python3": "-V", "node": "-v", "ruby": "-v", "java": "-version"}
 _RUNNING_MODULES = {"timeit", "code", "runpy", "asyncio", "idlelib"}
 _RUNNING_SUBCOMMANDS = {"eval", "repl", "x", "exec"}
 
@@ -105,22 +109,21 @@ def hidden_in(words: Sequence[str]) -> str | None:
     if name in ("sed", "gsed"):
         return "a sed command that may run a program" if sed_effect(arguments) == "runs" else None
     runner = runner_or_launcher_named(name)
-    if runner is None or list(arguments) in _ASKS_ABOUT_ITSELF:
+    if runner is None or (len(arguments) == 1 and arguments[0] in ("--version", "--help", _VERSION_FLAGS.get(name))):
         return None
     if runner.kind == "filter":
         return "an awk command that may run a program" if awk_effect(arguments) == "runs" else None
     if runner.kind == "wrapper":
-        return RUNS_ANOTHER if wraps(runner, arguments) else None
+        return RUNS_ANOTHER if wraps(runner, words) else None
     return _hidden_by_interpreter(name, runner, arguments)
 
 
-def wraps(runner: Runner, arguments: Sequence[str]) -> bool:
-    """A subcommand is looked for at every word, since an unknown flag may take a value."""
+def wraps(runner: Runner, words: Sequence[str]) -> bool:
     if not runner.subcommands:
         return True
     return any(
         each in runner.subcommands or (isinstance(each, Glob) and any(map(each.could_be, runner.subcommands)))
-        for each in arguments
+        for each in words[1 : kind_length(words)]
     )
 
 
@@ -151,9 +154,7 @@ def _is_flag(word: str, flag: str) -> bool:
 def _hidden_by_interpreter(name: str, runner: Runner, arguments: Sequence[str]) -> str | None:
     """An interpreter hides nothing only when it is given a script's file or a module, as a program is named."""
     reason = RUNS_ANOTHER if runner.kind == "shell" else _CODE
-    if name in ("node", "ruby") and list(arguments) == ["-v"]:
-        return None
-    switches = _SHELL_SWITCHES if runner.kind == "shell" else _SWITCHES
+    switches = _SHELL_SWITCHES if runner.kind == "shell" else _PYTHON_SWITCHES if name.startswith("py") else _SWITCHES
     for at, word in enumerate(arguments):
         meaning = runner.flags.get(word)
         if meaning in ("module", "script") and at + 1 < len(arguments):
@@ -162,16 +163,17 @@ def _hidden_by_interpreter(name: str, runner: Runner, arguments: Sequence[str]) 
                 return reason if is_input(target[0]) else None
             if target[0].partition(".")[0] in _RUNNING_MODULES:
                 return reason
-            # One level is enough to read: `python -m coverage run -m pytest` is a program that runs another.
-            return RUNS_ANOTHER if "-m" in target and runner_or_launcher_named(target[0]) else hidden_in(target)
+            # Only one level is read, so `python -m coverage run -m pytest` is a program that runs another.
+            inner = runner_or_launcher_named(program_name(target[0]))
+            return RUNS_ANOTHER if inner and "-m" in target else hidden_in(target)
         if not word.startswith(("-", "+")):
             # PowerShell takes an operand as code.
             if is_input(word) or word in _RUNNING_SUBCOMMANDS or name == "powershell":
                 return reason
             return _hidden_by_subcommand(arguments[at + 1 :]) if word.isalpha() else None
-        if not switches.fullmatch(word) or any(f"-{letter}" in runner.flags for letter in word[1:] if word[1] != "-"):
+        if not switches.fullmatch(word):
             return reason
-    return None if "--test" in arguments else reason
+    return None if name == "node" and "--test" in arguments else reason
 
 
 def _hidden_by_subcommand(arguments: Sequence[str]) -> str | None:

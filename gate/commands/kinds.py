@@ -14,12 +14,13 @@ _PLAIN = (
     "phpunit gofmt rustfmt shellcheck gcc g++ cc clang clang++ javac rustc mkdir rmdir touch cp mv rm ln chmod tee "
     "patch gzip gunzip zip unzip"
 )
-_NO_SUBCOMMANDS = (read_only.PROGRAMS | set(_PLAIN.split())) - {"git", "python", "python3", "node"}
+_READERS = read_only.PROGRAMS - {"git", "python", "python3", "node"}
+_NO_SUBCOMMANDS = _READERS | set(_PLAIN.split())
 # Programs with subcommands, and those of their subcommands that have one more level.
 _GROUPS = {
     "git": "stash remote submodule worktree reflog notes bisect lfs sparse-checkout config maintenance bundle subtree",
     "npm pnpm yarn bun": "run run-script rum urn config cache token owner access dist-tag org team pkg audit "
-    "workspace workspaces global store npm",
+    "workspace workspaces global store npm recursive multi m",
     "docker podman nerdctl": "compose container image volume network system builder buildx context service stack "
     "swarm node secret config plugin manifest machine pod",
     "kubectl oc": "rollout config set create delete auth certificate adm",
@@ -29,19 +30,24 @@ _GROUPS = {
     "cargo": "run owner",
     "uv poetry pdm pipenv conda": "pip tool python cache env self config",
     "pip pip3": "cache config",
+    "gh": "deploy-key autolink",
     "brew": "services bundle",
     "docker-compose ruff apt apt-get systemctl bundle": "",
 }
 _GROUPS_OF = {name: frozenset(groups.split()) for names, groups in _GROUPS.items() for name in names.split()}
 _ALWAYS_TWO = frozenset({"aws", "gh"})
-# The operand after these is a name, and the subcommand comes after it.
-_TAKE_A_NAME = frozenset({"workspace", "workspaces"})
+# After these, any word may say what is done: `yarn workspace web deploy`, `gh api repos/a -X DELETE`.
+_OPEN_ENDED = frozenset({"workspace", "workspaces", "api"})
 _MAKE_SWITCH = re.compile(r"-[sk]|-j\d*|--jobs=\d+|--silent|--keep-going")
 _SWITCHES = git.SWITCHES | {"--silent", "--quiet", "--verbose", "--debug"}
 
 
 def has_subcommands(name: str) -> bool:
     return name in _GROUPS_OF or name in _ALWAYS_TWO
+
+
+def is_known(name: str) -> bool:
+    return name in _NO_SUBCOMMANDS or has_subcommands(name)
 
 
 def takes_no_value(flag: str) -> bool:
@@ -51,26 +57,30 @@ def takes_no_value(flag: str) -> bool:
 def kind_of(words: Sequence[str]) -> str:
     if program_name(words[0]) == "make":
         words = [each for each in words if not _MAKE_SWITCH.fullmatch(each)]
-    return " ".join(each if isinstance(each, Glob) else _quoted(each) for each in words[: _length(words)])
+    kind = " ".join(each if isinstance(each, Glob) else _quoted(each) for each in words[: kind_length(words)])
+    # So that a grant for `find` or `git branch` does not cover `find -delete` or `git branch -D`.
+    name = program_name(words[0])
+    may_only_read = git.may_only_read(words[1:]) if name == "git" else name in _READERS
+    return f"{kind} (not read-only)" if may_only_read and not read_only.is_read_only([name, *words[1:]]) else kind
 
 
 def _quoted(word: str) -> str:
     return word if re.fullmatch(r"[\w~\[./-]+", word) and word.count("[") in (0, len(word)) else shlex.quote(word)
 
 
-def _length(words: Sequence[str]) -> int:
+def kind_length(words: Sequence[str]) -> int:
     """How many words the kind has. For a program that is not known, any of them could be a subcommand."""
     name = program_name(words[0])
     if name in _NO_SUBCOMMANDS:
         return 1
     if len(words) > 2 and (runner := runner_named(name)) and runner.flags.get(words[1]) == "module":
-        return len(words) if runner_named(words[2]) else 2 + _length(words[2:])
+        return len(words) if runner_named(words[2]) else 2 + kind_length(words[2:])
     if not has_subcommands(name):
         return len(words)
     wanted = 2 if name in _ALWAYS_TWO else 1
     may_be_value = False
     for length, word in enumerate(words[1:], 2):
-        if isinstance(word, Glob) or word in _TAKE_A_NAME:
+        if isinstance(word, Glob) or word in _OPEN_ENDED:
             break
         if word.startswith(("-", "+")):
             may_be_value = not takes_no_value(word)

@@ -62,6 +62,8 @@ def read_line(value: str | Sequence[str]) -> CommandLine:
     command = SimpleCommand(tuple(value))
     if sum(map(len, value)) > LONGEST_LINE:
         return CommandLine((command,), _TOO_LONG)
+    if value[0].startswith("~"):  # with no shell, it is not the home folder
+        return CommandLine((command,), UNUSUAL_NAME)
     return CommandLine((command,), _UNUSUAL_CHARACTER if any("\0" in each for each in value) else command.hidden)
 
 
@@ -69,6 +71,8 @@ def _read_text(text: str) -> CommandLine:
     script = shell.parse(text[:LONGEST_LINE])
     hidden = _TOO_LONG if len(text) > LONGEST_LINE else _hidden_in_text(text, script)
     commands = []
+    # A command that is repeated is checked only once.
+    known: dict[tuple[object, ...], SimpleCommand] = {}
     for parsed in script.commands:
         if parsed.is_value:
             continue
@@ -81,7 +85,7 @@ def _read_text(text: str) -> CommandLine:
         # `'~'/x` is in a folder named `~`, so it must not pass for `~/x`.
         if words[0].startswith("~") and not parsed.words[0].is_bare:
             hidden = hidden or UNUSUAL_NAME
-        commands.append(SimpleCommand(tuple(words)))
+        commands.append(known.setdefault((*words, *map(type, words)), SimpleCommand(tuple(words))))
         hidden = hidden or commands[-1].hidden
     return CommandLine(tuple(commands), hidden or (None if commands else _NO_COMMAND), script)
 

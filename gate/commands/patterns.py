@@ -12,7 +12,7 @@ from sayso.gate.commands.kinds import has_subcommands
 from sayso.gate.commands.line import CommandLine, SimpleCommand
 from sayso.gate.commands.runners import program_name
 from sayso.gate.commands.search import Found, Index, flag_names, normal
-from sayso.gate.commands.words import Glob
+from sayso.gate.commands.words import Glob, expand
 from sayso.gate.errors import Refused
 
 READ_ONLY = "read-only"
@@ -30,8 +30,8 @@ class _Word:
         self.marked = marked
         self.text = marked.translate(_SHOW)
         self.is_star = marked == "*"
-        self._fixed = [piece.translate(_SHOW) for piece in _WILDCARDS.split(marked)]
-        self.is_literal = len(self._fixed) == 1
+        self.fixed = [piece.translate(_SHOW) for piece in _WILDCARDS.split(marked)]
+        self.is_literal = len(self.fixed) == 1
         escaped = marked.replace("[", "[[]").replace("\1", "[*]").replace("\2", "[?]")
         self._regex = None if self.is_literal else re.compile(fnmatch.translate(escaped))
 
@@ -47,9 +47,9 @@ class _Word:
         if self._regex and ".." in argument and _PARENT.search(argument) and not _PARENT.search(self.text):
             return False
         if isinstance(argument, Glob):
-            if len(self._fixed) != 2 or "*" not in self.marked:
+            if len(self.fixed) != 2 or "*" not in self.marked:
                 return False
-            return argument.start.startswith(self._fixed[0]) and argument.end.endswith(self._fixed[1])
+            return argument.start.startswith(self.fixed[0]) and argument.end.endswith(self.fixed[1])
         return self.matches(argument)
 
 
@@ -59,7 +59,7 @@ class CommandPattern:
     def __init__(self, text: str) -> None:
         self._words = _read(text)
         self.text = " ".join(map(str, self._words))
-        self._is_read_only = self.text.lower() == READ_ONLY
+        self._is_read_only = bool(re.fullmatch(r"read[-_ ]?only", self.text, re.IGNORECASE))
         if self._is_read_only:
             self.text = READ_ONLY
         # The runs of words between the stars. The first and the last are empty if a star is at that end.
@@ -98,6 +98,10 @@ class CommandPattern:
     def never_allows(self) -> str | None:
         """Why no `allow` with this pattern could hold."""
         first = self._words[0]
+        if self._is_read_only:
+            return None
+        if first.marked.endswith(":*"):
+            return "`:*` is part of the program's name here; put a space before the `*`"
         if not first.is_literal:
             return "a wildcard never matches a program with a path" if "/" in first.text else None
         words = ["x" if word.is_star else _WILDCARDS.sub("x", word.marked).translate(_SHOW) for word in self._words]
@@ -128,6 +132,8 @@ class _Search:
     """A pattern as `deny` and `ask` read it: a program, flags in any order, and operands among others."""
 
     def __init__(self, words: list[_Word]) -> None:
+        # Other tools write `git push *` as `git push:*`, and a deny in that form must not miss.
+        words = [*words[:-1], _Word(re.sub(r":\*\Z", "*", words[-1].marked))]
         self._program = _Word(program_name(words[0].marked))
         # `*prod*` is looked for in every word.
         self._is_anywhere = len(words[0].marked) > 2 and words[0].marked[0] == words[0].marked[-1] == "*"
@@ -141,21 +147,33 @@ class _Search:
                 self._flags += [_Word(name)] if name != "--" else []
                 self._values += [_Word(normal(value))] if value else []
             elif not word.is_star:
-                operand = _Word(normal(word.marked))
+                operand = _Word(normal(word.marked.removeprefix("+") if self._program.text == "git" else word.marked))
                 (self._values if before.text.startswith("-") else self._operands).append(operand)
                 if before is words[0] and has_subcommands(self._program.text):
                     self._subcommand = operand
 
     def is_in(self, index: Index) -> bool:
-        if self._program.is_literal:
-            candidates = index.by_name.get(self._program.text, [])
+        if self._is_anywhere:
+            names: Iterable[str] = index.by_name
+        elif self._program.is_literal:
+            names = index.by_name.keys() & {self._program.text}
         else:
-            candidates = [each for named in index.by_name.values() for each in named]
-        # On a long line, start from the rarest word.
+            names = filter(self._program.matches, index.by_name)
+        # On a long line, most patterns are ruled out without a look at each command.
+        candidates = [each for name in names if self._may_match(index.merged[name]) for each in index.by_name[name]]
         for word in (*self._operands, *self._values):
             if word.is_literal and len(candidates) > 16:
                 candidates = min(candidates, index.operands.get(word.text, []) + index.operands.get("*", []), key=len)
         return any(map(self._matches, candidates))
+
+    def _may_match(self, merged: Found) -> bool:
+        pieces = (
+            piece
+            for word in (*self._operands, *self._values)
+            if not (word.is_literal and merged.globs)
+            for piece in word.fixed
+        )
+        return all(piece in merged.text for piece in pieces) and all(_has_flag(merged, flag) for flag in self._flags)
 
     def _matches(self, found: Found) -> bool:
         if not self._program.matches(found.name):
@@ -176,7 +194,7 @@ def _has_flag(found: Found, flag: _Word) -> bool:
         return True
     text = flag.text.rstrip("*")
     if not text.strip("-"):
-        return False
+        return text in found.arguments
     if text.startswith("--"):
         # Most programs accept the start of a long flag.
         return any(text[:end].lower() in found.flags for end in range(4, len(text))) or (
@@ -208,7 +226,10 @@ def _may_name(glob: Glob, path: str) -> bool:
 
 
 def _quote(text: str) -> str:
-    return text if re.fullmatch(r"[\w~@%+=:,./-]+", text) else shlex.quote(text)
+    """A `~` at the start stays outside the quotes."""
+    if re.fullmatch(r"[\w~@%+=:,./-]+", text):
+        return text
+    return f"~{shlex.quote(text[1:])}" if text.startswith("~") else shlex.quote(text)
 
 
 def _read(text: str) -> list[_Word]:
@@ -227,6 +248,13 @@ def _read(text: str) -> list[_Word]:
     if script.redirections or script.comments:
         extra = "a redirection" if script.redirections else "a comment"
         raise Refused(f"A command pattern is a program and its arguments, but this one has {extra}.")
+    for word in script.commands[0].words:
+        if expand(word) != [word.text]:
+            raise Refused("A command pattern cannot list choices in braces. Give each its own rule.")
+        if word.text.startswith("~") and not word.bare.startswith("~"):
+            raise Refused(
+                "In a command pattern, `~` is the home folder even in quotes. For a file's name, write `./~`."
+            )
     marked = [
         "".join(
             letter.translate(_HIDE) if bare == shell.QUOTED else letter

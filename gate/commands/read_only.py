@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 from sayso.gate.commands import git
 from sayso.gate.commands.filters import awk_effect, sed_effect
@@ -29,18 +30,19 @@ _FIND_WRITES = (*FIND_ACTIONS, "-delete", "-fls", "-fprint", "-fprint0", "-fprin
 _DATE = Flags("-uR -d= -r= -I? --utc --universal --date= --reference= --iso-8601? --rfc-3339= --rfc-email")
 _JQ = Flags(
     "-nrjacsSCMeR --null-input --raw-output --raw-input --join-output --ascii-output --compact-output --slurp "
-    "--sort-keys --color-output --monochrome-output --exit-status --tab --indent= --arg= --argjson= --args --stream "
-    "--slurpfile= --rawfile= --seq --version"
+    "--sort-keys --color-output --monochrome-output --exit-status --tab --indent= --args --stream --seq "
+    "--version"
 )
 _TREE = Flags(
     "-adlfxiqNQpugshDFvtcUrCnAJX -L= -P= -I= --dirsfirst --noreport --prune --gitignore --du --si --matchdirs "
     "--filelimit= --charset= --sort="
 )
 _XXD = Flags("-abeipru -c= -g= -l= -s=", most_operands=1)
-_JQ_SECRETS = re.compile(r"(?<![\w./-])(?:env|ENV|import|include)(?![\w/]|\.json)")
-# Any other `e` may print each process's environment.
-_PS = re.compile(r"(?:-?[auxwfA]++ |-[eA][fFlH]?+ |-[eA]?o [\w%,=]++ |-f?[pu] [\w,]++ |--sort[= ][\w%,+-]++ )*+")
-_ENVIRONMENT = re.compile(r"(?:^|/)environ\Z")
+_JQ_SECRETS = re.compile(r"(?<![\w.])(?:env|ENV|import|include)\b")
+_JQ_PAIRS = ("--arg", "--argjson", "--slurpfile", "--rawfile")
+# Only whole forms: when flags clash, `ps` reads them again in the BSD style, where `e` prints each environment.
+_PS = re.compile(r"(?:-?[auxwfA]++ |-e[fFlH]? |-[eA]o [\w%,=]++ |-f?p [\d,]++ )?(?:--sort[= ][\w%,+-]++ )?")
+_PROCESS = re.compile(r"(?:\A|/)proc/++(?:self|thread-self|[\d*?\[])|/environ\Z")
 
 
 def _find(arguments: Sequence[str]) -> bool:
@@ -64,24 +66,30 @@ def _date(arguments: Sequence[str]) -> bool:
 
 
 def _jq(arguments: Sequence[str]) -> bool:
-    read = _JQ.read(arguments)
-    if read is None or any(isinstance(each, Glob) for each in read.operands[:1]):
+    rest, words = [], iter(arguments)
+    for word in words:
+        if word not in _JQ_PAIRS:
+            rest.append(word)
+        elif any(isinstance(each, Glob) or each.startswith("-") for each in islice(words, 2)):
+            return False
+    if (read := _JQ.read(rest)) is None or "--" in rest:
         return False
-    return not any(_JQ_SECRETS.search(each) for each in read.operands)
+    program = read.operands[0] if read.operands else ""
+    return not any(isinstance(each, Glob) for each in rest[: len(rest) - len(read.tail) + 1]) and (
+        not _JQ_SECRETS.search(program)
+    )
 
 
 def _ps(arguments: Sequence[str]) -> bool:
-    # When flags clash, `ps` reads them all again in the BSD style, where `-e` means the environment.
-    has_e = any(each.startswith("-e") for each in arguments)
-    if has_e and not all(each.startswith(("-e", "-o", "--sort")) or "," in each for each in arguments):
-        return False
-    return bool(_PS.fullmatch("".join(f"{each} " for each in arguments))) and "env" not in "".join(arguments)
+    text = "".join(f"{each} " for each in arguments)
+    return bool(_PS.fullmatch(text)) and "env" not in text
 
 
 _CHECKS: dict[str, Callable[[Sequence[str]], bool]] = {
     **dict.fromkeys(_ALWAYS.split(), lambda _: True),
     **dict.fromkeys(("awk", "gawk", "mawk", "nawk"), lambda arguments: awk_effect(arguments) == "reads"),
-    **dict.fromkeys(("python", "python3", "node"), lambda arguments: list(arguments) == ["--version"]),
+    **dict.fromkeys(("python", "python3"), lambda arguments: list(arguments) in (["--version"], ["-V"])),
+    "node": lambda arguments: list(arguments) in (["--version"], ["-v"]),
     "sed": lambda arguments: sed_effect(arguments) == "reads",
     "git": git.only_reads,
     "find": _find,
@@ -143,6 +151,4 @@ def is_read_only(words: Sequence[str]) -> bool:
 
 def names_environment(path: str) -> bool:
     """Whether it may be `/proc/…/environ`, which holds the same secrets that `env` prints."""
-    if isinstance(path, Glob) and "proc" in path.start:
-        return True
-    return path.endswith("environ") and bool(_ENVIRONMENT.search(path)) and "/" in path
+    return bool(_PROCESS.search(path))

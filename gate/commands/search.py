@@ -7,9 +7,8 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from sayso.gate import shell
-from sayso.gate.commands import read_only
 from sayso.gate.commands.hiding import ASSIGNMENT, RUNS_ANOTHER, hidden_in, wraps
-from sayso.gate.commands.kinds import takes_no_value
+from sayso.gate.commands.kinds import is_known, takes_no_value
 from sayso.gate.commands.runners import FIND_ACTIONS, REREADERS, program_name, runner_or_launcher_named
 from sayso.gate.commands.words import Glob, expand
 
@@ -48,15 +47,15 @@ class Found:
 
     def __init__(self, program: str, arguments: Sequence[str]) -> None:
         self.name = program_name(program)
-        self.arguments = arguments
-        self._is_upper = program.isupper()
+        # `RM -RF` was typed with caps lock on.
+        self.arguments = [each.lower() for each in arguments] + [*arguments] if program.isupper() else arguments
 
     @cached_property
     def flags(self) -> set[str]:
         flags: set[str] = set()
         for word in set(self.arguments):
             if word.startswith("-"):
-                flags |= flag_names(self.name, word.lower() if self._is_upper else word)
+                flags |= flag_names(self.name, word)
                 name = word.lstrip("-").partition("=")[0].lower()
                 if word.startswith("--") and name:  # it may be abbreviated
                     flags |= {short for long, short in _SHORT_NAMES.items() if long.startswith(name)}
@@ -72,11 +71,15 @@ class Found:
         """With the values of flags."""
         found = []
         for word in self.arguments:
-            if word.startswith("-"):
+            if word.startswith("-") and word != "-":
                 found.append(normal(word.partition("=")[2] or ("" if word.startswith("--") else word[2:])))
             else:
-                found.append(normal(word.removeprefix("+")))
+                found.append(normal(word.removeprefix("+") if self.name == "git" else word))
         return found
+
+    @cached_property
+    def text(self) -> str:
+        return "\0".join(self.operands)
 
     @cached_property
     def globs(self) -> list[Glob]:
@@ -120,6 +123,16 @@ class Index:
                     having[operand].append(found)
         return having
 
+    @cached_property
+    def merged(self) -> dict[str, Found]:
+        """For each program, one command with the arguments of all. What it lacks, they all lack."""
+        return {
+            name: commands[0]
+            if len(commands) == 1
+            else Found(name, [word for found in commands for word in found.arguments])
+            for name, commands in self.by_name.items()
+        }
+
     def _add_text(self, text: str) -> None:
         if len(text) + _COST_OF_A_PARSE <= self._left:
             self._left -= len(text) + _COST_OF_A_PARSE
@@ -133,6 +146,10 @@ class Index:
             if command.is_value:
                 continue
             words = [each for word in command.words for each in expand(word) or [word.text]]
+            key = (None, *words, *map(type, words))
+            if key in self._seen and not (command.inputs or command.piped_from):
+                continue
+            self._seen.add(key)
             if self._add_command(words):
                 # What it reads may be commands, as in `echo 'rm x' | sh`.
                 writer = command.piped_from or shell.Command()
@@ -148,7 +165,7 @@ class Index:
                 self._texts.append(text)
 
     def _add(self, program: str, arguments: Sequence[str]) -> None:
-        key = (program, *arguments, *(isinstance(each, Glob) for each in arguments))
+        key = (program, *arguments, *map(type, arguments))
         if key not in self._seen:
             self._seen.add(key)
             found = Found(program, arguments)
@@ -163,9 +180,13 @@ class Index:
         name, arguments = program_name(words[0]), words[1:]
         runner = runner_or_launcher_named(name)
         if name == "find":
-            for at in [at for at, word in enumerate(words) if word in FIND_ACTIONS][:_MOST_STARTS]:
-                end = next((end for end in range(at, len(words)) if words[end] in (";", "+")), len(words))
-                self._add_wrapped(words[at + 1 : end])
+            start = 0
+            for at, word in enumerate([*words, ";"]):
+                if start and word in (";", "+"):
+                    self._add_wrapped(words[start:at])
+                    start = 0
+                elif not start and word in FIND_ACTIONS:
+                    start = at + 1
             return False
         if name == "command" and not hidden_in(words):
             return False
@@ -173,34 +194,34 @@ class Index:
             script = next((at for at, word in enumerate(words) if at and not word.startswith("-")), 0)
             self._add(words[script], words[script + 1 :])
             return False
-        if (runner and wraps(runner, arguments)) or hidden_in([name, *arguments]) == RUNS_ANOTHER:
-            self._add_wrapped(words)
-            return True
-        if "--" in arguments and name not in read_only.PROGRAMS:  # an unknown wrapper usually has `--`
+        if (runner and wraps(runner, words)) or hidden_in([name, *arguments]) == RUNS_ANOTHER:
+            return self._add_wrapped(words)
+        if "--" in arguments and not is_known(name):  # an unknown wrapper usually has `--`
             self._add_wrapped(arguments[arguments.index("--") + 1 :])
         return False
 
-    def _add_wrapped(self, words: Sequence[str]) -> None:
-        """Takes each word for a program, up to one that is known to run no other. Any of them may be a line, too."""
+    def _add_wrapped(self, words: Sequence[str]) -> bool:
+        """Takes each word for a program or a line. Returns False if it ends at a program that runs no other."""
         starts, before, rereads = 0, "", False
         runner = None
         for at, word in enumerate(words):
-            name = program_name(word)
             is_line = bool(_IS_A_LINE.search(word))
             if is_line or "=" in word:
                 self._nest_word(word, is_code=runner is not None and runner.kind in ("interpreter", "filter"))
             is_value = runner is not None and runner.flags.get(before) in ("other", "folder")
             if not (word.startswith("-") or is_line or is_value or ASSIGNMENT.match(word)):
+                name = program_name(word)
                 starts += 1
-                self._add(word, words[at + 1 : None if starts <= _MOST_STARTS else at + 1 + _MOST_STARTS])
+                rest = words[at + 1 : None if starts <= _MOST_STARTS else at + 1 + _MOST_STARTS]
+                self._add(word, rest)
                 if name in REREADERS and not rereads:
                     rereads = True
-                    self._nest([" ".join(["sudo", *words[at + 1 :]])] if any(map(_IS_A_LINE.search, words)) else [])
-                if inner := runner_or_launcher_named(name):
-                    runner = inner
-                elif at and _ends_search(name, before, words, at):
-                    return
+                    self._nest([" ".join(words[at:])] if any(map(_IS_A_LINE.search, words)) else [])
+                if starts <= _MOST_STARTS and _ends_search(name, before, rest):
+                    return False
+                runner = runner_or_launcher_named(name) or runner
             before = word
+        return True
 
     def _nest_word(self, word: str, is_code: bool) -> None:
         if is_code:
@@ -217,10 +238,7 @@ def _is_prefix(word: str) -> bool:
     return word in ("coproc", shell.UNKNOWN) or bool(ASSIGNMENT.match(word))
 
 
-def _ends_search(name: str, before: str, words: Sequence[str], at: int) -> bool:
+def _ends_search(name: str, before: str, rest: Sequence[str]) -> bool:
     """Whether the rest are plain arguments, as in `sudo echo git push`."""
-    if before.startswith("-") or before in ("ssh", "exec", "run", "flock", "chroot", "su"):  # it may only be a name
-        return False
-    if name == "git":
-        return len(words) - at < 200 and not hidden_in(["git", *words[at + 1 :]])
-    return name != "find" and name in read_only.PROGRAMS
+    may_be_a_name = before in ("ssh", "exec", "run", "flock", "chroot", "su") or (before[:1] == "-" and before != "--")
+    return not may_be_a_name and is_known(name) and not hidden_in([name, *rest])

@@ -1,8 +1,15 @@
 """No line in these tables is ever run. Real bash gets only words for an argument printer, or is asked for syntax."""
 
-import pytest
+import re
+import shlex
+import subprocess
+from pathlib import Path
 
-from sayso.gate.commands import CommandPattern, read_line
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sayso.gate.commands import CommandPattern, read_line, read_only
 from sayso.gate.errors import Refused
 
 
@@ -59,7 +66,10 @@ READS = lines(r"""
     rg --files | sort -u | uniq -c
     rg x src/*.py
     jq -r '.items[] | .name' f.json
-    jq .env f.json
+    jq .env env.json
+    jq --arg a b .a f
+    ls src/processors/*.py
+    git diff -- *.py
     jq . <<< '{"a": 1}'
     cat 'a b' "c d" é
     echo '$(rm x)' "\$HOME" \`
@@ -72,6 +82,7 @@ READS = lines(r"""
     set -euo pipefail; ls
     date +%F
     ps aux
+    python3 -V
     ps -ef
 """)
 NOT_READS = lines(r"""
@@ -87,6 +98,8 @@ NOT_READS = lines(r"""
     jq -n '$ENV.KEY'
     awk 'BEGIN {print ENVIRON["KEY"]}'
     ps eww
+    ps -u eve
+    jq --arg a b -n env.KEY
     ps -e aux
     ls | tee f
     curl example.com
@@ -141,6 +154,8 @@ NOT_READS = lines(r"""
     git tag v1
     git stash
     git stash drop
+    git stash list -- --output=f
+    git branch --contains -- -D
     git 'stash list'
     git remote add a b
     git remote show origin
@@ -152,6 +167,8 @@ NOT_READS = lines(r"""
     python x.py
     bash x.sh
     uv sync
+    npm install x
+    python -u x.py
     docker ps
 """)
 HIDDEN = {
@@ -223,6 +240,7 @@ HIDDEN = {
         node --eval=1
         perl -ne 1
         deno eval 1
+        php -B 1.0
     """),
     "a program that runs another": [
         ["sh", "-c", "ls"],
@@ -230,6 +248,7 @@ HIDDEN = {
             sh -c ls
             /bin/bash -lc ls
             ls | sh
+            ls | sh -V
             bash -s x
             ls | xargs
             env
@@ -244,6 +263,7 @@ HIDDEN = {
             ssh host ls
             uv run ls
             npm exec x
+            docker compose -f a.yml run web
             docker exec box ls
             find . -exec ls {} \;
             find *
@@ -301,6 +321,10 @@ def test_a_line_says_what_it_hides(reason):
         ("docker compose -f a.yml down -v", "docker compose -f a.yml down"),
         ("kubectl -n x delete pod a", "kubectl -n x delete pod"),
         ("kubectl -n x get pods", "kubectl -n x get"),
+        ("git branch -a", "git branch"),
+        ("git branch -D main", "git branch (not read-only)"),
+        ("find . -delete", "find (not read-only)"),
+        ("gh api repos/a -X DELETE", "gh api repos/a -X DELETE"),
         ("make -j4 test", "make test"),
         ("make test deploy", "make test deploy"),
         ("./deploy.sh --env=prod 'a b'", "./deploy.sh --env=prod 'a b'"),
@@ -386,7 +410,8 @@ FOUND = {
     "pytest *": (["python -m pytest", "uv run pytest"], ["pip install pytest"]),
     "cat .env": (["cat ./.env", "cat .en?"], ["cat *", "cat .env.example"]),
     "psql *drop*": (["psql -c 'DROP TABLE a'"], ["psql -c 'select 1'"]),
-    "sudo *": (["ls | sudo tee f", "env sudo ls"], ["man sudo"]),
+    "sudo *": (["ls | sudo tee f", "env sudo ls"], ["man sudo", "ssh host 'ls -l'"]),
+    "rm:*": (["rm x", "ls | xargs rm"], ["sudo docker rm x", "git rm -- x", "sudo tee f <<E\nrm x\nE"]),
     "*": (["ls", ""], []),
 }
 
@@ -415,6 +440,8 @@ def test_a_pattern_has_one_form(text, canonical):
         ("ls > f", "a redirection"),
         ("ls $A", "a variable"),
         ("ls 'a", "valid shell"),
+        ("git {push,pull}", "braces"),
+        ("rm '~'", "home folder"),
         ("ls \0", "control character"),
     ],
 )
@@ -427,3 +454,141 @@ def test_a_pattern_says_if_it_can_never_allow():
     never = ["sudo *", "bash -c *", "python -c *", "A=1 make", "export *", "./bin/*", "uv run *", "find * -exec *"]
     can = ["read-only", "*", "pytest *", "git *", "python *", "bash *", "sed *", "find *", "uv *", "./x", "set *"]
     assert [text for text in never + can if CommandPattern(text).never_allows] == never
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "sudo " * 2000 + "git push",
+        "env " + "-u a A=1 " * 2000 + "git push",
+        "echo " + "$(" * 500 + "git push" + ")" * 500,
+        "eval " * 2000 + "'git push'",
+        "sh -c '" + "ls; " * 10_000 + "git push'",
+        "find . " + r"-exec ls \; " * 100 + r"-exec git push \;",
+    ],
+    ids=range(6),
+)
+def test_padding_does_not_hide_a_command(line):
+    assert CommandPattern("git push *").is_in(read_line(line))
+
+
+def quick(examples):
+    return settings(max_examples=examples, derandomize=True, database=None, deadline=None)
+
+
+SYNTAX = [*" \t\n'\"\\$`#;&|()<>{},*?[]~=!-/.12a", "  ", "\\\n", "''", '""', "&&", "2>&1", ">/dev/null", "<<<", "é"]
+PROGRAMS = ["ls", "git", "sed", "awk", "find", "sh", "-c", "python", "-m", "sudo", "ssh", "jq", "--", "-exec", "<<E"]
+noise = st.lists(st.sampled_from(SYNTAX + [f"{each} " for each in PROGRAMS]), max_size=20).map("".join)
+
+
+@quick(200)
+@given(noise | st.text() | st.lists(noise | st.sampled_from([*PROGRAMS, ""])), noise)
+def test_nothing_raises_but_the_refusal_of_a_pattern(value, text):
+    line = read_line(value)
+    assert line.hidden or line.commands
+    assert all(command.kind for command in line.commands)
+    try:
+        pattern = CommandPattern(text)
+    except Refused:
+        pattern = CommandPattern("git *")
+    assert CommandPattern(pattern.text) == pattern
+    # What a pattern allows, it also finds, or a deny would be weaker than the same allow.
+    if allowed(pattern.text, value):
+        assert pattern.is_in(line)
+        assert not pattern.never_allows
+
+
+@st.composite
+def quoted(draw, word):
+    """The same word to bash, written another way."""
+    cut = draw(st.integers(0, len(word)))
+    styles = st.sampled_from(
+        [shlex.quote, "'{}'".format, '"{}"'.format, lambda text: "".join(f"\\{each}" for each in text)]
+    )
+    return draw(styles)(word[:cut]) + draw(styles)(word[cut:])
+
+
+@quick(300)
+@given(st.sampled_from([line for line in READS if "#" not in line]), st.data())
+def test_a_dangerous_command_is_never_allowed_wherever_it_is_added(line, data):
+    danger = " ".join(data.draw(quoted(word)) for word in ("rm", "-rf", "x"))
+    forms = ["L; D", "D && L", "L | D", "L & D", "L\nD", "L || (D)", "L $(D)", 'L "a$(D)"', "L `D`", "L <(D)"]
+    forms += ["L ${a:-$(D)}", "A=$(D) L", "L # a\nD", "L <<E\n$(D)\nE", "L <<<$(D)", "L; ls a#b; D"]
+    before, after = data.draw(st.sampled_from(forms)).split("L")
+    changed = before.replace("D", danger) + line.strip() + after.replace("D", danger)
+    assert not allowed("read-only", changed)
+    assert CommandPattern("rm -rf *").is_in(read_line(changed))
+
+
+RISKS = [
+    ("find . -name a -type f", ["-delete", "-fprint f", "-fls f", "-exec rm {} ;", "-okdir rm {} +"]),
+    ("sort -k 2 -r f", ["-o f", "-uof", "--output=f", "--o f", "--compress-program=x"]),
+    ("sed -n -e p f", ["-i", "-ni", "--in-place", "--in", "-e e", "-ewf", "-f x"]),
+    ("rg -g a x f", ["--pre x", "--pre=x", "-z", "--hostname-bin=x"]),
+    ("git log -n 1 --stat a", ["--output=f", "--output f", "--ext-diff", "-c a=b --output=f"]),
+    ("uniq -f 1 -c f", ["out out"]),
+]
+
+
+@quick(300)
+@given(st.sampled_from(RISKS), st.data())
+def test_a_dangerous_flag_is_never_allowed_in_any_place_or_quoting(risk, data):
+    words = risk[0].split()
+    assert allowed("read-only", words)
+    at = data.draw(st.integers(1, len(words)))
+    words[at:at] = data.draw(st.sampled_from(risk[1])).split()
+    assert not allowed("read-only", words)
+    assert not allowed("read-only", " ".join(data.draw(quoted(word)) for word in words))
+
+
+def check_against_bash(tails, folder):
+    """Runs only lines whose every command is `p`, which prints its arguments. Bash can find no program at all."""
+    script, expected = r"""p() { local IFS=$'\37'; printf '%s\37\36' "$*" >&9; }; PATH=/nowhere; exec 9>&1; """, []
+    for tail in tails:
+        if "||" in tail or ("(" in tail and "&" in tail):  # bash would skip a command, or not wait for one
+            continue
+        line = read_line(f"p {tail}")
+        if line.hidden is None and all(command.words[0] == "p" for command in line.commands):
+            script += f"eval {shlex.quote(f'p {tail}')}; wait; printf '\\35'\n"
+            expected.append((tail, sorted("\37".join(each.words[1:]) + "\37" for each in line.commands)))
+    done = subprocess.run(["bash", "-c", script], cwd=folder, env={}, input="", capture_output=True, text=True)
+    printed = [sorted(each.split("\36")[:-1]) for each in done.stdout.split("\35")[:-1]]
+    assert done.stderr == ""
+    assert list(zip((tail for tail, _ in expected), printed, strict=True)) == expected
+    assert not list(folder.iterdir())
+    return len(expected)
+
+
+# No `~`, `/` or `.`, so a wildcard matches nothing.
+PIECES = [*" \t\n'\"\\$`#{},*?[]=!-12aé();&|>", " ", "\\\n", "''", '""', "{a,b}", " 2>&1", "<<<", "'a b'", '"a b"']
+PIECES += [f"{operator}p " for operator in ("\n", ";", "&&", "|")]
+
+
+@quick(20)
+@given(st.randoms(use_true_random=True))
+def test_words_are_split_as_bash_splits_them(tmp_path_factory, random):
+    tails = ["".join(random.choices(PIECES, k=random.randint(1, 9))) for _ in range(200)]
+    assert check_against_bash(tails, tmp_path_factory.mktemp("bash")) > 10
+
+
+def test_the_examples_in_the_manual_are_true():
+    page = (Path(__file__).parents[2] / "docs/commands.md").read_text()
+
+    def rows(heading):
+        table = page.partition(heading)[2].partition("\n\n")[0].splitlines()[2:]
+        assert table
+        return [[re.findall("`(.+?)`", cell) for cell in row.split("|")[1:-1]] for row in table]
+
+    for [pattern], yes, no in rows("| Pattern | Allows"):
+        assert [line for line in yes + no if allowed(pattern, line)] == yes
+    for [pattern], yes, no in rows("| Pattern | Matches"):
+        assert [line for line in yes + no if CommandPattern(pattern).is_in(read_line(line))] == yes
+    for _, examples in rows("| Hidden |"):
+        assert all(read_line(line).hidden for line in examples)
+    *programs, (_, subcommands) = rows("| For |")
+    assert {name for _, names in programs for name in names} <= read_only.PROGRAMS
+    assert all(allowed("read-only", f"git {name}") for name in subcommands)
+    *asking, passing = re.findall("`(.+?)`", page.partition("So these ask:")[2].partition("\n\n")[0])
+    assert [line for line in [*asking, passing] if allowed("read-only", line)] == [passing]
+    for [line], [kind] in rows("| Command |"):
+        assert read_line(line).commands[0].kind == kind
