@@ -121,6 +121,8 @@ class CommandPattern:
             return False
         # The earliest place for each run leaves the most room for the rest, so there is no going back.
         for run in middle:
+            if any(word.is_literal and word.text not in words for word in run):  # far quicker than the search
+                return False
             place = next((place for place in range(at, end - len(run) + 1) if fits(run, place)), None)
             if place is None:
                 return False

@@ -530,7 +530,7 @@ RISKS = [
 ]
 
 
-@quick(300)
+@quick(200)
 @given(st.sampled_from(RISKS), st.data())
 def test_a_dangerous_flag_is_never_allowed_in_any_place_or_quoting(risk, data):
     words = risk[0].split()
@@ -564,7 +564,7 @@ PIECES = [*" \t\n'\"\\$`#{},*?[]=!-12aé();&|>", " ", "\\\n", "''", '""', "{a,b}
 PIECES += [f"{operator}p " for operator in ("\n", ";", "&&", "|")]
 
 
-@quick(20)
+@quick(10)
 @given(st.randoms(use_true_random=True))
 def test_words_are_split_as_bash_splits_them(tmp_path_factory, random):
     tails = ["".join(random.choices(PIECES, k=random.randint(1, 9))) for _ in range(200)]
