@@ -13,7 +13,7 @@ from sayso.settings import Settings
 
 log = logging.getLogger("sayso.events")
 
-# Never `detail`, which holds people's words.
+# Not `detail`, which holds people's words unless a rule or a grant decided.
 _FIELDS = ("seq", "request", "tool", "channel", "thread", "by", "via", "cause")
 _SHORTEST_SECRET = 8  # masking a shorter secret would also mask ordinary words
 
@@ -23,6 +23,8 @@ def log_event(event: Event) -> None:
         fields = {name: value for name in _FIELDS if (value := getattr(event, name)) is not None}
         if event.tool:
             fields["tool"] = mask(event.tool)  # here too, since the handler may be the user's own
+        if event.cause == "rule" and event.detail:
+            fields["why"] = " ".join(mask(event.detail).split())
         if event.thread:
             fields["thread_ts"] = fields.pop("thread")  # a log record has a `thread` of its own
         words = " ".join(f"{name}={value}" for name, value in fields.items())

@@ -177,9 +177,9 @@ class Service:
         self._tasks.spawn(watch_for_recovery(self.store))
 
     def _watch_health(self) -> None:
-        watch = self.metrics.watch
-        watch("sayso_delivery_backlog", "Posts and edits that Slack has yet to take.", lambda: self.delivery.backlog)
-        watch("sayso_card_delay_seconds", "The wait of the oldest unposted card.", lambda: self.delivery.card_delay_s)
+        watch, delivery = self.metrics.watch, self.delivery
+        watch("sayso_delivery_backlog", "Posts and edits that Slack has yet to take.", lambda: delivery.urgent_backlog)
+        watch("sayso_card_delay_seconds", "The wait of the oldest unposted card.", lambda: delivery.card_delay_s)
         watch("sayso_slack_rate_limits", "The 429s from Slack since the start.", lambda: self.web.times_limited)
         watch("sayso_inbox_backlog", "Messages that are stored and yet to be acted on.", lambda: len(self.inbox))
         watch("sayso_ready", "1 if an answer would get through.", lambda: not self.problems())

@@ -41,6 +41,7 @@ TABLE: dict[tuple[str, str], str] = {
     **{(state, "placed"): state for state in STATES},
 }
 _NOT_ON_THE_CARD = {"reminded", "meeting-ended", "placed", "refused"}
+_NOT_COVERED = "No rule or grant covers it any more."
 _IN_A_SUMMARY = {"approved", "denied", "failed", "interrupted", "unused"}
 
 
@@ -98,7 +99,7 @@ class Draft:
     def refer_to_people(self, *why: str) -> None:
         """Give a card to a pending request that a rule or a grant was to decide."""
         if self.request.cardless and self.request.status == "pending":
-            self.move("referred", cardless=False, why_asked=why)
+            self.move("referred", cardless=False, why_asked=why).detail = " ".join(why) or _NOT_COVERED
 
     def announce(self, topic: str, where: tuple[str, str | None] | None = None) -> None:
         """Also post a new message, because editing a card notifies nobody. With no card, it goes where it was asked."""

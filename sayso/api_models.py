@@ -14,6 +14,11 @@ LARGEST_AUDIT_PAGE = 500
 
 Text = Annotated[str, Meta(max_length=MAX_TEXT)]
 Time = Annotated[datetime, Meta(tz=True)]
+Timeout = Annotated[float | None, Meta(description="The time that it was given, before any extension.")]
+RulesInForce = Annotated[tuple[str, ...], Meta(description="The rules that set its terms.")]
+WhyAsked = Annotated[tuple[str, ...], Meta(description="Why it went to a person, if a rule had a part in that.")]
+DecidedByRules = Annotated[tuple[str, ...], Meta(description="The rules that allowed or denied it.")]
+UnderGrants = Annotated[tuple[str, ...], Meta(description="The ids of the requests whose grants approved it.")]
 
 
 class Input(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -109,6 +114,17 @@ class HoldView(Struct, frozen=True):
     link: Annotated[str | None, Meta(description="The objector's words in Slack.")]
 
 
+class GrantView(Struct, frozen=True):
+    """A yes that also covers later requests like the one that it approved."""
+
+    by: str
+    at: datetime
+    until: Annotated[datetime, Meta(description="When it ends, or when it was revoked.")]
+    programs: Annotated[tuple[str, ...], Meta(description="What it covers, if it is for a command line.")] = ()
+    revoked: bool = False
+    revoked_by: str | None = None
+
+
 class RequestView(Struct, frozen=True, kw_only=True):
     """A request, with its secrets masked."""
 
@@ -132,11 +148,18 @@ class RequestView(Struct, frozen=True, kw_only=True):
     approvers: tuple[str, ...]
     exclude: tuple[str, ...]
     quorum: int
+    self_approval: bool = True
+    timeout_s: Timeout = None
+    rules_in_force: RulesInForce = ()
+    why_asked: WhyAsked = ()
 
     status: Status
     cause: Cause | None
-    by: str | None
+    by: Annotated[str | None, Meta(description="The person who decided or, if the cause is `rule`, whose grant did.")]
     reason: str | None
+    decided_by_rules: DecidedByRules = ()
+    under_grants: UnderGrants = ()
+    grant: GrantView | None = None
     answer: str | None
     votes: tuple[VoteView, ...]
     holds: tuple[HoldView, ...] = ()
@@ -195,6 +218,18 @@ class AuditEntry(EventView, frozen=True, kw_only=True):
     outcome: str | None = None
     decided_by: tuple[str, ...] = ()
     decided_by_names: tuple[str, ...] = ()
+    decided_by_rules: DecidedByRules = ()
+    under_grants: UnderGrants = ()
+    granted_by: Annotated[str | None, Meta(description="Who gave the first of `under_grants`.")] = None
+    granted_by_name: str | None = None
+    grant: GrantView | None = None
+    rules_in_force: RulesInForce = ()
+    why_asked: WhyAsked = ()
+    approvers: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    quorum: int | None = None
+    self_approval: bool | None = None
+    timeout_s: Timeout = None
 
 
 class AuditPage(Struct, frozen=True):

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from sayso.api_models import AuditEntry, AuditFilter, AuditPage
 from sayso.bot.api import limits
 from sayso.bot.api.endpoints import Call, Endpoints
-from sayso.bot.api.views import masked_args, view_event
+from sayso.bot.api.views import masked_args, view_event, view_policy
 from sayso.gate.codes import CODE_PATTERN
 from sayso.gate.errors import Refused
 from sayso.gate.events import Event
@@ -61,9 +61,14 @@ async def _entries(call: Call, events: list[Event]) -> AsyncIterator[AuditEntry]
                 channel_name=names.get(event.channel or ""),
                 link=_link(call, event, request) if request else None,
             )
-            room -= len(event.detail or "") + (len(request.args_json) + len(request.summary) if request else 0)
+            room -= len(event.detail or "") + (_size(request) if request else 0)
             if room <= 0:
                 return
+
+
+def _size(request: Request) -> int:
+    explained = request.rules_in_force, request.why_asked, request.decided_by_rules, request.terms.approvers
+    return len(request.args_json) + len(request.summary) + sum(len(text) for texts in explained for text in texts)
 
 
 def _named(events: list[Event], requests: Iterable[Request]) -> Iterator[str | None]:
@@ -76,6 +81,7 @@ def _named(events: list[Event], requests: Iterable[Request]) -> Iterator[str | N
 def _about(request: Request, names: Mapping[str, str]) -> dict[str, Any]:
     voters = [vote.by for vote in request.votes] if request.status == "approved" else [request.by]
     decided_by = tuple(filter(None, voters)) if request.cause == "person" else ()
+    giver = request.by if request.under_grants else None
     return {
         "code": request.code,
         "summary": mask(request.question or request.summary),
@@ -86,6 +92,9 @@ def _about(request: Request, names: Mapping[str, str]) -> dict[str, Any]:
         "outcome": _outcome(request),
         "decided_by": decided_by,
         "decided_by_names": tuple(names.get(id, id) for id in decided_by),
+        "granted_by": giver,
+        "granted_by_name": names.get(giver or ""),
+        **view_policy(request),
     }
 
 
@@ -96,11 +105,12 @@ def _outcome(request: Request) -> str | None:
 
 
 def _link(call: Call, event: Event, request: Request) -> str | None:
-    if not (request.channel and request.thread and request.card):
+    if not (request.channel and request.thread):
         return None
     channel, _, ts = (event.message or "").partition(":")
     typed = channel == request.channel and ":" not in ts
-    return call.service.web.link(request.channel, request.thread, ts if typed else request.card)
+    message = ts if typed else request.card
+    return message and call.service.web.link(request.channel, request.thread, message)
 
 
 # A name that is already in the log is not looked up, because Slack may be down or no longer know it.

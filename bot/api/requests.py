@@ -55,6 +55,7 @@ def _as_told(call: Call, request: Request, holder: str) -> Waited:
     # Not yet granted to this caller, so show it as pending: the caller then polls again.
     if request.state == "approved":
         request = replace(request, status="pending", cause=None, by=None, reason=None, closed_at=None)
+        request = replace(request, decided_by_rules=(), under_grants=())
     told = asdict(Decision.of(request, granted=request.granted_to(holder)))
     # Only here are the answer and the reason not masked, because the asker acts on them.
     return Waited(**asdict(view_request(call, request)) | told)
@@ -110,8 +111,8 @@ async def get_request(call: Call, id: str) -> RequestView:
 async def name(call: Call, id: str, who: str) -> dict[str, str]:
     """Get the name of a person or group that this request mentions, as `{who: name}`. Empty if there is none."""
     request = await _visible(call, id)
-    voters = (vote.by for vote in request.votes)
-    if who not in (request.requester, *voters, *request.terms.approvers, *request.terms.exclude):
+    acted = [request.grant and request.grant.revoked_by, *(vote.by for vote in request.votes)]
+    if who not in (request.requester, *acted, *request.terms.approvers, *request.terms.exclude):
         return {}
     found = (await call.service.gate.directory.person(who)).name
     if found == who and (handle := (await call.service.names.of([who])).get(who)):

@@ -5,12 +5,12 @@ from typing import Any
 
 from cachetools import LRUCache, cached
 
-from sayso.api_models import EventView, HoldView, RequestView, VoteView
+from sayso.api_models import EventView, GrantView, HoldView, RequestView, VoteView
 from sayso.bot.api.endpoints import Call
 from sayso.gate.clock import now
 from sayso.gate.events import Event
 from sayso.gate.masking import mask, mask_args
-from sayso.gate.request import Request
+from sayso.gate.request import Grant, Request
 
 _WORTH_REMEMBERING = 200
 
@@ -43,7 +43,7 @@ def view_request(call: Call, request: Request) -> RequestView:
         args=masked_args(request),
         summary=mask(request.summary),
         question=_masked(request.question),
-        choices=tuple(map(mask, request.choices)),
+        choices=_all_masked(request.choices),
         channel=channel,
         thread=thread,
         meeting=_masked(request.meeting),
@@ -52,9 +52,7 @@ def view_request(call: Call, request: Request) -> RequestView:
         client=request.client,
         key=_masked(request.key) if request.client == call.caller.name else None,
         lease_s=request.lease_s,
-        approvers=request.terms.approvers,
-        exclude=request.terms.exclude,
-        quorum=request.terms.quorum,
+        **view_policy(request),
         status=request.status,
         cause=request.cause,
         by=request.by,
@@ -74,6 +72,30 @@ def view_request(call: Call, request: Request) -> RequestView:
     )
 
 
+def view_policy(request: Request) -> dict[str, Any]:
+    """Its terms, and the part that rules and grants had. `RequestView` and `AuditEntry` both have these fields."""
+    terms, grant = request.terms, request.grant
+    return {
+        "approvers": terms.approvers,
+        "exclude": terms.exclude,
+        "quorum": terms.quorum,
+        "self_approval": terms.self_approval,
+        "timeout_s": terms.timeout_s,
+        "rules_in_force": _all_masked(request.rules_in_force),
+        "why_asked": _all_masked(request.why_asked),
+        "decided_by_rules": _all_masked(request.decided_by_rules),
+        "under_grants": request.under_grants,
+        "grant": grant and _view_grant(request, grant),
+    }
+
+
+def _view_grant(request: Request, grant: Grant) -> GrantView:
+    programs = _all_masked(request.programs)
+    if (no := request.veto) and no.at < grant.until:  # a no that stops the action ends its grant too
+        return GrantView(grant.by, grant.at, no.at, programs, True, no.by)
+    return GrantView(grant.by, grant.at, grant.until, programs, grant.revoked, grant.revoked_by)
+
+
 def view_holds(request: Request) -> tuple[HoldView, ...]:
     return tuple(HoldView(hold.by, hold.at, hold.link) for hold in request.holds if request.unstarted)
 
@@ -88,6 +110,10 @@ def masked_args(request: Request) -> dict[str, Any]:
 @cached(LRUCache[str, str](16 * 1024 * 1024, getsizeof=lambda text: len(text) + 200), key=lambda request: request.id)
 def _masked_json(request: Request) -> str:
     return json.dumps(mask_args(request.args))
+
+
+def _all_masked(texts: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(mask, texts))
 
 
 def _masked(text: str | None) -> str | None:

@@ -28,7 +28,9 @@ _COLUMNS = ("TIME", "EVENT", "WHO", "HOW", "CODE", "ASKED BY", "OUTCOME", "WHAT"
 _ACTION_WIDTH = 120
 # A spreadsheet reads these as a formula, a number or a date.
 _NOT_TEXT = re.compile(r"\s*[=+\-@\d]|\s*[.,]\d")
-_OUR_OWN = {"seq", "at", "given_at", "request"}
+_OUR_OWN = {"seq", "at", "given_at", "request", "quorum", "self_approval", "timeout_s"}
+_AS_JSON = ("args", "grant")
+_LISTS_AS_JSON = ("decided_by_rules", "rules_in_force", "why_asked")  # their items hold spaces
 _as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -137,8 +139,8 @@ def _csv_rows(page: "list[AuditEntry]") -> Iterator[list[object]]:
 
     cell = cache(_cell)  # most of a page's values recur
     for entry in msgspec.to_builtins(page):
-        if entry["args"] is not None:
-            entry["args"] = _as_json(entry["args"])
+        entry |= {name: _as_json(entry[name]) for name in _AS_JSON if entry[name] is not None}
+        entry |= {name: _as_json(entry[name]) for name in _LISTS_AS_JSON if entry[name]}
         yield [value if value is None or name in _OUR_OWN else cell(value) for name, value in entry.items()]
 
 
@@ -164,16 +166,19 @@ def _row(entry: "AuditEntry") -> tuple[str, ...]:
     if entry.code:
         action = shortened(f"{entry.tool} {_as_json(entry.args) if entry.args else ''}".strip(), _ACTION_WIDTH)
         place = f"#{entry.channel_name}" if entry.channel_name else entry.channel
-        said = entry.link if entry.kind == "asked" or entry.via == "typed" else entry.message
+        said = entry.link if entry.kind == "asked" or entry.via in ("typed", "grant") else entry.message
         what = [f"{action} in {place}" if place else action, entry.detail, said]
+        if entry.kind == "asked":
+            what += [*entry.why_asked, *(f"under: {rule}" for rule in entry.rules_in_force)]
     elif entry.message:
         what.append(entry.message)
     if entry.given_at and abs(entry.at - entry.given_at) >= timedelta(seconds=1):
         what.insert(0, f"given {_local(entry.given_at)}")
+    who = entry.by_name or entry.by or "-"
     return (
         _local(entry.at),
         entry.kind,
-        entry.by_name or entry.by or "-",
+        f"{who}'s grant" if entry.cause == "rule" and entry.by else who,
         entry.via or entry.cause or "-",
         entry.code or "-",
         entry.requester_name or entry.requester or entry.client or "-",

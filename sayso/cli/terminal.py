@@ -55,9 +55,10 @@ class Table:
 def describe_state(view: "RequestView") -> str:
     if view.status == "pending":
         return "pending" if view.seconds_left is None else f"pending, {format_seconds(view.seconds_left)} left"
-    if view.status == "denied" and view.cause != "person":
+    if view.status == "denied" and view.cause not in ("person", "rule"):
         return str(view.cause)
-    return f"{view.status}, {view.run}" if view.run else view.status
+    how = " under a grant" if view.under_grants else " by a rule" if view.cause == "rule" else ""
+    return f"{view.status}{how}, {view.run}" if view.run else f"{view.status}{how}"
 
 
 def format_seconds(seconds: float) -> str:

@@ -52,7 +52,12 @@ class Delivery:
 
     @property
     def backlog(self) -> int:
-        return sum(map(len, self._posters.values())) + len(self._redraws) + len(self._summaries)
+        return self.urgent_backlog + len(self._summaries)
+
+    @property
+    def urgent_backlog(self) -> int:
+        """Without the summaries, which are always a little behind on a busy server."""
+        return sum(map(len, self._posters.values())) + len(self._redraws)
 
     @property
     def card_delay_s(self) -> float:
