@@ -24,6 +24,7 @@ endpoints = Endpoints()
 
 Names = Mapping[str, str]
 _NO_RULE = "No rule allows or denies it."
+_DELETES = "Once this is applied, older history is deleted within the hour."
 
 
 @endpoints.add("GET /v1/rules", roles=["read"], query=Scope, replies={200: Rules})
@@ -130,7 +131,8 @@ async def suggest_rules(call: Call, query: Enough) -> Suggested:
 async def _caveats(call: Call, rules: Sequence[Rule], changes: list[Change], names: Names) -> tuple[list[str], int]:
     """Also says how many rules were left. Each is compared with all the others, so a large file cannot be finished."""
     clock, changed = asyncio.get_running_loop().time, {each.new for each in changes}
-    deadline, wording, found = clock() + limits.CAVEATS_S, Wording(names=names), list[str]()
+    deadline, wording = clock() + limits.CAVEATS_S, Wording(names=names)
+    found = [f"{line(each)}: {_DELETES}" for each in changed if each and each.name == "retention" and each.seconds]
     async for done, rule in yielding(enumerate(sorted(rules, key=lambda rule: rule not in changed))):
         if len(found) >= limits.CAVEATS or clock() > deadline:
             return found, len(rules) - done

@@ -123,4 +123,4 @@ def _details(outcome: "Outcome") -> Iterator[tuple[str, str | None]]:
         yield "Excluded", named(outcome.excluded)
         yield "Quorum", f"{outcome.quorum}{' from each' * bool(outcome.panels)}"
         yield "Timeout", describe_duration(outcome.timeout_s) if outcome.timeout_s else "never"
-        yield from (("Set by", rule) for rule in outcome.rules_in_force)
+        yield from (("In force", rule) for rule in outcome.rules_in_force)

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from sayso.bot.api import limits
 from sayso.cli import sayso as command
-from tests.api.support import secret
+from tests.api.support import ENV, Http, secret
 from tests.cli.terminal import run
 from tests.docs import examples
 from tests.support import next_card, reply
@@ -52,11 +52,20 @@ async def test_a_file_is_applied_audited_and_exported_with_ids(rules, bot, http)
     changed = (await rules("apply", "-", typed="set timeout 5m #ops\nset remind 10m")).stdout
     assert "- set timeout 1 hour and 30 minutes #ops\n+ set timeout 5 minutes #ops\n" in changed
     assert "\n! set remind 10 minutes: " in changed
+    assert "history is deleted" in (await rules("apply", "-", "--dry-run", typed="set retention 7 days")).stdout
     assert changed.endswith("1 added, 1 changed, 5 removed.\n")
     assert "unset allow command:read-only" in [each.detail for each in await events(bot, "rule")]
     await rules("apply", "-", typed=exported)
     assert set(bot.gate.rules) == before
     assert (await rules("export")).stdout == exported
+
+
+async def test_an_id_never_means_a_channel_or_a_person_with_that_name(bots, slack):
+    slack.add_channel("CDECOY", "cops")
+    slack.add_user("UDECOY", "ubob")
+    bot = await bots.start(env=ENV)
+    await Http(bot.url).post("/v1/rules/apply", {"text": "set approvers @UBOB #COPS"}, who="root")
+    assert [(rule.people, rule.channel) for rule in bot.gate.rules] == [(("UBOB",), "COPS")]
 
 
 async def test_a_bad_or_empty_file_changes_nothing(rules, bot):
