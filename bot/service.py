@@ -5,6 +5,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Self
 
 from sayso.bot.admin import Admin
+from sayso.bot.admin.caveats import Caveats
+from sayso.bot.api.tokens import Tokens
 from sayso.bot.housekeeping import keep_house, watch_for_recovery
 from sayso.bot.inbox.catch_up import CatchUp
 from sayso.bot.inbox.controls import Controls
@@ -69,7 +71,8 @@ class Service:
         self.gate = gate = Gate(store, self._people, inbox)
         self.delivery = delivery = Delivery(web, store, gate, channels)
         chat = SlackChat(web, delivery, self._people, channels)
-        self.admin = Admin(gate, store.log)
+        caveats = Caveats(self._people, channels, store, registry, Tokens(settings.tokens).askers)
+        self.admin = Admin(gate, store.log, caveats)
         self.home = None if attached else Home(web, store, gate, self.admin)
 
         self.runner = runner = Runner(agent, TurnServices(store, gate, registry, chat, limits))

@@ -41,6 +41,10 @@ class Tokens:
     def __len__(self) -> int:
         return len(self._callers)
 
+    @property
+    def askers(self) -> frozenset[str]:
+        return frozenset(caller.name for caller in self._callers.values() if "ask" in caller.roles)
+
     def _add(self, entry: str) -> str | None:
         if entry.count(":") < 2:
             return "does not have three parts"

@@ -1,56 +1,123 @@
 """Finds the rules that keep another rule from working."""
 
-from collections.abc import Iterable, Iterator
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from operator import attrgetter
 
-from sayso.gate.policy.policy import Policy
-from sayso.gate.policy.rules import DEFAULTS, Rule, narrowness, rank
+from sayso.gate.policy.policy import tightens
+from sayso.gate.policy.rules import DEFAULTS, Rule, RuleName, narrowness, rank, tier
+from sayso.gate.policy.scopes import includes, overlap, program_of
 
-
-def overlap(one: Rule, other: Rule) -> bool:
-    """Whether some request could match both rules."""
-    same_channel = one.channel is None or other.channel in (None, one.channel)
-    return same_channel and _share_a_name(one.tool or "*", other.tool or "*")
-
-
-def overruling(rules: Iterable[Rule], rule: Rule) -> Iterator[Rule]:
-    """The rules that override this one, in all or part of its scope."""
-    for other in rules:
-        if other.name == rule.name:
-            beats = rank(other) > rank(rule) and other.value != rule.value
-        else:
-            beats = (rule.name, other.name) == ("auto-approve", "quorum") and rule.on and other.count > 1
-        if beats and overlap(other, rule):
-            yield other
-
-
-def too_late(rules: Iterable[Rule], changed: Rule) -> Iterator[tuple[Rule, Rule]]:
-    """The (reminder or escalation, timeout) pairs that this change affects, where the timeout comes first."""
-    names = ("timeout", "remind", "escalate")
-    near = [each for each in rules if each.name in names and changed.name in names and overlap(each, changed)]
-    if all(each.name == "timeout" for each in near):
-        return
-    found, policy = set(), Policy(near)
-    for other in (changed, *near):
-        tool = max(changed.tool, other.tool, key=narrowness)
-        in_force = DEFAULTS | policy.applying(changed.channel or other.channel, tool)
-        timeout = in_force["timeout"]
-        for timer in (in_force["remind"], in_force["escalate"]):
-            late = timer.seconds and timeout.seconds and timer.seconds >= timeout.seconds
-            if late and changed.name in ("timeout", timer.name) and (timer, timeout) not in found:
-                found.add((timer, timeout))
-                yield timer, timeout
+# With these bounds, checking every line of a large file takes time in proportion to its length.
+_MOST_COMPARED = 300
+_MOST_MEETINGS = 30
+_BEATEN_BY: dict[RuleName, tuple[RuleName, ...]] = {
+    "allow": ("deny", "ask", "quorum"),
+    "auto-approve": ("deny", "ask", "quorum"),
+    "grants": ("deny", "ask", "quorum"),
+    "ask": ("deny",),
+}
+_EXACT_SCOPES: tuple[Callable[[Rule], str | None], ...] = (attrgetter("channel"), attrgetter("client"), program_of)
 
 
-def _share_a_name(one: str, other: str) -> bool:
-    """Whether some name matches both patterns. It tries every way to match their wildcards."""
-    ahead, reached = [(0, 0)], set()
-    while ahead:
-        if (place := ahead.pop()) not in reached:
-            reached.add(place)
-            i, j = place
-            a, b = one[i : i + 1], other[j : j + 1]
-            if "*" in (a, b):
-                ahead += [(i + len(a), j), (i, j + len(b))]
-            elif a and b and (a == b or "?" in (a, b)):
-                ahead.append((i + 1, j + 1))
-    return (len(one), len(other)) in reached
+class Conflicts:
+    """A set of rules, indexed by scope. It never changes."""
+
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        named: dict[RuleName, list[Rule]] = {}
+        for rule in rules:
+            named.setdefault(rule.name, []).append(rule)
+        self._named = {name: _Index(rules) for name, rules in named.items()}
+
+    def overruling(self, rule: Rule) -> Iterator[Rule]:
+        """The rules that override this one, in all or part of its scope."""
+        for name in (*_BEATEN_BY.get(rule.name, ()), *([rule.name] if rule.name in DEFAULTS else [])):
+            yield from (other for other in self._near(rule, name, lambda other: _beats(other, rule)))
+        if rule.channel and rule.name != "channel" and not tightens(rule):
+            redirects = list(self._near(rule, "channel"))
+            if not any(rule.channel in (each.channel, each.to) for each in redirects):
+                yield from redirects  # the rules of the channel that the card goes to hold instead
+
+    def cancelling(self, rule: Rule) -> Rule | None:
+        """A rule that leaves this one with no effect at all."""
+        return next((other for other in self.overruling(rule) if includes(other, rule)), None)
+
+    def cancelled_by(self, rule: Rule) -> Iterator[Rule]:
+        """The rules of other names that this one leaves with no effect."""
+        for name, stronger in _BEATEN_BY.items():
+            if rule.name in stronger:
+                yield from self._near(rule, name, lambda other: _beats(rule, other) and includes(rule, other))
+
+    def meetings(self, changed: Rule, names: Sequence[RuleName]) -> Iterator[dict[RuleName, Rule]]:
+        """The settings with these names that hold together, in each place where setting or unsetting one matters."""
+        if changed.name not in names:
+            return
+        others = (other for name in names if name != changed.name for other in self._near(changed, name))
+        seen = []
+        for other in islice(chain([changed], others), _MOST_MEETINGS):
+            place = _shared_scope(changed, other)
+            in_force = {name: self._in_force(place, name, other) for name in names}
+            holds = in_force[changed.name]
+            if in_force not in seen and (holds is DEFAULTS[holds.name] or rank(holds) <= rank(changed)):
+                seen.append(in_force)
+                yield in_force
+
+    def _in_force(self, place: Rule, name: RuleName, other: Rule) -> Rule:
+        holding = self._near(place, name, lambda each: (each is other) or includes(each, place))
+        return max(holding, key=rank, default=DEFAULTS[name])
+
+    def _near(self, rule: Rule, name: RuleName, wanted: Callable[[Rule], bool] = bool) -> Iterator[Rule]:
+        candidates = self._named[name].candidates(rule) if name in self._named else ()
+        return (each for each in islice(candidates, _MOST_COMPARED) if wanted(each) and overlap(each, rule))
+
+
+class _Index:
+    """The rules of one name."""
+
+    def __init__(self, rules: list[Rule]) -> None:
+        rules.sort(key=lambda rule: rule.is_conditional)  # those that reach furthest are compared first
+        self._by_start: dict[str, list[Rule]] = {}
+        self._by_scope: list[dict[str | None, list[Rule]]] = [{} for _ in _EXACT_SCOPES]
+        for rule in rules:
+            self._by_start.setdefault(_start(rule.tool), []).append(rule)
+            for scope, found in zip(_EXACT_SCOPES, self._by_scope, strict=True):
+                found.setdefault(scope(rule), []).append(rule)
+        self._starts = sorted(self._by_start)
+
+    def candidates(self, rule: Rule) -> Iterator[Rule]:
+        """They include all that overlap the rule. The scope that leaves the fewest picks them."""
+        start = _start(rule.tool)
+        starts = [start[:length] for length in range(len(start) + 1)]
+        if start != rule.tool:
+            first, end = bisect_left(self._starts, start + "\0"), bisect_left(self._starts, start + "\U0010ffff")
+            starts += self._starts[first : min(end, first + _MOST_COMPARED)]
+        choices = [[self._by_start[each] for each in starts if each in self._by_start]]
+        for scope, found in zip(_EXACT_SCOPES, self._by_scope, strict=True):
+            if value := scope(rule):
+                choices.append([found.get(value, []), found.get(None, [])])
+        return chain.from_iterable(min(choices, key=lambda lists: sum(map(len, lists))))
+
+
+def _start(pattern: str | None) -> str:
+    return re.split(r"[*?]", pattern or "", maxsplit=1)[0]
+
+
+def _beats(other: Rule, rule: Rule) -> bool:
+    if other.name == rule.name:
+        order = tier if rule.is_conditional else rank  # conditions in one tier both hold
+        return other.value != rule.value and order(other) > order(rule)
+    lets_through = rule.name in ("allow", "ask") or rule.on or bool(rule.seconds)
+    return lets_through and (other.name != "quorum" or other.count > 1)
+
+
+def _shared_scope(one: Rule, other: Rule) -> Rule:
+    return Rule(
+        one.name,
+        channel=one.channel or other.channel,
+        tool=max(one.tool, other.tool, key=narrowness),
+        client=one.client or other.client,
+        command=one.command or other.command,
+        when=one.when or other.when,
+    )

@@ -93,7 +93,7 @@ class Policy:
         there = [each for rules in self._ranked(rule.to, action.tool, action.client).values() for each in rules]
         # The caller chose the first channel, so its rules can only tighten, unless the admin named it too.
         here = [each for rules in asked_in.values() for each in rules if each.channel]
-        kept = [each for each in here if rule.channel or _tightens(each)]
+        kept = [each for each in here if rule.channel or tightens(each)]
         return _by_name(sorted([*there, *kept], key=tier, reverse=True))
 
 
@@ -104,7 +104,7 @@ def _by_name(rules: Iterable[Rule]) -> _Ranked:
     return ranked
 
 
-def _tightens(rule: Rule) -> bool:
+def tightens(rule: Rule) -> bool:
     turns_off = rule.name in ("self-approval", "auto-approve", "grants") and not (rule.on or rule.seconds)
     return turns_off or rule.name in ("ask", "deny", "quorum")
 

@@ -75,14 +75,15 @@ async def settle_terms(
             raise Refused("Self-approval is off here, so the request needs a `requester`.")
         left_out.add(requester)
         barred = {*left_out, *steered_by}
-        if all_known and steered_by and await _count(able, barred, terms.quorum, directory) < terms.quorum:
+        if all_known and steered_by and await count_able(able, barred, terms.quorum, directory) < terms.quorum:
             # First raise the usual error, if there are too few approvers even with those who steered.
             await _check_quorum(able, left_out, terms, directory)
             raise Refused("Self-approval is off, and too few approvers have not steered this turn. Start a new one.")
     if all_known:  # otherwise a request that nobody can answer expires
         await _check_quorum(able, left_out, terms, directory)
         for panel in terms.panels:
-            if await _count(await _within(able, panel, directory), left_out, terms.quorum, directory) < terms.quorum:
+            in_panel = await _within(able, panel, directory)
+            if await count_able(in_panel, left_out, terms.quorum, directory) < terms.quorum:
                 why = " ".join(ruling.why_asked)
                 raise Refused(f"Several `approvers` rules hold, and too few of one's people may approve. {why}".strip())
     if terms.escalate_to:
@@ -109,7 +110,7 @@ async def _name_approvers(terms: Terms, directory: Directory) -> tuple[Terms, se
 
 async def _has_any(group: str, left_out: set[str], directory: Directory) -> bool:
     """Whether this person, or anyone in this group, could say yes. An escalation mentions only those who could."""
-    return bool(await _count(set(await directory.members(group)), left_out, 1, directory))
+    return bool(await count_able(set(await directory.members(group)), left_out, 1, directory))
 
 
 async def _within(people: set[str], allowed: tuple[str, ...], directory: Directory) -> set[str]:
@@ -121,7 +122,7 @@ async def _resolve(names: Iterable[str], directory: Directory) -> tuple[str, ...
     return tuple(dict.fromkeys([await directory.resolve(name) for name in names]))
 
 
-async def _count(people: set[str], left_out: set[str], enough: int, directory: Directory) -> int:
+async def count_able(people: set[str], left_out: set[str], enough: int, directory: Directory) -> int:
     """How many could say yes, up to `enough`. Someone who is listed under two ids counts once."""
     found, passed = 0, set(left_out)
     for id in sorted(people - left_out):
@@ -134,7 +135,7 @@ async def _count(people: set[str], left_out: set[str], enough: int, directory: D
 
 
 async def _check_quorum(people: set[str], left_out: set[str], terms: Terms, directory: Directory) -> None:
-    found = await _count(people, left_out, terms.quorum, directory)
+    found = await count_able(people, left_out, terms.quorum, directory)
     if found == terms.quorum:
         return
     if found:

@@ -25,7 +25,7 @@ _QUOTED = (
 _VALUE = re.compile(rf"\s*(?:`?(?P<quoted>{'|'.join(_QUOTED)})|(?P<code>`[^`]+`))(?![^\s,`])", re.S)
 _BARE_COMMAND = re.compile(r"\s*([^\s`\"“”„'‘’]+)(?![^\s`])")
 _BARE_REASON = re.compile(r"\s*([^\s`\"“”„'‘’].*?)(?=\s+when\s|[\s`]*\Z)", re.I | re.S)
-_ESCAPE = re.compile(r"""\\(?:u([0-9a-fA-F]{4})|(["'\\]))""")
+_ESCAPE = re.compile(r"""\\(?:x(60)|(["'\\]))""")  # Slack cannot show a backtick in code, so it is listed as \x60
 _CEL_TEXT = "|".join((r"""\b[rR](?:"(?!"")[^"]*"|'(?!'')[^']*')""", r'""".*?"""', r"'''.*?'''", *_QUOTED))
 _CEL_PIECE = re.compile(rf"(?P<text>{_CEL_TEXT})|(?P<link>{_LINK.pattern})|//[^\n]*|&(?:lt|gt|amp);|[`\s]", re.S)
 _SCOPE = re.compile(r"(?i)(?<!\S)(?:(?:tool|client|command):|because\s|<?#\w)")

@@ -13,10 +13,10 @@ from sayso.gate.asking import Ask
 from sayso.gate.clock import parse_duration
 from sayso.gate.gate import Gate
 from sayso.gate.policy.commands import EXAMPLES, parse
-from sayso.gate.policy.conflicts import overlap
 from sayso.gate.policy.people import ADMINS, Directory, Person, Place
 from sayso.gate.policy.policy import Policy
 from sayso.gate.policy.rules import Rule
+from sayso.gate.policy.scopes import overlap
 from tests.gate.support import submit
 
 

@@ -1,9 +1,16 @@
 """One parser behind `/sayso`, `sayso admin` and `POST /v1/admin`; and the manual's examples."""
 
+import re
 import shlex
 
 import pytest
 
+from sayso import Refused
+from sayso.bot.admin.overview import HELP
+from sayso.cli.admin import as_one_line
+from sayso.gate.policy.commands import parse
+from sayso.gate.policy.rules import DEFAULTS, VERDICTS, Rule
+from sayso.gate.store import RuleChange
 from tests.api.support import secret
 from tests.cli.terminal import finish, run, started
 from tests.docs import examples
@@ -87,22 +94,28 @@ async def test_a_deleted_channels_rule_can_be_unset(slack, bot, http):
 async def test_the_command_prints_names_and_fails_with_one_line(shell):
     done = await run("sayso admin set approvers @sre '#ops' && sayso admin rules && sayso admin set quorum -1")
     assert "is now @sre in #ops" in done.out
-    assert "Narrower rules:\n• `approvers`: @sre in #ops" in done.out
+    assert "`unset`:\n• `set approvers @sre #ops`" in done.out
     assert (done.status, done.err) == (1, "sayso: A quorum is a number from 1 to 50. Example: `set quorum 2`.\n")
 
 
 async def test_the_manuals_slash_commands_work(slack, bot):
     lines = [line for block in examples("docs/policy.md", "text") for line in block.splitlines()]
     replies = [await slack.command("UALICE", "COPS", line.removeprefix("/sayso ")) for line in lines]
-    assert len(await events(bot, "rule")) == len(lines) - 1 > 0
+    assert len(await events(bot, "rule")) == len([line for line in lines if line != "/sayso rules"]) > 0
     assert not [each for each in replies if "Nothing was changed" in each]
 
 
-async def test_two_of_sre_and_never_the_author_from_a_ci_job(slack, bot, shell):
+@pytest.mark.parametrize("goes_to", ["CDEPLOYS", "COPS"])
+async def test_two_of_sre_and_never_the_author_whichever_channel_the_job_names(slack, bot, shell, goes_to):
     set_up, job = examples("docs/policy.md", "sh")
     assert (await run(f"set -e; {set_up}")).status == 0
+    await rule(slack, "approvers @alice #ops", "quorum 1 #ops", "self-approval on #ops", "allow tool:* #ops")
+    if goes_to == "COPS":
+        await slack.command("UALICE", "COPS", "unset channel client:ci")
+    job = job.replace("--requester", "--channel '#ops' --requester")
     async with started(job, env={"SAYSO_TOKEN": secret("ci"), "AUTHOR_EMAIL": "bob@example.com"}) as process:
         [card] = await slack.until(lambda: cards(slack), timeout=60)
+        assert card.channel == goes_to
         for user in ("UBOB", "UALICE", "UCAROL"):
             await answer(slack, bot, user, card, "yes")
         await said(slack, "self-approval is off")
@@ -125,23 +138,96 @@ async def test_the_manuals_relay_approves_and_ends_its_meeting(slack, bot, shell
         assert (await finish(process)).status == 0
 
 
+async def test_the_command_takes_a_rule_whose_quotes_the_shell_has_removed(bot, shell):
+    done = await run(
+        """sayso admin deny command:"rm -rf *" because "Don't, when in doubt." when 'args.cwd != "&lt;"' """
+        """&& sayso admin allow tool:refund when args.amount > 100"""
+    )
+    assert list(bot.gate.rules) == [
+        Rule("deny", command="rm -rf *", because="Don't, when in doubt.", when='args.cwd != "&lt;"')
+    ]
+    assert (done.status, "The shell may have taken a `>`" in done.err) == (1, True)
+
+
 @pytest.mark.parametrize(
-    ("before", "words", "caveat"),
+    ("typed", "meant"),
     [
-        (["auto-approve on tool:*"], "set auto-approve off #deploys", "`auto-approve` on for `tool:*` still holds"),
-        (["timeout 1h tool:*_prod"], "set timeout 5m tool:drop*", "`timeout` 1 hour for `tool:*_prod` still holds"),
-        (["quorum 2 #ops"], "set auto-approve on", "`quorum` 2 in <#COPS> still holds"),
-        (["auto-approve on tool:read_db*"], "set auto-approve off tool:read_db", None),
-        (["timeout 1h tool:refund*", "timeout 5m tool:drop_x", "timeout 2h #ops"], "set timeout 5m tool:drop*", None),
-        ([], "set escalate 30m @carol", "will not fire within `timeout` 15 minutes for the workspace"),
-        (["timeout 5m #ops"], "set remind 5m", "will not fire within `timeout` 5 minutes in <#COPS>"),
-        (["remind 10m #ops"], "set timeout 5m", "`remind` 10 minutes in <#COPS> will not fire"),
-        (["timeout 1h", "remind 30m"], "unset timeout", "will not fire within `timeout` 15 minutes"),
-        (["remind 10m", "remind 1m #ops"], "set timeout 5m #ops", None),
-        (["timeout never"], "set remind 1 day", None),
+        ("""'deny command:"rm *" #ops'""", 'deny command:"rm *" #ops'),
+        ("""deny 'command:"rm *" client:ci'""", 'deny command:"rm *" client:ci'),
+        ("""ask command:'git commit -m "a b"' client:ci""", r'ask command:"git commit -m \"a b\"" client:ci'),
+        ("""ask command:'echo when done'""", 'ask command:"echo when done"'),
+        ("""allow tool:x when args.n '<' 100""", "allow tool:x when args.n < 100"),
+        ("""deny 'command:rm tool:bash'""", None),
+        ("""deny tool:x because 'No. when args.n > 1'""", None),
+        ("""allow tool:x when args.role != "client" """, None),
     ],
 )
-async def test_an_admin_is_told_where_a_rule_will_have_no_effect(slack, bot, before, words, caveat):
-    await rule(slack, *before)
-    told = await slack.command("UALICE", "COPS", words)
-    assert caveat in told if caveat else told.endswith("This applies to new requests.")
+def test_words_from_a_shell_mean_one_rule_or_are_refused(typed, meant):
+    if meant:
+        assert parse(as_one_line(tuple(shlex.split(typed)))) == parse(meant)
+    else:
+        with pytest.raises(Refused, match="Put the whole rule in single quotes"):
+            as_one_line(tuple(shlex.split(typed)))
+
+
+LINES = [
+    "allow tool:refund when args.amount < 100 && args.to in ['@bob', '#ops']",
+    'deny tool:drop_* because "<!channel> *Ask* @sre in #ops, & use `migrate`." when args.sql.matches(r"[`;]")',
+    'ask command:"curl https://example.com/*" client:ci #ops',
+    "set approvers @sre @alice tool:refund when args.amount > 1000",
+    "set escalate 10m carol",
+    "set channel #deploys #ops",
+    "set grants off",
+]
+
+
+async def test_each_listed_rule_is_text_and_can_be_pasted_after_unset(slack, bot, http):
+    for each in LINES:
+        assert "is now" in await slack.command("UALICE", "COPS", each)
+    from_slack = set(bot.gate.rules)
+    listed = (await slack.command("UBOB", "COPS", "rules")).partition("`unset`:\n")[2].splitlines()
+    assert [each.count("`") for each in listed] == [2] * len(LINES)
+    assert not [each for each in slack.ephemerals if "<!channel>" in each.text]
+    for each in listed:
+        assert "is unset" in await slack.command("UALICE", "COPS", f"unset {each.replace('`', '')}")
+    assert list(bot.gate.rules) == []
+    for each in LINES:
+        await admin(http, each)
+    assert set(bot.gate.rules) == from_slack
+
+
+async def test_a_condition_with_other_spacing_or_quotes_is_the_same_rule(slack, bot):
+    await rule(slack, 'quorum 2 #ops when args.env == "prod"', "quorum 3 #ops when (args.env==‘prod’)")
+    assert [each.count for each in bot.gate.rules] == [3]
+    told = await slack.command("UALICE", "COPS", "unset quorum #ops when args.env == 'pro d'")
+    assert 'Did you mean `set quorum 3 #COPS when args.env == "prod"`?' in told
+    await slack.command("UALICE", "COPS", "unset quorum #ops when args . env=='prod'")
+    assert list(bot.gate.rules) == []
+
+
+async def test_only_an_admin_sets_a_verdict_and_each_try_is_audited(slack, bot):
+    words = "allow tool:x when args.n < 1"
+    assert "Only an admin" in await slack.command("UBOB", "COPS", words)
+    assert list(bot.gate.rules) == []
+    for each in (words, f"unset {words}"):
+        await slack.command("UALICE", "COPS", each)
+    assert [each.detail for each in await events(bot, "refused")] == [f"{words}: you are not an admin"]
+    assert [each.detail for each in await events(bot, "rule")] == [words, f"unset {words}"]
+
+
+async def test_the_list_marks_overruled_rules_and_fits_in_slack_at_the_limit(slack, bot, http, monkeypatch):
+    monkeypatch.setattr("sayso.bot.admin.commands.MAX_RULES", 42)
+    long = [Rule("allow", tool=f"b{n}", when=f'args.a == "{"<" * 40 * n}"') for n in range(40)]
+    rules = [Rule("deny", tool="a*"), Rule("allow", tool="ab"), *long]
+    await bot.gate.rules.change_all([RuleChange(each, "", False) for each in rules], by=None, via="typed")
+    listed = await slack.command("UBOB", "COPS", "rules")
+    assert ("• `allow tool:ab`\n    Overruled by `deny tool:a*`." in listed, listed.count("Overruled")) == (True, 1)
+    assert f"and {42 - listed.partition('`unset`')[2].count('•')} more" in listed
+    assert "allow tool:b39" in await slack.command("UBOB", "COPS", "rules tool:b39")
+    assert max(len(each.text) for each in slack.ephemerals) < 4000
+    assert (await admin(http, "rules")).json["text"].count("• `allow") == 41
+    assert (await admin(http, "deny tool:c")).is_problem(422, "already 42 rules")
+
+
+def test_each_example_in_the_help_is_a_command():
+    assert {parse(each).rule.name for each in re.findall("• `(.*)`", HELP)} == {*DEFAULTS, *VERDICTS}

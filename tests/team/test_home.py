@@ -163,11 +163,19 @@ async def test_an_admin_changes_timeouts_in_the_form(slack, bot):
     await open_form(slack, bot)
     await slack.submit("UALICE", {"timeout": " 1 Hour", "meeting-timeout": "90s", "channel": "COPS", "tool": "drop_*"})
     assert slack.modal("UALICE") is None
-    await slack.until(lambda: "1 hour for `tool:drop_*` in <#COPS>" in slack.home("UALICE").text_content)
+    await slack.until(lambda: "`set timeout 1 hour tool:drop_* <#COPS>`" in slack.home("UALICE").text_content)
     assert [(each.by, each.via) for each in await events(bot, "rule")] == [("UALICE", "home")] * 2
     await open_form(slack, bot)
     await slack.submit("UALICE", {"timeout": "Unset", "channel": "COPS", "tool": "tool:drop_*"})
     assert [each.name for each in bot.gate.rules] == ["meeting-timeout"]
+
+
+async def test_the_form_says_when_a_timeout_cannot_work(slack, bot):
+    await rule(slack, "remind 10m")
+    await open_form(slack, bot)
+    await slack.submit("UALICE", {"timeout": "5m"})
+    assert "Warning: `remind` 10 minutes for the workspace will not fire" in slack.modal("UALICE").text_content
+    assert bot.gate.rules.applying(None, None)["timeout"].seconds == 300
 
 
 async def test_the_form_shows_an_error_by_its_field_and_changes_nothing(slack, bots):

@@ -120,6 +120,13 @@ class Channels:
         except (SlackError, KeyError):
             return channel
 
+    async def why_cannot_post(self, channel: str) -> str | None:
+        """What to do about it, if the bot cannot post there."""
+        found = (await self._web.read("conversations.info", channel=channel))["channel"]
+        if found.get("is_archived"):
+            return "Unarchive it, or name another channel."
+        return None if found.get("is_member", True) or found.get("is_im") else f"Invite @{self._web.handle} to it."
+
     async def cure(self, channel: str, error: SlackError) -> str:
         """Why a card cannot go there, and what to do about it."""
         name, bot = await self.name(channel), f"@{self._web.handle}"

@@ -79,8 +79,7 @@ class Listener:
         if event.get("type") == "app_home_opened" and event.get("tab") == "home":
             await home.opened(event["user"])
         elif body.get("type") == "view_submission" and view.get("callback_id") == CALLBACK:
-            errors = await self._form.submit(body)
-            return BoltResponse(status=200, body={"response_action": "errors", "errors": errors} if errors else "")
+            return BoltResponse(status=200, body=await self._form.submit(body) or "")
         elif body.get("type") == "block_actions" and view.get("type") == "home":
             await self._click_at_home(home, body)
             await self._store.confirm()

@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
+from collections.abc import Iterable
 
-from sayso.bot.admin import IDS, Admin
+from sayso.bot.admin import IDS, MARKUP, Admin
 from sayso.bot.slack.client import Json, SlackClient, SlackError
-from sayso.bot.slack.messages.markup import context
+from sayso.bot.slack.messages.markup import context, section
 from sayso.gate.errors import Refused, SaysoError
 from sayso.gate.gate import Gate
 from sayso.gate.policy.commands import EXAMPLES, Command, parse
@@ -40,13 +41,13 @@ class TimeoutsForm:
         except SlackError as error:
             log.warning("The timeouts form could not be opened: %s", error)
 
-    async def submit(self, submission: Json) -> dict[str, str]:
-        """What is wrong, by field. Every field is checked before any is applied."""
+    async def submit(self, submission: Json) -> Json | None:
+        """The reply to Slack, or None to close the form. Every field is checked before any is applied."""
         user, fields = submission["user"]["id"], submission["view"]["state"]["values"]
         typed = {name: _value(field[name]) for name, field in fields.items()}
         times = [name for name in _TIMEOUTS if typed[name]]
         if not times:
-            return {"timeout": "Give a time in this field or the next."}
+            return _error("timeout", "Give a time in this field or the next.")
         commands: dict[str, Command] = {}
         field: str = times[0]
         try:
@@ -65,12 +66,27 @@ class TimeoutsForm:
                         raise Refused("Give only the time here. The channel and the tools have fields of their own.")
                     commands[field] = await self._admin.check(words + scope)
             for field in times:
-                await self._admin.carry_out(commands[field], IDS, by=user, via="home")
+                await self._admin.change(commands[field], by=user, via="home")
         except TimeoutError:
-            return {field: "Slack was slow to answer a look-up, so nothing was changed. Save again."}
+            return _error(field, "Slack was slow to answer a look-up, so nothing was changed. Save again.")
         except SaysoError as error:
-            return {field: str(error).partition(" Example:")[0].replace("`", "")}
-        return {}
+            return _error(field, str(error).partition(" Example:")[0].replace("`", ""))
+        return await self._warnings(commands.values())
+
+    async def _warnings(self, commands: Iterable[Command]) -> Json | None:
+        found = []
+        for each in commands:
+            found += await self._admin.caveats(each.rule, self._gate.rules, MARKUP, removed=each.verb == "unset")
+        if not found:
+            return None
+        blocks = [section("Saved. This applies to new requests.")]
+        blocks += [section(f"Warning: {caveat}") for caveat in dict.fromkeys(found)]
+        view = {"type": "modal", "title": _plain("Timeouts"), "close": _plain("Close"), "blocks": blocks}
+        return {"response_action": "update", "view": view}
+
+
+def _error(field: str, problem: str) -> Json:
+    return {"response_action": "errors", "errors": {field: problem}}
 
 
 def _value(state: Json) -> str:
