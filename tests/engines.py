@@ -34,6 +34,7 @@ DEPEND_ON_THE_ENGINE = (
     "slack/test_summary.py::test_a_crash_during_its_post_leaves_one_summary_and_one_thread",
     "slack/test_summary.py::test_a_named_thread_is_one_thread_whichever_starts_it_and_its_grants_work",
     "slack/test_summary.py::test_retention_deletes_an_old_summary",
+    "slack/test_grants.py::test_home_lists_and_revokes_grants_but_not_what_they_approved",
     "slack/test_known_faults.py::test_a_yes_with_nothing_ever_pending_is_an_ordinary_turn",
     "slack/test_no_before_start.py::test_a_yes_and_a_no_typed_during_downtime_start_nothing",
     "slack/test_routing.py::test_chatter_writes_nothing",

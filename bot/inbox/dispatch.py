@@ -169,9 +169,17 @@ class Dispatch:
             text = self._chat.words([Tell("card-deleted", (card,))])
             response.events.append(self._chat.notice(message.channel, message.thread, text, to=card.requester))
         elif message.verdict != "no":
+            if card and card.grant and message.deleted:
+                await self._end_grant_with_card(message, card, response)
             response.add(await self._grants.retract(message))
             for request in conversation(message.channel, message.thread).unstarted(self._gate):
                 await self._votes.withdraw(message, request, response)
+
+    async def _end_grant_with_card(self, message: Incoming, card: Request, response: Response) -> None:
+        """Otherwise the grant would go on with nothing in its thread to show it."""
+        if await self._gate.revoke(card.id, "Its card was deleted."):
+            text = self._chat.words([Tell("revoked", (card,), "card")])
+            response.events.append(self._chat.notice(message.channel, message.thread, text))
 
     def _drop_unread(self, message: Incoming, response: Response) -> None:
         """The agent never gets words that their writer has since changed or deleted."""

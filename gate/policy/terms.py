@@ -97,7 +97,7 @@ async def settle_terms(
 async def _name_approvers(terms: Terms, directory: Directory) -> tuple[Terms, set[str], bool]:
     """The terms with people for the card to mention, those who could approve, and whether that is all of them."""
     admins = await directory.admins() if terms.approvers == (ADMINS,) else None
-    named = set(admins.ids) if admins else await directory.everyone(terms.approvers)
+    named = set(admins.ids) if admins else await _listed(terms.approvers, directory)
     able = await _within(named, terms.within, directory) if terms.within else named
     if admins:
         # Being an admin is still checked when they answer. One whom the list may have missed can answer too.
@@ -113,8 +113,13 @@ async def _has_any(group: str, left_out: set[str], directory: Directory) -> bool
     return bool(await count_able(set(await directory.members(group)), left_out, 1, directory))
 
 
+async def _listed(ids: tuple[str, ...], directory: Directory) -> set[str]:
+    """Slack's admins are not among any group's members, but they may be one of several panels."""
+    return await directory.everyone(ids) | ((await directory.admins()).ids if ADMINS in ids else set())
+
+
 async def _within(people: set[str], allowed: tuple[str, ...], directory: Directory) -> set[str]:
-    members = await directory.everyone(allowed)
+    members = await _listed(allowed, directory)
     return people if people <= members else people & (members | await directory.other_ids(members))
 
 

@@ -98,7 +98,7 @@ Topic = Literal[
     "grant-again",  # the yes did not count, so the next one must give the time again
     "grant-how",
     "grants",  # these are live
-    "revoked",  # `detail` is `Revoke.why`
+    "revoked",  # `detail` is `Revoke.why`, or `card` if that was deleted
     "cannot-revoke",
     "nothing-to-revoke",
     # The agent

@@ -8,6 +8,7 @@ from typing import get_args
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from sayso.bot.slack.messages import cards, notices
 from sayso.bot.slack.messages.wording import words
@@ -189,6 +190,26 @@ def test_slack_would_post_any_notice_and_no_callers_text_is_live(request, count,
     )
     for announcement in ("expiry", "cancellation", "reminder", "escalation", "result"):
         check(notices.notice(Event(at=NOW, kind="notice", topic=announcement), several))
+
+
+@pytest.mark.parametrize("letter", ["x", "&", "😀"])
+def test_the_fullest_action_fits_beside_long_reasons_many_panels_or_a_wide_grant(letter):
+    people = tuple(f"U{number:011}" for number in range(50))
+    pending = Request(
+        id="r1",
+        code="K7Q2",
+        tool="t",
+        args_json=json.dumps({"command": "x" * 5900}),
+        shell="command",
+        programs=(letter * 100,) * 12,
+        terms=Terms(approvers=people, panels=(people,) * 20),
+        why_asked=(letter * 4000,) * 3,
+        created_at=NOW,
+    )
+    approved = replace(pending, status="approved", cause="person", by="U1", closed_at=NOW, grant=Grant("U1", NOW, NOW))
+    assert cards.fits(pending)
+    for request in pending, approved:
+        check(cards.card(request))
 
 
 @given(texts(20_000))

@@ -223,8 +223,8 @@ class Intake:
     async def _deletion(self, channel: str, before: Json, event_ts: str) -> None:
         message = payloads.deletion(channel, before, event_ts)
         if before.get("user", self._bot) == self._bot:
-            pending = self._gate.has_unstarted(channel=channel)
-            wanted = pending and await self._store.request_with_card(channel, message.ts) is not None
+            matters = self._gate.has_unstarted(channel=channel) or bool(self._gate.granting(channel=channel))
+            wanted = matters and await self._store.request_with_card(channel, message.ts) is not None
         else:
             granting = conversation(channel, message.thread).granting(self._gate)
             wanted = bool(granting or self._live(message, under_bot=True)) or await self._may_be_waiting(message)
@@ -257,6 +257,7 @@ class Intake:
     async def _channel_lost(self, event: Json) -> None:
         # Only requests from before the event. It may be an old retry, and the bot may have been invited back since.
         at = moment(event["event_ts"]) if "event_ts" in event else now()
+        self._inbox.missed(self._gate.granting(channel=event["channel"]))  # a `revoke` there would go unheard
         lost = shown_before(at, self._gate.pending(channel=event["channel"]))
         await asyncio.gather(*(self._gate.undeliverable(each.id, _CHANNEL_LOST[event["type"]]) for each in lost))
 

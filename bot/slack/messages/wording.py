@@ -22,6 +22,11 @@ _FIXED: dict[Topic, str] = {
     "not-paused": "It is not paused.",
     "nothing-to-extend": "No request is waiting here, so there is nothing to extend.",
 }
+_WHY_REVOKED = {
+    "objection": "That read as an objection, so ",
+    "edit": "Your yes was changed or removed, so ",
+    "card": "Its card was deleted, so ",
+}
 _NO_CHANGE = "That changed nothing:"
 _MOST_GRANTS = 5  # described in one reply
 
@@ -146,7 +151,7 @@ def _giving(tell: Tell) -> str | None:
 def _granted(granting: Request, asked_s: float) -> str:
     longest = granting.terms.grant_s or 0
     cut = f" (cut to {grants.length(longest)}, the longest that a grant may last here)" if asked_s > longest else ""
-    text = f"{title(granting)} is approved. Until {grants.ends(granting)}{cut}, so is"
+    text = f"{title(granting)} is approved, with a grant until {grants.ends(granting)}{cut}. It covers"
     text += f" {grants.covered(granting)}, in {'its' if len(granting.threads) > 1 else 'this'} thread."
     if not grants.was_asked_in_a_thread(granting):
         text += " This one named no thread: a later one that names none gets a card as usual."
@@ -161,8 +166,7 @@ def _revoking(tell: Tell) -> str | None:
         case "grants":
             return f"Live grants, which `revoke` ends:{listed([grants.live(each) for each in requests])}"
         case "revoked":
-            why = {"objection": "That read as an objection, so ", "edit": "Your yes was changed or removed, so "}
-            text = f"{why.get(tell.detail, '')}I ended {the_grant}."
+            text = f"{_WHY_REVOKED.get(tell.detail, '')}I ended {the_grant}."
             text += f" What {'it' if len(requests) == 1 else 'they'} covered needs a yes again."
             waiting = [each for each in requests if each.state == "approved" and tell.detail == "revoke"]
             return text + listed([f"{title(r)} keeps its yes. {waits_for(r)} `no {r.code}` stops it." for r in waiting])
@@ -171,7 +175,7 @@ def _revoking(tell: Tell) -> str | None:
         case "nothing-to-revoke" if requests:
             return f"No live grant here has that code. `revoke` alone ends {the_grant}."
         case "nothing-to-revoke":
-            return "No grant is live here, so there is nothing to revoke."
+            return "No grant was live here when you sent that, so it changed nothing."
     return None
 
 
