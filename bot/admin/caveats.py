@@ -1,7 +1,6 @@
 """Says where a rule cannot work, so that an admin does not rely on it."""
 
 import asyncio
-import dataclasses
 import re
 import time
 from collections.abc import Collection, Iterator, Mapping
@@ -132,8 +131,8 @@ class Caveats:
 
 
 def _why_never_checked(rule: Rule, actions: list[Action]) -> str | None:
-    # Copies, because an action has one budget for all its conditions.
-    results = [each.meets_condition(rule) for each in map(dataclasses.replace, actions) if each.has_command(rule)]
+    # Copies, also because an action has one budget for all its conditions.
+    results = [each.meets_condition(rule) for each in map(Action.masked, actions) if each.has_command(rule)]
     undecided = [each for each in results if isinstance(each, Undecided)]
     return undecided[0].why if undecided and len(undecided) == len(results) else None
 

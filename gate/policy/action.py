@@ -1,12 +1,13 @@
 """What rules see of a request, and whether a rule's `command:` and `when` hold for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
 from sayso.gate.asking import Ask, is_command_line
 from sayso.gate.commands import CommandLine, CommandPattern, SimpleCommand, read_line
 from sayso.gate.errors import Refused
+from sayso.gate.masking import mask, mask_args
 from sayso.gate.policy.conditions import Condition, Facts, Undecided
 from sayso.gate.policy.rules import Rule
 from sayso.gate.request import Request
@@ -71,6 +72,10 @@ class Action:
             own_approvers=request.terms.chosen,
             own_quorum=request.terms.own_quorum,
         )
+
+    def masked(self) -> Self:
+        """A copy to try rules on afterwards. With the real values, a condition could read a secret letter by letter."""
+        return replace(self, tool=mask(self.tool), args=mask_args(self.args))
 
     @property
     def names_people(self) -> bool:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from sayso.gate.masking import mask, mask_args
 from sayso.gate.policy.action import Action
 from sayso.gate.policy.policy import Policy, Ruling
 from sayso.gate.request import Request
@@ -20,10 +19,7 @@ class Past:
 
     @cached_property
     def action(self) -> Action:
-        """With its secrets masked. Otherwise a condition could read one out, a letter at a time."""
-        action = Action.stored(self.request)
-        action.tool, action.args = mask(action.tool), mask_args(action.args)
-        return action
+        return Action.stored(self.request).masked()
 
     @property
     def has_secrets(self) -> bool:

@@ -117,14 +117,23 @@ async def test_a_dry_run_replays_what_people_refused_and_changes_nothing(rules, 
     async def replay(text):
         return json.loads((await rules("apply", "-", "--dry-run", "--json", typed=text)).stdout)["replay"]
 
-    guess = await replay('allow tool:refund when args.password.startsWith("hunt")')
-    assert (guess["allowed"], guess["with_secrets"]) == (0, 1)
+    assert (await replay(RULES))["with_secrets"] == 1
     later = (await bot.gate.get(denied)).created_at + timedelta(days=30)
     monkeypatch.setattr("sayso.bot.api.history.now", lambda: later)
     assert (await replay(RULES))["requests"] == 5
     monkeypatch.setattr(limits, "HISTORY", 3)
     assert "stopped at its limit" in (await rules("apply", "-", "--dry-run", typed=RULES)).stdout
     assert (list(bot.gate.rules), await events(bot, "rule")) == ([], [])
+
+
+async def test_a_dry_run_says_the_same_of_a_right_and_a_wrong_guess_at_a_secret(rules, http):
+    await http.ask(args={"password": "hunter2"})
+    line = 'allow tool:deploy when args.password.startsWith("{}") || args.missing > 1'
+    right, wrong = [
+        (await rules("apply", "-", "--dry-run", typed=line.format(each))).stdout for each in ("hunt", "zzzz")
+    ]
+    assert "args.missing" in wrong.split("\n! ")[1]
+    assert right.replace("hunt", "zzzz") == wrong
 
 
 async def test_a_trial_stores_nothing_and_agrees_with_a_real_ask(rules, bot, http):
