@@ -40,10 +40,18 @@ DEPEND_ON_THE_ENGINE = (
     "slack/test_routing.py::test_chatter_writes_nothing",
     "team/test_huddles.py::test_a_request_for_a_live_huddle_is_in_its_chat_with_both_routes",
 )
-# Slow tests in those files that add no statement. `make soak` repeats them on PostgreSQL.
+# Tests in those files that are slow or have many cases, and add no statement. `make soak` runs them on both.
 ONCE_IS_ENOUGH = (
+    "api/test_access.py::test_a_wrong_token_setting_stops_serve_with_one_line",
     "api/test_input.py::test_schemathesis_finds_no_server_error_and_no_reply_outside_the_document",
+    "gate/test_arguments.py::test_an_unknown_option_is_refused_however_one_asks",
+    "gate/test_deciding.py::test_a_malformed_decision_is_refused",
+    "gate/test_deciding.py::test_bad_input_is_refused_with_its_cause",
+    "gate/test_deciding.py::test_who_may_answer",
     "slack/test_serve.py::test_a_wrong_token_stops_serve_with_one_line_that_does_not_show_it",
+    "team/test_audit.py::test_a_reader_that_pauses_for_longer_than_a_page_may_take_still_gets_every_page",
+    "team/test_audit.py::test_the_command_follows_pages_and_stops_quietly_with_its_reader",
+    "team/test_audit.py::test_times_are_read_as_people_type_them",
 )
 
 
