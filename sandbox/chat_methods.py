@@ -1,11 +1,8 @@
 """The Web API methods that write to a conversation."""
 
-import asyncio
-import json
-
 from . import validation
 from .events import Events
-from .models import Channel, File, Message
+from .models import Channel, Message
 from .reading import is_rich, notified_by
 from .wire import BOT_USER, Json, SlackError, as_stored, flag, is_ts
 from .workspace import Workspace
@@ -30,6 +27,15 @@ def visible_channel(workspace: Workspace, id: str) -> Channel:
     return channel
 
 
+def writable_channel(workspace: Workspace, id: str) -> Channel:
+    channel = visible_channel(workspace, id)
+    if channel.archived:
+        raise SlackError("is_archived")
+    if not channel.member:
+        raise SlackError("not_in_channel")
+    return channel
+
+
 def open_dm(workspace: Workspace, user: str) -> str:
     if user not in workspace.users:
         raise SlackError("user_not_found")
@@ -42,16 +48,8 @@ def open_dm(workspace: Workspace, user: str) -> str:
 
 class ChatMethods:
     def __init__(self, workspace: Workspace, events: Events) -> None:
-        self.share_delay = 0.0
         self._workspace = workspace
         self._events = events
-        self._uploads: dict[str, File] = {}
-        self._late_shares: set[asyncio.Task[None]] = set()
-
-    async def close(self) -> None:
-        for task in self._late_shares:
-            task.cancel()
-        await asyncio.gather(*self._late_shares, return_exceptions=True)
 
     def channel_id(self, params: Json) -> str:
         """Where a call is aimed, however it names the place. Empty if that is nowhere."""
@@ -65,7 +63,7 @@ class ChatMethods:
         target = params.get("channel", "")
         if target in self._workspace.users:
             target = open_dm(self._workspace, target)
-        channel = self._writable(self._workspace.channel(target).id)
+        channel = writable_channel(self._workspace, self._workspace.channel(target).id)
         text, blocks = content_of(params)
         metadata, warning = _metadata(params)
         parts = [text] if blocks else [text[at : at + TEXT_PART] for at in range(0, len(text), TEXT_PART)]
@@ -101,9 +99,9 @@ class ChatMethods:
         return {"channel": message.channel, "ts": message.ts}
 
     def post_ephemeral(self, params: Json) -> Json:
-        channel, user = self._writable(params.get("channel", "")), params.get("user", "")
+        channel, user = writable_channel(self._workspace, params.get("channel", "")), params.get("user", "")
         person = self._workspace.users.get(user)
-        if person is None or person["deleted"] or channel.user not in (None, user):
+        if person is None or person["deleted"] or not self._workspace.is_in(user, channel):
             raise SlackError("user_not_in_channel")
         if params.get("thread_ts") and not is_ts(params["thread_ts"]):
             raise SlackError("invalid_thread_ts")
@@ -119,7 +117,7 @@ class ChatMethods:
         return {"channel": message.channel, "permalink": link}
 
     def add_reaction(self, params: Json) -> Json:
-        self._writable(params.get("channel", ""))
+        writable_channel(self._workspace, params.get("channel", ""))
         message, name = self._message(params, "timestamp"), params.get("name", "")
         if not name or name.startswith(":"):
             raise SlackError("invalid_name")
@@ -128,60 +126,6 @@ class ChatMethods:
         message.reactions.setdefault(name, []).append(BOT_USER)
         self._events.reacted("reaction_added", BOT_USER, message, name)
         return {}
-
-    def begin_upload(self, params: Json) -> Json:
-        if not params.get("filename") or not str(params.get("length")).lstrip("0").isdecimal():
-            raise SlackError("invalid_arguments", "a filename and a length above zero are required")
-        file = File(self._workspace.next_id("F"), params["filename"])
-        self._uploads[file.id] = file
-        return {"file_id": file.id, "upload_url": f"{self._workspace.url}upload/{file.id}"}
-
-    def receive_upload(self, id: str, data: bytes) -> Json:
-        if id not in self._uploads:
-            raise SlackError("file_not_found")
-        self._uploads[id].data = data
-        return {}
-
-    def complete_upload(self, params: Json) -> Json:
-        try:
-            entries = json.loads(params["files"]) if isinstance(params["files"], str) else params["files"]
-            titles = {entry["id"]: entry.get("title") or "" for entry in entries}
-        except (ValueError, LookupError, TypeError):
-            raise SlackError("invalid_arguments", "files must list objects with an id") from None
-        if not all(id in self._uploads and self._uploads[id].data for id in titles):
-            raise SlackError("file_not_found")
-        files = [self._uploads[id] for id in titles]
-        if params.get("channel_id"):
-            channel = self._writable(params["channel_id"])
-            if params.get("thread_ts") and not is_ts(params["thread_ts"]):
-                raise SlackError("invalid_thread_ts")
-            if self.share_delay:
-                task = asyncio.create_task(self._share_late(channel, files, params))
-                self._late_shares.add(task)
-                task.add_done_callback(self._late_shares.discard)
-            else:
-                self._share(channel, files, params)
-        for file in files:
-            file.title = titles[file.id]
-            self._workspace.files[file.id] = self._uploads.pop(file.id)
-        return {"files": [file.to_wire() for file in files]}
-
-    async def _share_late(self, channel: Channel, files: list[File], params: Json) -> None:
-        await asyncio.sleep(self.share_delay)
-        self._share(channel, files, params)
-
-    def _share(self, channel: Channel, files: list[File], params: Json) -> None:
-        message = self._workspace.compose(BOT_USER, channel.id, params.get("initial_comment", ""))
-        message.files, message.extra["subtype"] = files, "file_share"
-        self._events.posted(self._workspace.post(message, params.get("thread_ts")))
-
-    def _writable(self, id: str) -> Channel:
-        channel = visible_channel(self._workspace, id)
-        if channel.archived:
-            raise SlackError("is_archived")
-        if not channel.member:
-            raise SlackError("not_in_channel")
-        return channel
 
     def _message(self, params: Json, key: str) -> Message:
         channel = visible_channel(self._workspace, params.get("channel", ""))

@@ -1,8 +1,11 @@
-"""The state that a submitted modal reports."""
+"""The state that a submitted modal reports, and the errors that it may be given."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
+from .reading import options_of
+from .validation import INPUT_LIMIT, NUMBER
 from .wire import Json
 
 # The key under which each kind of element reports its value; `initial_<rest>` holds its default.
@@ -32,6 +35,10 @@ def state_of(blocks: list[Json], values: Mapping[str, Any]) -> Json:
         element = block["element"]
         key = _PICKED.get(element["type"], "value")
         value = values[id] if id in values else element.get(f"initial_{key.removeprefix('selected_')}")
+        if key == "value" and value not in (None, ""):
+            value = str(value)  # Slack reports a number as text too
+            if problem := _problem(element, value):
+                raise ValueError(f"{block['label']['text']} {problem}")
         if not value and not block.get("optional"):
             raise ValueError(f"{block['label']['text']} is required")
         if value and id in values and key == "selected_option":
@@ -43,9 +50,37 @@ def state_of(blocks: list[Json], values: Mapping[str, Any]) -> Json:
     return {"values": state}
 
 
+def errors_of(blocks: list[Json], errors: Any) -> dict[str, str]:
+    """Slack has nowhere to show an error that names no input."""
+    inputs = [block["block_id"] for block in blocks if block["type"] == "input"]
+    if not isinstance(errors, dict) or not all(id in inputs and isinstance(errors[id], str) for id in errors):
+        raise ValueError(f"The app's errors must be strings under the block ids {inputs}, not {errors!r}")
+    return errors
+
+
+def _problem(element: Json, typed: str) -> str | None:
+    if element["type"] == "number_input":
+        return _number_problem(element, typed)
+    least, most = element.get("min_length", 0), element.get("max_length", INPUT_LIMIT)
+    if not least <= len(typed) <= most:
+        return f"must have {least} to {most} characters"
+    return "takes one line" if "\n" in typed and not element.get("multiline") else None
+
+
+def _number_problem(element: Json, typed: str) -> str | None:
+    if not NUMBER.fullmatch(typed):
+        return "must be a number"
+    if "." in typed and not element["is_decimal_allowed"]:
+        return "must be a whole number"
+    if Decimal(typed) < Decimal(element.get("min_value", typed)):
+        return f"must be at least {element['min_value']}"
+    if Decimal(typed) > Decimal(element.get("max_value", typed)):
+        return f"must be at most {element['max_value']}"
+    return None
+
+
 def _option(element: Json, wanted: str) -> Json:
-    for group in element.get("option_groups", [element]):
-        for option in group["options"]:
-            if wanted in (option["value"], option["text"]["text"]):
-                return dict(option)
+    for option in options_of(element):
+        if wanted in (option["value"], option["text"]["text"]):
+            return dict(option)
     raise ValueError(f"{wanted!r} is not one of the options")

@@ -7,9 +7,11 @@ from .wire import Json, SlackError
 _EVENT_SCOPES = {
     "app_home_opened": None,
     "app_mention": "app_mentions:read",
+    "file_shared": "files:read",
     "message.channels": "channels:history",
     "message.groups": "groups:history",
     "message.im": "im:history",
+    "message.mpim": "mpim:history",
     "reaction_added": "reactions:read",
     "reaction_removed": "reactions:read",
     "subteam_members_changed": "usergroups:read",
@@ -18,7 +20,7 @@ _EVENT_SCOPES = {
 _ALL_SCOPES = [
     *(f"{kind}:{use}" for kind in ("channels", "groups", "im", "mpim") for use in ("history", "read")),
     *("app_mentions:read", "chat:write", "commands", "files:write", "im:write", "reactions:read"),
-    *("reactions:write", "usergroups:read", "users:read", "users:read.email"),
+    *("files:read", "mpim:write", "reactions:write", "usergroups:read", "users:read", "users:read.email"),
 ]
 
 

@@ -8,12 +8,13 @@ from typing import Any
 from .composer import as_delivered
 from .courier import Courier
 from .events import Events, attempted
-from .forms import state_of
+from .forms import errors_of, state_of
 from .installation import Installation
 from .models import Message, View
-from .reading import buttons_in
+from .reading import buttons_in, options_in
 from .responses import Responses
 from .views import Views
+from .visibility import Visibility
 from .wire import APP, SLACKBOT, TEAM, Json, escape
 from .workspace import Workspace
 
@@ -22,6 +23,7 @@ class Interactions:
     def __init__(
         self,
         workspace: Workspace,
+        visibility: Visibility,
         installation: Installation,
         courier: Courier,
         events: Events,
@@ -29,6 +31,7 @@ class Interactions:
         responses: Responses,
     ) -> None:
         self._workspace = workspace
+        self._visibility = visibility
         self._installation = installation
         self._courier = courier
         self._events = events
@@ -37,7 +40,20 @@ class Interactions:
 
     async def click(self, user: str, on: Message | View, button: str, *, block_id: str | None = None) -> bool:
         """Press the first button with this label, `action_id` or value. Returns whether the app acked."""
-        action = _action(on, button, block_id) | {"action_ts": self._workspace.next_ts()}
+        return await self._act(user, on, _action(on, button, block_id))
+
+    async def choose(self, user: str, on: Message | View, option: str, *, block_id: str | None = None) -> bool:
+        """Pick the first option with this label or value from an overflow or select menu."""
+        for block, menu, each in options_in(on.blocks):
+            if option in (each["value"], each["text"]["text"]) and block_id in (None, block["block_id"]):
+                where = {"action_id": menu.get("action_id", "auto"), "block_id": block["block_id"]}
+                return await self._act(user, on, where | {"type": menu["type"], "selected_option": each})
+        raise LookupError(f"No menu has the option {option!r}")
+
+    async def _act(self, user: str, on: Message | View, action: Json) -> bool:
+        if isinstance(on, Message) and not self._visibility.can_see(user, on.channel):
+            raise PermissionError(f"{user} cannot see {on!r}")
+        action["action_ts"] = self._workspace.next_ts()
         if not self._installation.interactive:
             return False
         payload = self._interaction("block_actions", user) | {"actions": [action]}
@@ -99,23 +115,34 @@ class Interactions:
         view = self._views.modal(user)
         if view is None:
             raise LookupError(f"{user} has no modal open")
-        stack = self._workspace.modals[user]
+        if "submit" not in view.wire:
+            raise LookupError("The modal has no submit button")
         filled = view.wire | {"state": state_of(view.blocks, values)}
         payload = self._interaction("view_submission", user) | {"view": filled, "response_urls": []}
         delivery = await self._courier.send_once("interactive", payload)
         if not delivery.acked:
             raise TimeoutError("The app did not acknowledge the form")
-        match delivery.response.get("response_action"):
+        self._answer_form(view, delivery.response)
+        self._workspace.changes.announce()
+        return delivery.response
+
+    def _answer_form(self, view: View, response: Json) -> None:
+        # By its id, since the app may have updated the view or opened another before it acked.
+        stack = self._workspace.modals[view.user]
+        index = next((at for at, each in enumerate(stack) if each.wire["id"] == view.wire["id"]), None)
+        if index is None:
+            return
+        match response.get("response_action"):
+            case "errors":
+                stack[index].errors = errors_of(view.blocks, response.get("errors"))
             case "update":
-                stack[-1:] = [self._views.build(user, delivery.response.get("view"), "modal", view)]
+                stack[index] = self._views.build(view.user, response.get("view"), "modal", view)
             case "push":
-                stack.append(self._views.build(user, delivery.response.get("view"), "modal"))
+                self._views.stack(self._views.build(view.user, response.get("view"), "modal"))
             case "clear":
                 stack.clear()
             case None:
-                del stack[-1:]
-        self._workspace.changes.announce()
-        return delivery.response
+                del stack[index]
 
     def close_modal(self, user: str) -> None:
         del self._workspace.modals.get(user, [])[-1:]

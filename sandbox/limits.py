@@ -27,10 +27,12 @@ RATES = {
     "conversations.history": _TIER_3,
     "conversations.info": _TIER_3,
     "conversations.list": _TIER_2,
+    "conversations.members": _TIER_4,
     "conversations.open": _TIER_3,
     "conversations.replies": _TIER_3,
     "files.completeUploadExternal": _TIER_4,
     "files.getUploadURLExternal": _TIER_4,
+    "files.info": _TIER_4,
     "migration.exchange": _TIER_2,
     "reactions.add": _TIER_3,
     "usergroups.list": _TIER_2,
@@ -41,6 +43,7 @@ RATES = {
     "users.lookupByEmail": _TIER_3,
     "views.open": _TIER_4,
     "views.publish": _TIER_4,
+    "views.push": _TIER_4,
     "views.update": _TIER_4,
 }
 

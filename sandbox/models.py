@@ -4,22 +4,37 @@ import copy
 from dataclasses import dataclass, field, replace
 
 from .reading import buttons_in, text_of, typed_blocks
-from .wire import TEAM, Json, unescape
+from .wire import BOT_USER, TEAM, Json, unescape
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class File:
     id: str
     name: str
     title: str = ""
     data: bytes = field(default=b"", repr=False)
+    filetype: str = "text"
+    permalink: str = ""
+    messages: list["Message"] = field(default_factory=list, repr=False)  # that shared it, even if deleted since
+
+    @property
+    def shares(self) -> list["Message"]:
+        return [message for message in self.messages if not message.deleted]
 
     @property
     def content(self) -> str:
         return self.data.decode(errors="replace")
 
     def to_wire(self) -> Json:
-        return {"id": self.id, "name": self.name, "title": self.title or self.name, "size": len(self.data)}
+        return {
+            "id": self.id,
+            "name": self.name,
+            "title": self.title or self.name,
+            "size": len(self.data),
+            "filetype": self.filetype,
+            "user": BOT_USER,
+            "permalink": self.permalink,
+        }
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -100,6 +115,7 @@ class View:
 
     user: str
     wire: Json = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)  # from the last submission, by block_id
 
     @property
     def blocks(self) -> list[Json]:
@@ -127,15 +143,17 @@ class Channel:
     shared: bool = False  # with another organisation
     archived: bool = False
     user: str | None = None  # the person, in a DM
+    group_dm: bool = False
+    people: set[str] | None = None  # who is in it; None is everyone
     top_level: list[Message] = field(default_factory=list, repr=False)
 
     @property
     def kind(self) -> str:
-        return "im" if self.user else "group" if self.private else "channel"
+        return "im" if self.user else "mpim" if self.group_dm else "group" if self.private else "channel"
 
     @property
     def scope_prefix(self) -> str:
-        return "im" if self.user else "groups" if self.private else "channels"
+        return self.kind if self.kind in ("im", "mpim") else f"{self.kind}s"
 
     def to_wire(self) -> Json:
         wire = {"id": self.id, "is_im": bool(self.user), "is_archived": self.archived}
@@ -145,7 +163,7 @@ class Channel:
             **wire,
             "name": self.name,
             "is_channel": True,
-            "is_mpim": False,
+            "is_mpim": self.group_dm,
             "is_private": self.private,
             "is_member": self.member,
             "is_shared": self.shared,

@@ -13,15 +13,17 @@ from aiohttp.typedefs import Handler
 from .composer import as_delivered
 from .interactions import Interactions
 from .models import Message, View
-from .page_state import state_for
+from .page_state import file_for, state_for
 from .people import People
 from .reading import buttons_in
+from .visibility import Visibility
 from .wire import Json, SlackError
 from .workspace import Workspace
 
 KEEPALIVE_SECONDS = 15
 FEED_PAUSE_SECONDS = 0.03  # a burst of changes costs one redraw
 
+_IN_A_CHANNEL = ("say", "edit", "delete", "react", "click", "choose", "start-huddle", "end-huddle")
 _CONTENT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -34,12 +36,14 @@ class Page:
     def __init__(
         self,
         workspace: Workspace,
+        visibility: Visibility,
         people: People,
         interactions: Interactions,
         suggestions: Callable[[], list[dict[str, str]]],
         app_reachable: Callable[[], bool],
     ) -> None:
         self._workspace = workspace
+        self._visibility = visibility
         self._people = people
         self._interactions = interactions
         self._suggestions = suggestions
@@ -53,6 +57,7 @@ class Page:
             web.get("/state", _own_page_only(self._state)),
             web.get("/changes", _own_page_only(self._feed)),
             web.get("/files/{id}", _own_page_only(self._file)),
+            web.get("/files/{owner}/{id}/{name}", _own_page_only(_file_permalink)),
             web.get(r"/archives/{channel}/p{digits:\d+}", _own_page_only(_permalink)),
             web.post("/act/{action}", _own_page_only(self._act)),
         ]
@@ -62,13 +67,16 @@ class Page:
         self._workspace.changes.announce()
 
     async def _state(self, request: web.Request) -> web.Response:
-        user = request.query.get("user", "")
-        channel = self._workspace.channels.get(request.query.get("channel", ""))
-        if user not in self._workspace.users or channel is None:
-            return _problem("There is no such person or channel.", 404)
-        if channel.user:
-            channel = self._workspace.channel(user)
-        state = state_for(self._workspace, user, channel, request.query.get("thread"))
+        query, workspace = request.query, self._workspace
+        user = query.get("user", "")
+        if user not in workspace.users:
+            return _problem("There is no such person.", 404)
+        workspace.dm(user)
+        channel = workspace.channels.get(query.get("channel", ""))
+        if channel is None:
+            return _problem("There is no such channel.", 404)
+        state = state_for(workspace, self._visibility, user, channel, query.get("thread"), query.get("message"))
+        state["file"] = file_for(workspace, self._visibility, user, query["file"]) if query.get("file") else None
         return web.json_response(state | {"suggestions": self._suggestions(), "online": self._app_reachable()})
 
     async def _feed(self, request: web.Request) -> web.StreamResponse:
@@ -86,7 +94,8 @@ class Page:
 
     async def _file(self, request: web.Request) -> web.Response:
         file = self._workspace.files.get(request.match_info["id"])
-        if file is None:
+        user = request.query.get("user", "")
+        if file is None or user not in self._workspace.users or not self._visibility.can_see(user, file):
             raise web.HTTPNotFound
         # Always plain text: an uploaded page must not run with this origin's rights.
         return web.Response(body=file.data, content_type="text/plain", charset="utf-8")
@@ -103,6 +112,8 @@ class Page:
 
     async def _perform(self, action: str, body: Json) -> Json:
         user = self._workspace.users[body["user"]]["id"]
+        if action in _IN_A_CHANNEL and not body.get("view") and not self._visibility.can_see(user, body["channel"]):
+            raise ValueError("You are not in that conversation.")
         match action:
             case "say":
                 return await self._say(user, body)
@@ -119,6 +130,10 @@ class Page:
                 _check_unchanged(target, body)
                 if not await self._interactions.click(user, target, body["button"], block_id=body["block"]):
                     raise TimeoutError("The app did not respond to that button.")
+            case "choose":
+                target = self._view(user, body["view"]) if body.get("view") else self._message(body)
+                if not await self._interactions.choose(user, target, body["value"], block_id=body["block"]):
+                    raise TimeoutError("The app did not respond to that menu.")
             case "start-huddle":
                 live = self._workspace.huddles.get(body["channel"])
                 return {"ts": (live or await self._people.start_huddle(user, body["channel"])).ts}
@@ -193,10 +208,19 @@ async def _asset(request: web.Request) -> web.Response:
 
 async def _permalink(request: web.Request) -> web.Response:
     digits = request.match_info["digits"]
-    thread = request.query.get("thread_ts", f"{digits[:-6]}.{digits[-6:]}")
+    ts = f"{digits[:-6]}.{digits[-6:]}"
+    raise _to_page(
+        request, channel=request.match_info["channel"], thread=request.query.get("thread_ts", ts), message=ts
+    )
+
+
+async def _file_permalink(request: web.Request) -> web.Response:
+    raise _to_page(request, file=request.match_info["id"])
+
+
+def _to_page(request: web.Request, **place: str) -> web.HTTPFound:
     reader = {"user": request.query["user"]} if "user" in request.query else {}
-    place = reader | {"channel": request.match_info["channel"], "thread": thread}
-    raise web.HTTPFound(f"/#{urlencode(place)}")
+    return web.HTTPFound(f"/#{urlencode(reader | place)}")
 
 
 def _check_unchanged(target: Message | View, click: Json) -> None:

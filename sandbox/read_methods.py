@@ -14,6 +14,7 @@ from .workspace import Workspace, position
 
 T = TypeVar("T")
 
+GROUP_DM_PEOPLE = 8
 _TYPES = {"public_channel": "channels", "private_channel": "groups", "im": "im", "mpim": "mpim"}
 
 
@@ -79,8 +80,19 @@ class ReadMethods:
 
     def open_conversation(self, params: Json) -> Json:
         users = params.get("users", "")
-        id = open_dm(self._workspace, ",".join(users) if isinstance(users, list) else users)
+        people = users if isinstance(users, list) else [user.strip() for user in users.split(",")]
+        if len(people) > GROUP_DM_PEOPLE:
+            raise SlackError("too_many_users")
+        self._installation.require("mpim:write" if len(set(people)) > 1 else "im:write")
+        dms = {open_dm(self._workspace, user) for user in people or [""]}
+        id = self._workspace.group_dm(*people) if len(dms) > 1 else dms.pop()
         return {"channel": self._workspace.channels[id].to_wire()}
+
+    def channel_members(self, params: Json) -> Json:
+        workspace, channel = self._workspace, visible_channel(self._workspace, params.get("channel", ""))
+        self._installation.require(f"{channel.scope_prefix}:read")
+        ids = [id for id in workspace.users if workspace.is_in(id, channel) and workspace.local_id(id) == id]
+        return self._listing("members", ids, str, params)
 
     def user_info(self, params: Json) -> Json:
         if params.get("user") not in self._workspace.users:
@@ -152,7 +164,7 @@ class ReadMethods:
             raise SlackError("invalid_limit")
         return max(1, min(int(limit) or 100, self._workspace.page_size))
 
-    def _listing(self, key: str, items: Collection[T], show: Callable[[T], Json | None], params: Json) -> Json:
+    def _listing(self, key: str, items: Collection[T], show: Callable[[T], object], params: Json) -> Json:
         """Filters after paging, as Slack does, so a page can be short or even empty."""
         start = _decode(params["cursor"]) if params.get("cursor") else 0
         stop = start + self._page_size(params)

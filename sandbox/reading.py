@@ -44,9 +44,23 @@ def text_of(node: Any) -> str:
 
 def buttons_in(blocks: list[Json]) -> Iterator[tuple[Json, Json]]:
     """Each button, after the block that holds it."""
+    return _controls(blocks, "button")
+
+
+def options_in(blocks: list[Json]) -> Iterator[tuple[Json, Json, Json]]:
+    """Each option of a menu that is no form's input, after its block and its menu."""
+    for block, menu in _controls(blocks, "overflow", "static_select"):
+        yield from ((block, menu, option) for option in options_of(menu))
+
+
+def options_of(element: Json) -> list[Json]:
+    return [option for group in element.get("option_groups", [element]) for option in group["options"]]
+
+
+def _controls(blocks: list[Json], *kinds: str) -> Iterator[tuple[Json, Json]]:
     for block in blocks:
         elements = block["elements"] if block["type"] == "actions" else [block.get("accessory") or {}]
-        yield from ((block, element) for element in elements if element.get("type") == "button")
+        yield from ((block, element) for element in elements if element.get("type") in kinds)
 
 
 def notified_by(text: str, blocks: list[Json], *, link_names: bool = False) -> frozenset[str]:

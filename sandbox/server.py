@@ -12,6 +12,7 @@ from .chat_methods import ChatMethods
 from .courier import Courier
 from .events import Events
 from .faults import Faults
+from .file_methods import FileMethods
 from .installation import Installation
 from .interactions import Interactions
 from .limits import RateLimits
@@ -22,6 +23,7 @@ from .read_methods import ReadMethods
 from .responses import Responses
 from .sockets import Sockets
 from .views import Views
+from .visibility import Visibility
 from .web_api import WRITES, WebApi
 from .wire import APP, BOT_ID, BOT_USER, TEAM, Json
 from .workspace import default_workspace
@@ -61,18 +63,18 @@ class Sandbox:
         events = Events(workspace, installation, courier)
         chat, read = ChatMethods(workspace, events), ReadMethods(workspace, installation)
         views, responses = Views(workspace, installation), Responses(workspace, events, chat)
-        people = People(workspace, events)
-        interactions = Interactions(workspace, installation, courier, events, views, responses)
+        files, people, visibility = FileMethods(workspace, events), People(workspace, events), Visibility(workspace)
+        interactions = Interactions(workspace, visibility, installation, courier, events, views, responses)
         self.limits = RateLimits(time.monotonic, enforced=limits)
-        api = WebApi(installation, workspace.changes, faults, self.limits, sockets, chat, read, views, responses)
-        self._api, self._chat = api, chat
+        api = WebApi(installation, workspace.changes, faults, self.limits, sockets, chat, files, read, views, responses)
+        self._api, self._files = api, files
         self.latency, self.share_delay = latency, SHARE_DELAY_SECONDS if limits or latency else 0.0
         if limits:
             self.page_size = LARGEST_PAGE  # short pages would cost the app more calls than Slack does
 
         self.suggestions: list[dict[str, str]] = []
         app = web.Application(client_max_size=MAX_REQUEST_BYTES)
-        self._page = Page(workspace, people, interactions, lambda: self.suggestions, self._reachable)
+        self._page = Page(workspace, visibility, people, interactions, lambda: self.suggestions, self._reachable)
         app.add_routes([*api.routes(), *self._page.routes(), web.get("/link/{ticket}", sockets.handle)])
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         self.retry_delays, self.ack_timeout = retry_delays, ack_timeout
@@ -85,6 +87,7 @@ class Sandbox:
         self.add_user, self.add_group = workspace.add_user, workspace.add_group
         self.join_organisation, self.populate = workspace.join_organisation, workspace.populate
         self.add_channel, self.archive, self.dm = workspace.add_channel, workspace.archive, workspace.dm
+        self.group_dm = workspace.group_dm
 
         # What people do
         self.say, self.deliver, self.emit = people.say, people.deliver, people.emit
@@ -93,15 +96,17 @@ class Sandbox:
         self.start_huddle, self.end_huddle = people.start_huddle, people.end_huddle
         self.click, self.command = interactions.click, interactions.command
         self.open_home, self.submit = interactions.open_home, interactions.submit
-        self.close_modal = interactions.close_modal
+        self.choose, self.close_modal = interactions.choose, interactions.close_modal
 
         # What happened
         self.messages, self.all_messages = workspace.messages, workspace.all_messages
         self.ephemerals, self.home, self.modal = workspace.ephemerals, views.home, views.modal
+        self.files, self.can_see, self.follow = workspace.files, visibility.can_see, visibility.follow
         self.calls, self.acks, self.lost = api.calls, courier.deliveries, courier.lost
 
         # Faults
         self.fail, self.hold = faults.fail, faults.hold
+        self.hold_shares, self.release_shares = files.hold_shares, files.release_shares
         self.drop_sockets, self.refresh_sockets = sockets.drop, sockets.refresh
         self.silence_sockets, self.skip_hello = sockets.silence, sockets.skip_hello
         self.refuse_handshakes, self.announce_refresh = sockets.refuse_handshakes, sockets.announce_refresh
@@ -119,7 +124,7 @@ class Sandbox:
     async def __aexit__(self, *exception: object) -> None:
         self.heal()
         self._page.close()
-        await self._chat.close()
+        await self._files.close()
         await self._courier.close()
         await self._sockets.drop()
         await self._runner.cleanup()
@@ -177,11 +182,11 @@ class Sandbox:
     @property
     def share_delay(self) -> float:
         """Seconds from the end of an upload until its message appears."""
-        return self._chat.share_delay
+        return self._files.share_delay
 
     @share_delay.setter
     def share_delay(self, seconds: float) -> None:
-        self._chat.share_delay = seconds
+        self._files.share_delay = seconds
 
     @property
     def page_size(self) -> int:
@@ -209,6 +214,7 @@ class Sandbox:
     def heal(self) -> None:
         """Remove every fault that has yet to strike, and release every hold."""
         self._faults.heal()
+        self._files.release_shares()
         self._sockets.skip_hello(0)
         self._sockets.refuse_handshakes(0)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from markdown_it import MarkdownIt
 
-from .reading import is_rich, text_of
+from .reading import is_rich, options_of, text_of
 from .wire import Json, SlackError, as_stored
 
 MESSAGE_BLOCKS = 50
@@ -15,6 +15,8 @@ MARKDOWN_LIMIT = 12_000
 RICH_MESSAGE_LIMIT = 11_000  # undocumented; the low end of what has been reported
 METADATA_BYTES = 8_000  # Slack has a limit but does not publish it, so this is a guess
 VIEW_BYTES = 250_000
+INPUT_LIMIT = 3_000
+NUMBER = re.compile(r"-?([0-9]+|[0-9]*\.[0-9]+)")
 
 _MARKDOWN = MarkdownIt("js-default").disable("inline")
 _BLOCK_FIELDS = {
@@ -46,6 +48,7 @@ _RICH_LEAVES = {
     "emoji": "name",
     "date": "timestamp",
 }
+_STYLES = {"bold", "italic", "strike", "code", "underline", "highlight", "client_highlight", "unlink"}
 _RICH_RUNS = ("rich_text_section", "rich_text_preformatted", "rich_text_quote")
 
 
@@ -180,13 +183,38 @@ def _element(element: Any, path: str, kinds: Collection[str]) -> None:
         _text(element.get("text"), f"{path}/text", 75, plain=True)
         _optional_strings(element, path, value=2000, url=3000, accessibility_label=75)
         _need(element.get("style", "primary") in ("primary", "danger"), f"{path}/style", "is not a style")
-    elif kind in _OPTION_LIMITS and "option_groups" not in element:
-        for option, where in _items(element.get("options"), f"{path}/options", _OPTION_LIMITS[kind]):
+    elif kind == "overflow":
+        _options(element, path, 5)
+    elif kind in _OPTION_LIMITS:
+        _options(element, path, _OPTION_LIMITS[kind])
+    elif kind == "plain_text_input":
+        for name in ("min_length", "max_length"):
+            length = element.get(name, 0)
+            _need(
+                isinstance(length, int) and 0 <= length <= INPUT_LIMIT, f"{path}/{name}", f"must be 0 to {INPUT_LIMIT}"
+            )
+        _optional_strings(element, path, initial_value=element.get("max_length", INPUT_LIMIT))
+    elif kind == "number_input":
+        _need(isinstance(element.get("is_decimal_allowed"), bool), f"{path}/is_decimal_allowed", "must be a boolean")
+        for name in ("initial_value", "min_value", "max_value"):
+            number = element.get(name, "0")
+            _need(
+                isinstance(number, str) and NUMBER.fullmatch(number), f"{path}/{name}", "must be a number in a string"
+            )
+
+
+def _options(element: Json, path: str, limit: int) -> None:
+    grouped = "option_groups" in element
+    for group, inner in (
+        _items(element["option_groups"], f"{path}/option_groups", 100) if grouped else [(element, path)]
+    ):
+        _need(isinstance(group, dict), inner, "must be an object")
+        for option, where in _items(group.get("options"), f"{inner}/options", limit):
             _need(isinstance(option, dict), where, "must be an object")
             _text(option.get("text"), f"{where}/text", 75)
             _string(option.get("value"), f"{where}/value", 150)
-        if "initial_option" in element:
-            _need(element["initial_option"] in element["options"], path, "initial_option is not an option")
+    if "initial_option" in element:
+        _need(element["initial_option"] in options_of(element), path, "initial_option is not an option")
 
 
 def _rich(element: Any, path: str, kinds: Collection[str]) -> None:
@@ -196,7 +224,12 @@ def _rich(element: Any, path: str, kinds: Collection[str]) -> None:
             _need(element.get("style") in ("bullet", "ordered"), f"{path}/style", "is not a list style")
             _rich(child, where, ["rich_text_section"])
         else:
-            required = _RICH_LEAVES[_typed(child, where, _RICH_LEAVES)]
+            leaves = ("text", "link") if kind == "rich_text_preformatted" else _RICH_LEAVES
+            required = _RICH_LEAVES[_typed(child, where, leaves)]
+            style = child.get("style", {})
+            flags = isinstance(style, dict) and all(isinstance(each, bool) for each in style.values())
+            _need(flags, f"{where}/style", "must be an object of booleans")
+            _only(style, f"{where}/style", _STYLES)
             expected = int if required == "timestamp" else str
             value = child.get(required)
             _need(value and isinstance(value, expected), f"{where}/{required}", "is missing or empty")

@@ -12,6 +12,7 @@ from .workspace import Workspace
 
 TRIGGER_SECONDS = 3
 MAX_TRIGGERS = 10_000
+MAX_STACK = 3
 
 
 class Views:
@@ -56,6 +57,24 @@ class Views:
         return {"view": view.wire}
 
     def open(self, params: Json) -> Json:
+        view = self._triggered(params)
+        self._workspace.modals[view.user] = [view]
+        return {"view": view.wire}
+
+    def push(self, params: Json) -> Json:
+        view = self._triggered(params)
+        self.stack(view)
+        return {"view": view.wire}
+
+    def stack(self, view: View) -> None:
+        stack = self._workspace.modals.get(view.user)
+        if not stack:
+            raise SlackError("not_found")
+        if len(stack) >= MAX_STACK:
+            raise SlackError("push_limit_reached")
+        stack.append(view)
+
+    def _triggered(self, params: Json) -> View:
         id = params.get("trigger_id", "")
         if id not in self._triggers:
             raise SlackError("invalid_trigger_id")
@@ -66,8 +85,7 @@ class Views:
             raise SlackError("expired_trigger_id")
         view = self.build(user, params.get("view"), "modal")
         self._triggers[id] = None, deadline
-        self._workspace.modals[user] = [view]
-        return {"view": view.wire}
+        return view
 
     def update(self, params: Json) -> Json:
         for stack in self._workspace.modals.values():

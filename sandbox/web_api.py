@@ -10,6 +10,7 @@ from aiohttp import web
 from .changes import Changes
 from .chat_methods import ChatMethods
 from .faults import Fault, Faults
+from .file_methods import FileMethods
 from .installation import Installation
 from .limits import RateLimits
 from .models import Call
@@ -42,6 +43,7 @@ class WebApi:
         limits: RateLimits,
         sockets: Sockets,
         chat: ChatMethods,
+        files: FileMethods,
         read: ReadMethods,
         views: Views,
         responses: Responses,
@@ -53,6 +55,7 @@ class WebApi:
         self._faults = faults
         self._limits = limits
         self._chat = chat
+        self._files = files
         self._responses = responses
         # Where the scope depends on the kind of conversation, the method checks it.
         self._methods: dict[str, tuple[Callable[[Json], Json], str | None]] = {
@@ -66,10 +69,12 @@ class WebApi:
             "conversations.history": (read.history, None),
             "conversations.info": (read.channel_info, None),
             "conversations.list": (read.list_channels, None),
-            "conversations.open": (read.open_conversation, "im:write"),
+            "conversations.members": (read.channel_members, None),
+            "conversations.open": (read.open_conversation, None),
             "conversations.replies": (read.replies, None),
-            "files.completeUploadExternal": (chat.complete_upload, "files:write"),
-            "files.getUploadURLExternal": (chat.begin_upload, "files:write"),
+            "files.completeUploadExternal": (files.complete_upload, "files:write"),
+            "files.getUploadURLExternal": (files.begin_upload, "files:write"),
+            "files.info": (files.info, "files:read"),
             "migration.exchange": (read.exchange_ids, None),
             "reactions.add": (chat.add_reaction, "reactions:write"),
             "usergroups.list": (read.list_groups, "usergroups:read"),
@@ -80,6 +85,7 @@ class WebApi:
             "users.lookupByEmail": (read.user_by_email, "users:read.email"),
             "views.open": (views.open, None),
             "views.publish": (views.publish, None),
+            "views.push": (views.push, None),
             "views.update": (views.update, None),
         }
 
@@ -121,7 +127,7 @@ class WebApi:
     async def _upload(self, request: web.Request) -> web.Response:
         id, data = request.match_info["id"], await request.read()
         call = Call("upload_url", {"file_id": id, "length": len(data)})
-        return await self._serve(request, call, lambda: self._chat.receive_upload(id, data), refusal=404)
+        return await self._serve(request, call, lambda: self._files.receive_upload(id, data), refusal=404)
 
     async def _serve(
         self, request: web.Request, call: Call, apply: Callable[[], Json], refusal: int = 200

@@ -3,6 +3,7 @@
 import itertools
 import time
 from bisect import bisect_left, insort
+from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any
 
@@ -94,9 +95,18 @@ class Workspace:
         return self.groups[id]
 
     def add_channel(
-        self, id: str, name: str, member: bool = True, *, private: bool = False, shared: bool = False
+        self,
+        id: str,
+        name: str,
+        member: bool = True,
+        *,
+        private: bool = False,
+        shared: bool = False,
+        people: Iterable[str] | None = None,
     ) -> Channel:
+        """`member` says whether the bot is in it. Without `people`, everyone else is."""
         channel = Channel(id, name.removeprefix("#"), member, private, shared)
+        channel.people = None if people is None else set(map(self.local_id, people))
         self.channels[id] = self._channels_by_name[channel.name] = channel
         self.changes.announce()
         return channel
@@ -107,6 +117,22 @@ class Workspace:
         if id not in self.channels:
             self.channels[id] = Channel(id, self.users[user]["name"], user=user)
         return id
+
+    def group_dm(self, *users: str) -> str:
+        """The id of the conversation between the bot and just these people."""
+        people = sorted(set(map(self.local_id, users)))
+        id = "G" + "".join(people)
+        if id not in self.channels:
+            name = f"mpdm-{'--'.join(self.users[user]['name'] for user in people)}-1"
+            self.channels[id] = Channel(id, name, private=True, group_dm=True, people=set(people))
+        return id
+
+    def is_in(self, user: str, channel: Channel) -> bool:
+        if user == BOT_USER:
+            return channel.member
+        if channel.user:
+            return self.dm_id(user) == channel.id
+        return channel.people is None or self.local_id(user) in channel.people
 
     def dm_id(self, user: str) -> str:
         return f"D{self.local_id(user)[1:]}"

@@ -1,26 +1,36 @@
 // The page's frame: sidebar, channel, thread, Home and the two composers.
 
 import { drawBlocks } from "./blocks.js";
-import { byId, drawList, h, submitOnEnter } from "./dom.js";
+import { byId, drawList, h, submitOnEnter, toast } from "./dom.js";
+import { keepDrafts } from "./drafts.js";
+import { drawViewer } from "./files.js";
+import { focusIfLost, markFocus } from "./focus.js";
 import { avatar, drawMessage, openThread } from "./message.js";
 import { drawModal } from "./modal.js";
-import { act, changed, connect, go, nameOf, place, state } from "./store.js";
+import { act, asPerson, changed, close, connect, go, nameOf, place, state } from "./store.js";
 
 const composer = byId("composer").querySelector("textarea");
-const replyComposer = byId("reply-composer").querySelector("textarea");
 const lastRead = new Map();
-const drafts = new Map();
-let draftThread = "";
+let readAtStart;
+let drawnThread;
 let awaitingReplyTo = null;
 
+/** Undefined in a conversation that this person cannot see. */
 const here = () => state.channels.find((channel) => channel.id === place.channel);
-const titleOf = (channel) => (channel.dm ? nameOf(state.bot) : `# ${channel.name}`);
+
+function titleOf(channel) {
+  if (!channel) return "Private conversation";
+  if (!channel.dm) return `${channel.private ? "🔒" : "#"} ${channel.name}`;
+  return [...channel.people.filter((id) => id !== place.user), state.bot].map(nameOf).join(", ");
+}
 
 function drawSidebar() {
+  readAtStart ??= state.channels.map((channel) => channel.latest).sort().at(-1);
   const entry = (channel) => {
     const current = channel.id === place.channel && !place.tab;
-    if (current || !lastRead.has(channel.id)) lastRead.set(channel.id, channel.latest);
-    const unread = channel.latest > lastRead.get(channel.id);
+    const key = `${place.user} ${channel.id}`;
+    if (current) lastRead.set(key, channel.latest);
+    const unread = channel.latest > (lastRead.get(key) ?? readAtStart);
     return { id: channel.id, label: titleOf(channel), current, unread, huddle: Boolean(channel.huddle) };
   };
   const entries = [
@@ -34,7 +44,7 @@ function drawSidebar() {
   drawList(byId("places"), entries, ({ heading, id, label, current, unread, huddle }) => {
     if (heading) return h("h2", {}, heading);
     const onclick = () => visit(id ? { channel: id, tab: "" } : { tab: "home" });
-    return h(unread ? "button.unread" : "button", { onclick, ariaCurrent: String(current) },
+    return h(unread ? "button.unread" : "button", { onclick, ariaCurrent: String(current), dataset: { key: label } },
       label, huddle && h("span", { title: "A huddle is on" }, "🎧"));
   });
   const people = Object.entries(state.users).filter(([, { role }]) => !["app", "deactivated"].includes(role));
@@ -48,27 +58,30 @@ function drawHeader(channel) {
   byId("title").textContent = place.tab ? `${bot} Home` : titleOf(channel);
   byId("note").textContent = [
     !state.online && `${bot} is not connected`,
-    !place.tab && !channel.member && `${bot} is not in this channel`,
-    !place.tab && channel.archived && "Archived",
+    !place.tab && channel?.member === false && `${bot} is not in this channel`,
+    !place.tab && channel?.archived && "Archived",
   ].filter(Boolean).join(" · ");
-  byId("huddle").textContent = channel.huddle ? "End huddle" : "Start huddle";
-  byId("huddle").classList.toggle("danger", Boolean(channel.huddle));
-  byId("huddle").hidden = Boolean(place.tab) || channel.dm || channel.archived;
+  byId("huddle").textContent = channel?.huddle ? "End huddle" : "Start huddle";
+  byId("huddle").classList.toggle("danger", Boolean(channel?.huddle));
+  byId("huddle").hidden = Boolean(place.tab) || !channel || channel.dm || channel.archived;
   composer.placeholder = `Message ${titleOf(channel).replace("# ", "#")}`;
 }
 
 /** Follows new messages, unless the reader has scrolled up. */
 function drawMessages(list, messages, inThread) {
   const key = `${place.channel} ${inThread ? place.thread : ""}`;
-  const follow = list.dataset.key !== key || list.scrollHeight - list.scrollTop - list.clientHeight < 60;
+  const arrived = list.dataset.shows !== key;
+  const follow = arrived || list.scrollHeight - list.scrollTop - list.clientHeight < 60;
   const items = messages.map((message) => ({
     ...message,
     ...(inThread ? { replies: 0, repliers: [], waiting: false } : { open: message.ts === place.thread }),
+    linked: inThread && message.ts === place.message,
     reader: place.user,
   }));
   drawList(list, items, (message) => drawMessage(message, inThread));
-  list.dataset.key = key;
+  list.dataset.shows = key;
   if (follow) list.scrollTop = list.scrollHeight;
+  if (arrived) list.querySelector(".linked")?.scrollIntoView();
 }
 
 function drawHome() {
@@ -82,14 +95,7 @@ function drawSuggestions() {
     return h("button", { type: "button", title: text, onclick }, label);
   };
   drawList(byId("suggestions"), state.suggestions, chip);
-}
-
-/** A draft stays with its thread: a "yes" must not follow the reader into another one. */
-function swapDraft() {
-  if (draftThread === place.thread) return;
-  drafts.set(draftThread, replyComposer.value);
-  draftThread = place.thread;
-  replyComposer.value = drafts.get(draftThread) ?? "";
+  byId("ideas").hidden = !state.suggestions.length;
 }
 
 function openAnsweredThread() {
@@ -103,39 +109,60 @@ function openAnsweredThread() {
 function draw() {
   const channel = here();
   const home = place.tab === "home";
+  const restoreFocus = markFocus();
   byId("home").hidden = !home;
-  byId("messages").hidden = home;
-  byId("writing").hidden = home || channel.archived;
+  byId("messages").hidden = home || !channel;
+  byId("no-access").hidden = home || Boolean(channel);
+  byId("writing").hidden = home || !channel || channel.archived;
   byId("thread").hidden = home || !state.thread;
   byId("thread-title").textContent = state.thread?.[0].room ? "Huddle chat" : "Thread";
   byId("thread-note").textContent = titleOf(channel);
-  swapDraft();
   drawSidebar();
   drawHeader(channel);
   drawSuggestions();
   drawMessages(byId("messages"), state.messages, false);
   drawMessages(byId("replies"), state.thread ?? [], true);
   drawHome();
+  restoreFocus();
+  leaveThread();
+  const restoreInDialog = markFocus();
   drawModal(state.modal);
+  drawViewer(state.file);
+  restoreInDialog();
   openAnsweredThread();
+  if (state.gone && place.message) {
+    toast("That message has been deleted.");
+    go({ message: "" });
+  }
+}
+
+/** When a thread has closed, the focus goes back to its first message. */
+function leaveThread() {
+  if (drawnThread && !state.thread) {
+    const root = byId("messages").querySelector(`[data-ts="${drawnThread}"]`);
+    focusIfLost(root?.querySelector(".replies") ?? root ?? composer);
+  }
+  drawnThread = state.thread?.[0].ts;
 }
 
 async function visit(move) {
-  await go({ thread: "", ...move });
+  awaitingReplyTo = null;
+  await go({ thread: "", message: "", ...move });
   if (place.tab === "home") act("open-home");
 }
 
 function wireComposer(form, inThread) {
   const box = form.querySelector("textarea");
+  const takeDraft = keepDrafts(box, inThread);
   box.onkeydown = submitOnEnter;
   form.onsubmit = async (event) => {
     event.preventDefault();
-    const text = box.value;
-    if (!text.trim()) return;
-    box.value = "";
-    byId(inThread ? "replies" : "messages").dataset.key = ""; // scrolls to the end
+    if (!box.value.trim()) return;
+    const { text, putBack } = takeDraft();
+    const list = byId(inThread ? "replies" : "messages");
+    list.scrollTop = list.scrollHeight;
     const sent = await act("say", { text, thread: inThread ? place.thread : null });
-    if (!sent) box.value ||= text;
+    if (!sent) putBack();
     if (sent?.ts && !inThread) {
       awaitingReplyTo = sent.ts;
       openAnsweredThread();
@@ -145,8 +172,16 @@ function wireComposer(form, inThread) {
 
 wireComposer(byId("composer"), false);
 wireComposer(byId("reply-composer"), true);
-byId("who").onchange = (event) => visit({ user: event.target.value, thread: place.thread });
-byId("close-thread").onclick = () => go({ thread: "" });
+byId("who").onchange = (event) => visit(asPerson(event.target.value));
+byId("close-thread").onclick = () => close("thread");
+byId("try").onclick = () => {
+  byId("suggestions").hidden = !byId("suggestions").hidden;
+  byId("try").ariaExpanded = String(!byId("suggestions").hidden);
+};
+addEventListener("keydown", (event) => {
+  const taken = event.defaultPrevented || event.isComposing || document.querySelector("dialog[open]");
+  if (event.key === "Escape" && !taken) close("thread");
+});
 byId("huddle").onclick = async () => {
   const started = await act(here().huddle ? "end-huddle" : "start-huddle");
   if (started?.ts) openThread(started.ts);

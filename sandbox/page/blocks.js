@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { act, state } from "./store.js";
-import { asReader, emoji, formatDate, link, markdown, mrkdwn, reference, withEmoji } from "./text.js";
+import { code, emoji, formatDate, link, markdown, mrkdwn, openLink, reference, withEmoji } from "./text.js";
 
 const STYLE_TAGS = { code: "code", bold: "strong", italic: "em", strike: "s" };
 const RUN_TAGS = { rich_text_section: "div", rich_text_preformatted: "pre", rich_text_quote: "blockquote" };
@@ -35,7 +35,12 @@ const BLOCKS = {
   input: (block) =>
     h("label.input", {},
       h("strong", {}, block.label.text, block.optional && h("small", {}, " (optional)")),
-      Object.assign(field(block.element), { name: block.block_id, required: !block.optional }),
+      field(block.element, {
+        name: block.block_id,
+        required: !block.optional,
+        dataset: { key: `${block.block_id} ${block.element.action_id}` },
+      }),
+      h("small.error", { ariaLive: "assertive" }),
       block.hint && h("small", {}, block.hint.text)),
 };
 
@@ -51,6 +56,9 @@ function richText(run) {
   if (run.type === "rich_text_list") {
     return h(run.style === "ordered" ? "ol" : "ul", {}, run.elements.map((item) => h("li", {}, richText(item))));
   }
+  if (run.language && run.elements.every((leaf) => leaf.type === "text")) {
+    return code(run.elements.map((leaf) => leaf.text).join(""), run.language);
+  }
   const styled = (leaf) =>
     Object.entries(STYLE_TAGS).reduce(
       (node, [style, tag]) => (leaf.style?.[style] ? h(tag, {}, node) : node),
@@ -60,32 +68,74 @@ function richText(run) {
 }
 
 function control(element, block, target) {
-  if (element.type !== "button") return h("span.context", {}, `[${element.alt_text ?? element.type}]`);
-  const press = async () => {
-    if (element.confirm && !confirm(`${element.confirm.title.text}\n\n${element.confirm.text.text}`)) return;
-    if (/^https?:\/\//i.test(element.url ?? "")) open(asReader(element.url), "_blank", "noopener");
-    button.disabled = true;
-    const which = { block: block.block_id, button: element.action_id ?? element.text.text, value: element.value };
-    await act("click", { ...target, ...which });
-    button.disabled = false;
-  };
-  const look = element.style ? `button.button.${element.style}` : "button.button";
-  const button = h(look, { type: "button", onclick: press }, textOf(element.text));
-  return button;
+  if (element.type === "button") return button(element, block, target);
+  if (["overflow", "static_select"].includes(element.type)) return menu(element, block, target);
+  return h("span.context", {}, `[${element.alt_text ?? element.type}]`);
 }
 
-function field(element) {
+const confirmed = ({ confirm: dialog }) => !dialog || confirm(`${dialog.title.text}\n\n${dialog.text.text}`);
+
+function button(element, block, target) {
+  const name = element.action_id ?? element.text.text;
+  const onclick = async () => {
+    if (node.ariaDisabled || !confirmed(element)) return;
+    if (element.url) openLink(element.url);
+    node.ariaDisabled = "true"; // `disabled` would drop the focus
+    await act("click", { ...target, block: block.block_id, button: name, value: element.value });
+    node.ariaDisabled = null;
+  };
+  const dataset = { key: `${name} ${element.value}` };
+  // A button such as Next is the same one when its value changes. One in a row of answers is not.
+  if (block.elements?.every((each) => !each.style)) dataset.role = element.text.text;
+  const look = element.style ? `button.button.${element.style}` : "button.button";
+  const node = h(look, { type: "button", onclick, dataset, ariaLabel: element.accessibility_label }, textOf(element.text));
+  return node;
+}
+
+/** Not a <select>, in which an arrow key would already choose. */
+function menu(element, block, target) {
+  const options = optionsOf(element);
+  const label = (element.initial_option?.text ?? element.placeholder)?.text;
+  const key = `${element.action_id} ${options[0].value}`;
+  const summary = h("summary.button", { ariaLabel: label ?? "More options", dataset: { key } }, label ?? "⋯");
+  const shut = () => {
+    node.open = false;
+    summary.focus();
+  };
+  const item = (option) => {
+    const onclick = () => {
+      shut();
+      if (!confirmed(element)) return;
+      if (option.url) openLink(option.url);
+      act("choose", { ...target, block: block.block_id, value: option.value });
+    };
+    return h("button", { type: "button", onclick }, textOf(option.text));
+  };
+  const onkeydown = (event) => {
+    if (event.key !== "Escape" || !node.open) return;
+    event.preventDefault();
+    shut();
+  };
+  const node = h("details.menu", { name: "menu", onkeydown }, summary, h("div", {}, options.map(item)));
+  return node;
+}
+
+function field(element, common) {
   const choices = choicesOf(element);
   const initial = Object.entries(element).find(([key]) => key.startsWith("initial_"))?.[1] ?? "";
   if (!choices) {
-    const type = { number_input: "number", datepicker: "date", timepicker: "time" }[element.type] ?? "text";
-    const common = { value: initial, placeholder: element.placeholder?.text ?? "" };
-    return element.multiline ? h("textarea", { ...common, rows: 3 }) : h("input", { ...common, type });
+    const typed = { ...common, value: initial, placeholder: element.placeholder?.text ?? "" };
+    if (element.multiline) return h("textarea", { ...typed, rows: 4 });
+    if (element.type !== "number_input") {
+      return h("input", { ...typed, type: { datepicker: "date", timepicker: "time" }[element.type] ?? "text" });
+    }
+    const range = { min: element.min_value ?? "", max: element.max_value ?? "" };
+    return h("input", { ...typed, ...range, type: "number", step: element.is_decimal_allowed ? "any" : "1" });
   }
   const multiple = element.type.startsWith("multi_") || element.type === "checkboxes";
   const picked = [initial].flat().map((choice) => choice.value ?? choice);
   const offered = multiple ? choices : [["", element.placeholder?.text ?? "Choose…"], ...choices];
-  return h("select", { multiple },
+  return h("select", { ...common, multiple },
     offered.map(([value, label]) => h("option", { value, selected: picked.includes(value) }, label)));
 }
 
@@ -94,6 +144,7 @@ function choicesOf(element) {
   if (/(channels|conversations)_select$/.test(element.type)) {
     return state.channels.filter((channel) => !channel.dm).map((channel) => [channel.id, `#${channel.name}`]);
   }
-  const options = element.options ?? element.option_groups?.flatMap((group) => group.options);
-  return options?.map((option) => [option.value, option.text.text]);
+  return optionsOf(element)?.map((option) => [option.value, option.text.text]);
 }
+
+const optionsOf = (element) => element.options ?? element.option_groups?.flatMap((group) => group.options);

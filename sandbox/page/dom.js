@@ -5,7 +5,9 @@ export const byId = (id) => document.getElementById(id);
 /** h("button.primary", {onclick}, "Go"). Children that are false, null or "" are left out. */
 export function h(selector, properties, ...children) {
   const [tag, ...classes] = selector.split(".");
-  const node = Object.assign(document.createElement(tag), properties);
+  const { dataset, ...rest } = properties ?? {};
+  const node = Object.assign(document.createElement(tag), rest);
+  Object.assign(node.dataset, dataset);
   node.classList.add(...classes);
   node.append(...children.flat(Infinity).filter(Boolean));
   return node;
@@ -38,7 +40,10 @@ export function submitOnEnter(event) {
 let toastTimer;
 
 export function toast(text) {
-  Object.assign(byId("toast"), { textContent: text, hidden: false });
+  const node = byId("toast");
+  node.textContent = text;
+  node.hidePopover();
+  node.showPopover(); // last, so that it is above any dialog
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (byId("toast").hidden = true), 5000);
+  toastTimer = setTimeout(() => node.hidePopover(), 5000);
 }

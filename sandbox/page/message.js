@@ -2,6 +2,7 @@
 
 import { drawBlocks } from "./blocks.js";
 import { byId, h, submitOnEnter } from "./dom.js";
+import { drawFile } from "./files.js";
 import { act, go, nameOf, place, state } from "./store.js";
 import { asTyped, emoji, formatDate, mrkdwn } from "./text.js";
 
@@ -12,7 +13,7 @@ for (const type of ["pointerover", "pointerdown", "pointermove"]) {
   addEventListener(type, (event) => document.body.classList.toggle("mouse", event.pointerType === "mouse"), true);
 }
 addEventListener("click", ({ target }) => {
-  const tapped = target.closest("a, button, textarea") ? null : target.closest(".message");
+  const tapped = target.closest("a, button, summary, textarea") ? null : target.closest(".message");
   for (const other of document.querySelectorAll(".tapped")) if (other !== tapped) other.classList.remove("tapped");
   tapped?.classList.add("tapped");
 });
@@ -26,12 +27,12 @@ export function avatar(id) {
 }
 
 export async function openThread(ts) {
-  await go({ thread: ts });
+  await go({ thread: ts, message: "" });
   byId("reply-composer").querySelector("textarea").focus();
 }
 
 export function drawMessage(message, inThread) {
-  const content = h("div.content", {}, contentOf(message), message.files.map(fileLink));
+  const content = h("div.content", {}, contentOf(message), message.files.map(drawFile));
   const role = state.users[message.user]?.role;
   const node = h("article.message", { tabIndex: 0 },
     message.room ? h("span.avatar.huddle", {}, "🎧") : avatar(message.user),
@@ -48,6 +49,7 @@ export function drawMessage(message, inThread) {
     !message.ephemeral && !message.deleted && tools(message, content, inThread));
   node.classList.toggle("ephemeral", message.ephemeral);
   node.classList.toggle("open", Boolean(message.open));
+  node.classList.toggle("linked", Boolean(message.linked));
   node.dataset.ts = message.ts;
   return node;
 }
@@ -58,31 +60,27 @@ function contentOf(message) {
   return blocks.length ? drawBlocks(blocks, { ts: message.ts }) : mrkdwn(message.text);
 }
 
-function fileLink(file) {
-  return h("a.file", { href: `/files/${file.id}`, target: "_blank" },
-    h("strong", {}, file.title), h("small", {}, `${file.size.toLocaleString()} bytes`));
-}
-
 function reactions(message) {
   const pills = Object.entries(message.reactions).map(([name, users]) =>
     h(users.includes(place.user) ? "button.reaction.mine" : "button.reaction",
-      { title: users.map(nameOf).join(", "), onclick: () => act("react", { ts: message.ts, name }) },
+      { title: users.map(nameOf).join(", "), dataset: { key: name }, onclick: () => act("react", { ts: message.ts, name }) },
       `${emoji(name)} ${users.length}`));
   return pills.length > 0 && h("div.reactions", {}, pills);
 }
 
 function replies(message) {
-  if (!message.replies && !message.room) return null;
+  const card = message.blocks.length > 0 && !message.ephemeral;
+  if (!message.replies && !message.room && !card) return null;
   const count = message.replies === 1 ? "1 reply" : `${message.replies} replies`;
-  return h("button.replies", { onclick: () => openThread(message.ts) },
+  return h("button.replies", { onclick: () => openThread(message.ts), dataset: { key: "replies" } },
     message.repliers.slice(0, 4).map(avatar),
-    h("span", {}, message.replies ? count : "Open its chat"),
+    h("span", {}, message.replies ? count : message.room ? "Open its chat" : "Open thread"),
     message.waiting && h("span.waiting", {}, "Needs an answer"));
 }
 
 function tools(message, content, inThread) {
   const { ts } = message;
-  const tool = (label, title, onclick) => h("button", { title, ariaLabel: title, onclick }, label);
+  const tool = (label, title, onclick) => h("button", { title, ariaLabel: title, onclick, dataset: { key: title } }, label);
   return h("div.tools", {},
     QUICK_REACTIONS.map((name) => tool(emoji(name), `React with ${name}`, () => act("react", { ts, name }))),
     !inThread && tool("Reply", "Reply in thread", () => openThread(ts)),
@@ -94,8 +92,15 @@ function tools(message, content, inThread) {
 
 function edit(message, content) {
   if (!content.isConnected) return;
-  const close = () => form.replaceWith(content);
-  const onkeydown = (event) => (event.key === "Escape" ? close() : submitOnEnter(event));
+  const close = () => {
+    form.closest(".message")?.focus();
+    form.replaceWith(content);
+  };
+  const onkeydown = (event) => {
+    if (event.key !== "Escape") return submitOnEnter(event);
+    event.preventDefault(); // so that the thread stays open
+    close();
+  };
   const box = h("textarea", { value: asTyped(message.text), rows: 1, ariaLabel: "New text", onkeydown });
   const onsubmit = async (event) => {
     event.preventDefault();

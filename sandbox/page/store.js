@@ -2,7 +2,8 @@
 
 import { toast } from "./dom.js";
 
-const START = { user: "UALICE", channel: "COPS", thread: "", tab: "" };
+const CLOSED = { thread: "", message: "", tab: "", file: "" };
+const START = { user: "UALICE", channel: "COPS", ...CLOSED };
 
 export const place = { ...START };
 export const state = { users: {}, groups: {}, channels: [] };
@@ -13,12 +14,44 @@ let shown = 0;
 
 export const nameOf = (id) => state.users[id]?.name ?? (id === "USLACKBOT" ? "Sandbox" : id);
 
+/** Opening a thread or a file, or going elsewhere, is a step that Back undoes. */
 export function go(move) {
+  const opened = ["thread", "file"].find((layer) => move[layer] && !place[layer]);
+  const left = ["channel", "tab"].some((part) => part in move && move[part] !== place[part]);
+  return arrive(move, opened || left ? { opened } : null);
+}
+
+export function close(layer) {
+  if (!place[layer]) return;
+  const stepBack = history.state?.opened === layer;
+  arrive(layer === "thread" ? { thread: "", message: "" } : { file: "" }, null, !stepBack);
+  if (stepBack) history.back();
+}
+
+/** Where another person would be: the same place, except that each has their own DM. */
+export function asPerson(user, from = place) {
+  const inDm = user !== from.user && from.channel === state.users[from.user]?.dm;
+  return { ...from, user, ...(inDm && { channel: state.users[user].dm, thread: "", message: "" }) };
+}
+
+function arrive(move, step, record = true) {
   Object.assign(place, move);
-  const parts = Object.entries(place).filter(([, value]) => value);
-  history.replaceState(null, "", `#${new URLSearchParams(parts)}`);
+  const url = `#${new URLSearchParams(Object.entries(place).filter(([, value]) => value))}`;
+  if (step) history.pushState(step, "", url);
+  else if (record) history.replaceState(history.state ?? {}, "", url);
+  changed.dispatchEvent(new Event("move"));
   shown = asked; // answers about the old place are of no use now
   return refresh();
+}
+
+/** Goes where the address says. */
+function follow(event) {
+  const wanted = { ...place, ...CLOSED, ...Object.fromEntries(new URLSearchParams(location.hash.slice(1))) };
+  // Back and Forward change the place, but never the person.
+  if (history.state) return arrive(event ? asPerson(place.user, wanted) : wanted);
+  const { thread, message, file } = wanted;
+  const arrived = arrive({ ...wanted, thread: "", message: "", file: "" });
+  return thread || file ? go({ thread, message, file }) : arrived;
 }
 
 async function refresh() {
@@ -26,14 +59,13 @@ async function refresh() {
   const response = await fetch(`/state?${new URLSearchParams(place)}`).catch(() => null);
   if (response?.status === 404) {
     // The channel is given up first, so that a link to an unknown one does not change who the reader is.
-    if (place.channel !== START.channel) return go({ ...START, user: place.user });
-    if (place.user !== START.user) return go(START);
+    if (place.channel !== START.channel) return arrive({ ...START, user: place.user });
+    if (place.user !== START.user) return arrive(START);
   }
   const fresh = response?.ok && (await response.json());
   if (!fresh || mine <= shown) return;
   shown = mine;
   Object.assign(state, fresh);
-  place.channel = fresh.channel;
   changed.dispatchEvent(new Event("change"));
 }
 
@@ -64,10 +96,8 @@ export function connect() {
     feed.onmessage = refresh;
     feed.onerror = () => toast("The sandbox is not running.");
   };
-  const follow = () =>
-    go({ thread: "", tab: "", ...Object.fromEntries(new URLSearchParams(location.hash.slice(1))) });
   document.addEventListener("visibilitychange", listen);
-  addEventListener("hashchange", follow);
+  addEventListener("popstate", follow);
   listen();
   return follow();
 }

@@ -1,7 +1,7 @@
 // Slack's mrkdwn and standard Markdown, as DOM nodes.
 
 import { h } from "./dom.js";
-import { nameOf, place, state } from "./store.js";
+import { go, nameOf, place, state } from "./store.js";
 
 const EMOJI = {
   white_check_mark: "✅", x: "❌", "+1": "👍", thumbsup: "👍", "-1": "👎", thumbsdown: "👎", eyes: "👀",
@@ -11,7 +11,9 @@ const EMOJI = {
   speech_balloon: "💬", heavy_check_mark: "✔️", information_source: "ℹ️", headphones: "🎧", gear: "⚙️",
   rotating_light: "🚨", double_vertical_bar: "⏸️", arrow_forward: "▶️", mailbox: "📫", zap: "⚡",
   leftwards_arrow_with_hook: "↩️", heavy_multiplication_x: "✖️", ballot_box_with_check: "☑️",
-  raising_hand: "🙋", paperclip: "📎", inbox_tray: "📥",
+  raising_hand: "🙋", paperclip: "📎", inbox_tray: "📥", pencil2: "✏️", memo: "📝", link: "🔗",
+  page_facing_up: "📄", pushpin: "📌", key: "🔑", unlock: "🔓", arrows_counterclockwise: "🔄", boom: "💥",
+  red_circle: "🔴", exclamation: "❗", palm_tree: "🌴", fast_forward: "⏩", arrow_left: "⬅️", arrow_right: "➡️",
 };
 
 export const emoji = (name) => (Object.hasOwn(EMOJI, name) ? EMOJI[name] : `:${name}:`);
@@ -19,18 +21,40 @@ export const withEmoji = (text) => text.replace(/:([\w+-]+):(?::skin-tone-\d:)?/
 
 const decode = (text) => text.replaceAll("&lt;", "<").replaceAll("&gt;", ">").replaceAll("&amp;", "&");
 
-/** A link to a message opens a new tab, which has to be told who the reader is. */
-export function asReader(url) {
-  const [, path, query] = url.match(/^http:\/\/(?:127\.0\.0\.1|localhost):\d+(\/archives\/\w+\/p\d+)(\?[^#]*)?$/) ?? [];
+const PERMALINK = /^http:\/\/(?:127\.0\.0\.1|localhost):\d+(\/archives\/\w+\/p\d+|\/files\/\w+\/(\w+)\/[^/?#]+)(\?[^#]*)?$/;
+
+/** A permalink may open in a new tab, which has to be told who the reader is. */
+function asReader(url) {
+  const [, path, , query] = url.match(PERMALINK) ?? [];
   if (!path) return url;
   const parameters = new URLSearchParams(query);
   parameters.set("user", place.user);
   return `${path}?${parameters}`;
 }
 
+/** A file opens over the conversation, and anything else in a new tab. */
+export function openLink(url) {
+  const file = url.match(PERMALINK)?.[2];
+  if (file) go({ file });
+  else if (/^https?:\/\//i.test(url)) open(asReader(url), "_blank", "noopener");
+}
+
 export function link(url, label) {
   if (!/^(https?:\/\/|mailto:)/i.test(url)) return label;
-  return h("a", { href: asReader(url), target: "_blank", rel: "noopener noreferrer" }, label);
+  const onclick = (event) => {
+    if (!url.match(PERMALINK)?.[2] || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    openLink(url);
+  };
+  return h("a", { href: asReader(url), target: "_blank", rel: "noopener noreferrer", onclick, dataset: { key: url } }, label);
+}
+
+const DIFF_LINES = { "+": "span.added", "-": "span.removed", "@": "span.hunk" };
+
+/** Like Slack, it colours code only when told the language. */
+export function code(text, language) {
+  if (language !== "diff") return h("pre", {}, text);
+  return h("pre.diff", {}, text.split(/(?<=\n)/).map((line) => h(DIFF_LINES[line[0]] ?? "span", {}, line)));
 }
 
 export function formatDate(seconds, format) {
@@ -58,7 +82,10 @@ export function reference(inside) {
   const mention = (text, mine) => h(mine ? "span.mention.mine" : "span.mention", {}, text);
   const [kind, id, format] = target.split("^");
   if (target[0] === "@") return mention(`@${nameOf(target.slice(1))}`, target.slice(1) === place.user);
-  if (target[0] === "#") return mention(`#${state.channels.find((c) => c.id === target.slice(1))?.name ?? label}`);
+  if (target[0] === "#") {
+    const channel = state.channels.find(({ id }) => id === target.slice(1));
+    return mention(channel ? `#${channel.name}` : "🔒 private channel");
+  }
   if (kind === "!subteam") return mention(`@${state.groups[id]?.handle ?? id}`, state.groups[id]?.mine);
   if (kind === "!date") return format && /^\d+$/.test(id) ? formatDate(id, decode(format)) : label;
   if (target[0] === "!") return mention(`@${target.slice(1)}`, true);
@@ -82,7 +109,7 @@ function scan(text, rules, plain) {
 const marked = (mark) =>
   new RegExp(`(?<![\\p{L}\\p{N}])${mark}(?!\\s)(?:<[^<>\\n]*>|[^<\\n])+?(?<!\\s)${mark}(?![\\p{L}\\p{N}])`, "u");
 const inner = (text, width = 1) => text.slice(width, -width);
-const fenced = (code) => h("pre", {}, code.replace(/^\n|\n$/g, ""));
+const fenced = (text, language) => code(text.replace(/^\n|\n$/g, ""), language);
 
 const MRKDWN = [
   [/\n?```[^]+?```\n?/, (text) => fenced(decode(inner(text.trim(), 3)))],
@@ -97,7 +124,7 @@ const MRKDWN = [
 export const mrkdwn = (text) => scan(text, MRKDWN, (rest) => withEmoji(decode(rest)));
 
 const MARKDOWN = [
-  [/\n?```[^\n`]*\n[^]*?```\n?/, (text) => fenced(text.trim().slice(0, -3).replace(/^.*/, ""))],
+  [/\n?```[^\n`]*\n[^]*?```\n?/, (text) => fenced(text.trim().slice(0, -3).replace(/^.*/, ""), text.match(/```(\w*)/)[1])],
   [/\\[\\`*_~#<>&[\]()-]/, (text) => text[1]],
   [/`[^`\n]+`/, (text) => h("code", {}, inner(text))],
   [/(?<![^\n])#{1,6} .*\n?/, (line) => h("h3", {}, markdown(line.replace(/^#+ /, "").trim()))],

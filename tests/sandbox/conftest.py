@@ -52,6 +52,29 @@ def actions(*buttons: Json) -> Json:
     return {"type": "actions", "elements": list(buttons)}
 
 
+def option(label: str) -> Json:
+    return {"text": plain(label), "value": label.lower()}
+
+
+def field(label: str, kind: str, **options: Any) -> Json:
+    element = {"type": kind, "action_id": "value", **options}
+    return {"type": "input", "block_id": label.lower(), "label": plain(label), "element": element}
+
+
+OVERFLOW = {"type": "overflow", "action_id": "more", "options": [option("Oldest"), option("Newest")]}
+EDIT = {
+    "type": "modal",
+    "callback_id": "edit",
+    "title": plain("Edit"),
+    "submit": plain("Save"),
+    "blocks": [
+        field("Customer", "plain_text_input", initial_value="Ann", max_length=10),
+        field("Note", "plain_text_input", initial_value="a\nb", multiline=True),
+        field("Amount", "number_input", initial_value="500", is_decimal_allowed=True, min_value="0"),
+        field("Count", "number_input", initial_value="1", is_decimal_allowed=False, max_value="9"),
+        field("Currency", "static_select", options=[option("EUR"), option("USD")], initial_option=option("EUR")),
+    ],
+}
 FORM = {
     "type": "modal",
     "callback_id": "form",

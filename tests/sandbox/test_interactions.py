@@ -8,7 +8,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 
 from sayso.sandbox import Message, Sandbox
 
-from .conftest import FORM, App, Json, actions, button, refusal, section
+from .conftest import EDIT, FORM, OVERFLOW, App, Json, actions, button, field, refusal, section
 
 
 @pytest.fixture
@@ -113,3 +113,73 @@ async def test_home_opens_a_modal_that_can_refuse(slack: Sandbox, app: App, clie
     assert states[1]["timeout"]["value"]["value"] == "5m"
     assert states[1]["where"]["value"]["selected_channel"] == "COPS"
     assert slack.modal("UALICE") is None
+
+
+async def test_a_card_opens_a_form_that_takes_only_what_slack_would(slack, app, client, card):
+    clicks, states, errors = record_clicks(app, "approve"), [], {"amount": "Too little"}
+
+    @app.bolt.view("edit")
+    async def submitted(ack, view):
+        states.append({id: each["value"] for id, each in view["state"]["values"].items()})
+        await ack(response_action="errors", errors=errors)
+
+    await slack.click("UBOB", card, "Approve")
+    opened = await client.views_open(trigger_id=clicks[0]["trigger_id"], view=EDIT)
+    for values, problem in [
+        ({"amount": "ten"}, "must be a number"),
+        ({"amount": -1}, "at least 0"),
+        ({"count": "1.5"}, "whole number"),
+        ({"count": 10}, "at most 9"),
+        ({"customer": "x" * 11}, "0 to 10 characters"),
+        ({"customer": "a\nb"}, "one line"),
+        ({"currency": "GBP"}, "not one of"),
+    ]:
+        with pytest.raises(ValueError, match=problem):
+            await slack.submit("UBOB", values)
+    await slack.submit("UBOB", {"amount": 0, "currency": "USD"})
+    [state] = states
+    assert [each.get("value") for each in state.values()] == ["Ann", "a\nb", "0", "1", None]
+    assert (state["currency"]["selected_option"]["value"], slack.modal("UBOB").errors) == ("usd", errors)
+    errors["nowhere"] = "Lost"
+    with pytest.raises(ValueError, match="block ids"):
+        await slack.submit("UBOB", {})
+
+    async def update(*blocks):
+        view = {"type": "modal", "title": EDIT["title"], "blocks": blocks}
+        await client.views_update(view_id=opened["view"]["id"], view=view if blocks[0] == section("a") else EDIT | view)
+
+    def rich(kind, leaf):
+        return {"type": "rich_text", "elements": [{"type": f"rich_text_{kind}", "elements": [leaf]}]}
+
+    for block in [
+        field("A", "number_input"),
+        field("A", "number_input", is_decimal_allowed=True, initial_value=5),
+        field("A", "plain_text_input", initial_value="x" * 3001),
+        field("A", "plain_text_input", max_length=3001),
+        actions(OVERFLOW | {"options": OVERFLOW["options"] * 3}),
+        rich("preformatted", {"type": "user", "user_id": "UBOB"}),
+        rich("section", {"type": "text", "text": "a", "style": {"red": True}}),
+    ]:
+        assert await refusal(update(block)) == "invalid_arguments"
+    await update(section("a"), actions(button("Approve")))
+    with pytest.raises(LookupError, match="no submit button"):
+        await slack.submit("UBOB", {})
+
+    async def push():
+        await slack.click("UBOB", card, "Approve")
+        await client.views_push(trigger_id=clicks[-1]["trigger_id"], view=FORM)
+
+    await push()
+    await push()
+    assert await refusal(push()) == "push_limit_reached"
+
+
+async def test_a_menu_reports_its_option_and_a_dm_is_its_owners_alone(slack, app, client):
+    clicks = record_clicks(app, "more")
+    await client.chat_postMessage(channel="UBOB", text="a", blocks=[actions(OVERFLOW)])
+    [message] = slack.messages("UBOB")
+    with pytest.raises(PermissionError):
+        await slack.choose("UALICE", message, "Newest")
+    assert await slack.choose("UBOB", message, "Newest")
+    [[action]] = [click["actions"] for click in clicks]
+    assert (action["type"], action["selected_option"]["value"]) == ("overflow", "newest")

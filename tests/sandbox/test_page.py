@@ -1,37 +1,51 @@
 """The web page in headless Chromium, against real Bolt. Set SCREENSHOTS to a folder to keep pictures."""
 
 import os
-import shutil
+import re
 import time
-from collections.abc import AsyncIterator
 from typing import Any
 
-import aiohttp
 import pytest
+import pytest_asyncio
 from playwright.async_api import Page, async_playwright, expect
 from slack_sdk.web.async_client import AsyncWebClient
 
 from sayso.sandbox import Sandbox
+from tests.support import need
 
-from .conftest import FORM, App, Json, actions, button, code, over_socket, section
+from .conftest import EDIT, FORM, OVERFLOW, App, Json, actions, button, code, over_socket, section
 
 HOSTILE = '<img src=x onerror="document.title=1"> & <!channel>'
 
 
-@pytest.fixture
-async def page(request: pytest.FixtureRequest) -> AsyncIterator[Page]:
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not installed")
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium)
-        page = await browser.new_page(**{"viewport": {"width": 1280, "height": 720}, **getattr(request, "param", {})})
-        page.set_default_timeout(15_000)
-        expect.set_options(timeout=15_000)
-        errors: list[Exception] = []
-        page.on("pageerror", lambda error: errors.append(error))
-        yield page
-        await browser.close()
+# A browser is slow to start, so these tests share one, and with it an event loop.
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
+    async with (
+        async_playwright() as playwright,
+        await playwright.chromium.launch(executable_path=need("chromium")) as browser,
+    ):
+        yield browser
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def slack():
+    async with Sandbox() as sandbox:
+        yield sandbox
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def page(request, browser, slack):
+    page = await browser.new_page(**{"viewport": {"width": 1280, "height": 720}, **getattr(request, "param", {})})
+    page.set_default_timeout(15_000)
+    expect.set_options(timeout=15_000)
+    errors = []
+    page.on("pageerror", lambda error: errors.append(error))
+    yield page
+    await page.context.close()
     assert not errors
 
 
@@ -87,7 +101,6 @@ def teach(app: App, client: AsyncWebClient) -> None:
 
 
 async def test_the_page_works_like_a_chat(slack: Sandbox, client: AsyncWebClient, page: Page) -> None:
-    # One journey, since starting a browser is the slow part.
     slack.suggestions = [{"label": "Drop a table", "text": "@sayso drop the orders table"}]
     async with over_socket(slack) as app:
         teach(app, client)
@@ -133,7 +146,11 @@ async def ask_and_approve(slack: Sandbox, app: App, page: Page) -> None:
     await screenshot(page, "card")
     await thread.get_by_role("button", name="Approve").click()
     await expect(thread).to_contain_text("Approved by @Bob")
-    file = await page.request.get(f"{slack.url[:-1]}{await thread.locator('.file').get_attribute('href')}")
+    await thread.locator(".file a").click()
+    await expect(page.locator("#viewer pre")).to_have_text(HOSTILE)
+    file = await page.request.get(slack.url[:-1] + await page.get_by_text("Open as plain text").get_attribute("href"))
+    await page.keyboard.press("Escape")
+    await expect(page.locator("#viewer")).to_be_hidden()
     assert (await file.text(), file.headers["content-type"]) == (HOSTILE, "text/plain; charset=utf-8")
 
 
@@ -202,31 +219,238 @@ async def test_a_link_keeps_the_person_you_were(slack: Sandbox, client: AsyncWeb
         await opened.close()
 
 
-@pytest.mark.parametrize("headers", [{"Host": "example.com"}, {"Origin": "http://example.com"}, {"Origin": "null"}])
-async def test_other_sites_cannot_use_the_page(slack: Sandbox, headers: dict[str, str]) -> None:
-    words = {"user": "UALICE", "channel": "COPS", "text": "yes"}
-    async with aiohttp.ClientSession(slack.url, headers=headers) as session:
-        assert (await session.post("/act/say", json=words)).status == 403
-        assert (await session.get("/state", params=words)).status == 403
-    assert not slack.all_messages()
+SMALL = PHONE | {"viewport": {"width": 320, "height": 568}}
+WIDE_AND_NARROW = pytest.mark.parametrize("page", [{}, SMALL], indirect=True, ids=["wide", "narrow"])
+DIFF = "--- a/app.py\n+++ b/app.py\n@@ -1,2 +1,2 @@\n import os\n-retries = 3\n+retries = 5\n"
 
 
-async def test_the_page_refuses_what_a_person_could_not_do(slack: Sandbox) -> None:
-    message = await slack.say("UALICE", "COPS", "mine", deliver=False)
-    as_bob = {"user": "UBOB", "channel": "COPS", "ts": message.ts}
-    async with aiohttp.ClientSession(slack.url) as session:
-        assert (await session.post("/act/delete", json=as_bob)).status == 400
-        assert (await session.post("/act/say", json=as_bob | {"text": 7})).status == 400
-        assert (await session.post("/act/say", json=[])).status == 400
-        assert (await session.post("/act/say", data=as_bob)).status == 415
-        assert (await session.get("/page/..%2Fserver.py")).status == 404
-    assert slack.all_messages() == [message]
+def answers(value):
+    return actions(button("Approve", style="primary", value=value), button("Deny", style="danger", value=value))
 
 
-async def test_a_click_on_a_page_that_is_behind_presses_no_other_button(slack: Sandbox, client: AsyncWebClient) -> None:
-    blocks = [actions(button("Approve") | {"value": "second"})]
-    await client.views_publish(user_id="UBOB", view={"type": "home", "blocks": blocks})
-    click = {"user": "UBOB", "view": "home", "block": "auto0", "button": "approve", "value": "first"}
-    async with over_socket(slack), aiohttp.ClientSession(slack.url) as session:
-        assert "just changed" in (await (await session.post("/act/click", json=click)).json())["problem"]
-    assert not slack.acks
+async def post(slack, client, *blocks, channel="COPS", **options):
+    posted = await client.chat_postMessage(channel=channel, text="card", blocks=blocks, **options)
+    return next(each for each in slack.all_messages() if each.ts == posted["ts"])
+
+
+async def picture(page, name):
+    await screenshot(page, f"{name}-{page.viewport_size['width']}")
+    sideways = "[document.documentElement, ...document.querySelectorAll('.scroll')]"
+    assert await page.evaluate(f"{sideways}.every(node => node.scrollWidth <= node.clientWidth)")
+
+
+@pytest.mark.parametrize("page", [SMALL], indirect=True, ids=["narrow"])
+async def test_a_phone_has_room_for_messages_under_any_number_of_chips(slack, client, page):
+    slack.suggestions = [{"label": f"Ask for something risky {n}", "text": f"ask {n}"} for n in range(20)]
+    await post(slack, client, section("*Approval needed*"), code("drop_table\n  name: orders"), answers("a"))
+    await page.goto(slack.url)
+    await page.get_by_role("button", name="risky 19").tap()
+    await expect(page.get_by_label("Message", exact=True)).to_have_value("ask 19")
+    room = await page.locator("#messages").bounding_box()
+    assert (room["width"], room["height"] > 300) == (320, True)
+    await picture(page, "chips")
+    await page.get_by_role("button", name="Try").tap()
+    await expect(page.locator("#suggestions")).to_be_hidden()
+
+
+@WIDE_AND_NARROW
+async def test_a_cards_thread_opens_from_the_card_and_closes_on_escape_and_back(slack, client, page):
+    await post(slack, client, section("Sure?"), answers("a"))
+    await page.goto(slack.url)
+    way_in, thread = page.get_by_role("button", name="Open thread Needs an answer"), page.locator("#thread")
+    for leave in (lambda: page.keyboard.press("Escape"), page.go_back, page.get_by_label("Close thread").click):
+        await way_in.click()
+        await expect(page.get_by_label("Reply", exact=True)).to_be_focused()
+        await leave()
+        await expect(thread).to_be_hidden()
+        await expect(way_in).to_be_focused()
+    await way_in.click()
+    await page.get_by_label("You are").select_option("UBOB")
+    await page.go_back()
+    await expect(thread).to_be_hidden()
+    await expect(page.get_by_label("You are")).to_have_value("UBOB")
+
+
+async def test_a_live_card_is_flagged_and_shown_however_long_its_thread(slack, client, page):
+    root = await slack.say("UALICE", "COPS", "question", deliver=False)
+    card = await post(slack, client, answers("a"), thread_ts=root.ts)
+    for number in range(205):
+        await slack.say("UBOB", "COPS", f"chatter {number}", root.ts, deliver=False)
+    url = (await client.chat_getPermalink(channel="COPS", message_ts=root.replies[2].ts))["permalink"]
+    await page.goto(url)
+    await expect(page.locator(".linked")).to_contain_text("chatter 1")
+    await expect(page.locator("#thread .primary").first).to_have_text("Approve")
+    await expect(page.locator(".linked")).to_be_in_viewport()
+    await expect(page.locator(".waiting")).to_be_visible()
+    await client.chat_update(channel="COPS", ts=card.ts, text="a", blocks=[actions(button("Log", url=url))])
+    await expect(page.locator(".waiting")).to_have_count(0)
+    await page.go_back()
+    await expect(page.locator("#thread")).to_be_hidden()
+
+
+async def test_the_focus_stays_put_and_never_falls_on_another_approve(slack, client, page):
+    async def publish(requests, next_page):
+        rows = [block for id in requests for block in (section(f"Request {id}"), answers(id), {"type": "divider"})]
+        paging = actions(button("Next", value=next_page), OVERFLOW)
+        await client.views_publish(user_id="UALICE", view={"type": "home", "blocks": [*rows, paging]})
+
+    async def press(control):
+        await control.focus()
+        await page.keyboard.press("Enter")
+
+    card = await post(slack, client, section("Sure?"), answers("a"))
+    approve, home = page.get_by_role("button", name="Approve"), page.locator("#home")
+    async with over_socket(slack) as app:
+        heard = []
+
+        @app.bolt.action(re.compile(""))
+        async def clicked(ack, action):
+            heard.append(action.get("value") or action["selected_option"]["value"])
+            await ack()
+
+        await page.goto(slack.url)
+        await press(approve)
+        await slack.until(lambda: heard)
+        await slack.react("UBOB", card, "eyes")
+        await expect(page.locator(".reaction")).to_be_visible()
+        await expect(approve).to_be_focused()
+        await client.chat_update(channel="COPS", ts=card.ts, text="Approved")
+        await expect(page.locator("#messages .message")).to_be_focused()
+
+        await publish("bc", "2")
+        await press(page.get_by_role("button", name="App Home"))
+        await expect(home).to_be_visible()
+        await expect(page.get_by_role("button", name="App Home")).to_be_focused()
+        await approve.first.focus()
+        await publish("abc", "2")
+        await expect(home.locator("hr")).to_have_count(3)
+        await expect(approve.nth(1)).to_be_focused()
+        await publish("ac", "2")
+        await expect(home.locator(".actions").nth(1)).to_be_focused()
+        await press(page.get_by_role("button", name="Next"))
+        await slack.until(lambda: len(heard) == 2)
+        await publish("d", "3")
+        await expect(home).to_contain_text("Request d")
+        await expect(page.get_by_role("button", name="Next")).to_be_focused()
+        await press(page.get_by_label("More options"))
+        await picture(page, "home")
+        await press(page.get_by_role("button", name="Newest"))
+        await expect(page.get_by_label("More options")).to_be_focused()
+        await slack.until(lambda: heard == ["a", "2", "newest"])
+
+
+async def test_a_draft_stays_with_its_person_channel_and_thread(slack, client, page):
+    for name in "ab":
+        await post(slack, client, answers(name))
+    await page.goto(slack.url)
+    message, reply, who = (page.get_by_label(name, exact=True) for name in ("Message", "Reply", "You are"))
+    threads, places = page.locator(".replies"), page.locator("#places")
+    await message.fill("for ops")
+    await threads.first.click()
+    await reply.fill("yes")
+    for step, drafts in [
+        (lambda: who.select_option("UBOB"), ("", "")),
+        (lambda: who.select_option("UALICE"), ("for ops", "yes")),
+        (threads.last.click, ("for ops", "")),
+        (places.get_by_text("# general").click, ("", "")),
+        (places.get_by_text("# ops").click, ("for ops", "")),
+        (threads.first.click, ("for ops", "yes")),
+    ]:
+        await step()
+        assert (await message.input_value(), await reply.input_value()) == drafts
+
+
+@WIDE_AND_NARROW
+async def test_a_card_shows_rich_text_a_diff_and_a_late_file(slack, client, page):
+    slack.hold_shares()
+    uploads = [{"filename": "app.diff", "content": DIFF}, {"filename": "plan.txt", "content": "- a line\n" * 10**6}]
+    diff, plan = (await client.files_upload_v2(channel="COPS", file_uploads=uploads))["files"]
+    leaves = [
+        {"type": "text", "text": "Edit ", "style": {"bold": True}},
+        {"type": "text", "text": "app.py", "style": {"code": True}},
+        {"type": "user", "user_id": "UBOB"},
+        {"type": "channel", "channel_id": "COPS"},
+        {"type": "link", "url": diff["permalink"], "text": "the change"},
+    ]
+    marked = code(DIFF)
+    marked["elements"][0]["language"] = "diff"
+    words = {"type": "rich_text", "elements": [{"type": "rich_text_section", "elements": leaves}]}
+    await post(slack, client, words, marked, code("-unmarked\n+block"), answers("a"))
+    await page.goto(slack.url)
+    card, viewer = page.locator(".content").first, page.locator("#viewer")
+    await expect(card.locator("strong, code, .mention")).to_have_text(["Edit", "app.py", "@Bob", "#ops"])
+    await expect(card.locator(".added")).to_have_text(["+++ b/app.py", "+retries = 5"])
+    await card.get_by_text("the change").click()
+    await expect(viewer).to_contain_text("You cannot see this file")
+    slack.release_shares()
+    await expect(viewer.locator(".removed").last).to_have_text("-retries = 3")
+    await picture(page, "viewer")
+    await page.keyboard.press("Escape")
+    await expect(card.get_by_text("the change")).to_be_focused()
+    await expect(page.locator(".file strong")).to_have_text(["app.diff", "plan.txt"])
+    await picture(page, "diff")
+    await page.goto(plan["permalink"])
+    await expect(viewer).to_contain_text("only the start of its 9,000,000 bytes")
+    await expect(viewer.locator(".removed")).to_have_count(0)
+
+
+@WIDE_AND_NARROW
+async def test_a_form_shows_errors_on_its_fields_and_keeps_what_was_typed(slack, client, page):
+    card = await post(slack, client, actions(button("Change")))
+    async with over_socket(slack) as app:
+        states = []
+
+        @app.bolt.action("change")
+        async def clicked(ack, body):
+            await client.views_open(trigger_id=body["trigger_id"], view=EDIT)
+            await ack()
+
+        @app.bolt.view("edit")
+        async def submitted(ack, view):
+            states.append([each["value"].get("value") for each in view["state"]["values"].values()])
+            if len(states) == 1:
+                await ack(response_action="errors", errors={"amount": "More than the order"})
+            else:
+                await ack(
+                    response_action="update", view={"type": "modal", "title": EDIT["title"], "blocks": [code("ok")]}
+                )
+
+        await page.goto(slack.url)
+        await page.get_by_role("button", name="Change").click()
+        amount, dialog = page.get_by_label("Amount"), page.get_by_role("dialog")
+        await page.get_by_label("Note").fill("one\ntwo")
+        await amount.fill("50.25")
+        await page.get_by_role("button", name="Save").click()
+        await expect(page.locator(".input", has=amount)).to_contain_text("More than the order")
+        await expect(amount).to_be_focused()
+        await picture(page, "form")
+        longer = EDIT | {"blocks": [section("Updated"), *EDIT["blocks"]]}
+        await client.views_update(view_id=slack.modal("UALICE").wire["id"], view=longer)
+        await expect(dialog).to_contain_text("Updated")
+        await expect(amount).to_be_focused()
+        await page.keyboard.press("Enter")
+        await expect(dialog.get_by_role("button")).to_have_text(["Close"])
+        assert states == [["Ann", "one\ntwo", "50.25", "1", None]] * 2
+        await slack.react("UBOB", card, "eyes")
+        await expect(page.locator(".reaction")).to_be_attached()
+        await page.keyboard.press("Escape")
+        await expect(page.get_by_role("button", name="Change")).to_be_focused()
+
+
+async def test_a_person_sees_their_own_conversations_and_is_told_of_a_link_to_another(slack, client, page):
+    slack.add_channel("CSECRET", "secret", private=True, people=["UBOB"])
+    slack.group_dm("UBOB", "UCAROL")
+    card = await post(slack, client, section("For Bob"), channel="UBOB")
+    url = (await client.chat_getPermalink(channel="DBOB", message_ts=card.ts))["permalink"]
+    await page.goto(url)
+    await expect(page.get_by_text("You cannot see this message")).to_be_visible()
+    await expect(page.locator("#places")).not_to_contain_text(re.compile("secret|Carol"))
+    await picture(page, "private")
+    await page.get_by_label("You are").select_option("UBOB")
+    await expect(page.locator("#thread")).to_contain_text("For Bob")
+    await expect(page.locator("#places")).to_contain_text(re.compile("secret.*Carol, Sayso"))
+    await slack.delete(card, deliver=False)
+    await expect(page.get_by_role("alert")).to_have_text("That message has been deleted.")
+    await post(slack, client, section("For Carol"), channel="UCAROL")
+    await page.get_by_label("You are").select_option("UCAROL")
+    await expect(page.locator("#messages .content")).to_have_text(["For Carol"])
