@@ -140,6 +140,8 @@ def _why_never_checked(rule: Rule, actions: list[Action]) -> str | None:
 def _never_holds(rule: Rule, wording: Wording) -> Iterator[str]:
     if rule.name == "allow" and rule.command and (why := pattern_of(rule.command).never_allows):
         yield f"It allows nothing, because {wording.prose(why)}."
+    if rule.tool and (sign := re.search(r"[|{^$\\]", rule.tool)):
+        yield f"In a tool pattern only `*` and `?` are special, so it matches only names that have `{sign[0]}` in them."
     if rule.when and not isinstance(condition := condition_of(rule.when), Undecided):
         without_arguments = Action("", {}, requester="").meets_condition(rule)
         if not condition.names and without_arguments is False:
@@ -175,11 +177,11 @@ def _too_late(rule: Rule, conflicts: Conflicts, wording: Wording) -> Iterator[st
 def _shortage(terms: Mapping[RuleName, Rule], able: int, wording: Wording) -> str:
     approvers, quorum = terms["approvers"], terms["quorum"]
     count = {0: "nobody", 1: "only 1 person"}.get(able, f"only {able} people")
-    who = f"{wording.whole(approvers)} has {count} who can approve"
+    who = f"The approvers {wording.scope(approvers)} ({wording.value(approvers)}) include {count} who can approve"
     unless = " unless they name other approvers" if approvers is DEFAULTS["approvers"] else ""
     cure = f"will be refused{unless}. Add people with `set approvers`."
     if not able:
         return f"{who}, so these requests {cure}"
     if able < quorum.count:
-        return f"{wording.whole(quorum)} cannot be reached: {who}. These requests {cure}"
+        return f"{who}, so {wording.whole(quorum)} cannot be reached. These requests {cure}"
     return f"{who}, so with {wording.whole(terms['self-approval'])} their own requests {cure}"

@@ -58,6 +58,7 @@ class Admin:
             rule = await asyncio.to_thread(_as_stored, rule, list(rules))
         if command.verb == "unset" and rule not in rules:
             alike = [each for each in rules if each.name == rule.name and rule.tool in (None, each.tool)]
+            alike = [each for each in alike if rule.client in (None, each.client)]
             hint = f"Did you mean {IDS.line(alike[0])}?" if len(alike) == 1 else "`rules` lists those that are."
             raise Refused(f"No `{rule.name}` rule is set for exactly that. {hint}")
         if command.verb == "set" and rule not in rules and len(rules) >= MAX_RULES:

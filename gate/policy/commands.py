@@ -37,6 +37,7 @@ _SWITCH = {"on": True, "yes": True, "true": True, "off": False, "no": False, "fa
 _FILLERS = ("to", "after", "and", "in", "for", "from", "=")
 _ID = re.compile(r"@?([UWS][A-Z0-9]{2,})")
 _CLIENT = re.compile(r"[\w.@-]{1,64}")
+_READ_ONLY = re.compile(r"\A\s*read[ _]?only\s*\Z", re.IGNORECASE)
 _NUMBER = re.compile(r"[0-9.]+")
 _TEN_YEARS_S = 3650 * 24 * 3600
 
@@ -128,6 +129,8 @@ def _take_destination(words: list[str]) -> str | None:
     at = next((at for at in free if before[at] == "to"), free[0] if free else None)
     if at is None or before[at] in ("in", "for", "from") or not re.fullmatch(r"#?[^#@:]+", words[at]):
         return None
+    if _ID.fullmatch(words[at]):
+        return None
     if lower[at] in ("off", "never"):
         raise Refused("`unset channel` removes such a rule, so that cards go where they are asked.")
     return "#" + words.pop(at).removeprefix("#")
@@ -151,7 +154,7 @@ def _scoped(name: RuleName, typed: Typed) -> Rule:
         channel=channel and f"#{channel}",
         tool=tool,
         client=client and client.casefold(),
-        command=None if typed.command is None else pattern_of(typed.command).text,
+        command=None if typed.command is None else pattern_of(_READ_ONLY.sub("read-only", typed.command)).text,
         when=None if typed.when is None else _checked(typed.when),
     )
 
@@ -236,6 +239,9 @@ def _with_value(rule: Rule, words: list[str]) -> Rule:
             return _escalation(rule, words)
         case _ if value in _SWITCH:
             raise Refused(f"`{rule.name}` is a length of time, or `{'never' if 'timeout' in rule.name else 'off'}`.")
+        case _ if re.fullmatch(r"[0-9].*[a-z] [a-z]\S*", value):
+            last = words[-1][:40]
+            raise Refused(f"{value[:80]!r} is not a length of time. For a scope, write `#{last}` or `tool:{last}`.")
         case _:
             return replace(rule, seconds=parse_duration(value))
 

@@ -2,13 +2,13 @@
 
 import re
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
-from operator import attrgetter
 
 from sayso.gate.policy.policy import tightens
 from sayso.gate.policy.rules import DEFAULTS, Rule, RuleName, narrowness, rank, tier
-from sayso.gate.policy.scopes import includes, overlap, program_of
+from sayso.gate.policy.scopes import equality, includes, overlap, program_of
 
 # With these bounds, checking every line of a large file takes time in proportion to its length.
 _MOST_COMPARED = 300
@@ -19,7 +19,6 @@ _BEATEN_BY: dict[RuleName, tuple[RuleName, ...]] = {
     "grants": ("deny", "ask", "quorum"),
     "ask": ("deny",),
 }
-_EXACT_SCOPES: tuple[Callable[[Rule], str | None], ...] = (attrgetter("channel"), attrgetter("client"), program_of)
 
 
 class Conflicts:
@@ -79,11 +78,14 @@ class _Index:
     def __init__(self, rules: list[Rule]) -> None:
         rules.sort(key=lambda rule: rule.is_conditional)  # those that reach furthest are compared first
         self._by_start: dict[str, list[Rule]] = {}
-        self._by_scope: list[dict[str | None, list[Rule]]] = [{} for _ in _EXACT_SCOPES]
+        self._by_scope: dict[tuple[int, object], list[Rule]] = {}
+        # A long list of rules often has one for each customer or table.
+        subjects = Counter(filter(None, (equality(rule)[0] for rule in rules)))
+        self._subject = max(subjects, key=subjects.__getitem__, default=None)
         for rule in rules:
             self._by_start.setdefault(_start(rule.tool), []).append(rule)
-            for scope, found in zip(_EXACT_SCOPES, self._by_scope, strict=True):
-                found.setdefault(scope(rule), []).append(rule)
+            for scope in self._exact_scopes(rule):
+                self._by_scope.setdefault(scope, []).append(rule)
         self._starts = sorted(self._by_start)
 
     def candidates(self, rule: Rule) -> Iterator[Rule]:
@@ -94,10 +96,14 @@ class _Index:
             first, end = bisect_left(self._starts, start + "\0"), bisect_left(self._starts, start + "\U0010ffff")
             starts += self._starts[first : min(end, first + _MOST_COMPARED)]
         choices = [[self._by_start[each] for each in starts if each in self._by_start]]
-        for scope, found in zip(_EXACT_SCOPES, self._by_scope, strict=True):
-            if value := scope(rule):
-                choices.append([found.get(value, []), found.get(None, [])])
+        for kind, value in self._exact_scopes(rule):
+            if value is not None:
+                choices.append([self._by_scope.get((kind, each), []) for each in (None, value)])
         return chain.from_iterable(min(choices, key=lambda lists: sum(map(len, lists))))
+
+    def _exact_scopes(self, rule: Rule) -> Iterator[tuple[int, object]]:
+        subject, value = equality(rule)
+        return enumerate((rule.channel, rule.client, program_of(rule), value if subject == self._subject else None))
 
 
 def _start(pattern: str | None) -> str:

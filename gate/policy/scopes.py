@@ -69,6 +69,12 @@ def compared_with(condition: str, variable: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def equality(rule: Rule) -> tuple[object, object]:
+    """What its condition looks at and the one value that it accepts, if it is that simple. Otherwise two Nones."""
+    test = _test(rule.when) if rule.when else None
+    return (test.subject, test.value) if test and test.op == "==" else (None, None)
+
+
 def program_of(rule: Rule) -> str | None:
     """The one program that its `command:` is about, if there is one."""
     first = (rule.command or READ_ONLY).split()[0]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from xml.sax.saxutils import unescape
 
 from sayso.gate.errors import Refused
+from sayso.gate.policy.conditions import syntax
 
 MAX_LENGTH = 20_000  # of everything. Slack's escapes and links can make a condition several times as long.
 MAX_PLAIN = 2000  # of the words outside the command pattern, the reason and the condition
@@ -19,12 +20,12 @@ _KEYWORD = re.compile(rf"{_MENTION.pattern}|(?<![^\s,`])(?P<word>command:|becaus
 _QUOTED = (
     r'"(?:\\.|[^"\\])*"',
     r"'(?:\\.|[^'\\]|(?<=\w)'(?=\w))*+'",
-    r'["“”„](?:\\.|[^"“”\\])*["“”]',
+    r'["“”„](?:\\.|[^"“”„\\])*["“”]',
     r"['‘’](?:\\.|[^'‘’\\]|(?<=\w)['’](?=\w))*+['‘’]",
 )
 _VALUE = re.compile(rf"\s*(?:`?(?P<quoted>{'|'.join(_QUOTED)})|(?P<code>`[^`]+`))(?![^\s,`])", re.S)
-_BARE_COMMAND = re.compile(r"\s*([^\s`\"“”„'‘’]+)(?![^\s`])")
-_BARE_REASON = re.compile(r"\s*([^\s`\"“”„'‘’].*?)(?=\s+when\s|[\s`]*\Z)", re.I | re.S)
+_BARE_COMMAND = re.compile(r"\s*([^\s,`\"“”„'‘’]++)(?![^\s,`])")
+_BARE_REASON = re.compile(r"\s*([^\s`\"“”„'‘’].*?)(?=\swhen\s|`{0,3}\s?\Z)", re.I | re.S)
 _ESCAPE = re.compile(r"""\\(?:x(60)|(["'\\]))""")  # Slack cannot show a backtick in code, so it is listed as \x60
 _CEL_TEXT = "|".join((r"""\b[rR](?:"(?!"")[^"]*"|'(?!'')[^']*')""", r'""".*?"""', r"'''.*?'''", *_QUOTED))
 _CEL_PIECE = re.compile(rf"(?P<text>{_CEL_TEXT})|(?P<link>{_LINK.pattern})|//[^\n]*|&(?:lt|gt|amp);|[`\s]", re.S)
@@ -43,7 +44,7 @@ class Typed:
 def split(text: str, *, from_slack: bool) -> Typed:
     if len(text) > MAX_LENGTH:
         raise Refused(f"That command is over {MAX_LENGTH:,} characters long.")
-    text = re.sub(r"[^\S\n]", " ", text.removeprefix("\ufeff"))
+    text = re.sub(r"[^\S\n]", " ", text.removeprefix("\ufeff")).strip()
     text = _unlinked(text) if from_slack else text
     typed, plain, start, at = Typed(), [], 0, 0
     while found := _KEYWORD.search(text, at):
@@ -59,9 +60,7 @@ def split(text: str, *, from_slack: bool) -> Typed:
         start = at
     typed.words = _words(" ".join([*plain, text[start:]]), from_slack=from_slack)
     typed.because = typed.because and " ".join(typed.because.split())
-    typed.when = typed.when and _CEL_PIECE.sub(_clean_piece, typed.when).strip()
-    if "\n" in (typed.when or ""):
-        raise Refused("The condition has a line break between quotes. Write `\\n` for one.")
+    typed.when = typed.when and _clean_condition(typed.when.strip("` \n"))
     if not "".join([*typed.words, typed.when or "", (typed.because or "").translate(_JOINERS)]).isprintable():
         raise Refused("That command holds an invisible character. Type it again.")
     return typed
@@ -90,6 +89,14 @@ def _value(name: str, text: str, at: int) -> tuple[str, int]:
 
 def _straightened(quoted: str) -> str:
     return quoted if quoted[0] == quoted[-1] in "\"'" or quoted[0] in "rR" else quoted.translate(_STRAIGHT)
+
+
+def _clean_condition(text: str) -> str:
+    if len(text) > syntax.MAX_LENGTH:
+        raise Refused(f"A condition is at most {syntax.MAX_LENGTH:,} characters long. Split it into several rules.")
+    if "\n" in (clean := _CEL_PIECE.sub(_clean_piece, text).strip()):
+        raise Refused("The condition has a line break between quotes. Write `\\n` for one.")
+    return clean
 
 
 def _clean_piece(found: re.Match[str]) -> str:

@@ -15,7 +15,7 @@ SRE, BOB = "approvers @sre", "approvers @bob"
 CASES = [
     ([], "set quorum 2", "`quorum` 2 for the workspace cannot be reached"),
     ([SRE], "set quorum 3", None),
-    ([SRE], "set quorum 4 client:ci", "has only 3 people"),
+    ([SRE], "set quorum 4 client:ci", "include only 3 people"),
     ([SRE, "quorum 2 tool:drop_*"], f"set {BOB} #ops", "`quorum` 2 for `tool:drop_*` cannot be reached"),
     ([SRE, "quorum 2 tool:drop_*"], f"set {BOB} tool:refund", None),
     ([SRE, "quorum 2"], "unset approvers", "unless they name other approvers"),
@@ -27,7 +27,7 @@ CASES = [
     ([SRE], "set self-approval off", None),
     ([SRE, "self-approval off"], f"set {BOB} client:ci", "their own requests"),
     ([SRE, "self-approval off"], "set quorum 3", "their own requests"),
-    ([], "set approvers @leavers", "has nobody who can approve"),
+    ([], "set approvers @leavers", "include nobody who can approve"),
     ([SRE, "quorum 2"], "allow tool:x", "`quorum` 2 for the workspace still holds, and overrules it everywhere"),
     ([SRE, "quorum 2 #ops"], "allow tool:x", "wins where both match"),
     ([SRE, "allow tool:x"], "set quorum 2", "It overrules `allow tool:x`"),
@@ -51,6 +51,7 @@ CASES = [
     (["channel #deploys"], "deny tool:x #ops", None),
     ([], 'allow command:"sudo *"', "It allows nothing"),
     ([], 'deny command:"sudo *"', None),
+    ([], "deny tool:drop|truncate", "only names that have `|`"),
     ([], "allow tool:x when 1 > 2", "never true"),
     ([], "deny when args.force", "checked for every tool"),
     ([], "deny when has(args.force)", None),
@@ -132,3 +133,9 @@ def test_the_index_misses_no_rule_and_an_including_scope_matches_all_that_the_ot
         allow = Rule("allow", narrow.channel, narrow.tool, narrow.client)
         assert set(conflicts.overruling(allow)) == {each for each in denials if overlap(each, allow)}
         assert [each for each in denials if includes(each, allow) != (matched <= denials[each])] == []
+
+
+def test_an_overruled_rule_is_found_among_one_for_each_of_many_customers():
+    denials = [Rule("deny", tool="x", when=f"args.customer == {n}") for n in range(400)]
+    found = [Conflicts(denials).cancelling(Rule("allow", tool="x", when=f"args.customer=={n}")) for n in (399, 400)]
+    assert found == [denials[399], None]
