@@ -14,11 +14,11 @@ from slack_bolt import BoltResponse
 from slack_bolt.async_app import AsyncApp
 
 from sayso.bot.api.server import HttpListener, advertised, application, listen
-from sayso.bot.api.tokens import Tokens
 from sayso.bot.limits import Limits
 from sayso.bot.logs import set_up_logging
 from sayso.bot.service import Service
 from sayso.bot.slack.client import Json, SlackClient
+from sayso.bot.tokens import Tokens
 from sayso.bot.turns.agent import Agent
 from sayso.bot.turns.registry import EVENTS, Action, Listener, Registry
 from sayso.gate.asking import Ask, Asker

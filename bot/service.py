@@ -5,8 +5,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Self
 
 from sayso.bot.admin import Admin
-from sayso.bot.admin.caveats import Caveats
-from sayso.bot.api.tokens import Tokens
 from sayso.bot.housekeeping import keep_house, watch_for_recovery
 from sayso.bot.inbox.catch_up import CatchUp
 from sayso.bot.inbox.controls import Controls
@@ -17,6 +15,7 @@ from sayso.bot.inbox.votes import Votes
 from sayso.bot.inbox.worker import Worker
 from sayso.bot.logs import log_event
 from sayso.bot.metrics import Metrics
+from sayso.bot.rules.caveats import Caveats
 from sayso.bot.slack.chat import SlackChat
 from sayso.bot.slack.client import SlackClient
 from sayso.bot.slack.directory.changes import Changes
@@ -34,6 +33,7 @@ from sayso.bot.slack.events.survey import Surveys
 from sayso.bot.slack.home.tab import Home
 from sayso.bot.slack.home.timeouts_form import TimeoutsForm
 from sayso.bot.slack.messages.delivery import Delivery
+from sayso.bot.tokens import Tokens
 from sayso.bot.turns.agent import Agent
 from sayso.bot.turns.queue import Queue
 from sayso.bot.turns.registry import Registry

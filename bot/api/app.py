@@ -10,8 +10,8 @@ from sayso.bot.api.endpoints import Api, Call, Endpoints
 from sayso.bot.api.openapi import document
 from sayso.bot.api.problems import as_problems
 from sayso.bot.api.quotas import OpenCalls, Pending
-from sayso.bot.api.tokens import Tokens
 from sayso.bot.service import Service
+from sayso.bot.tokens import Tokens
 
 endpoints = Endpoints(each for part in (requests, meetings, rules, audit, events, health) for each in part.endpoints)
 

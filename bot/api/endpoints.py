@@ -12,8 +12,8 @@ from aiohttp import web
 from sayso.bot.api import limits
 from sayso.bot.api.problems import Rejected
 from sayso.bot.api.quotas import OpenCalls, Pending
-from sayso.bot.api.tokens import NOBODY, Caller, Role, Tokens
 from sayso.bot.service import Service
+from sayso.bot.tokens import NOBODY, Caller, Role, Tokens
 from sayso.gate.arguments import MAX_ARGS_DEPTH
 from sayso.gate.errors import Refused
 

@@ -13,8 +13,8 @@ from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
 from yarl import URL
 
 from sayso.bot.api.app import api_application
-from sayso.bot.api.tokens import Tokens
 from sayso.bot.service import Service
+from sayso.bot.tokens import Tokens
 from sayso.gate.errors import SetupError
 from sayso.gate.tasks import Tasks
 from sayso.settings import Settings

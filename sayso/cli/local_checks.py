@@ -11,7 +11,7 @@ from aiohttp import web
 
 from sayso.bot.api.health import Readiness
 from sayso.bot.api.server import listening
-from sayso.bot.api.tokens import Tokens
+from sayso.bot.tokens import Tokens
 from sayso.gate.errors import SetupError
 from sayso.settings import Settings, config_file
 from sayso.storage.engines import postgres_url, stored_format

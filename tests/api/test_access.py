@@ -6,7 +6,7 @@ import pytest
 from yarl import URL
 
 from sayso.bot.api.app import endpoints
-from sayso.bot.api.tokens import Tokens
+from sayso.bot.tokens import Tokens
 from sayso.gate.errors import SetupError
 from tests.api.support import ROLES, Http, bearer, secret
 from tests.cli.terminal import run

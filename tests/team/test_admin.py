@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from sayso import Refused
-from sayso.bot.admin.overview import HELP
+from sayso.bot.rules.overview import HELP
 from sayso.cli.admin import as_one_line
 from sayso.gate.policy.commands import parse
 from sayso.gate.policy.rules import DEFAULTS, VERDICTS, Rule
@@ -216,7 +216,7 @@ async def test_only_an_admin_sets_a_verdict_and_each_try_is_audited(slack, bot):
 
 
 async def test_the_list_marks_overruled_rules_and_fits_in_slack_at_the_limit(slack, bot, http, monkeypatch):
-    monkeypatch.setattr("sayso.bot.admin.commands.MAX_RULES", 42)
+    monkeypatch.setattr("sayso.bot.admin.MAX_RULES", 42)
     long = [Rule("allow", tool=f"b{n}", when=f'args.a == "{"<" * 40 * n}"') for n in range(40)]
     rules = [Rule("deny", tool="a*"), Rule("allow", tool="ab"), *long]
     await bot.gate.rules.change_all([RuleChange(each, "", False) for each in rules], by=None, via="typed")

@@ -9,7 +9,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from sayso.bot.admin.wording import Wording
+from sayso.bot.rules.wording import Wording
 from sayso.bot.slack.directory.channels import Channels
 from sayso.bot.turns.registry import Registry
 from sayso.gate.errors import Refused, SaysoError

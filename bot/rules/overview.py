@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from sayso.bot.admin.wording import Wording
+from sayso.bot.rules.wording import Wording
 from sayso.gate.policy.commands import EXAMPLES
 from sayso.gate.policy.conflicts import Conflicts
 from sayso.gate.policy.rules import DEFAULTS, Rule, RuleName

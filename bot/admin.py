@@ -6,9 +6,9 @@ from xml.sax.saxutils import escape, unescape
 
 from msgspec.structs import replace
 
-from sayso.bot.admin.caveats import Caveats
-from sayso.bot.admin.overview import HELP, overview
-from sayso.bot.admin.wording import IDS, MARKUP, Wording, without_backticks
+from sayso.bot.rules.caveats import Caveats
+from sayso.bot.rules.overview import HELP, overview
+from sayso.bot.rules.wording import IDS, MARKUP, Wording, without_backticks
 from sayso.gate.clock import now
 from sayso.gate.errors import Refused, SaysoError
 from sayso.gate.events import Event
@@ -19,6 +19,8 @@ from sayso.gate.policy.lookup import looked_up
 from sayso.gate.policy.rules import MAX_RULES, VERDICTS, Rule
 from sayso.gate.policy.scopes import meaning
 from sayso.storage.log import EventLog
+
+__all__ = ["IDS", "MARKUP", "Admin", "Wording"]
 
 _LONGEST_AUDITED = 2000
 
