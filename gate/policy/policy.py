@@ -15,6 +15,7 @@ from sayso.gate.policy.settings import choose, strictest
 
 _Ranked = dict[RuleName, list[Rule]]  # by name, the highest first
 _WILDCARD = re.compile(r"[*?]")
+_NOT_TERMS = {*VERDICTS, "channel", "retention"}
 _MOST_REASONS = 3
 
 
@@ -72,7 +73,7 @@ class Policy:
         if "channel" in ranked and not (action.is_question and action.from_turn):  # that is for the turn's own thread
             ranked = self._redirect(ruling, ranked, action)
         for name, rules in ranked.items():
-            if name not in VERDICTS and name != "channel":
+            if name not in _NOT_TERMS:
                 _settle(ruling, name, rules, action)
         _decide(ruling, ranked, action)
         return ruling

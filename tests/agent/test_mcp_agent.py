@@ -90,8 +90,7 @@ async def test_auto_approval_needs_the_rule_and_the_hint_and_the_server_has_no_s
     await slack.command("UALICE", "COPS", "set auto-approve on tool:shop_*")
     assert runs() == []
     await slack.click("UALICE", hinted, "Approve")
-    await closed(slack, await next_card(slack, 1), "admin's rule")
-    await next_card(slack, 2)
+    await next_card(slack, 1)
     await quiet(slack, bot)
     assert runs() == ["environment"] * 2
     assert [each.tool for each in bot.gate.pending()] == ["shop_refund"]

@@ -235,7 +235,7 @@ async def test_the_manuals_agent(model, slack, bots, mention):
     await slack.command("UALICE", "COPS", "set auto-approve on tool:*")
     model.will([("look_up", {"order": 41})], [("refund", {"order": 41})], "Done.")
     await mention()
-    await slack.click("UALICE", await next_card(slack, 1), "Approve")
+    await slack.click("UALICE", await next_card(slack), "Approve")
     await said(slack, "Done.")
     assert model.heard("tool") == ["Order 41 was delivered.", "Refunded order 41 for UBOB."]
 
