@@ -6,7 +6,7 @@ from time import process_time
 
 from bench.figures import Figure
 from bench.rig import Rig
-from sayso.bot.slack.messages import cards, markdown
+from sayso.bot.slack.messages import action, cards, markdown
 from sayso.gate import masking, replies
 from sayso.gate.arguments import freeze_args
 from sayso.gate.clock import now
@@ -24,7 +24,7 @@ def _card(text: str) -> None:
     args = freeze_args({"text": text[: len(text) // 3]})  # escaped, it must stay under the limit
     request = Request(id="1", code="K7Q2", tool="t", args_json=args, terms=Terms(approvers=("U1",)), created_at=now())
     cards.card(request)
-    cards.attachment(request)
+    action.attachment(request)
 
 
 _READERS: dict[str, Callable[[str], object]] = {

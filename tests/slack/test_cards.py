@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from sayso.bot.slack.messages import cards, notices
+from sayso.bot.slack.messages import action, cards, notices
 from sayso.bot.slack.messages.wording import words
 from sayso.gate.errors import Refused
 from sayso.gate.events import Event
@@ -207,7 +207,7 @@ def test_the_fullest_action_fits_beside_long_reasons_many_panels_or_a_wide_grant
         created_at=NOW,
     )
     approved = replace(pending, status="approved", cause="person", by="U1", closed_at=NOW, grant=Grant("U1", NOW, NOW))
-    assert cards.fits(pending)
+    assert action.fits(pending)
     for request in pending, approved:
         check(cards.card(request))
 

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from cachetools import LRUCache
 
-from sayso.bot.slack.messages import cards
+from sayso.bot.slack.messages import action
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.replies import Reading
@@ -61,7 +61,7 @@ class Nearby:
 
         live = shown_before(message.at, self._gate.pending(channel=message.channel))
         near = (each for each in live if each.card == each.thread and seconds_apart(each) < _FILE_AND_CARD_S)
-        return min((each for each in near if not cards.fits(each)), key=seconds_apart, default=None)
+        return min((each for each in near if not action.fits(each)), key=seconds_apart, default=None)
 
 
 def is_meant_for(card: Request, message: Incoming, reading: Reading) -> bool:

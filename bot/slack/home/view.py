@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from sayso.bot.slack.client import Json, SlackClient
 from sayso.bot.slack.events.payloads import REVOKE
-from sayso.bot.slack.messages import cards, grants
+from sayso.bot.slack.messages import action, cards, grants
 from sayso.bot.slack.messages.markup import button, context, section, sections, when
 from sayso.bot.slack.messages.why_asked import why_asked
 from sayso.gate.clock import now
@@ -111,7 +111,7 @@ def _grants(web: SlackClient, granting: list[Request], *, with_buttons: bool) ->
 def waiting_row(web: SlackClient, request: Request, person: Person, note: str | None) -> list[Json]:
     if request.holds and all(person.among([act.by for act in hold.turned_back]) for hold in request.holds):
         note = ":raised_hand: Your yes did not count, because this is on hold. Read the objection before you go on."
-    buttons = cards.buttons(request, only_no=not cards.fits(request))  # the rest is in a file that they may not see
+    buttons = cards.buttons(request, only_no=not action.fits(request))  # the rest is in a file that they may not see
     return _row(web, request, cards.terms_blocks(request), buttons, note)
 
 
@@ -147,7 +147,7 @@ def _row(web: SlackClient, request: Request, terms: list[Json], buttons: Json, n
     place = context(f"{note or f'In <#{request.channel}>'}  ·  <{link}|Open the card>")
     return [
         cards.headline(request),
-        *cards.action_blocks(request, url=link),
+        *action.action_blocks(request, url=link),
         *why_asked(request),
         *terms,
         buttons,

@@ -1,13 +1,12 @@
 """The one card renderer. A card is a pure function of its request's row."""
 
-import json
 from collections.abc import Callable
-from typing import Any
 from xml.sax.saxutils import escape
 
 from sayso.bot.inbox.conversations import is_direct
 from sayso.bot.slack.client import Json
 from sayso.bot.slack.messages import grants
+from sayso.bot.slack.messages.action import action_blocks
 from sayso.bot.slack.messages.markup import (
     button,
     context,
@@ -17,14 +16,12 @@ from sayso.bot.slack.messages.markup import (
     literal,
     mention,
     mentions,
-    reveal,
     section,
     sections,
     shown,
     when,
 )
 from sayso.bot.slack.messages.why_asked import why_asked
-from sayso.gate.masking import mask, mask_args
 from sayso.gate.policy.votes import short_panels
 from sayso.gate.request import Request
 from sayso.gate.withdrawal import RESTORED
@@ -37,8 +34,6 @@ _OVER_A_HOLD = {
     "confirm": "Approve",
     "deny": "Go back",
 }
-# Characters of JSON for the action. Slack refuses a message above about 11,000, and the card needs the rest.
-_ROOM = 6000
 _MOST_OBJECTORS = _MOST_NOTES = _MOST_IN_A_PANEL = 5
 _MOST_PANELS = 3
 _HEADINGS = {
@@ -117,30 +112,6 @@ def answerers(request: Request) -> list[str]:
     return own + [id for id in named if id not in barred]
 
 
-def fits(request: Request) -> bool:
-    return _fitting(request) is not None
-
-
-def attachment(request: Request) -> tuple[str, str] | None:
-    """The name and content of the file that goes before the card, when the action does not fit on it."""
-    if fits(request):
-        return None
-    return _file_name(request), "\n\n".join(filter(None, (_prose(request), _call(request)))) + "\n"
-
-
-def action_blocks(request: Request, *, url: str | None = None) -> list[Json]:
-    """The summary and arguments. Pass the card's `url` when they are shown elsewhere, as in App Home."""
-    if fitting := _fitting(request):
-        prose, call = fitting
-        return ([literal(prose)] if prose.strip() else []) + ([literal(call, "preformatted")] if call else [])
-    opening = shown(request.question or request.summary.strip() or request.tool, 300)
-    notice = f":paperclip: Too long for a card. *Read all of it in the file {_file_name(request)}*, posted just before."
-    if url:
-        notice = f":paperclip: Too long to show here. *Read all of it in {_file_name(request)}*, by <{url}|its card>."
-        notice += " You can say yes only there."
-    return [literal(opening if opening.strip() else "…"), section(notice)]
-
-
 def buttons(request: Request, *, only_no: bool = False) -> Json:
     if request.question is None:
         elements = [button("Approve", YES, request.id, "primary"), button("Deny", NO, request.id, "danger")]
@@ -173,44 +144,6 @@ def twin(request: Request) -> Json:
 
 def _label(choice: str) -> str:
     return next(label for limit in (75, 40, 15) if len(label := escape(shown(choice, limit))) <= 75)
-
-
-def _file_name(request: Request) -> str:
-    return f"{request.code}.txt"
-
-
-def _fitting(request: Request) -> tuple[str, str] | None:
-    if len(request.args_json) > _ROOM:
-        return None
-    texts = _prose(request), _call(request)
-    return texts if len(json.dumps([texts, request.choices])) <= _ROOM else None
-
-
-def _prose(request: Request) -> str:
-    choices = "\n".join(f"• {choice}" for choice in request.choices)
-    return shown("\n".join(filter(None, (request.question, choices, request.summary))))
-
-
-def _call(request: Request) -> str:
-    """The tool and every argument, laid out so that no value can pass for another argument."""
-    args = mask_args(request.args)
-    if request.question is not None and not args:
-        return ""
-    lines = [mask(request.tool)]
-    for name, value in args.items():
-        label = name if name.isidentifier() and name.isascii() else _json(name)
-        if isinstance(value, str) and any(special in value for special in '\n"\\'):
-            # Scripts are easier to check as they are than behind a second layer of escapes.
-            lines += [f"  {label}:", *(f"    │ {line}" for line in value.split("\n"))]
-        else:
-            compact = _json(value)
-            spread = 80 < len(compact) <= _ROOM
-            lines.append(f"  {label}: " + (_json(value, indent=2).replace("\n", "\n  ") if spread else compact))
-    return reveal("\n".join(lines))
-
-
-def _json(value: Any, indent: int | None = None) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=indent)
 
 
 def _asker(request: Request) -> str:

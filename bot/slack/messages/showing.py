@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sayso.bot.priority import Priority
 from sayso.bot.slack.client import Json, SlackClient, SlackError
 from sayso.bot.slack.directory.channels import Channels
-from sayso.bot.slack.messages import cards, notices
+from sayso.bot.slack.messages import action, cards, notices
 from sayso.bot.slack.messages.posting import Landed, Posting, until_stored
 from sayso.bot.slack.messages.redraws import Redraws
 from sayso.bot.slack.messages.summaries import Summaries
@@ -96,7 +96,7 @@ class Showing:
             await self._worth_a_card(id, request)
         # Masking a quarter of a megabyte would hold up the event loop.
         large = len(request.args_json) > 20_000
-        file = await asyncio.to_thread(cards.attachment, request) if large else cards.attachment(request)
+        file = await asyncio.to_thread(action.attachment, request) if large else action.attachment(request)
         landed = await posting.send(draw, self._limits.card_s, file)
         await self._place(id, landed, None if landed.found else request.version)
 
