@@ -72,8 +72,12 @@ class Policy:
             ruling.uncovered = action.line.commands
         if "channel" in ranked and not (action.is_question and action.from_turn):  # that is for the turn's own thread
             ranked = self._redirect(ruling, ranked, action)
+        if "approvers" in ranked:
+            _settle(ruling, "approvers", ranked["approvers"], action)
+            if "channel" not in ruling.settings and any(map(_holds_in_any_channel, ruling.in_force)):
+                ranked = _by_name(rule for rules in ranked.values() for rule in rules if not _widens_a_channel(rule))
         for name, rules in ranked.items():
-            if name not in _NOT_TERMS:
+            if name not in _NOT_TERMS and name != "approvers":
                 _settle(ruling, name, rules, action)
         _decide(ruling, ranked, action)
         return ruling
@@ -108,6 +112,16 @@ def _by_name(rules: Iterable[Rule]) -> _Ranked:
 def tightens(rule: Rule) -> bool:
     turns_off = rule.name in ("self-approval", "auto-approve", "grants") and not (rule.on or rule.seconds)
     return turns_off or rule.name in ("ask", "deny", "quorum")
+
+
+def _holds_in_any_channel(rule: Rule) -> bool:
+    return rule.channel is None and bool(rule.client or rule.tool)
+
+
+def _widens_a_channel(rule: Rule) -> bool:
+    """Whether it would let a caller get past its client's or its tool's approvers, by naming this channel."""
+    widens = (rule.name == "escalate" and bool(rule.people)) or (rule.name == "auto-approve" and rule.on)
+    return widens and rule.channel is not None and not (rule.client or rule.tool)
 
 
 def _settle(ruling: Ruling, name: RuleName, ranked: list[Rule], action: Action) -> None:

@@ -111,6 +111,21 @@ def test_who_must_say_yes(rules, args, panels):
     assert {panel for (panel,) in ruling.panels or [people]} == panels
 
 
+@pytest.mark.parametrize(
+    "rule", [Rule("escalate", "C1", seconds=60, people=("U9",)), Rule("auto-approve", "C1", on=True)]
+)
+def test_naming_a_channel_does_not_get_past_a_clients_approvers(rule):
+    def holds(*others):
+        return rule in judge([rule, *others], client="ci", channel="C1").in_force
+
+    assert [holds(approvers("SRE", **scope)) for scope in ({"client": "ci"}, {"tool": "r*"}, {})] == [
+        False,
+        False,
+        True,
+    ]
+    assert holds(approvers("SRE", client="ci"), Rule("channel", client="ci", to="C1"))
+
+
 def test_a_rule_for_one_command_does_not_loosen_the_rest_of_the_line():
     rules = [approvers("DEV", command="make *"), approvers("SRE")]
     assert on_line(rules, "make | tail").settings["approvers"].people == ("DEV",)
