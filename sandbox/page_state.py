@@ -7,7 +7,7 @@ from .wire import BOT_USER, TEAM, Json
 from .workspace import Workspace
 
 SHOWN = 200  # the page shows the end of a conversation, however long it is
-PREVIEW_LINES, PREVIEW_BYTES = 5, 1_000
+PREVIEW_LINES, PREVIEW_BYTES = 5, 400
 VIEWER_BYTES = 200_000  # a browser is slow to lay out more
 
 
@@ -44,15 +44,16 @@ def file_for(workspace: Workspace, visibility: Visibility, user: str, id: str) -
     file = workspace.files.get(id)
     if file is None or not visibility.can_see(user, file):
         return {"id": id, "hidden": True}
-    return file.to_wire() | {"text": _start(file, VIEWER_BYTES), "cut": len(file.data) > VIEWER_BYTES}
+    return _start(file, VIEWER_BYTES)
 
 
-def _start(file: File, size: int) -> str:
-    return file.data[:size].decode(errors="replace")
+def _start(file: File, size: int) -> Json:
+    return file.to_wire() | {"text": file.data[:size].decode(errors="replace"), "cut": len(file.data) > size}
 
 
 def _preview(file: File) -> Json:
-    return file.to_wire() | {"text": "\n".join(_start(file, PREVIEW_BYTES).split("\n")[:PREVIEW_LINES])}
+    start = b"".join(file.data[:PREVIEW_BYTES].splitlines(keepends=True)[:PREVIEW_LINES])
+    return _start(file, len(start))
 
 
 def _latest(messages: list[Message], linked: str | None) -> list[Message]:

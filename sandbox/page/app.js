@@ -102,8 +102,9 @@ function openAnsweredThread() {
   const mine = state.messages.find((message) => message.ts === awaitingReplyTo);
   if (!mine?.repliers.includes(state.bot)) return;
   awaitingReplyTo = null;
-  if (composer.value) go({ thread: mine.ts }); // the focus stays with what is being typed
-  else openThread(mine.ts);
+  if (!composer.value) openThread(mine.ts);
+  // What is being typed keeps the focus, and on a narrow screen the thread would cover it.
+  else if (!matchMedia("(max-width: 1000px)").matches) go({ thread: mine.ts });
 }
 
 function draw() {

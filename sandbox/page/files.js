@@ -10,7 +10,8 @@ const size = (file) => `${file.size.toLocaleString()} bytes`;
 export const drawFile = (file) =>
   h("div.file", {},
     h("div", {}, link(file.permalink, h("strong", {}, file.title)), " ", h("small", {}, size(file))),
-    code(file.text, file.filetype));
+    code(file.text, file.filetype),
+    file.cut && link(file.permalink, h("small", {}, "Show the rest")));
 
 export function drawViewer(file) {
   const dialog = byId("viewer");

@@ -7,6 +7,8 @@ import { act, go, nameOf, place, state } from "./store.js";
 import { asTyped, emoji, formatDate, mrkdwn } from "./text.js";
 
 const QUICK_REACTIONS = ["white_check_mark", "x", "+1", "-1"];
+const edits = new Map(); // unsaved, so that they outlast a redraw of their message
+const editKey = (message, inThread) => `${place.user} ${message.ts} ${inThread}`;
 
 // A tap counts as a hover just before it counts as a click. If hovering showed the tools, the same tap would press one.
 for (const type of ["pointerover", "pointerdown", "pointermove"]) {
@@ -51,6 +53,7 @@ export function drawMessage(message, inThread) {
   node.classList.toggle("open", Boolean(message.open));
   node.classList.toggle("linked", Boolean(message.linked));
   node.dataset.ts = message.ts;
+  if (edits.has(editKey(message, inThread)) && !message.deleted) edit(message, content, inThread);
   return node;
 }
 
@@ -85,14 +88,18 @@ function tools(message, content, inThread) {
     QUICK_REACTIONS.map((name) => tool(emoji(name), `React with ${name}`, () => act("react", { ts, name }))),
     !inThread && tool("Reply", "Reply in thread", () => openThread(ts)),
     message.user === place.user && [
-      tool("Edit", "Edit message", () => edit(message, content)),
+      tool("Edit", "Edit message", () => edit(message, content, inThread)?.focus()),
       tool("Delete", "Delete message", () => act("delete", { ts })),
     ]);
 }
 
-function edit(message, content) {
-  if (!content.isConnected) return;
+/** Puts a text box in place of the content, and returns it. */
+function edit(message, content, inThread) {
+  if (!content.parentNode) return null;
+  const key = editKey(message, inThread);
+  if (!edits.has(key)) edits.set(key, asTyped(message.text));
   const close = () => {
+    edits.delete(key);
     form.closest(".message")?.focus();
     form.replaceWith(content);
   };
@@ -101,14 +108,16 @@ function edit(message, content) {
     event.preventDefault(); // so that the thread stays open
     close();
   };
-  const box = h("textarea", { value: asTyped(message.text), rows: 1, ariaLabel: "New text", onkeydown });
+  const box = h("textarea", { value: edits.get(key), rows: 1, ariaLabel: "New text", dataset: { key }, onkeydown });
+  box.oninput = () => edits.set(key, box.value);
   const onsubmit = async (event) => {
     event.preventDefault();
+    edits.delete(key); // first, since the redraw may come before the answer
     if (await act("edit", { ts: message.ts, text: box.value })) close();
   };
   const form = h("form.composer", { onsubmit }, box,
     h("button.button", { type: "button", onclick: close }, "Cancel"),
     h("button.button.primary", {}, "Save"));
   content.replaceWith(form);
-  box.focus();
+  return box;
 }
