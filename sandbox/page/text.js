@@ -11,7 +11,7 @@ const EMOJI = {
   speech_balloon: "💬", heavy_check_mark: "✔️", information_source: "ℹ️", headphones: "🎧", gear: "⚙️",
   rotating_light: "🚨", double_vertical_bar: "⏸️", arrow_forward: "▶️", mailbox: "📫", zap: "⚡",
   leftwards_arrow_with_hook: "↩️", heavy_multiplication_x: "✖️", ballot_box_with_check: "☑️",
-  raising_hand: "🙋", paperclip: "📎", inbox_tray: "📥", pencil2: "✏️", memo: "📝", link: "🔗",
+  raising_hand: "🙋", paperclip: "📎", inbox_tray: "📥", pencil2: "✏️", memo: "📝", link: "🔗", scroll: "📜",
   page_facing_up: "📄", pushpin: "📌", key: "🔑", unlock: "🔓", arrows_counterclockwise: "🔄", boom: "💥",
   red_circle: "🔴", exclamation: "❗", palm_tree: "🌴", fast_forward: "⏩", arrow_left: "⬅️", arrow_right: "➡️",
 };
