@@ -79,6 +79,7 @@ class Admission:
         place = await self._redirected(ask, client, named, ruling.channel) if ruling.channel else named
         if ruling.channel and named.channel and named.thread and not named.thread_name:
             origin = origin or (named.channel, named.thread)
+        asked_in = (named.channel or origin[0]) if origin else named.channel if ask.channel else None
         terms = await settle_terms(ask, action, ruling, place, steered_by, self._directory)
         created_at = now()
         request = Request(
@@ -99,7 +100,7 @@ class Admission:
             thread=place.thread,
             thread_name=place.thread_name,
             meeting=place.meeting,
-            asked_in=named.channel if ruling.channel and (ask.channel or origin) else None,
+            asked_in=asked_in if ruling.channel else None,
             requester=requester,
             steered_by=steered_by,
             owner=owner,

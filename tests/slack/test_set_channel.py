@@ -78,3 +78,12 @@ async def test_a_turn_gets_the_link_and_its_stop_still_works(slack, bot, agent):
 
     await reply(slack, "UALICE", await parked_turn(slack, "drop carts"), "yes")
     await said(slack, "Dropped.")
+
+
+async def test_a_turn_that_names_a_missing_channel_gets_the_link_too(slack, bot, bots, agent):
+    await slack.say("UBOB", "COPS", "<@UBOT> work")
+    [turn] = await slack.until(lambda: agent.turns)
+    bots.spawn(turn.ask("deploy", channel="#nowhere"))
+    [link] = await slack.until(lambda: links(slack))
+    assert (link.channel, link.thread_ts) == ("COPS", turn.thread)
+    agent.go_on.set()

@@ -191,6 +191,14 @@ async def test_a_deleted_summary_returns_with_the_next_decision(slack, bot, bots
     assert {each.thread_ts for each in cards(slack)} == {thread_of(summary)}
 
 
+async def test_a_summary_that_slack_will_not_edit_is_posted_anew(slack, bot):
+    slack.fail(EDIT, "edit_window_closed")
+    for _ in range(3):
+        await allowed(bot)
+        await quiet(slack, bot)
+    assert [each.text.split()[3] for each in summaries(slack)] == ["1", "3"]
+
+
 @pytest.mark.parametrize("first", ["summary", "card"])
 async def test_a_named_thread_is_one_thread_whichever_starts_it_and_its_grants_work(slack, bot, bots, first):
     def ask():
@@ -331,6 +339,7 @@ async def test_a_queued_action_that_needs_a_person_after_all_gets_one_card(slack
     await reply(slack, "UALICE", card, "yes")
     await closed(slack, card, "succeeded")
     assert (cards(slack), referred.code in card.text, card.thread_ts) == ([card], True, turn.thread)
+    assert "UALICE" in card.notified
 
 
 async def test_an_approval_whose_grant_ended_before_it_started_is_told_in_its_thread(slack, bot, bots):

@@ -15,7 +15,7 @@ from sayso.bot.slack.messages.counting import Counting
 from sayso.bot.slack.messages.posting import OURS, POST, Landed, Posting, until_stored
 from sayso.bot.slack.scheduler import Pace
 from sayso.gate.clock import now
-from sayso.gate.errors import StoreError
+from sayso.gate.errors import StoreError, Unavailable
 from sayso.gate.events import Event
 from sayso.gate.policy.people import Directory
 from sayso.gate.tasks import Lanes
@@ -27,6 +27,7 @@ from sayso.storage.summaries import Summary, Tally, named_id
 log = logging.getLogger("sayso")
 
 _EDIT = "chat.update"
+_BEYOND_EDITING = ("message_not_found", "cant_update_message", "edit_window_closed")
 _MARKER = "summary-"
 _FIRST = from_us(0)  # the `due_at` of a summary whose post is in doubt
 _LARGE = 20_000  # characters of arguments. Masking more would hold up the event loop
@@ -130,9 +131,10 @@ class Summaries:
 
     async def _after_failure(self, summary: Summary, error: Exception) -> None:
         """Try again later, if that may help. If not, the next change to the tally brings the next attempt."""
-        passing = isinstance(error, SlackError) and (not error.final or error.code in BAD_TOKEN)
+        passing = isinstance(error, Unavailable) and not error.final
+        passing |= isinstance(error, SlackError) and error.code in BAD_TOKEN
         if not passing or now() > summary.tally.last_at + timedelta(seconds=self._limits.edit_s):
-            unexpected = not isinstance(error, SlackError)
+            unexpected = not isinstance(error, Unavailable)
             log.warning("A summary for channel %s was not shown: %s", summary.channel, error, exc_info=unexpected)
             summary.shown, summary.sent_at = summary.counted, None
         if not summary.sent_at:
@@ -187,9 +189,9 @@ class Summaries:
         try:
             await self._web.call(_EDIT, priority=Priority.SUMMARY, parse="none", **where, **content)
         except SlackError as error:
-            if error.code != "message_not_found":
+            if error.code not in _BEYOND_EDITING:
                 raise
-            summary.message = None  # someone deleted it, so it is posted anew
+            summary.message = None  # so that it is posted anew
             await self._record(summary, 0)
         else:
             summary.shown = summary.counted

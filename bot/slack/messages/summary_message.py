@@ -42,9 +42,10 @@ def _counts(tally: Tally, names: Mapping[str, str]) -> str:
         whose = "other people's grants" if giver == OTHER_GIVERS else f"a grant from {inline(names[giver], 40)}"
         decided.append((count, f"approved under {whose}"))
     decided.append((tally.denied, "denied by rules"))
-    text = ", ".join(f"{count:,} {words}" for count, words in decided if count) + "."
+    counts = ", ".join(f"{count:,} {words}" for count, words in decided if count)
     ended = [f"{tally.endings[run]:,} {words}" for run, words in _ENDINGS.items() if run in tally.endings]
-    return f"{text} Of those let through, {', '.join(ended)}." if ended else text
+    sentences = counts, ended and f"Of those let through, {', '.join(ended)}"
+    return " ".join(f"{each}." for each in sentences if each)
 
 
 def _line(request: Request) -> Json:
