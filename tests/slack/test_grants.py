@@ -28,7 +28,8 @@ async def is_covered(bot, tool="deploy", **options):
     if request.status == "pending":
         await bot.gate.cancel(request.id)
         return False
-    return bool(await bot.gate.wait(request.id))
+    assert await bot.gate.wait(request.id), "The grant approved it, and only a later check kept it from starting."
+    return True
 
 
 async def test_a_typed_grant_covers_its_like_and_says_so(slack, bot):
