@@ -5,7 +5,7 @@ import inspect
 import logging
 import signal
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast, overload
@@ -22,6 +22,7 @@ from sayso.bot.tokens import Tokens
 from sayso.bot.turns.agent import Agent
 from sayso.bot.turns.registry import EVENTS, Action, Listener, Registry
 from sayso.gate.asking import Ask, Asker
+from sayso.gate.editing.signatures import Editable
 from sayso.gate.errors import Refused, SaysoError, SetupError, Unavailable
 from sayso.gate.gate import Gate
 from sayso.gate.request import Decision
@@ -112,21 +113,32 @@ class Bot(Asker):
     def action(self, function: Function, /) -> Function: ...
     @overload
     def action(
-        self, /, *, name: str | None = None, auto_approvable: bool = False
+        self, /, *, name: str | None = None, auto_approvable: bool = False, editable: Sequence[str] = ()
     ) -> Callable[[Function], Function]: ...
-    def action(self, function: Any = None, /, *, name: str | None = None, auto_approvable: bool = False) -> Any:
+    def action(
+        self,
+        function: Any = None,
+        /,
+        *,
+        name: str | None = None,
+        auto_approvable: bool = False,
+        editable: Sequence[str] = (),
+    ) -> Any:
         """Register a function as an action for `turn.queue`. Use it as `@bot.action` or `@bot.action(name=…)`.
 
         The bot calls it once, after approval, and posts what it returns. A plain `def` runs in a worker thread. `name`
         is the tool name on the card, by default the function's. Keep it stable: stored requests find their action by
-        name after a restart. `auto_approvable` lets an admin's `auto-approve` rule approve it.
+        name after a restart. `auto_approvable` lets an admin's `auto-approve` rule approve it. `editable`
+        names the arguments that an approver may change.
         """
 
         def register(function: Function) -> Function:
             tool = name or function.__name__
             if tool in self._registry.actions:
                 raise Refused(f"There is already an action called {tool!r}. Pass another `name`.")
-            self._registry.actions[tool] = Action(function, auto_approvable)
+            edits = Editable(function, editable)
+            edits.check_names()
+            self._registry.actions[tool] = Action(function, auto_approvable, edits.names)
             return function
 
         return register(function) if function else register

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from sayso.gate.approvals import Approvals, Cover
-from sayso.gate.arguments import freeze_args
+from sayso.gate.arguments import freeze_args, freeze_schema
 from sayso.gate.asking import Ask, fingerprint
 from sayso.gate.clock import now
 from sayso.gate.codes import Mint
@@ -29,7 +29,7 @@ from sayso.gate.waits import Waits
 MAX_UNFINISHED = 200_000
 _ATTEMPTS = 12
 _LARGE = 10_000  # characters of arguments. Judging more than this could hold up the event loop
-_BEHIND = "An earlier action here still waits for a person, and no rule or grant passes it."
+BEHIND = "An earlier action here still waits for a person, and no rule or grant passes it."
 
 
 class Prepared(NamedTuple):
@@ -53,6 +53,12 @@ class Admission:
         """Make later ids sort after this one, even if the clock has gone back."""
         self._mint.follow(id)
 
+    def code_after(self, request: Request) -> str:
+        """A code for its next version."""
+        while (code := self._mint.code()) in request.codes:
+            pass
+        return code
+
     async def prepare(
         self,
         ask: Ask,
@@ -73,7 +79,7 @@ class Admission:
             named, refusal = Place(), error
         requester = ask.requester and await requester_of(ask.requester, self._directory)
         action = Action.asked(ask, client=client, requester=requester, channel=named.channel, from_turn=from_turn)
-        ruling = await self._judge(action, len(args_json))
+        ruling = await self.judge(action, len(args_json))
         if refusal and not ruling.channel:
             raise refusal
         place = await self._redirected(ask, client, named, ruling.channel) if ruling.channel else named
@@ -93,6 +99,9 @@ class Admission:
             shell=ask.shell,
             programs=programs_of(action.line) if ask.shell else (),
             auto_approvable=ask.auto_approvable,
+            editable=tuple(dict.fromkeys(ask.editable)),
+            schema_json=freeze_schema(ask.schema) if ask.editable and ask.schema else None,
+            own_approvers=(ask.editable and ask.approvers) or (),
             terms=_shared(terms),
             why_asked=tuple(ruling.why_asked),
             rules_in_force=tuple(map(cite, ruling.in_force)),
@@ -115,7 +124,7 @@ class Admission:
         )
         return Prepared(request, ruling, await self._approvals.find_cover(request, ruling), place.problem)
 
-    async def _judge(self, action: Action, size: int) -> Ruling:
+    async def judge(self, action: Action, size: int) -> Ruling:
         policy = self._rules.policy
         if size > _LARGE and (action.shell or len(self._rules)):
             return await asyncio.to_thread(policy.judge, action)
@@ -135,7 +144,7 @@ class Admission:
         if needs_no_person:
             request = replace(request, cardless=True, why_asked=())
         elif ruling.verdict == "allow":
-            request = replace(request, why_asked=(_BEHIND,))
+            request = replace(request, why_asked=(BEHIND,))
         draft = Draft(request, request.created_at, new=True)
         asked = draft.log("asked")
         asked.by, asked.via, asked.detail = request.requester, request.client, request.summary or request.question
@@ -163,7 +172,7 @@ class Admission:
     async def apply_rules(self, id: str) -> None:
         """Decide a queued action by today's rules and grants. If they no longer decide it, it gets its card."""
         request = await self._ledger.get(id)
-        ruling = await self._judge(Action.stored(request), len(request.args_json))
+        ruling = await self.judge(Action.stored(request), len(request.args_json))
         cover = await self._approvals.find_cover(request, ruling)
 
         def step(draft: Draft) -> None:
@@ -173,7 +182,7 @@ class Admission:
             if not self._approvals.would_decide(request, ruling, cover):
                 draft.refer_to_people(*ruling.why_asked)
             elif ruling.verdict != "deny" and self._approvals.overtakes(request):
-                draft.refer_to_people(_BEHIND)
+                draft.refer_to_people(BEHIND)
             else:
                 self._approvals.decide(draft, ruling, cover)
                 self._waits.collect_at_once(draft)
@@ -201,7 +210,9 @@ def _shared(terms: Terms) -> Terms:
 
 def _identity(request: Request) -> tuple[object, ...]:
     """What two asks with one key must share. Otherwise the second could get a yes on weaker terms."""
+    request = request.before_edit(0)
     terms = request.terms
     what = fingerprint(request), request.summary, request.choices
     who = terms.chosen and set(terms.approvers), set(terms.exclude), terms.quorum, terms.self_approval, terms.auto
-    return what, who, request.channel, request.requester, set(request.authors)
+    # A caller that did not say `editable` would not apply the changes.
+    return what, who, set(request.editable), request.channel, request.requester, set(request.authors)

@@ -77,6 +77,14 @@ def freeze_args(args: dict[str, Any]) -> str:
     return frozen.decode()
 
 
+def freeze_schema(schema: dict[str, Any]) -> str:
+    try:
+        return freeze_args(expand_arguments(schema))
+    except Refused:
+        limits = f"at most {MAX_ARGS_BYTES // 1024} KiB and {MAX_ARGS_DEPTH} levels"
+        raise Refused(f"`schema` must be JSON of {limits}.") from None
+
+
 def _key_name(key: object) -> str:
     if isinstance(key, list | dict):
         raise Refused("A key in the arguments is a tuple or an object, which a card cannot show. Use text keys.")

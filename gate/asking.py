@@ -47,6 +47,10 @@ class Ask(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_de
     shell: (
         Annotated[Name, Meta(description="The argument that is a command line: text, or a list of words.")] | None
     ) = None
+    editable: Annotated[Names, Meta(description="The arguments that an approver may change. Apply `changes`.")] = ()
+    schema: Annotated[dict[str, Any], Meta(description="A JSON Schema for `args`, which edits must meet.")] | None = (
+        None
+    )
     key: Name | None = None
     lease_s: Annotated[float, Meta(ge=1, le=3600)] | None = None
     holder: Annotated[Name, Meta(description="As in `wait`. It collects at once what a rule approves.")] | None = None
@@ -62,6 +66,11 @@ class Ask(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_de
             raise Refused("`choices` must differ from each other, and none may be blank.")
         if self.shell is not None and not is_command_line(self.args.get(self.shell)):
             raise Refused(f"`shell` names the argument {self.shell!r}, which must be text or a list of words.")
+        if self.editable and self.question is not None:
+            raise Refused("A question cannot be `editable`.")
+        for name in self.editable:
+            if name not in self.args:
+                raise Refused(f"`editable` names {name!r}, which is not one of the arguments.")
 
 
 def is_command_line(value: object) -> TypeGuard[str | list[str]]:
@@ -82,6 +91,8 @@ class Options(TypedDict, total=False):
     quorum: int | None
     auto_approvable: bool
     shell: str | None
+    editable: Sequence[str] | None
+    schema: Mapping[str, Any] | None
     key: str | None
 
 
@@ -94,7 +105,7 @@ def make_ask(options: Options, **action: Any) -> Ask:
     if unknown := options.keys() - _OPTIONS:
         raise Refused(f"There is no option `{min(unknown)}`. The options are {', '.join(Options.__annotations__)}.")
     given = {name: value for name, value in {**options, **action}.items() if value is not None}
-    for name in ("approvers", "exclude"):
+    for name in ("approvers", "exclude", "editable"):
         if isinstance(given.get(name), str):
             given[name] = [given[name]]
     if "timeout" in given:
@@ -109,7 +120,8 @@ def make_ask(options: Options, **action: Any) -> Ask:
 
 
 def fingerprint(action: Ask | Request) -> str:
-    """Equal for two asks of the same action or question, whatever the order of their arguments."""
+    """Equal for two asks of the same action or question, whatever the order of their arguments. Edits do not count."""
+    action = action.before_edit(0) if isinstance(action, Request) else action
     return json.dumps([action.tool or "question", action.args, action.question], sort_keys=True)
 
 

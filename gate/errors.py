@@ -20,6 +20,17 @@ class KeyInUse(Refused):
     """The idempotency key is already used for another action."""
 
 
+class BadValue(Refused):
+    """An edit cannot give this value to the argument `name`."""
+
+    def __init__(self, name: str, problem: str) -> None:
+        super().__init__(name, problem)
+        self.name, self.problem = name, problem
+
+    def __str__(self) -> str:
+        return f"{self.name[:200]} {self.problem}"
+
+
 class UnknownRequest(SaysoError, LookupError):
     def __init__(self, id: str) -> None:
         super().__init__(f"There is no request with the id {id!r}.")

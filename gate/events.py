@@ -31,7 +31,7 @@ class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
     @property
     def is_card(self) -> bool:
         """Whether Slack shows it by posting its request's card."""
-        return self.kind in ("asked", "referred")
+        return self.kind in ("asked", "referred", "edited")
 
     def credit(self, act: Act | Vote) -> Self:
         self.by, self.via, self.message, self.given_at = act.by, act.via, act.message, act.at

@@ -14,6 +14,7 @@ from sayso.gate.answers import Answers
 from sayso.gate.approvals import Approvals
 from sayso.gate.asking import FRESH_S, MAX_TEXT, Ask, Asker, Options, make_ask
 from sayso.gate.clock import LONGEST_S, SHORTEST_S, describe_duration, now
+from sayso.gate.editing.editor import Editor
 from sayso.gate.errors import Refused, StoreError, Unavailable, UnknownRequest
 from sayso.gate.ledger import Ledger
 from sayso.gate.live_grants import LiveGrants
@@ -21,7 +22,7 @@ from sayso.gate.owner import Owner
 from sayso.gate.policy import grants, holds, votes
 from sayso.gate.policy.people import Directory, Permissions
 from sayso.gate.policy.rulebook import Rulebook
-from sayso.gate.request import Act, Decision, Hold, OwnerKind, Request, Result, Verdict, Via, Vote
+from sayso.gate.request import Act, Decision, EditResult, Hold, OwnerKind, Request, Result, Verdict, Via, Vote
 from sayso.gate.store import Store
 from sayso.gate.tasks import Tasks, retry
 from sayso.gate.timers import Timers
@@ -55,6 +56,7 @@ class Gate(Asker):
         self._waits = Waits(store, self._ledger, self._timers, self._grants, answers)
         approvals = Approvals(directory, self._ledger, self._grants, answers)
         self._admission = Admission(directory, self.rules, approvals, store, self._ledger, self._waits)
+        self._editor = Editor(directory, self._admission, approvals, self._ledger, self._waits, self._is_open_at)
         self._reports = Tasks()
 
     # Starting and stopping
@@ -119,6 +121,10 @@ class Gate(Asker):
 
     def has_unstarted(self, *, channel: str) -> bool:
         return self._ledger.has_unstarted(channel)
+
+    def with_replaced_card(self, channel: str, card: str) -> Request | None:
+        """The unstarted request that had this card before an edit."""
+        return self._ledger.with_replaced_card(channel, card)
 
     def unfinished(self) -> list[Request]:
         """The requests that are pending, uncollected or running in this process, oldest first."""
@@ -275,6 +281,7 @@ class Gate(Asker):
         message: str | None = None,
         note: str | None = None,
         grant_s: float | None = None,
+        code: str | None = None,
         refusal: str | None = None,
         shown_at: datetime | None = _ALWAYS,
         permissions: Permissions | None = None,
@@ -287,6 +294,8 @@ class Gate(Asker):
         A yes with `grant_s` also approves later requests like this one for that many seconds, as far as the rules let
         it. The request's `grant` then says until when.
 
+        Once a request has been edited, a yes needs the `code` of the version that the person saw.
+
         The result is one of:
         - `ok`: the answer decided the request.
         - `counted`: the yes counts, but the quorum needs more.
@@ -295,6 +304,7 @@ class Gate(Asker):
         - `unknown`: no request has this id.
         - `held`: someone has objected. Show this person the request's `holds`, and their next yes counts.
         - `lifted`: the yes only removed this person's own hold.
+        - `outdated`: the yes is not for the present version. Show this person the request again.
 
         The bot also passes these. `refusal` is its own reason to refuse the answer, for the audit trail. `shown_at` is
         when it last showed this person the holds. `permissions` saves a look-up in `directory`.
@@ -303,7 +313,7 @@ class Gate(Asker):
             raise Refused(f"A verdict is 'yes' or 'no', not {verdict!r}.")
         if grant_s is not None and not (verdict == "yes" and SHORTEST_S <= grant_s <= LONGEST_S):
             raise Refused(f"A grant comes with a yes, and lasts from 1 second to {describe_duration(LONGEST_S)}.")
-        votes.check(at, by=by, via=via, reason=reason, answer=answer, note=note, message=message)
+        votes.check(at, by=by, via=via, reason=reason, answer=answer, note=note, message=message, code=code)
         try:
             request = await self._ledger.get(id)
         except UnknownRequest:
@@ -318,6 +328,9 @@ class Gate(Asker):
             waits_to_start = draft.request.state == "approved" and (verdict == "no" or draft.request.holds)
             if not (waits_to_start or self._is_open_at(draft, vote.at)):
                 return "duplicate"
+            if verdict == "yes" and not draft.request.is_version(code):
+                draft.log("refused").credit(vote).detail = f"yes: it was not for the version {draft.request.code}"
+                return "outdated"
             result = votes.count(
                 draft, vote, permissions, reason=reason, answer=answer, refusal=refusal, shown_at=shown_at
             )
@@ -328,6 +341,33 @@ class Gate(Asker):
             return result
 
         return await self._ledger.change(id, step)
+
+    async def edit(
+        self,
+        id: str,
+        changes: Mapping[str, Any],
+        *,
+        by: str,
+        code: str | None = None,
+        approve: bool = False,
+        via: Via = "relay",
+        at: datetime | None = None,
+        message: str | None = None,
+    ) -> EditResult:
+        """Change `editable` arguments of a pending request, for the approver `by`. It gets a new code.
+
+        Votes start again, and the rules are applied again. With `approve`, this is also that person's yes, if they may
+        give one. `code` and the results are as in `decide`; after `ok`, get the request to see how it stands.
+        Raises `Refused`, and changes nothing, if a value is wrong or nobody could approve the result.
+        """
+        votes.check(at, by=by, via=via, message=message, code=code)
+        act = Act(by, at or self._timers.now_for(id), via, message)
+        try:
+            return await self._editor.edit(
+                id, changes, act, code, Vote(by, "yes", act.at, via, message) if approve else None
+            )
+        except UnknownRequest:
+            return "unknown"
 
     async def hold(self, id: str, hold: Hold, permissions: Permissions) -> Result:
         """Put an action that has not started on hold. Only someone who may deny it can do so."""

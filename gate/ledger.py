@@ -61,6 +61,9 @@ class Ledger:
     def has_unstarted(self, channel: str) -> bool:
         return bool(self._routes.find(channel=channel) or self._routes.stoppable(channel, None))
 
+    def with_replaced_card(self, channel: str, card: str) -> Request | None:
+        return next(iter(self._in_order(self._routes.replaced(channel, card))), None)
+
     def _in_order(self, ids: set[str]) -> list[Request]:
         return [self._unfinished[id] for id in sorted(ids)]
 
@@ -154,13 +157,16 @@ class _Routes:
             return self._ids.get(("thread", channel, thread), set())
         return self._ids.get(("channel", channel), set())
 
+    def replaced(self, channel: str, card: str) -> set[str]:
+        return self._ids.get(("replaced", channel, card), set())
+
     def stoppable(self, channel: str | None, thread: str | None) -> set[str]:
         """The other requests that a no or a `stop` here can stop, apart from the pending ones that `find` returns."""
         return self._ids.get(("stoppable", channel, thread), set())
 
 
 def _places(request: Request) -> list[_Place]:
-    places: list[_Place] = []
+    places: list[_Place] = [("replaced", request.channel, card) for card in request.replaced_cards]
     pending = request.status == "pending"
     if pending and request.channel is not None:
         places.append(("channel", request.channel))

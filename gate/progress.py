@@ -7,12 +7,12 @@ from sayso.gate.transitions import Draft
 
 
 def place(draft: Draft, channel: str, thread: str, card: str, drawn: int | None) -> None:
-    if draft.request.card is None:
-        stale = drawn != draft.request.version
+    if draft.request.awaits_card and card not in draft.request.replaced_cards:
+        stale = drawn != draft.request.version or bool(draft.request.edits)  # the old card must point to this one
         event = draft.move("placed", channel=channel, thread=thread, card=card)
         event.message, event.unsent, event.found = card, stale, drawn is None
         event.detail = "Found after an uncertain send." if event.found else None
-        if (request := draft.request).asked_in and request.asked_in != channel:
+        if (request := draft.request).asked_in and request.asked_in != channel and not request.edits:
             draft.announce("moved", request.origin or (request.asked_in, None))
 
 

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sayso.gate.errors import SaysoError
 
@@ -14,9 +15,11 @@ Run = Literal["started", "succeeded", "failed", "interrupted", "unused"]
 Verdict = Literal["yes", "no"]
 Via = Literal["typed", "button", "reaction", "relay", "speech"]
 OwnerKind = Literal["wait", "kept", "lease", "queue", "nobody"]  # kept: a wait that survives a restart
-Result = Literal["ok", "counted", "duplicate", "unknown", "forbidden", "held", "lifted"]
+Result = Literal["ok", "counted", "duplicate", "unknown", "forbidden", "held", "lifted", "outdated"]
+EditResult = Literal["ok", "duplicate", "unknown", "forbidden", "outdated"]
 
 GRANT_S = 3600.0  # the longest grant, unless an admin sets another length
+MOST_EDITS = 10  # of one request
 
 
 class Vote(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -78,6 +81,15 @@ class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     escalate_to: tuple[str, ...] = ()
 
 
+class Edit(Act, frozen=True, kw_only=True, gc=False):
+    """An approver's change to the arguments. Its fields are those of the version that it replaced."""
+
+    code: str
+    card: str | None
+    terms: Terms
+    was_json: str  # the values that it changed
+
+
 class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """An action to approve or a question to answer, and what has happened to it.
 
@@ -98,8 +110,14 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """The name of the argument that is a command line, if one is."""
     programs: tuple[str, ...] = ()  # those in its command line, as a grant would cover them
     auto_approvable: bool = False
+    editable: tuple[str, ...] = ()
+    """The arguments that an approver may change."""
+    schema_json: str | None = None  # what edited arguments must meet
+    own_approvers: tuple[str, ...] = ()  # as the caller named them, if an edit may need its terms worked out again
+    edits: tuple[Edit, ...] = ()
+    """Oldest first. `args`, `code` and `terms` are those after the last."""
     terms: Terms
-    """Who may answer, and by when. Fixed when the request was made."""
+    """Who may answer, and by when. Fixed when the request was made, or last edited."""
     rules_in_force: tuple[str, ...] = ()
     """The admins' rules that gave it those terms."""
     why_asked: tuple[str, ...] = ()
@@ -108,7 +126,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     channel: str | None = None
     thread: str | None = None
     thread_name: str | None = None  # the caller's own name for the thread
-    card: str | None = None  # the card's message, once it is posted
+    card: str | None = None  # the message of its latest card, once one is posted
     cardless: bool = False  # it gets no card, because a rule or a grant decides it
     asked_in: str | None = None  # the channel that its asker named, if a rule sent the card to another
     meeting: str | None = None
@@ -168,6 +186,54 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
         return args
 
     @property
+    def changes(self) -> dict[str, Any]:
+        """The new value of each argument that approvers have changed."""
+        if not self.edits:
+            return {}
+        asked = self.before_edit(0).args
+        return {name: value for name, value in self.args.items() if json.dumps(value) != json.dumps(asked[name])}
+
+    def before_edit(self, number: int) -> Self:
+        """The request with the arguments, code, card and terms that it had then. 0 gives what was first asked."""
+        if not (undone := self.edits[number:]):
+            return self
+        args, first = self.args, undone[0]
+        for edit in reversed(undone):
+            args |= json.loads(edit.was_json)
+        fields = {"code": first.code, "card": first.card, "terms": first.terms, "edits": self.edits[:number]}
+        return replace(self, args_json=json.dumps(args), **fields)
+
+    @property
+    def editors(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(edit.by for edit in self.edits))
+
+    @property
+    def codes(self) -> tuple[str, ...]:
+        """Every code that it has had, oldest first."""
+        return *(edit.code for edit in self.edits), self.code
+
+    @property
+    def replaced_cards(self) -> tuple[str, ...]:
+        return tuple(edit.card for edit in self.edits if edit.card) if self.edits else ()
+
+    @property
+    def first_card(self) -> str | None:
+        """A no counts from this card on, whatever edits have followed."""
+        return self.edits[0].card if self.edits else self.card
+
+    @property
+    def awaits_card(self) -> bool:
+        """Whether no card shows its present version."""
+        return self.card is None or self.card in self.replaced_cards
+
+    def is_version(self, code: str | None) -> bool:
+        """Whether someone who saw this code saw the present version. Until an edit, no code is needed."""
+        return not self.edits if code is None else code.upper() == self.code
+
+    def edit_made_by(self, message: str | None) -> Edit | None:
+        return next((edit for edit in self.edits if message is not None and edit.message == message), None)
+
+    @property
     def state(self) -> str:
         """`run` if it is set, and otherwise `status`."""
         return self.run or self.status
@@ -206,7 +272,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
         """The people who may not approve it, because of `self-approval off`. They may still deny it."""
         if self.terms.self_approval or self.question is not None or self.requester is None:
             return ()
-        return self.requester, *self.steered_by
+        return self.requester, *self.steered_by, *self.editors
 
     @property
     def objectors(self) -> tuple[str, ...]:
@@ -267,6 +333,11 @@ class Decision(Struct, frozen=True, kw_only=True):
     """The answer to a question."""
     granted: bool = False
     """Whether this caller got the approval. Each approval is granted once."""
+    changes: dict[str, Any] = {}
+    """The new value of each `editable` argument that an approver changed. Run the action with these."""
+
+    def __hash__(self) -> int:
+        return hash((self.id, self.status, self.granted))
 
     def __bool__(self) -> bool:
         return self.granted or self.status == "answered"
@@ -286,6 +357,7 @@ class Decision(Struct, frozen=True, kw_only=True):
             reason=reason,
             answer=request.answer,
             granted=granted,
+            changes=request.changes if granted else {},
         )
 
     @classmethod

@@ -17,6 +17,7 @@ STATES = (
 TABLE: dict[tuple[str, str], str] = {
     ("pending", "voted"): "pending",
     ("pending", "withdrawn"): "pending",
+    ("pending", "edited"): "pending",
     ("pending", "extended"): "pending",
     ("pending", "reminded"): "pending",
     ("pending", "escalated"): "pending",

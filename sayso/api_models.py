@@ -55,6 +55,7 @@ class Relayed(Input, frozen=True, kw_only=True):
     """A person's `verdict`, or their `answer` to a question. `by` is an id or an email.
 
     A yes with `grant_s` also approves later requests like this one for that many seconds, as far as the rules allow.
+    Once a request has been edited, a yes needs the `code` of the version that the person saw.
     """
 
     by: Name
@@ -63,6 +64,7 @@ class Relayed(Input, frozen=True, kw_only=True):
     answer: Text | None = None
     note: Text | None = None
     grant_s: float | None = None
+    code: Name | None = None
 
     def __post_init__(self) -> None:
         if self.verdict is None and self.answer is None:
@@ -125,6 +127,12 @@ class GrantView(Struct, frozen=True):
     revoked_by: str | None = None
 
 
+class EditView(Struct, frozen=True):
+    by: str
+    at: datetime
+    code: Annotated[str, Meta(description="The code of the version that it replaced.")]
+
+
 class RequestView(Struct, frozen=True, kw_only=True):
     """A request, with its secrets masked."""
 
@@ -135,6 +143,8 @@ class RequestView(Struct, frozen=True, kw_only=True):
     summary: str
     question: str | None
     choices: tuple[str, ...]
+    editable: tuple[str, ...] = ()
+    edits: tuple[EditView, ...] = ()
 
     channel: str | None
     thread: str | None
@@ -176,6 +186,7 @@ class Waited(RequestView, frozen=True, kw_only=True):
     """The request. Act only if `granted` is true."""
 
     granted: bool
+    changes: Annotated[dict[str, Any], Meta(description="With `granted`: the edited arguments, to act with.")] = {}
 
 
 class Page(Struct, frozen=True):

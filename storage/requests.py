@@ -12,9 +12,9 @@ from sayso.storage.driver import Driver, Row, Sql, Statement, to_json, to_us
 from sayso.storage.summaries import named_id
 
 _STATE = "version, status, run, unfinished, claim, expires_at, closed_at, body"
-_RARE = "channel, thread, card, grant_until"  # these seldom change
+_RARE = "channel, thread, card, grant_until, code"  # these seldom change
 _INSERT = Sql(
-    f"INSERT INTO requests ({_STATE}, {_RARE}, id, code, thread_name, meeting, requester, client, created_at)"
+    f"INSERT INTO requests ({_STATE}, {_RARE}, id, thread_name, meeting, requester, client, created_at)"
     f" VALUES ({', '.join('?' * 19)})"
 )
 # An update applies only if the row still has the version and status that were read, so the first write wins.
@@ -42,12 +42,12 @@ def saving(draft: Draft) -> Statement:
         row.closed_at and to_us(row.closed_at),
         to_json(row),
     )
-    rare = row.channel, row.thread, row.card, to_us(row.grant.until) if row.grant else None
+    rare = row.channel, row.thread, row.card, to_us(row.grant.until) if row.grant else None, row.code
     if before is None:
-        fixed = row.id, row.code, row.thread_name, row.meeting, row.requester, row.client, to_us(row.created_at)
+        fixed = row.id, row.thread_name, row.meeting, row.requester, row.client, to_us(row.created_at)
         return _INSERT, state + rare + fixed
     guard = row.id, before.version, before.status
-    is_usual = row.card == before.card and row.grant is before.grant
+    is_usual = row.card == before.card and row.grant is before.grant and row.code == before.code
     return (_UPDATE, state + guard) if is_usual else (_UPDATE_ALL, state + rare + guard)
 
 

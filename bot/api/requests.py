@@ -57,7 +57,7 @@ def _as_told(call: Call, request: Request, holder: str) -> Waited:
         request = replace(request, status="pending", cause=None, by=None, reason=None, closed_at=None)
         request = replace(request, decided_by_rules=(), under_grants=())
     told = asdict(Decision.of(request, granted=request.granted_to(holder)))
-    # Only here are the answer and the reason not masked, because the asker acts on them.
+    # Only here are the answer, the reason and the changes not masked, because the asker acts on them.
     return Waited(**asdict(view_request(call, request)) | told)
 
 
@@ -129,7 +129,15 @@ async def decide(call: Call, id: str, body: Relayed) -> Decided:
     if verdict == "yes" and (request := gate.peek(id)) and request.takes_a_yes:
         await call.service.inbox.require_caught_up(request)
     result = await gate.decide(
-        id, verdict, by=by, reason=body.reason, answer=body.answer, note=body.note, grant_s=body.grant_s, message=relay
+        id,
+        verdict,
+        by=by,
+        reason=body.reason,
+        answer=body.answer,
+        note=body.note,
+        grant_s=body.grant_s,
+        code=body.code,
+        message=relay,
     )
     if body.grant_s and result in ("ok", "counted"):
         request = await gate.get(id)

@@ -5,7 +5,7 @@ from typing import Any
 
 from cachetools import LRUCache, cached
 
-from sayso.api_models import EventView, GrantView, HoldView, RequestView, VoteView
+from sayso.api_models import EditView, EventView, GrantView, HoldView, RequestView, VoteView
 from sayso.bot.api.endpoints import Call
 from sayso.gate.clock import now
 from sayso.gate.events import Event
@@ -44,6 +44,8 @@ def view_request(call: Call, request: Request) -> RequestView:
         summary=mask(request.summary),
         question=_masked(request.question),
         choices=_all_masked(request.choices),
+        editable=request.editable,
+        edits=tuple(EditView(edit.by, edit.at, edit.code) for edit in request.edits),
         channel=channel,
         thread=thread,
         meeting=_masked(request.meeting),
@@ -106,8 +108,11 @@ def masked_args(request: Request) -> dict[str, Any]:
     return masked
 
 
-# Arguments never change, and masking large ones is too slow to repeat for every poll.
-@cached(LRUCache[str, str](16 * 1024 * 1024, getsizeof=lambda text: len(text) + 200), key=lambda request: request.id)
+# Arguments change only with the code, and masking large ones is too slow to repeat for every poll.
+@cached(
+    LRUCache[tuple[str, str], str](16 * 1024 * 1024, getsizeof=lambda text: len(text) + 200),
+    key=lambda request: (request.id, request.code),
+)
 def _masked_json(request: Request) -> str:
     return json.dumps(mask_args(request.args))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from sayso.gate.arguments import expand_arguments
 from sayso.gate.asking import Ask, Options, make_ask
+from sayso.gate.editing.signatures import Editable
 from sayso.gate.errors import Refused
 from sayso.gate.request import Request
 
@@ -19,6 +20,7 @@ EVENTS = ("submitted", "approved", "denied", "finished", *RESULTS)
 class Action:
     run: Callable[..., Any]
     auto_approvable: bool = False
+    editable: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)
@@ -32,6 +34,12 @@ class Registry:
         name = action if isinstance(action, str) else next(registered, "")
         if name not in self.actions:
             raise Refused(f"{getattr(action, '__name__', action)!r} is not an action. Register it with @bot.action.")
+        names = options.get("editable")
+        edits = Editable(self.actions[name].run, self.actions[name].editable if names is None else names)
+        if edits.names:
+            args = {**(args or {}), **{key: each for key, each in edits.defaults().items() if key not in (args or {})}}
+            offered = [each for each in edits.names if each in args or names is not None]
+            options = {**options, "editable": offered, "schema": options.get("schema") or edits.schema(args)}
         args = expand_arguments(args or {}, bytes_allowed=False)  # the action gets the stored JSON, which has no bytes
         ask = make_ask({"auto_approvable": self.actions[name].auto_approvable, **options}, tool=name, args=args)
         try:

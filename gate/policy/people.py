@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable
 from datetime import datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sayso.gate.asking import Ask
 from sayso.gate.request import Request, Verdict, Vote
@@ -92,9 +93,10 @@ class Directory:
         return people
 
     async def permissions(self, id: str, request: Request) -> "Permissions":
-        person, terms = await self.person(id), request.terms
+        person, named = await self.person(id), set[str]()
         roles = {ADMINS} if person.admin else set()
-        named = {*terms.approvers, *terms.within, *terms.exclude, *terms.escalate_to}.union(*terms.panels)
+        for terms in (request.terms, *(edit.terms for edit in request.edits)):
+            named.update(terms.approvers, terms.within, terms.exclude, terms.escalate_to, *terms.panels)
         for group in named - {ADMINS}:
             if person.barred is None and person.among(await self.members(group)):
                 roles.add(group)
@@ -115,8 +117,14 @@ class Permissions(Struct, frozen=True):
         own = self.person.among((request.requester, *request.authors))
         if own and (verdict == "no" or (request.question is not None and request.from_turn)):
             return self.person.barred
+        # An edit takes away nobody's right to say no.
+        if verdict == "no" and any(
+            not self.why_not_an_approver(replace(request, terms=e.terms), at) for e in request.edits
+        ):
+            return None
         if self.person.among(request.authors):
             what = "your request" if request.requester in self.person.ids else "a request from a turn that you steered"
+            what = "a request that you edited" if self.person.among(request.editors) else what
             return self.person.barred or f"self-approval is off, so someone else must approve {what}"
         return self.why_not_an_approver(request, at)
 

@@ -15,6 +15,10 @@ from sayso.gate.request import Terms
 _MOST_NAMED = 50
 
 
+class OnlyAuthorsLeft(Refused):
+    """There would be enough approvers, if some had not had a hand in the request."""
+
+
 async def requester_of(name: str, directory: Directory) -> str:
     requester = await directory.resolve(name)
     if await directory.members(requester) != {requester}:
@@ -78,7 +82,9 @@ async def settle_terms(
         if all_known and steered_by and await count_able(able, barred, terms.quorum, directory) < terms.quorum:
             # First raise the usual error, if there are too few approvers even with those who steered.
             await _check_quorum(able, left_out, terms, directory)
-            raise Refused("Self-approval is off, and too few approvers have not steered this turn. Start a new one.")
+            raise OnlyAuthorsLeft(
+                "Self-approval is off, and too few approvers have not steered this turn. Start a new one."
+            )
     if all_known:  # otherwise a request that nobody can answer expires
         await _check_quorum(able, left_out, terms, directory)
         for panel in terms.panels:

@@ -25,6 +25,7 @@ class _Said(Struct):
     answer: _Reply | None = None
     note: _Reply | None = None
     message: _Reply | None = None
+    code: Name | None = None
 
 
 def check(at: datetime | None, **said: object) -> None:

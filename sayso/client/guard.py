@@ -34,29 +34,39 @@ def guarded(asker: Asker, hand_back: HandBack, function: Callable[..., Any], giv
     options.setdefault("summary", (inspect.getdoc(function) or "").partition("\n")[0])
     # Check the options now, so that a wrong one fails at the decorator.
     make_ask(options, tool=tool, args={name: "" for name in signature.parameters if name not in omitted})
+    edits = None
+    if options.get("editable"):
+        from sayso.gate.editing.signatures import Editable  # here, so that other clients do not load it
+
+        edits = Editable(function, options["editable"])
 
     @asynccontextmanager
-    async def approval(args: Sequence[Any], kwargs: dict[str, Any]) -> AsyncIterator[None]:
+    async def approval(args: Sequence[Any], kwargs: dict[str, Any]) -> AsyncIterator[inspect.BoundArguments | None]:
+        """Gives the arguments to call with, if an approver has edited them."""
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
         arguments = {name: value for name, value in bound.arguments.items() if name not in omitted}
         shown = make_ask({}, tool=tool, args=arguments).args
         frozen = freeze_args(shown)
-        decision = await asker.ask(tool, shown, **options)
-        if decision.granted and _changed(arguments, frozen):
-            reason = "The arguments changed while the request waited, so nothing ran."
-            await hand_back(decision.id, reason)
-            raise ArgumentsChanged(Decision.failure(reason, id=decision.id, cause="cancelled"))
+        decision = await asker.ask(tool, shown, **(edits.options(arguments, shown, options) if edits else options))
+        try:
+            if decision.granted and _changed(arguments, frozen):
+                raise Refused("The arguments changed while the request waited, so nothing ran.")
+            if edits:
+                bound.arguments.update(edits.restored(arguments, decision.changes))
+        except Refused as error:
+            await hand_back(decision.id, str(error))
+            raise ArgumentsChanged(Decision.failure(str(error), id=decision.id, cause="cancelled")) from None
         async with asker.running(decision):
-            yield
+            yield bound if decision.changes else None
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        async with approval(args, kwargs):
-            return await function(*args, **kwargs)
+        async with approval(args, kwargs) as edited:
+            return await (function(*edited.args, **edited.kwargs) if edited else function(*args, **kwargs))
 
     def call_sync(*args: Any, **kwargs: Any) -> Any:
-        with blocking(approval(args, kwargs)):
-            return function(*args, **kwargs)
+        with blocking(approval(args, kwargs)) as edited:
+            return function(*edited.args, **edited.kwargs) if edited else function(*args, **kwargs)
 
     # Look through other decorators too: a plain wrapper around an `async def` returns before the work is done.
     is_async = any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))

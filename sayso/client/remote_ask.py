@@ -75,6 +75,8 @@ class RemoteAsk:
         started = (waited.status, waited.run) == ("approved", "started")
         if waited.id != self.id or waited.status not in (closes_as, "denied") or (waited.granted and not started):
             raise SaysoError("The server's reply does not fit the request.")
+        if not waited.changes.keys() <= set(self._ask.editable):
+            raise SaysoError("The server's reply changes an argument that is not editable.")
         return Decision(
             id=waited.id,
             status=waited.status,
@@ -83,6 +85,7 @@ class RemoteAsk:
             reason=waited.reason or (SPENT if waited.status == "approved" and not waited.granted else None),
             answer=waited.answer,
             granted=waited.granted,
+            changes=waited.changes,
         )
 
     async def withdraw(self) -> None:

@@ -5,7 +5,16 @@ from sayso.gate.transitions import STATES, TABLE, Draft, IllegalMove
 from tests.gate.support import kinds, submit
 
 UNTIL_STARTED = ["voted", "held", "lifted", "refused"]
-WHILE_PENDING = ["referred", *UNTIL_STARTED, "withdrawn", "extended", "reminded", "escalated", "meeting-ended"]
+WHILE_PENDING = [
+    "referred",
+    *UNTIL_STARTED,
+    "withdrawn",
+    "edited",
+    "extended",
+    "reminded",
+    "escalated",
+    "meeting-ended",
+]
 ALLOWED = {
     "pending": dict.fromkeys(WHILE_PENDING, "pending") | {end: end for end in ("approved", "denied", "answered")},
     "approved": dict.fromkeys([*UNTIL_STARTED, "paused", "granted"], "approved")

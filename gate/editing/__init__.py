@@ -1,0 +1,1 @@
+"""An approver's change to a request's arguments."""
