@@ -90,8 +90,8 @@ class Service:
             may_have_had_turn=runner.may_have_had_turn,
             host=Host(store, gate, delivery) if attached else None,
         )
-        self._read_back = ReadBack(web, store, self.intake, self._people, inbox)
-        self.catch_up = CatchUp(inbox, gate, chat, self._surveys.roots, limits)
+        self._read_back = ReadBack(web, store, self.intake, self._people, inbox, runner)
+        self.catch_up = CatchUp(inbox, gate, runner, chat, self._surveys.roots, limits)
         controls = Controls(gate, runner, self._queue)
         scenes = Scenes(store, gate, chat, runner, controls)
         dispatch = Dispatch(store, gate, chat, scenes, Votes(gate, inbox, chat), controls, runner)

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 from sayso.bot.chat import Chat
-from sayso.bot.inbox.conversations import Conversation, conversation, conversations
+from sayso.bot.inbox.conversations import Conversation, conversation, conversations, is_placed
 from sayso.bot.inbox.inbox import Inbox
 from sayso.bot.inbox.roots import Survey
 from sayso.bot.limits import Limits
 from sayso.bot.priority import Priority
+from sayso.bot.turns.runner import Runner
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.request import Request
@@ -19,8 +20,9 @@ _NEVER = datetime.max.replace(tzinfo=UTC)
 
 
 class CatchUp:
-    def __init__(self, inbox: Inbox, gate: Gate, chat: Chat, survey: Survey, limits: Limits) -> None:
+    def __init__(self, inbox: Inbox, gate: Gate, runner: Runner, chat: Chat, survey: Survey, limits: Limits) -> None:
         self._inbox, self._gate, self._chat, self._survey, self._limits = inbox, gate, chat, survey, limits
+        self._runner = runner
         self._sweep: asyncio.Task[None] | None = None
         self._tasks = Tasks()
 
@@ -35,7 +37,8 @@ class CatchUp:
     def everywhere(self, just_ended: Iterable[Request] = ()) -> None:
         nearest_first = sorted(self._gate.pending(), key=lambda each: each.expires_at or _NEVER)
         approved = [each for each in self._gate.unfinished() if each.state == "approved"]
-        self._inbox.mark_gap(_places((*approved, *nearest_first, *just_ended)), self._gate.granting())
+        turns = [conversation(*each) for each in self._runner.threads()]
+        self._inbox.mark_gap(_places((*approved, *nearest_first, *just_ended)), self._gate.granting(), turns)
         # A card that is in flight is read once it is known where it landed.
         self._inbox.missed(each for each in nearest_first if each.channel and each in self._chat.arriving(each.channel))
         if self._sweep:
@@ -110,4 +113,4 @@ class CatchUp:
 def _places(requests: Iterable[Request]) -> Iterator[tuple[Conversation, Request]]:
     for request in requests:
         places = conversations(request)
-        yield from ((where, request) for where in (places if request.card else places[:-1]))
+        yield from ((where, request) for where in (places if is_placed(request) else places[:-1]))

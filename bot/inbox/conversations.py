@@ -37,4 +37,11 @@ def conversation(channel: str, thread: str | None) -> Conversation:
 
 def conversations(request: Request) -> list[Conversation]:
     """Where someone may say no to it, or `stop`."""
-    return list(dict.fromkeys(conversation(channel, thread) for channel, thread in request.threads if channel))
+    places = dict.fromkeys(conversation(channel, thread) for channel, thread in request.threads if channel)
+    # Outside a thread or a DM, only a card would give it a conversation.
+    return [each for each in places if each.thread or is_direct(each.channel) or not request.cardless]
+
+
+def is_placed(request: Request) -> bool:
+    """Whether all its conversations are known. A card that is yet to land may start another."""
+    return request.card is not None or request.cardless

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
-from sayso.bot.inbox.conversations import Conversation, conversation, conversations
+from sayso.bot.inbox.conversations import Conversation, conversation, conversations, is_placed
 from sayso.bot.inbox.roots import Survey
 from sayso.bot.limits import Limits
 from sayso.bot.priority import Priority, Urgency
@@ -72,6 +72,8 @@ class Inbox:
         self._still_since_gap: set[Conversation] = set()
         # Where a `revoke` may have been missed. Only a read that works lets a grant be used there again.
         self._unread_for_grants: set[Conversation] = set()
+        # Where a running turn's `stop` may have been missed. A rule starts nothing for that turn until it is read.
+        self._unread_for_turns: set[Conversation] = set()
         self._gap, self._no_gap = asyncio.Event(), asyncio.Event()  # neither is set until `CatchUp` has started
         self._online = asyncio.Event()
         self._online.set()
@@ -136,10 +138,16 @@ class Inbox:
     async def next_gap(self) -> None:
         await self._gap.wait()
 
-    def mark_gap(self, places: Iterable[tuple[Conversation, Request]], granting: Iterable[Request]) -> None:
-        """After a gap: each conversation to read, with a request whose answers may be there, and the live grants."""
+    def mark_gap(
+        self, places: Iterable[tuple[Conversation, Request]], granting: Iterable[Request], turns: Iterable[Conversation]
+    ) -> None:
+        """After a gap: each conversation to read with a request there, the live grants, and where turns run."""
         self._unread_for_grants.clear()
+        self._unread_for_turns.clear()
         self.missed(granting)
+        for where in turns:
+            self.missed_for_turns(where)
+            self._unread_since_gap.setdefault(where, {})
         for where, request in places:
             closed = self._unread_since_gap.setdefault(where, {})
             if request.unstarted:
@@ -162,12 +170,15 @@ class Inbox:
     def is_unread_for_grants(self, where: Conversation) -> bool:
         return where in self._unread_for_grants
 
+    def is_unread_for_turns(self, where: Conversation) -> bool:
+        return where in self._unread_for_turns
+
     def closed_before_gap(self, where: Conversation) -> list[Request]:
         return list(self._unread_since_gap.get(where, {}).values())
 
     def skip_read(self, where: Conversation, requests: list[Request]) -> None:
         """A survey showed nothing to find here. That is void if anything has happened here since the gap."""
-        if where in self._still_since_gap:
+        if where in self._still_since_gap and where not in self._unread_for_turns:
             self._unblock_at(where, requests)
             self._unread_for_grants.discard(where)
             self._unread_since_gap.pop(where, None)
@@ -184,7 +195,9 @@ class Inbox:
     def missed(self, requests: Iterable[Request]) -> None:
         """An answer to these may have gone by, so their threads are read before anything newer acts there."""
         for request in requests:
-            blocks = request.unstarted and (request.card or request.status == "pending")
+            if _needs_no_person_in_a_turn(request):
+                self.missed_for_turns(conversations(request)[0])
+            blocks = request.unstarted and (is_placed(request) or request.status == "pending")
             bears_on_a_grant = request.card or request.grant or request.under_grants
             for where in conversations(request) if blocks or request.grant or request.under_grants else ():
                 if blocks:
@@ -193,6 +206,10 @@ class Inbox:
                     self._unread_for_grants.add(where)
                 self._still_since_gap.discard(where)
                 self._read_again_if_busy(where)
+
+    def missed_for_turns(self, where: Conversation) -> None:
+        self._unread_for_turns.add(where)
+        self._read_again_if_busy(where)
 
     def missed_if_offline(self, requests: Iterable[Request]) -> None:
         """The API works while the socket is down, so what it brings could overtake a no that was typed in Slack."""
@@ -208,7 +225,7 @@ class Inbox:
 
     def _unblock_at(self, where: Conversation, requests: list[Request]) -> None:
         for request in requests:
-            may_yet_land_here = request.card is None and where == conversations(request)[-1]
+            may_yet_land_here = not is_placed(request) and where == conversations(request)[-1]
             if (places := self._blocked_requests.get(request.id)) and not may_yet_land_here:
                 places.discard(where)
                 if not places:
@@ -251,7 +268,8 @@ class Inbox:
             self.require_read(request)
 
     def is_caught_up(self, request: Request) -> bool:
-        return not ((request.card or request.under_grants) and self._is_offline) and self._nothing_waits(request)
+        may_be_stopped = request.card or request.under_grants or _needs_no_person_in_a_turn(request)
+        return not (may_be_stopped and self._is_offline) and self._nothing_waits(request)
 
     def is_grant_caught_up(self, granting: Request) -> bool:
         is_read = self._unread_for_grants.isdisjoint(conversations(granting))
@@ -297,7 +315,9 @@ class Inbox:
 
     def _nothing_waits(self, request: Request) -> bool:
         """Whether nothing, other than the yes that approves this request, has yet to act or to be read."""
-        if not self._no_gap.is_set() or (request.card and request.id in self._blocked_requests):
+        if not self._no_gap.is_set() or (is_placed(request) and request.id in self._blocked_requests):
+            return False
+        if _needs_no_person_in_a_turn(request) and not self._unread_for_turns.isdisjoint(conversations(request)):
             return False
         if request.under_grants and not self._unread_for_grants.isdisjoint(conversations(request)):
             return False
@@ -314,7 +334,8 @@ class Inbox:
         with suppress(TimeoutError):
             async with asyncio.timeout(within_s):
                 await self._no_gap.wait()
-                if self.is_blocked(request.id, where) or (for_grant and where in self._unread_for_grants):
+                for_turn = _needs_no_person_in_a_turn(request) and where in self._unread_for_turns
+                if self.is_blocked(request.id, where) or for_turn or (for_grant and where in self._unread_for_grants):
                     lane = self._lane(where)
                     lane.must_read |= not lane.is_reading
                 if where in self._lanes:
@@ -356,6 +377,7 @@ class Inbox:
         if lane.read_is_stale or result == "failed":
             return
         self._unblock_at(where, requests)  # also after a refusal: a bot that may never read must still take approvals
+        self._unread_for_turns.discard(where)
         if result == "read":
             self._unread_for_grants.discard(where)
             self._unread_since_gap.pop(where, None)
@@ -386,3 +408,8 @@ class Inbox:
         for done in lane.drained:
             if not done.done():
                 done.set_result(lane.could_read)
+
+
+def _needs_no_person_in_a_turn(request: Request) -> bool:
+    """Then a `stop` from before it was asked matters too: that would have ended its turn."""
+    return request.from_turn and request.cardless and bool(conversations(request))

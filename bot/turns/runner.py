@@ -62,6 +62,10 @@ class Runner:
         here = sessions.values() if thread is None else [sessions[thread]] if thread in sessions else []
         return [session.control for session in here if session.control]
 
+    def threads(self) -> list[tuple[str, str]]:
+        """The channel and thread of every turn."""
+        return [(channel, thread) for channel, sessions in self._sessions.items() for thread in sessions]
+
     def has_turn(self, channel: str, thread: str) -> bool:
         return thread in self._sessions.get(channel, ())
 

@@ -142,6 +142,8 @@ class Intake:
             here = [each for each in Conversation(channel, None).at_stake(self._gate) if each.card == ts]
         else:
             here = conversation(channel, ts).at_stake(self._gate)
+            if self._may_have_had_turn(channel, ts):
+                self._inbox.missed_for_turns(conversation(channel, ts))
         self._inbox.missed([*here, *self._delivery.arriving(channel)])
 
     def note_delay(self, body: Json) -> None:

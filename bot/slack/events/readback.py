@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from sayso.bot.housekeeping import SEEN_FOR
-from sayso.bot.inbox.conversations import Conversation, conversation, is_direct
+from sayso.bot.inbox.conversations import Conversation, conversation, is_direct, is_placed
 from sayso.bot.inbox.inbox import Inbox, ReadResult
 from sayso.bot.priority import Urgency
 from sayso.bot.slack.client import Json, SlackClient, SlackError
 from sayso.bot.slack.events import payloads
 from sayso.bot.slack.events.intake import Intake
+from sayso.bot.turns.runner import Runner
 from sayso.gate.clock import now
 from sayso.gate.errors import Unavailable
 from sayso.gate.policy.people import Directory
@@ -26,8 +27,11 @@ _INSTANT = timedelta(microseconds=1)
 
 
 class ReadBack:
-    def __init__(self, web: SlackClient, store: SqlStore, intake: Intake, people: Directory, inbox: Inbox) -> None:
+    def __init__(
+        self, web: SlackClient, store: SqlStore, intake: Intake, people: Directory, inbox: Inbox, runner: Runner
+    ) -> None:
         self._web, self._store, self._intake, self._people, self._inbox = web, store, intake, people, inbox
+        self._runner = runner
         self._left: dict[Conversation, list[Incoming]] = {}
 
     async def load(self) -> None:
@@ -52,8 +56,10 @@ class ReadBack:
     async def _read(self, where: Conversation, requests: list[Request], priority: Urgency) -> None:
         starts = [(each, *start) for each in requests for start in _starts(where, each)]
         left = self._left.get(where, [])
+        turns = self._runner.turns(*where) if self._inbox.is_unread_for_turns(where) else []
+        begins = [(thread, ts) for _, thread, ts in starts] + [(each.thread, each.ts) for each in left]
         firsts: dict[str | None, str] = {}  # by thread
-        for thread, ts in (*((thread, ts) for _, thread, ts in starts), *((each.thread, each.ts) for each in left)):
+        for thread, ts in (*begins, *((each.thread, f"{each.since.timestamp():.6f}") for each in turns)):
             firsts[thread] = min(firsts.get(thread, ts), ts, key=moment)
         if not firsts:
             return
@@ -180,7 +186,7 @@ def _is_at_stake(request: Request) -> bool:
 def _starts(where: Conversation, request: Request) -> Iterator[tuple[str | None, str]]:
     """Each thread here in which someone may have answered or stopped the request, and from when."""
     since = f"{began(request).timestamp():.6f}"
-    if (request.card or request.grant) and conversation(request.channel or "", request.thread) == where:
+    if (is_placed(request) or request.grant) and conversation(request.channel or "", request.thread) == where:
         yield request.thread, request.card or since
     if request.origin and len(request.threads) > 1 and conversation(*request.origin) == where:
         yield request.origin[1], since
