@@ -22,6 +22,7 @@ class Sizes:
     parked: int = _size(100_000, "Parked requests.")
     idle_s: float = _size(5.0, "How long to watch parked requests idle.")
     expiry_s: float = _size(180.0, "The longest that their expiry is watched.")
+    summary_s: float = _size(11.0, "How long a further summary is waited for, in `support`.")
     copied: int = _size(10_000, "Requests that `copy-database` copies.")
     closed: int = _size(1_000_000, "Closed requests in the `history` store.")
     labelled: Path | None = field(default=None, metadata={"help": "A TSV file of labelled replies, for `reading`."})

@@ -4,12 +4,13 @@ import asyncio
 import secrets
 import statistics
 from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from time import perf_counter
 
 from bench.apart import apart
-from bench.cycles import ARGS, Pace, pace, repeat, require
+from bench.cycles import ARGS, Cycle, Pace, pace, repeat, require
 from bench.figures import Figure
-from bench.rig import Rig
+from bench.rig import Rig, Server
 from sayso import Client
 
 REFERENCE = "LangGraph"
@@ -54,6 +55,26 @@ async def gate(rig: Rig) -> AsyncIterator[Figure | str]:
     yield _beside_reference(rig, resume, "resume_ms", at_most=1 / 2.5)
 
 
+@asynccontextmanager
+async def relaying(server: Server) -> AsyncIterator[Cycle]:
+    """A cycle in which `Client` asks, and a yes is relayed over HTTP."""
+    stored: dict[str, asyncio.Future[str]] = {}
+    asker = Client(server.url, server.token, on_submit=lambda view: stored[view.summary].set_result(view.id))
+
+    async def cycle(name: str) -> float:
+        stored[name] = asyncio.get_running_loop().create_future()
+        asking = asyncio.create_task(asker.ask("refund", ARGS, summary=name))
+        await asyncio.wait([asking, stored[name]], return_when=asyncio.FIRST_COMPLETED)
+        began = perf_counter()
+        if not asking.done():
+            await server.call("POST", f"/v1/requests/{stored.pop(name).result()}/decision", by="UALICE", verdict="yes")
+        require(await asking, "an approval")
+        return perf_counter() - began
+
+    async with asker:
+        yield cycle
+
+
 async def client(rig: Rig) -> AsyncIterator[Figure | str]:
     """`Client` asks, and a yes is relayed over HTTP. The server has its own process, and posts cards meanwhile."""
     sizes = rig.sizes
@@ -63,22 +84,7 @@ async def client(rig: Rig) -> AsyncIterator[Figure | str]:
             [await apart(pace, rig.peers[REFERENCE], database, sizes) for _ in range(sizes.rounds)]
         )
     async with rig.serving() as server:
-        stored: dict[str, asyncio.Future[str]] = {}
-        asker = Client(server.url, server.token, on_submit=lambda view: stored[view.summary].set_result(view.id))
-
-        async def cycle(name: str) -> float:
-            stored[name] = asyncio.get_running_loop().create_future()
-            asking = asyncio.create_task(asker.ask("refund", ARGS, summary=name))
-            await asyncio.wait([asking, stored[name]], return_when=asyncio.FIRST_COMPLETED)
-            began = perf_counter()
-            if not asking.done():
-                await server.call(
-                    "POST", f"/v1/requests/{stored.pop(name).result()}/decision", by="UALICE", verdict="yes"
-                )
-            require(await asking, "an approval")
-            return perf_counter() - began
-
-        async with asker:
+        async with relaying(server) as cycle:
             await cycle("warm-up")
             alone = [await repeat(cycle, 1, sizes.seconds) for _ in range(sizes.rounds)]
             together = [await repeat(cycle, sizes.askers, sizes.seconds) for _ in range(sizes.rounds)]
