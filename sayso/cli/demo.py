@@ -4,7 +4,7 @@ import click
 
 
 @click.command()
-@click.option("--tour", is_flag=True, help="Play a yes, a no, an expiry and a teardown in the terminal, then exit.")
+@click.option("--tour", is_flag=True, help="Play a yes, a no, a rule, a grant and more in the terminal, then exit.")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="The page's port. Default: any free one.")
 @click.option("--no-browser", is_flag=True, help="Only print the page's address.")
 def demo(tour: bool, port: int, no_browser: bool) -> None:

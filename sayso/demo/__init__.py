@@ -13,6 +13,9 @@ _SUGGESTIONS = [
     ("Get asked a question", "@sayso drop a table"),
     ("Queue two actions", "@sayso clean up"),
     ("Steer, pause or stop a job", "@sayso count"),
+    ("Make five refunds", "@sayso refund"),
+    ("Let small refunds through", "/sayso allow tool:refund when args.amount < 100"),
+    ("Never drop customers", '/sayso deny tool:drop_table because "We need them." when args.name == "customers"'),
     ("Expire sooner", "/sayso set timeout 20s"),
     ("See the rules", "/sayso rules"),
     ("Let @sre approve", "/sayso set approvers @sre @alice"),
@@ -39,6 +42,7 @@ async def _page(port: int, browser: bool) -> None:
         stage.slack.suggestions = [{"label": label, "text": text} for label, text in _SUGGESTIONS]
         print(f"The Sayso demo is at {stage.slack.url}", flush=True)
         print("Write `@sayso drop orders` there, then answer in the thread. Ctrl-C ends it and deletes its data.")
+        print("To be asked less, write `@sayso refund` and answer `yes for 30m`, or set a rule from the suggestions.")
         print("A request made in a huddle's chat expires sooner. App Home shows what waits for you.")
         print("\nOr ask from another terminal:")
         print(f"  SAYSO_URL={stage.bot.url} SAYSO_TOKEN={stage.token} {stage.command} run -- echo hello")

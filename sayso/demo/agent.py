@@ -5,13 +5,13 @@ import re
 
 from sayso.bot.bot import Bot
 from sayso.bot.turns.turn import Turn
-from sayso.demo.shop import TABLES, Shop
+from sayso.demo.shop import CLAIMS, TABLES, Shop
 from sayso.gate.errors import Refused
 
 PACE_S = 4.0  # slow enough for a person to type between steps
 HELP = (
-    "I look after a scratch database. Try `drop orders`, `tables`, `drop a table`, `clean up`, `count` or `reset`. "
-    "You can also mention me in a huddle's chat, and answer from App Home."
+    "I look after a scratch database. Try `drop orders`, `refund`, `tables`, `drop a table`, `clean up`, `count` or "
+    "`reset`. You can also mention me in a huddle's chat, and answer from App Home."
 )
 
 
@@ -28,6 +28,8 @@ def shopkeeper(shop: Shop) -> Bot:
             return f"This is a fresh turn, so that answer ran nothing. {inventory()}"
         if "drop" in words:
             return await drop(turn, next((word for word in words if word in TABLES), None))
+        if {"refund", "refunds"} & set(words):
+            return await refund(turn)
         if "clean" in words:
             return await clean_up(turn)
         if "count" in words:
@@ -53,6 +55,17 @@ def shopkeeper(shop: Shop) -> Bot:
             return f"Left alone: {decision.reason}"
         shop.drop(table)
         return f"Dropped `{table}`. {inventory()}"
+
+    async def refund(turn: Turn) -> str:
+        paid, refused = [], []
+        for order, amount in CLAIMS.items():
+            args = {"order": order, "amount": amount}
+            if decision := await turn.ask("refund", args, summary=f"Refund ${amount} for order {order}"):
+                shop.refund(order, amount)
+                paid.append(amount)
+            else:
+                refused.append(f"Order {order} got nothing: {decision.reason}")
+        return "\n".join([f"Refunded {len(paid)} of {len(CLAIMS)} orders, ${sum(paid)} in all.", *refused])
 
     async def clean_up(turn: Turn) -> str:
         tables = [table for table in ("logs", "sessions") if table in shop.tables()]

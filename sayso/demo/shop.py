@@ -4,11 +4,13 @@ import sqlite3
 from pathlib import Path
 
 TABLES = {"customers": 120, "logs": 5000, "orders": 840, "sessions": 310}
+CLAIMS = {101: 12, 102: 40, 103: 250, 104: 8, 105: 180}  # for each order, what its customer wants back
 
 
 class Shop:
     def __init__(self, path: Path) -> None:
         self._db = sqlite3.connect(path)
+        self._db.execute("CREATE TEMP TABLE refunds (order_id INTEGER, amount INTEGER)")  # not among `tables`
         self.reset()
 
     def close(self) -> None:
@@ -32,6 +34,13 @@ class Shop:
     def empty(self, table: str) -> int:
         with self._db:
             return self._db.execute(f"DELETE FROM {self._known(table)}").rowcount
+
+    def refund(self, order: int, amount: int) -> None:
+        with self._db:
+            self._db.execute("INSERT INTO refunds VALUES (?, ?)", (order, amount))
+
+    def refunded(self) -> int:
+        return int(self._db.execute("SELECT TOTAL(amount) FROM refunds").fetchone()[0])
 
     def _known(self, table: str) -> str:
         if table not in TABLES:

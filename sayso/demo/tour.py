@@ -1,9 +1,10 @@
-"""Plays a yes, a no, an expiry and a teardown in the terminal, and checks what each did."""
+"""Plays a yes, a no, an expiry, a teardown, a rule and a grant in the terminal, and checks what each did."""
 
 import re
 
 import click
 
+from sayso.demo.shop import CLAIMS
 from sayso.demo.stage import Stage
 from sayso.gate.errors import SaysoError
 from sayso.sandbox import Message
@@ -47,6 +48,15 @@ class Tour:
         if left.waiters or left.routes or left.timers:
             raise SaysoError("The tour found something left behind.")
 
+        await self._command("allow tool:refund when args.amount < 100", "5. A rule lets small refunds through")
+        await self._start("refund")
+        _head("6. A grant covers the other large one")
+        await self._reply("UALICE", "yes for 30m", "Refunded")
+        await self._check_refunds()
+        await self._reply("UALICE", "revoke", "evoked")
+        if self._stage.bot.gate.granting():
+            raise SaysoError("The tour expected the grant to have ended.")
+
     async def _command(self, text: str, heading: str | None = None) -> None:
         _head(heading)
         self._line("UALICE", f"/sayso {text}")
@@ -54,7 +64,10 @@ class Tour:
 
     async def _ask(self, heading: str | None, table: str) -> None:
         _head(heading)
-        self._root = (await self._slack.say("UBOB", _CHANNEL, f"<@{self._slack.bot_user}> drop {table}")).ts
+        await self._start(f"drop {table}")
+
+    async def _start(self, job: str) -> None:
+        self._root = (await self._slack.say("UBOB", _CHANNEL, f"<@{self._slack.bot_user}> {job}")).ts
         await self._until("Approval needed")
 
     async def _reply(self, user: str, text: str, expected: str) -> None:
@@ -72,6 +85,12 @@ class Tour:
         click.secho(f"  In the database, {table} is {'still there' if found else 'gone'}.", fg="green")
         if found != there:
             raise SaysoError(f"The tour expected {table} to be {'there' if there else 'gone'}.")
+
+    async def _check_refunds(self) -> None:
+        refunded, claimed = self._stage.shop.refunded(), sum(CLAIMS.values())
+        click.secho(f"  In the database, ${refunded} is refunded.", fg="green")
+        if refunded != claimed:
+            raise SaysoError(f"The tour expected ${claimed} to be refunded.")
 
     def _thread(self) -> list[Message]:
         return self._slack.messages(_CHANNEL, self._root)
