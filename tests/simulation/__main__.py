@@ -6,8 +6,8 @@ from contextlib import nullcontext
 
 import click
 
-from tests.simulation.checker import Broken
 from tests.simulation.mutants import MUTANTS
+from tests.simulation.record import Broken
 from tests.simulation.slack import LIMITS
 from tests.simulation.world import World
 

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import contextmanager, suppress
 from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -10,8 +11,10 @@ from sayso.bot.turns.agent import Resumable
 from sayso.gate.asking import make_ask
 from sayso.gate.errors import Unavailable
 from sayso.gate.request import Decision, Denied
+from tests.simulation.admin import CHORES
 from tests.simulation.clock import Loop
 from tests.simulation.record import ADMIN, GROUP, GUEST, IN_GROUP, MEMBERS, NEVER, Ask
+from tests.simulation.rules import AMOUNTS, LINES
 
 # What a caller passes as `approvers`, and who may then approve.
 APPROVERS = (
@@ -22,6 +25,15 @@ APPROVERS = (
     ([ADMIN, GROUP], {ADMIN, *IN_GROUP}),
 )
 LEASE_S = 30
+
+
+class Chore(NamedTuple):
+    """What a series of like requests shares."""
+
+    tool: str
+    line: str  # if the tool is the shell
+    requester: str | None
+    client: str | None
 
 
 class Askers(Resumable):
@@ -44,29 +56,89 @@ class Askers(Resumable):
             ask.gone = min(ask.gone, self._record.now)
             cancel()
 
-    def start(self, channel, thread):
+    def start(self, channel, thread, chore=None):
         """A request that no message asked for."""
-        server, requester = self._world.server, self._random.choice((None, *MEMBERS))
-        owner = "wait" if server.service and self._random.random() < 0.4 else "lease"
-        ask, options = self._new(owner, requester, self._record.now)
+        server, random = self._world.server, self._random
+        requester, client = random.choice((None, *MEMBERS)), None if random.random() < 0.4 else "ci"
+        if chore:
+            requester, client = chore.requester, chore.client
+        client = client if server.service else client or "ci"
+        owner = "lease" if client else "wait"
+        ask, options = self._new(requester, self._record.now, channel, thread, chore, client, owner)
         options |= {"channel": channel, "thread": thread, "requester": requester}
-        work = self._wait(server.service.gate, ask, options) if owner == "wait" else self._lease(ask, options)
-        (server.loop if owner == "wait" else self.outside).create_task(work).add_done_callback(self._ended)
+        if client:
+            return self.spawn(self.outside, self._lease(ask, options))
+        return self.spawn(server.loop, self._wait(server.service.gate, ask, options))
+
+    def start_chores(self, channel, thread):
+        """A script that asks for much the same thing again and again. Now and then one part differs."""
+        random = self._random
+        chore = self._chore(random.choice((None, *MEMBERS)), random.choice((None, "ci", "cron")))
+
+        def ask(left):
+            if not left or self._world.healed:
+                return
+            where, this = thread, chore
+            match random.choice(("thread", "requester", "client", *[""] * 9)):
+                case "thread":
+                    where = self._world.people.another_thread(channel)
+                case "requester":
+                    this = chore._replace(requester=random.choice(MEMBERS))
+                case "client":
+                    this = chore._replace(client=random.choice((None, "ci", "cron")))
+            go_on = partial(self._world.clock.after, random.choice((1, 10, 30)) * random.random(), ask, left - 1)
+            task = self.start(channel, where, this)
+            if random.random() < 0.3:  # without waiting for this one
+                go_on()
+            else:
+                task.add_done_callback(lambda _: go_on())
+
+        ask(random.randint(4, 10))
+
+    def _chore(self, requester, client=None):
+        return Chore(self._random.choice(CHORES), self._random.choice([*LINES]), requester, client)
+
+    def spawn(self, loop, work):
+        (task := loop.create_task(work)).add_done_callback(self._ended)
+        return task
 
     def _ended(self, task):
         if not task.cancelled() and (error := task.exception()) and not task.get_loop().dead:
             self._world.crashed(error)
 
-    def _new(self, owner, requester, since):
+    def _new(self, requester, since, channel, thread, chore, client, owner):
         random, number = self._random, len(self._record.asks)
-        named, approvers = random.choice(APPROVERS)
-        quorum, timeout = random.choice((1, 1, min(2, len(approvers)))), random.choice((10, 30, 90, 90, 300))
         args = {"job": number, "target": f"host-{random.randrange(10**6)}"}
-        self._record.asks.append(ask := Ask(number, owner, args, requester, approvers, quorum, timeout, since))
-        self._record.step(f"asked: {owner}", f"{args} {sorted(approvers)} quorum {quorum}, {timeout} s")
-        if random.random() < 0.15:
+        options = {"timeout": random.choice((10, 30, 90, 90, 300))}
+        if chore:
+            tool, approvers = self._vary(chore, args, options)
+        else:
+            tool, (options["approvers"], approvers) = "deploy", random.choice(APPROVERS)
+            options["quorum"] = random.choice((None, 1, min(2, len(approvers))))
+        quorum, timeout = options.get("quorum") or 1, options["timeout"]
+        names_people = bool(options.get("approvers") or options.get("quorum"))
+        terms, place = (requester, approvers, quorum, timeout), (channel, thread, client)
+        ask = Ask(number, owner, args, *terms, since, self._record.now, tool, *place, names_people)
+        self._record.asks.append(ask)
+        self._record.step(f"asked: {owner}", f"{tool} {args} {options} for {requester}, {place}")
+        if random.random() < (0.05 if chore else 0.15):
             self._world.clock.after(random.choice((0.01, 0.3, 20)) * random.random(), self.leave, ask)
-        return ask, {"approvers": named, "quorum": quorum, "timeout": timeout}
+        return ask, options
+
+    def _vary(self, chore, args, options):
+        """Fill in one call of a chore. Gives its tool, and who may approve it."""
+        random, approvers = self._random, {ADMIN, *IN_GROUP}
+        tool = chore.tool if random.random() < 0.9 else random.choice(CHORES)
+        if tool == "shell":
+            args["command"] = chore.line if random.random() < 0.5 else random.choice([*LINES])
+            options["shell"] = "command"
+        elif amount := random.choice(AMOUNTS):
+            args["amount"] = amount
+        if random.random() < 0.15:
+            options["exclude"] = [random.choice(sorted(approvers))]
+        elif random.random() < 0.08:
+            options["quorum"] = 2
+        return tool, approvers.difference(options.get("exclude", ()))
 
     def _witness(self, kind, *facts):
         if asyncio.get_running_loop().dead:
@@ -83,7 +155,7 @@ class Askers(Resumable):
 
     # Inside the server
 
-    async def deploy(self, **args):
+    async def perform(self, **args):
         await self._run(None, args)
 
     async def can_resume(self, turn):
@@ -98,21 +170,24 @@ class Askers(Resumable):
             self._record.step("turn resumed")
             return await self._wait(turn, *self._kept[turn.channel, turn.thread])
         hear(since := turn.since.timestamp())
-        for _ in range(self._random.choice((1, 1, 2)) if turn.text.startswith("deploy") else 0):
+        chore = self._chore(turn.user) if turn.text.startswith("chores") else None
+        new = partial(self._new, turn.user, since, turn.channel, turn.thread, chore, None)
+        steps = (3, 5, 8) if chore else (1, 1, 2) if turn.text.startswith("deploy") else (0,)
+        for _ in range(self._random.choice(steps)):
             plan = self._random.choice(("ask", "ask two", "keep", "queue", "queue", "say"))
             if plan == "say":
                 await turn.say("Looking into it.")
             elif plan == "keep":
-                ask, options = self._kept[turn.channel, turn.thread] = self._new("kept", turn.user, since)
+                ask, options = self._kept[turn.channel, turn.thread] = new("kept")
                 options["key"] = f"job-{ask.number}"
                 async with asyncio.TaskGroup() as group:
                     group.create_task(self._wait(turn, ask, options))
             elif plan == "queue":
-                await self._queue(turn, *self._new("queue", turn.user, since))
+                await self._queue(turn, *new("queue"))
             else:
                 async with asyncio.TaskGroup() as group:
                     for _ in plan.split():
-                        group.create_task(self._wait(turn, *self._new("turn", turn.user, since)))
+                        group.create_task(self._wait(turn, *new("turn")))
             await turn.checkpoint()
             for message in turn.take_messages() if self._random.random() < 0.6 else ():
                 hear(float(message.ts))
@@ -129,13 +204,13 @@ class Askers(Resumable):
 
     async def _queue(self, turn, ask, options):
         with self._waiting(ask), suppress(Unavailable):
-            await turn.queue("deploy", ask.args, **options)
+            await turn.queue(ask.tool, ask.args, **options)
 
     async def _wait(self, asker, ask, options):
         self._leaving[ask] = asyncio.current_task().cancel
         with self._waiting(ask):
             try:
-                async with asker.approved("deploy", ask.args, **options) as decision:
+                async with asker.approved(ask.tool, ask.args, **options) as decision:
                     self._leaving.pop(ask, None)
                     self._told(ask, decision)
                     await self._run(decision.id, ask.args)
@@ -144,7 +219,7 @@ class Askers(Resumable):
 
     # In another process, calling what the HTTP API calls
 
-    async def _call(self, work):
+    async def call(self, work):
         """Until it gets through. A reply can be lost after the server has acted."""
         while True:
             with suppress(ConnectionError, Unavailable):
@@ -155,19 +230,19 @@ class Askers(Resumable):
             await asyncio.sleep(self._random.uniform(0.2, 3))
 
     async def _lease(self, ask, options):
-        body = make_ask({**options, "key": f"job-{ask.number}"}, tool="deploy", args=ask.args)
-        body, ask.lease = replace(body, lease_s=LEASE_S), LEASE_S
+        body = make_ask({**options, "key": f"job-{ask.number}"}, tool=ask.tool, args=ask.args)
         # Two holders are a retried CI job, with the same key, whose first run is still alive.
         holders = [f"holder-{number}" for number in range(self._random.choice((1, 1, 2)))]
+        body, ask.lease = replace(body, lease_s=LEASE_S, holder=self._random.choice((None, holders[0]))), LEASE_S
         with self._waiting(ask):
-            request, _ = await self._call(lambda service: service.gate.file(body, client="ci"))
+            request, _ = await self.call(lambda service: service.gate.file(body, client=ask.client))
             self._leaving[ask] = asyncio.current_task().cancel
             try:
                 await asyncio.gather(*(self._hold(ask, request.id, holder) for holder in holders))
             except asyncio.CancelledError:
                 if not self.outside.dead and self._random.random() < 0.5:  # or else it died, and its lease runs out
                     for holder in holders:
-                        await self._call(lambda service, holder=holder: service.gate.cancel(request.id, holder=holder))
+                        await self.call(lambda service, holder=holder: service.gate.cancel(request.id, holder=holder))
 
     async def _hold(self, ask, id, holder):
         fresh_s, slow = self._random.choice((0, 2)), self._random.random() < 0.3
@@ -177,10 +252,10 @@ class Askers(Resumable):
             self._record.step("lease renewed", ask.number)
             return service.gate.poll(id, holder, LEASE_S / 3, fresh_s)
 
-        while (request := await self._call(poll)).unstarted:
+        while (request := await self.call(poll)).unstarted:
             await asyncio.sleep(self._random.uniform(0, 10) if slow else 0.01)  # a client that is suspended for a while
         self._told(ask, Decision.of(request, granted=request.granted_to(holder)))
         if request.granted_to(holder):
             self._leaving.pop(ask, None)
             await self._run(id, ask.args)
-            await self._call(lambda service: service.gate.finish(id, True))
+            await self.call(lambda service: service.gate.finish(id, True))

@@ -10,13 +10,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import pairwise
 
-from tests.simulation.record import ADMIN, BOT, GUEST, NEVER, Ask, Message
+from tests.simulation.decisions import Decisions
+from tests.simulation.record import ADMIN, BOT, GUEST, LONGEST_COMMIT_S, NEVER, Act, Ask, Message, require
 
 HEADINGS = {"person": "Denied", "expired": "Expired", "cancelled": "Cancelled", "undeliverable": "Not delivered"}
 RESULTS = {"succeeded": "succeeded", "interrupted": "was interrupted", "unused": "went unused"}
 YESES = ("yes", "agreement")
 DOUBT_S, TIME_TO_READ_S = 10, 5
-PROMPTLY_S, LONGEST_PAUSE_S, LONGEST_COMMIT_S = 15, 30, 8
+PROMPTLY_S, LONGEST_PAUSE_S = 15, 30
 UNUSED_AFTER_S = 900
 PACED_S = 60  # after a 429
 READS = ("conversations.replies", "conversations.history")
@@ -25,12 +26,6 @@ _COPY_ROWS = """
     CREATE TEMP TRIGGER inserted AFTER INSERT ON requests BEGIN INSERT INTO written VALUES (new.body); END;
     CREATE TEMP TRIGGER updated AFTER UPDATE ON requests BEGIN INSERT INTO written VALUES (new.body); END;
 """
-
-
-class Broken(AssertionError):
-    def __init__(self, promise, detail):
-        super().__init__(f"{promise}: {detail}")
-        self.promise = promise
 
 
 @dataclass(eq=False)
@@ -44,13 +39,20 @@ class Case:
     placed: float = NEVER
     closed: float = NEVER
     looks_closed: bool = False
+    began_cardless: bool = False
     held: bool = False
+    on_hold_since: float = NEVER  # while it is on hold
+    yes_with_grant: Act | None = None  # the yes that approved it, if that was also for later requests
     runs: int = 0
     votes: set = field(default_factory=set)
 
     @property
     def status(self):
         return self.row.get("status", "pending")
+
+    @property
+    def place(self):
+        return self.ask.channel, self.ask.thread or (self.card and self.card.thread)
 
     @property
     def deadline(self):
@@ -61,16 +63,12 @@ class Case:
         return f"job {self.ask.number} ({self.ask.owner}, {self.row['code']})"
 
 
-def require(holds, promise, case, complaint):
-    if not holds:
-        raise Broken(f"promise {promise}", f"{case} {complaint}")
-
-
 class Checker:
     def __init__(self, record, database):
         self._record, self._database = record, database
         self._cases, self._of_job, self._in_channel = {}, defaultdict(list), defaultdict(list)
         self._votes, self._heard = set(), {}
+        self._decisions = Decisions(record, self._cases)
         self._watching, self._changes, self._last_row = False, 0, 0
 
     def step(self):
@@ -108,6 +106,9 @@ class Checker:
         votes = filter(None, (*row.get("votes", ()), row.get("veto")))
         case.votes.update((vote["by"], round(_seconds(vote["at"]), 6)) for vote in votes)
         self._votes |= case.votes
+        if not before:
+            case.began_cardless = bool(row.get("cardless"))
+            self._decisions.on_stored(case)
         if row.get("card"):
             case.placed = min(case.placed, now)
         if case.closed != NEVER:
@@ -119,9 +120,11 @@ class Checker:
             self._on_close(case)
         if before.get("holder"):
             require(row.get("holder") == before["holder"], 2, case, "was collected twice")
+        on_hold = row.get("holds") and case.status != "denied" and not row.get("run")
+        case.on_hold_since = min(case.on_hold_since, now) if on_hold else NEVER
         for hold in row.get("holds", ()):
             case.held = True
-            objected = any(act.user == hold["by"] for act in self._objections(case, "objection", "no"))
+            objected = any(act.user == hold["by"] for act in self._objections(case, "objection", "no", "revoke"))
             require(objected, 5, case, f"is on hold for {hold['by']}, who has not objected")
         if row.get("holder") and not before.get("holder"):
             self._on_start(case)
@@ -138,15 +141,21 @@ class Checker:
             age_s = now - case.closed + LONGEST_COMMIT_S + self._record.jumped_ahead(case.closed, now)
             lapsed = row.get("holds") and age_s >= UNUSED_AFTER_S
             excused = excused or self._limit("a hold outlasted the approval", lapsed)
+            # Limit: an approval ends with the grant that gave it.
+            excused = excused or self._limit("a grant ended before the start", self._decisions.may_have_ended(case))
             require(excused, 5, case, "went unused while its asker waited")
 
     def _on_close(self, case):
         row, cause, record = case.row, case.row["cause"], self._record
-        require(bool(row.get("by")) == (cause == "person"), 3, case, f"is {cause}, by {row.get('by')}")
-        if case.status == "approved":
+        has_decider = cause == "person" or bool(row.get("under_grants"))
+        require(bool(row.get("by")) == has_decider, 3, case, f"is {cause}, by {row.get('by')}")
+        if (case.status, cause) == ("approved", "person"):
             self._on_approval(case)
             return
-        require(row.get("reason"), 3, case, "was denied with no reason")
+        require(row.get("reason"), 3, case, f"was {case.status} with no reason")
+        if cause == "rule":
+            self._decisions.on_close(case)
+            return
         if cause == "person":
             said_no = any(act.user == row["by"] for act in self._possible(case, "no"))
             require(said_no, 3, case, f"is reported as a no from {row['by']}, who gave none that counts")
@@ -180,6 +189,8 @@ class Checker:
         voters = {vote["by"] for vote in row.get("votes", ())}
         require(len(voters) >= case.ask.quorum, 1, case, "was approved short of its quorum")
         require(voters <= {act.user for act in yeses}, 1, case, f"was approved with no valid yes from all of {voters}")
+        last = round(_seconds(row["votes"][-1]["at"]), 6)
+        case.yes_with_grant = next((act for act in yeses if act.grant_s and round(act.at, 6) == last), None)
         decided = min(act.at for act in yeses if act.user == row["by"])
         # Limit: a retraction counts from when Sayso hears of it.
         standing = {act.user for act in yeses if act.retraction_acked > decided}
@@ -193,8 +204,11 @@ class Checker:
 
     def _on_start(self, case):
         """Promise 7. It holds whenever Sayso had been sent the no, or had reason to look for it."""
+        if case.row["cause"] == "rule":
+            self._decisions.on_start(case)
+            return
         record, yeses = self._record, [_seconds(vote["at"]) for vote in case.row["votes"]]
-        decided = record.now - (LONGEST_COMMIT_S if record.troubled(record.now - 8, record.now) else 0.4)
+        decided = record.settled_at
         for act in self._reaching(case):
             # A bare no among several live cards decides nothing, but one after the approval stops it.
             after_it = act.at > max(yeses)
@@ -231,6 +245,7 @@ class Checker:
         require(case.card in (None, card), 4, case, "has two cards")
         born_dead = case.card is None and not (card.edited or card.buttons) and case.status == "denied"
         require(not born_dead, 4, case, "got a card after it had ended")
+        self._decisions.on_card(case)
         case.card = card
         require(f'target: "{case.ask.args["target"]}"' in shown, 2, case, "has a card with other arguments")
         require(not (card.buttons and case.looks_closed), 4, case, "got its buttons back")
@@ -285,6 +300,9 @@ class Checker:
     def _reaching(self, case):
         """The noes and stops that may be for it, from those who may give them."""
         yield from (act for act in self._addressed(case) if act.meaning == "no")
+        if case.row.get("cardless"):
+            yield from self._with_no_card(case, "no", "stop")
+            return
         for act in self._record.acts[case.row["channel"]]:
             to_all = (act.meaning, act.names) == ("no", "all") and case.ask.owner == "queue"
             after = act.at > (case.ask.since - self._worst_skew() if to_all else case.card.at)
@@ -292,7 +310,16 @@ class Checker:
                 if _within_earshot(act.message, case.card):
                     yield act
 
+    def _with_no_card(self, case, *meanings):
+        """Words that may be for a request that began with no card, since it was for a rule to decide."""
+        ask = case.ask
+        for act in self._record.acts[ask.channel] if case.began_cardless else ():
+            if act.meaning in meanings and act.at > ask.since - self._worst_skew() and _permitted(ask, act):
+                if act.via in ("typed", "edit") and _within_earshot(act.message, ask):
+                    yield act
+
     def _objections(self, case, *meanings):
+        yield from self._with_no_card(case, *meanings)
         for act in self._record.acts[case.row["channel"]] if case.card else ():
             if act.meaning in meanings and act.at > case.card.at and _permitted(case.ask, act):
                 if act.message is case.card or (act.via != "reaction" and _within_earshot(act.message, case.card)):
@@ -309,7 +336,7 @@ class Checker:
 
     def _possible(self, case, verdict):
         """The answers that Sayso may count."""
-        found = []
+        found = list(self._with_no_card(case, "no")) if verdict == "no" else []
         for act in self._addressed(case):
             meaning = "yes" if act.meaning == "agreement" and self._may_agree(case, act) else act.meaning
             if meaning != verdict or (act.via == "typed" and not act.names and self._has_rival(case, act)):
@@ -372,9 +399,7 @@ class Checker:
 
     def _decisive(self, case, acts):
         enough = len({act.user for act in acts}) >= case.ask.quorum
-        return [
-            f"{act.user}'s {act.via} {act.meaning} at {act.at:.6f}" for act in acts if enough or act.meaning == "no"
-        ]
+        return [str(act) for act in acts if enough or act.meaning == "no"]
 
     def _earliest_deadline(self, case):
         """Limit: a server clock that is ahead, or jumps ahead, ends a request that much sooner."""

@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 from unittest.mock import patch
 
 from sayso.bot.inbox.inbox import Inbox
-from sayso.gate import clock, ledger
+from sayso.gate import clock, ledger, live_grants
 from sayso.gate.answers import DirectAnswers
+from sayso.gate.approvals import Approvals
 from sayso.gate.gate import Gate
 from sayso.gate.ledger import Ledger
-from sayso.gate.policy import holds
+from sayso.gate.policy import grants, holds, policy
 from sayso.gate.policy.people import Permissions
 from sayso.gate.request import Request
 from sayso.gate.routing import reply
@@ -88,6 +89,50 @@ def unseen_hold():
     return patch.object(holds, "unseen", lambda request, person, shown_at: [])
 
 
+def undecided_allows():
+    """A condition that cannot be evaluated counts as true for `allow`, and as false for a stricter rule."""
+
+    def meets_condition(self, rule):
+        holds = honest(self, rule)
+        return holds if isinstance(holds, bool) else rule.name == "allow"
+
+    honest = policy.Action.meets_condition
+    return patch.object(policy.Action, "meets_condition", meets_condition)
+
+
+def allow_beats_deny():
+    """A `deny` counts only where no rule allows."""
+
+    def decide(ruling, ranked, action):
+        honest(ruling, {**ranked, "deny": []}, action)
+        if ruling.verdict != "allow":
+            honest(ruling, ranked, action)
+
+    honest = policy._decide
+    return patch.object(policy, "_decide", decide)
+
+
+def expired_grant():
+    """A grant lasts as long as the rules let it, whatever length its giver named."""
+    honest = grants.give
+    return patch.object(grants, "give", lambda draft, vote, seconds, who: honest(draft, vote, 10**6, who))
+
+
+def revoked_grant():
+    """A grant stays live when it is revoked."""
+    return patch.object(Gate, "revoke", lambda self, id, *_, **__: self.get(id))
+
+
+def grant_elsewhere():
+    """A grant covers its whole channel."""
+    return patch.object(live_grants, "likeness", lambda request: (request.channel, request.tool, request.requester))
+
+
+def grant_past_a_hold():
+    """A grant approves while another request in its thread is on hold."""
+    return patch.object(Approvals, "_has_hold", lambda self, request: False)
+
+
 MUTANTS = {
     each.__name__: each
     for each in (
@@ -99,5 +144,11 @@ MUTANTS = {
         late_no,
         eager_start,
         unseen_hold,
+        undecided_allows,
+        allow_beats_deny,
+        expired_grant,
+        revoked_grant,
+        grant_elsewhere,
+        grant_past_a_hold,
     )
 }

@@ -14,6 +14,7 @@ NEAR_MISSES = {
     **dict.fromkeys(("yes but wait", "yes if Bob agrees", "hold off", "that is the wrong host"), "objection"),
 }
 EDITS = {"I will look": "remark", "no, wrong host": "no", "wait, I take that back": "objection"}
+GRANTS = {"yes{} for 30m": 1800, "Yes{}, for 20 seconds": 20, "approve{} for 1 min": 60}
 EMOJI = {"yes": "white_check_mark", "no": "x", "objection": "raised_hand"}
 
 
@@ -29,7 +30,9 @@ class People:
         if self._threads and random.random() < 0.55:
             channel, thread = random.choice(self._threads[-4:])
         user, what = self._anyone(channel), random.random()
-        if what < 0.4:
+        if self._world.admin.ready and random.random() < 0.2:
+            self._begin_chores(user, channel, thread)
+        elif what < 0.4:
             self._world.askers.start(channel, thread)
         elif what < 0.8:
             self._type(user, channel, thread, f"deploy {random.randrange(1000)}", "remark", mention=True)
@@ -38,12 +41,25 @@ class People:
         else:
             self._type(user, channel, thread, "yes", "yes")
 
+    def _begin_chores(self, user, channel, thread):
+        if self._random.random() < 0.5:
+            self._type(user, channel, thread, f"chores {self._random.randrange(1000)}", "remark", mention=True)
+        else:
+            thread = thread or self._slack.post(user, channel, None, "The nightly job has begun.").ts
+            self._world.askers.start_chores(channel, thread)
+
+    def another_thread(self, channel):
+        return self._random.choice([None, *(thread for where, thread in self._threads[-8:] if where == channel)])
+
     def see(self, card):
         self._threads.append((card.channel, card.thread))
         if not card.buttons:
             return
         ask = self._record.asks[int(re.search(r"job: (\d+)", str(card.blocks))[1])]
-        for _ in range(self._random.choice((0, 1, 1, 2, 2, 3, 4))):
+        if self._world.admin.ready and self._random.random() < (0.1 if ask.tool == "deploy" else 0.75):
+            user = DMS.get(card.channel) or self._random.choice(sorted(ask.approvers))
+            self._later(self._random.uniform(0, 3), self._grant, user, card, card.buttons, ask)
+        for _ in range(self._random.choice((0, 1, 1, 2, 2, 3, 4) if ask.tool == "deploy" else (0, 0, 1, 2))):
             user = self._random.choice(sorted(ask.approvers)) if self._random.random() < 0.7 else None
             near_deadline = max(0, ask.timeout + self._random.uniform(-2, 1))
             delay = self._random.choice((*(self._random.uniform(0, most) for most in (0.2, 8, 8, 60)), near_deadline))
@@ -77,7 +93,7 @@ class People:
             case "all":
                 say(f"{verdict} all", verdict, "all")
             case "click":
-                self._click(user, card, buttons[verdict == "no"], verdict)
+                self._click(user, card, _labelled(buttons, "Deny") if verdict == "no" else buttons[0], verdict)
             case "react":
                 self._react(user, card, verdict if random.random() < 0.85 else "objection")
             case "miss":
@@ -97,6 +113,23 @@ class People:
         if random.random() < 0.12:  # the asker leaves just as the answer comes in
             self._world.clock.after(random.uniform(0, 0.4), self._world.askers.leave, ask)
 
+    def _grant(self, user, card, buttons, ask):
+        """A yes for a while. Often someone ends it early."""
+        random = self._random
+        if (button := _labelled(buttons, " for ")) and random.random() < 0.4:
+            act = self._click(user, card, button, "yes", int(re.search(r"\d+", button["text"]["text"])[0]) * 60)
+        else:
+            text, seconds = random.choice([*GRANTS.items()])
+            names = random.choice((None, card.code))
+            text = text.format(f" {names}" if names else "")
+            act = self._type(user, card.channel, card.thread, text, "yes", names, grant_s=seconds)
+        ending, seconds = random.choice(("revoke", "revoke", "stop", "change", "", "", "")), random.uniform(0, 30)
+        if ending == "change" and act.via == "typed":
+            self._later(seconds, self._change, act)
+        elif ending in ("revoke", "stop"):
+            user = DMS.get(card.channel) or random.choice((user, user, ask.requester or user, self._anyone(None)))
+            self._later(seconds, self._type, user, card.channel, card.thread, ending, ending)
+
     def resume_all(self):
         """A paused turn waits for ever, as it should, and so does a queued action that is on hold."""
         for card in [each for messages in self._record.messages.values() for each in messages]:
@@ -108,7 +141,7 @@ class People:
             self._type(ADMIN, each.channel, None if each.thread == each.ts else each.thread, "resume", "resume")
 
     def _did(self, act, detail):
-        kind = "all" if act.names == "all" else "coded" if act.names else ""
+        kind = "all" if act.names == "all" else "coded" if act.names else "for a while" if act.grant_s else ""
         self._record.step(f"person: {act.via} {act.meaning} {kind}".strip(), f"{act.user} {act.at:.6f} {detail}")
         self._record.acts[act.message.channel].append(act)
 
@@ -119,15 +152,16 @@ class People:
 
         return acked
 
-    def _type(self, user, channel, thread, text, meaning, names=None, *, mention=False):
+    def _type(self, user, channel, thread, text, meaning, names=None, *, mention=False, grant_s=None):
         message = self._slack.post(user, channel, thread, f"<@{BOT}> {text}" if mention else text)
-        act = Act("typed", user, message.at, message, meaning, names, mention)
+        act = Act("typed", user, message.at, message, meaning, names, mention, grant_s)
         acked = self._did(act, f"{channel} {message.thread} {message.text!r}")
         for kind in ("message", "app_mention") if mention and channel not in DMS else ("message",):
             event = {**self._slack.wire(message), "type": kind, "channel": channel, "event_ts": message.ts}
             self._slack.emit(event, acked)
-        if meaning in ("yes", "remark", "objection") and not mention and self._random.random() < 0.12:
+        if meaning in ("yes", "remark", "objection") and not (mention or grant_s) and self._random.random() < 0.12:
             self._later(self._random.choice((0.2, 10)) * self._random.random(), self._change, act)
+        return act
 
     def _change(self, act):
         message, event_ts = act.message, self._slack.ts()
@@ -156,12 +190,13 @@ class People:
         act.retracted = self._record.now
         self._slack.emit(event, acked)
 
-    def _click(self, user, card, button, verdict):
+    def _click(self, user, card, button, verdict, grant_s=None):
         ts = self._slack.ts()
         body = {"type": "block_actions", "user": {"id": user}, "actions": [{**button, "action_ts": ts}]}
         body |= {"container": {"channel_id": card.channel, "message_ts": card.ts}, "message": self._slack.wire(card)}
-        acked = self._did(Act("button", user, float(ts), card, verdict), card.code)
-        self._world.clock.after(self._random.uniform(0.01, 0.3), self._slack.send, body, acked)
+        act = Act("button", user, float(ts), card, verdict, grant_s=grant_s)
+        self._world.clock.after(self._random.uniform(0.01, 0.3), self._slack.send, body, self._did(act, card.code))
+        return act
 
     def _react(self, user, card, verdict):
         if user in (users := card.reactions.setdefault(EMOJI[verdict], [])):
@@ -178,3 +213,7 @@ class People:
 
         if verdict != "no" and self._random.random() < 0.2:
             self._later(self._random.uniform(0, 10), remove)
+
+
+def _labelled(buttons, words):
+    return next((each for each in buttons if words in each["text"]["text"]), None)

@@ -8,6 +8,18 @@ NEVER = float("inf")
 BOT, ADMIN, GUEST = "UBOT", "UALICE", "UGUEST"
 MEMBERS = (ADMIN, "UBOB", "UCAROL", "UDAVE")
 GROUP, IN_GROUP = "SSRE", ("UBOB", "UCAROL")
+LONGEST_COMMIT_S, USUAL_COMMIT_S = 8, 0.4
+
+
+class Broken(AssertionError):
+    def __init__(self, promise, detail):
+        super().__init__(f"{promise}: {detail}")
+        self.promise = promise
+
+
+def require(holds, promise, case, complaint):
+    if not holds:
+        raise Broken(f"promise {promise}", f"{case} {complaint}")
 
 
 @dataclass(eq=False)
@@ -50,12 +62,16 @@ class Act:
     user: str
     at: float
     message: Message  # what they typed, or the card that they pressed
-    meaning: str  # yes, no, agreement, objection, stop, pause, resume, status, or remark
+    meaning: str  # yes, no, agreement, objection, stop, revoke, pause, resume, status, or remark
     names: str | None = None  # a code, or "all"
     mention: bool = False
+    grant_s: float | None = None  # a yes that is also for later requests
     acked: float = NEVER
     retracted: float = NEVER
     retraction_acked: float = NEVER
+
+    def __str__(self):
+        return f"{self.user}'s {self.via} {self.meaning} at {self.at:.6f}"
 
 
 @dataclass(eq=False)
@@ -68,16 +84,31 @@ class Ask:
     quorum: int
     timeout: float
     since: float  # when its turn was called for, or else when it was asked
+    asked: float
+    tool: str
+    channel: str
+    thread: str | None
+    client: str | None
+    names_people: bool  # it gives its own approvers or quorum
     lease: float = NEVER
     renewals: list = field(default_factory=list)
     gone: float = NEVER  # when its asker stopped waiting, without an answer
     waiting: bool = False  # its call has yet to return
 
 
+@dataclass
+class RuleSet:
+    """The rules from when the admin sent one change, until the server confirmed the next."""
+
+    rules: frozenset
+    until: float = NEVER
+
+
 class Record:
     def __init__(self, clock, verbose):
         self.counts, self.steps = Counter(), 0
         self.asks = []
+        self.rule_sets = [RuleSet(frozenset())]
         self.messages, self.acts = defaultdict(list), defaultdict(list)  # by channel
         self.heard = []  # by the agent: (channel, thread, when typed, when heard)
         self.news = []  # for the checker: (kind, ...)
@@ -94,6 +125,11 @@ class Record:
     @property
     def now(self):
         return self._clock.now
+
+    @property
+    def settled_at(self):
+        """The earliest time at which the server can have settled on a write that is stored now."""
+        return self.now - (LONGEST_COMMIT_S if self.troubled(self.now - LONGEST_COMMIT_S, self.now) else USUAL_COMMIT_S)
 
     def step(self, kind, detail=""):
         self.steps += 1

@@ -10,6 +10,7 @@ from sayso.bot.turns.registry import Action, Registry
 from sayso.gate.errors import SaysoError, SetupError, Unavailable
 from sayso.settings import Settings
 from sayso.storage.store import open_store
+from tests.simulation.admin import CHORES
 from tests.simulation.clock import Loop
 from tests.simulation.database import Driver
 from tests.simulation.record import ADMIN, BOT
@@ -100,7 +101,7 @@ class Server:
         askers = self._world.askers
         web = SlackClient(None, "xoxb-simulated", "http://slack.invalid/", Limits())
         web.client.api_call, web.bot_user, web.team = api_call, BOT, TEAM
-        registry = Registry({"deploy": Action(askers.deploy)})
+        registry = Registry(dict.fromkeys(("deploy", *CHORES), Action(askers.perform)))
         async with (
             open_store(Driver(self._world, loop)) as store,
             Service(SETTINGS, store, web, askers, registry, attached=False).running() as self.service,

@@ -136,7 +136,8 @@ class Slack:
     def _chat_update(self, channel, ts, text, blocks, **_):
         card = self._found[channel, ts]
         card.text, card.blocks, card.edited = text, blocks, self.ts()
-        self._record.news.append(("card", card))
+        if card.heading:
+            self._record.news.append(("card", card))
         return {}
 
     def _conversations_replies(self, channel, ts, **query):

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.simulation.checker import Broken
 from tests.simulation.mutants import MUTANTS
+from tests.simulation.record import Broken
 from tests.simulation.slack import FAILURES, LIMITS
 from tests.simulation.world import FAULTS, World
 

@@ -9,12 +9,13 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from sayso.gate.errors import Unavailable
+from tests.simulation.admin import Admin
 from tests.simulation.askers import Askers
-from tests.simulation.checker import Broken, Checker
+from tests.simulation.checker import Checker
 from tests.simulation.clock import Clock
 from tests.simulation.database import Disk
 from tests.simulation.people import CHANNELS, People
-from tests.simulation.record import Record
+from tests.simulation.record import Broken, Record
 from tests.simulation.server import Server
 from tests.simulation.slack import LIMITS, Slack
 
@@ -36,7 +37,7 @@ class World(logging.Handler):
         self.record = Record(self.clock, verbose)
         self.checker = Checker(self.record, self.disk.connection)
         self.slack, self.server, self.askers = Slack(self, self._limits), Server(self), Askers(self)
-        self.people = People(self)
+        self.people, self.admin = People(self), Admin(self)
         self.healed = False
         # Each seed has only some of the faults: all of them at once would hide what one alone does.
         self._faults = [fault for fault in FAULTS if pick.random() < 0.5]
@@ -64,6 +65,8 @@ class World(logging.Handler):
             self._every(8, self.people.begin)
             self._every(45, self._fault)
             self.record.counts[f"worlds with rate limits: {self._limits}"] += 1
+            if self._seed % 2:  # half of the worlds have rules and grants
+                self.askers.spawn(self.askers.outside, self.admin.work())
             if self._limits != "none":
                 self._every(STORM_S / 2, self._rush)
             self._pass(STORM_S)

@@ -1,0 +1,126 @@
+"""Judges what was decided with no person's answer: by a rule, or under a grant. Nothing here comes from Sayso."""
+
+from tests.simulation import rules
+from tests.simulation.record import GUEST, NEVER, require
+
+CATCH_UP_S = 3  # how long a request waits for a grant's thread to be read
+_MAY_END_A_GRANT = ("revoke", "stop", "no", "objection")
+
+
+class Decisions:
+    def __init__(self, record, cases):
+        self._record, self._cases = record, cases
+
+    def on_card(self, case):
+        require(case.row.get("cause") != "rule", 1, case, "has a card, though it needed no person")
+
+    def on_stored(self, case):
+        """Where the rules leave no doubt, nobody is asked."""
+        ask, in_force = case.ask, self._in_force(case.ask.asked)
+        if case.row.get("cardless"):
+            return
+        require(not all(rules.denies(each, ask) for each in in_force), 1, case, "goes to people, against a rule")
+        if all(rules.allows(each, ask) for each in in_force):
+            # Limit: nothing passes a request that waits for a person in a thread with a queue.
+            here = [each.ask.owner for each in self._in_thread(case) if each.closed >= ask.asked]
+            require("queue" in here and len(here) > 1, 1, case, "goes to people, though a rule allows it")
+
+    def on_close(self, case):
+        ask, record = case.ask, self._record
+        require(not case.card, 1, case, "has a card, though it needed no person")
+        # A queued action is judged when its turn comes, and any other request when it is asked.
+        late = ask.owner == "queue" and not record.troubled(ask.asked, record.now) and not record.throttles
+        in_force = self._in_force(max(ask.asked, record.settled_at - CATCH_UP_S) if late else ask.asked)
+        if case.status == "denied":
+            record.counts["decided: denied by a rule"] += 1
+            require(any(rules.denies(each, ask) for each in in_force), 3, case, "was denied by no rule")
+        elif case.row.get("under_grants"):
+            record.counts[f"decided: under a grant, for {ask.owner}"] += 1
+            self._check_cover(case, in_force)
+        else:
+            record.counts[f"decided: allowed by a rule, for {ask.owner}"] += 1
+            require(any(rules.allows(each, ask) for each in in_force), 1, case, "was approved, and no rule allows it")
+
+    def on_start(self, case):
+        ask = case.ask
+        for granting in self._granting(case):
+            self._check_live(case, granting)
+        stops = self._heard(case, "stop", ask, since=case.stored)
+        require(not stops, 7, case, f"started after {stops}")
+
+    def may_have_ended(self, case):
+        """Whether one of its grants has run out, or anyone has done what could end it."""
+        record = self._record
+        latest = record.now + max([0, *(record.skew(when) for when, _ in record.jumps)])
+        for each in self._granting(case):
+            yes = each.yes_with_grant
+            longest_s = min(rules.longest_grant_s(those, each.ask) for those in self._in_force(each.ask.asked))
+            if yes.retracted != NEVER or each.row.get("veto") or latest >= yes.at + min(yes.grant_s, longest_s):
+                return True
+            if any(act.meaning in _MAY_END_A_GRANT and act.at > yes.at for act in record.acts[case.ask.channel]):
+                return True
+        return False
+
+    def _check_cover(self, case, in_force):
+        ask, granting = case.ask, self._granting(case)
+        for each in granting:
+            yes = each.yes_with_grant
+            require(yes, 1, case, f"was approved under {each}, which gave no grant")
+            require((ask.channel, ask.thread) == each.place, 1, case, f"is in another thread than {each}")
+            require(_likeness(ask) == _likeness(each.ask), 1, case, f"has another asker, requester or tool than {each}")
+            require(yes.user in ask.approvers, 1, case, f"was approved by the grant of {yes.user}, who may not")
+            self._check_live(case, each)
+        require(case.row["by"] in {each.yes_with_grant.user for each in granting}, 3, case, "names another giver")
+        programs = frozenset().union(*(rules.programs_in(each.ask) for each in granting))
+        oldest = min(each.yes_with_grant.at for each in granting)
+
+        def covers(those):
+            covered = rules.allows(those, ask, programs) if programs else not rules.needs_a_person(those, ask)
+            return covered and self._earliest_time() < oldest + rules.longest_grant_s(those, ask)
+
+        require(any(map(covers, in_force)), 1, case, "was approved under a grant that does not cover it")
+        for other in self._in_thread(case):
+            stands = other.on_hold_since < self._record.settled_at and other.ask.gone == NEVER
+            require(not stands, 1, case, f"was approved under a grant, past the hold on {other}")
+
+    def _check_live(self, case, granting):
+        record, yes = self._record, granting.yes_with_grant
+        longest_s = max(rules.longest_grant_s(each, granting.ask) for each in self._in_force(granting.ask.asked))
+        lasts = self._earliest_time() < yes.at + min(yes.grant_s, longest_s)
+        require(lasts, 1, case, f"went ahead under the grant of {granting}, which had expired")
+        require(yes.retraction_acked >= record.settled_at, 1, case, f"went ahead after {yes} was taken back")
+        for word in ("revoke", "stop"):
+            revoked = self._heard(case, word, granting.ask, since=yes.at)
+            require(not revoked, 7, case, f"went ahead under a grant that was revoked: {revoked}")
+
+    def _heard(self, case, word, about, since):
+        """Each time that someone who may deny `about` typed the word in this thread, and Sayso should know by now."""
+        record, decided, found = self._record, self._record.settled_at, []
+        for act in record.acts[case.ask.channel]:
+            if act.meaning == word and act.message.thread == case.ask.thread and since < act.at < decided:
+                if act.user != GUEST and act.user in (about.requester, *about.approvers):
+                    # Limit: as for a no, Sayso cannot act on words that it has had no sign of.
+                    signs = (act.acked, record.withheld.get(act.at, NEVER), *record.reconnects, *record.starts)
+                    known = any(act.at <= at < decided for at in signs)
+                    record.counts[f"limit: a late {word} was overtaken"] += not known
+                    found += [str(act)] * known
+        return found
+
+    def _granting(self, case):
+        return [self._cases[id] for id in case.row.get("under_grants", ())]
+
+    def _in_thread(self, case):
+        return [each for each in self._cases.values() if each.place == (case.ask.channel, case.ask.thread)]
+
+    def _in_force(self, since):
+        """Each set of rules that the server may have had since then."""
+        return [each.rules for each in self._record.rule_sets if each.until >= since]
+
+    def _earliest_time(self):
+        """The server's time when it decided. Limit: by a clock that is behind, a grant lasts that much longer."""
+        record = self._record
+        return record.settled_at + min(0, record.skew(record.settled_at), record.skew(record.now))
+
+
+def _likeness(ask):
+    return ask.client, ask.owner in ("turn", "kept", "queue"), ask.requester, ask.tool
