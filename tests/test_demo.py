@@ -8,6 +8,7 @@ import sys
 import pytest
 from playwright.async_api import async_playwright, expect
 
+from sayso.demo import _SUGGESTIONS
 from sayso.demo.stage import open_stage
 from tests.cli.terminal import finish, started
 from tests.support import cards, kill, need, next_card, reply, said
@@ -25,7 +26,7 @@ async def stage():
         yield stage
 
 
-async def test_the_tour_plays_a_yes_a_no_an_expiry_and_a_teardown(monkeypatch):
+async def test_the_tour_plays_a_yes_a_no_an_expiry_a_teardown_a_rule_and_a_grant(monkeypatch):
     monkeypatch.setenv("SAYSO_DATABASE", "/no/such/folder/sayso.db")  # the demo reads no settings
     process = await sayso("demo", "--tour")
     out, errors = (stream.decode() for stream in await process.communicate())
@@ -35,8 +36,12 @@ async def test_the_tour_plays_a_yes_a_no_an_expiry_and_a_teardown(monkeypatch):
         "customers is still there",
         "logs is still there",
         "sessions is still there",
+        "$490 is refunded",
     ]
-    assert re.findall(r"now reads: (\w+)", out) == ["Approved", "Denied", "Expired", "Cancelled"]
+    assert re.findall(r"card now reads: (\w+)", out) == ["Approved", "Denied", "Expired", "Cancelled", "Approved"]
+    refunds = out.partition("5. A rule")[2]
+    assert refunds.count("Approval needed") == 1
+    assert "3 allowed by rules, 1 approved under a grant" in refunds
 
 
 async def test_on_the_page_a_typed_yes_drops_the_table_and_a_click_runs_the_printed_command():
@@ -90,6 +95,19 @@ async def test_the_agent_says_why_a_quorum_is_out_of_reach(stage):
     await stage.slack.command("UALICE", "COPS", "set quorum 2")
     await stage.slack.say("UALICE", "COPS", "<@UBOT> drop orders")
     assert "quorum" in await said(stage.slack, "I cannot ask under these rules.")
+
+
+async def test_the_suggested_rules_allow_small_refunds_and_keep_a_table(stage):
+    slack, suggested = stage.slack, dict(_SUGGESTIONS)
+    for label in ("Let small refunds through", "Never drop customers"):
+        assert "is now a rule" in await slack.command("UALICE", "COPS", suggested[label].removeprefix("/sayso "))
+    await slack.say("UALICE", "COPS", suggested["Make five refunds"].replace("@sayso", "<@UBOT>"))
+    await slack.click("UALICE", await next_card(slack), "Deny")
+    await slack.click("UALICE", await next_card(slack, 1), "Approve")
+    assert "Order 103 got nothing" in await said(slack, "Refunded 4 of 5 orders, $240 in all.")
+    await slack.say("UALICE", "COPS", "<@UBOT> drop customers")
+    await said(slack, "Left alone: We need them.")
+    assert (len(cards(slack)), stage.shop.refunded(), stage.shop.tables()["customers"]) == (2, 240, 120)
 
 
 async def test_the_agent_queues_two_actions(stage):

@@ -34,25 +34,26 @@ async def _set(server: Server, lines: Iterable[str]) -> None:
 
 
 class _Approver:
-    """Answers each card in #ops from now on, and counts what is posted there."""
+    """Answers each card from now on, and counts what else the bot posts."""
 
     def __init__(self, server: Server) -> None:
         self.cards: set[str] = set()
         self._server = server
-        self._before = {each.ts for each in server.slack.messages("COPS")}
+        self._before = {each.ts for each in server.slack.all_messages()}
 
     def other_messages(self) -> list[Message]:
         slack, known = self._server.slack, self._before | self.cards
-        return [each for each in slack.messages("COPS") if each.user == slack.bot_user and each.ts not in known]
+        return [each for each in slack.all_messages() if each.user == slack.bot_user and each.ts not in known]
 
-    async def see_through(self, call: Coroutine[Any, Any, object], words: str) -> None:
-        """If the call gets a card, answer with these words."""
+    async def see_through(self, call: Coroutine[Any, Any, object], words: str = "") -> None:
+        """If the call gets a card, say yes, followed by these words."""
         asking = asyncio.create_task(call)
         arriving = asyncio.create_task(self._server.until(self._new_card))
         await asyncio.wait([asking, arriving], return_when=asyncio.FIRST_COMPLETED)
         if not arriving.cancel():
             self.cards.add((card := arriving.result()).ts)
-            await self._server.say_yes(card, words)
+            # With its code: a bare yes so soon after the last card would be doubtful.
+            await self._server.say_yes(card, f"yes {card.text_content.split('`')[1]} {words}".strip())
         require(await asyncio.wait_for(asking, PATIENCE_S), "an approval")
 
     def _new_card(self) -> Message | None:
@@ -69,19 +70,19 @@ async def coding(rig: Rig) -> AsyncIterator[Figure]:
         settings = Settings.of({"SAYSO_URL": server.url, "SAYSO_TOKEN": server.token})
         return (await ask_about(host, data, {}, settings, PATIENCE_S, lambda: None)).allowed
 
-    async def cards(session: str, words: str) -> int:
+    async def cards(session: str, words: str = "") -> int:
         approver = _Approver(server)
         for tool, args in workloads.CODING_SESSION:
             if re.match(host.changing_tools, tool):
                 is_push = args.get("command", "").startswith("git push")
-                await approver.see_through(hook(session, tool, args), "yes" if is_push else words)
+                await approver.see_through(hook(session, tool, args), "" if is_push else words)
         return len(approver.cards)
 
     async with rig.serving() as server:
-        yield Figure("No rule and no grant", await cards("plain", "yes"), "cards")
+        yield Figure("No rule and no grant", await cards("plain"), "cards")
         await _set(server, workloads.CODING_RULES)
-        yield Figure("`allow command:read-only`", await cards("rule", "yes"), "cards")
-        yield Figure("That rule, and `yes for 30m`", await cards("grants", "yes for 30m"), "cards", at_most=5)
+        yield Figure("`allow command:read-only`", await cards("rule"), "cards")
+        yield Figure("That rule, and `yes for 30m`", await cards("grants", "for 30m"), "cards", at_most=5)
 
 
 async def support(rig: Rig) -> AsyncIterator[Figure]:
@@ -90,7 +91,7 @@ async def support(rig: Rig) -> AsyncIterator[Figure]:
     async def job(thread: str) -> _Approver:
         approver = _Approver(server)
         for tool, args in workloads.SUPPORT_JOB:
-            await approver.see_through(client.ask(tool, args, thread=thread), "yes")
+            await approver.see_through(client.ask(tool, args, thread=thread))
         await server.rest()
         return approver
 

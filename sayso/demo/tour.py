@@ -10,6 +10,7 @@ from sayso.gate.errors import SaysoError
 from sayso.sandbox import Message
 
 _CHANNEL = "COPS"
+_SUMMARY = "Decided without asking"
 _EMOJI = re.compile(r":[a-z_]+: ?")
 _DATE = re.compile(r"<!date[^|]*\|([^>]*)>")
 
@@ -50,10 +51,12 @@ class Tour:
 
         await self._command("allow tool:refund when args.amount < 100", "5. A rule lets small refunds through")
         await self._start("refund")
+        await self._until("allowed by rules")
         _head("6. A grant covers the other large one")
         await self._reply("UALICE", "yes for 30m", "Refunded")
+        await self._until("approved under a grant")
         await self._check_refunds()
-        await self._reply("UALICE", "revoke", "evoked")
+        await self._reply("UALICE", "revoke", "I ended the grant")
         if self._stage.bot.gate.granting():
             raise SaysoError("The tour expected the grant to have ended.")
 
@@ -105,7 +108,9 @@ class Tour:
                 buttons = "\n".join(message.buttons)
                 pressable = " ".join(f"[{label}]" for label in message.buttons)
                 self._line(message.user, text.replace(f"\n{buttons}\n", f"\n{pressable}\n") if buttons else text)
-            elif before != text:
+            elif before != text and _SUMMARY in text.splitlines()[0]:
+                self._line(message.user, f"(the summary now reads: {text.splitlines()[1]})")
+            elif before.splitlines()[0] != text.splitlines()[0]:
                 self._line(message.user, f"(the card now reads: {text.splitlines()[0]})")
 
     def _line(self, user: str, text: str) -> None:

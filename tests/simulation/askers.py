@@ -188,6 +188,7 @@ class Askers(Resumable):
                 async with asyncio.TaskGroup() as group:
                     for _ in plan.split():
                         group.create_task(self._wait(turn, *new("turn")))
+            await asyncio.sleep(self._random.uniform(0, 8) if chore else 0)
             await turn.checkpoint()
             for message in turn.take_messages() if self._random.random() < 0.6 else ():
                 hear(float(message.ts))

@@ -230,7 +230,11 @@ class Checker:
         for act in self._objections(case, "objection"):
             if act.message.thread != case.card.thread or act.message.at < case.card.at or act.retracted != NEVER:
                 continue
-            yeses = (each for each in self._addressed(case) if each.user == act.user and each.meaning != "no")
+            # A requester who may not approve can still lift their own hold.
+            theirs = (
+                each for each in record.acts[case.card.channel] if each.user == act.user and each.meaning in YESES
+            )
+            yeses = (each for each in theirs if _is_aimed_at(each, case.card))
             if act.via == "edit" or act.acked >= decided or any(each.at > act.at for each in yeses):
                 continue
             record.counts["approval: over an objection"] += 1
@@ -291,10 +295,7 @@ class Checker:
         card = case.card
         for act in self._record.acts[card.channel] if card else ():
             if act.at > card.at and act.meaning in ("yes", "no", "agreement") and _permitted(case.ask, act):
-                if act.via in ("button", "reaction"):
-                    if act.message is card:
-                        yield act
-                elif act.names in (None, "all", card.code) and _within_earshot(act.message, card):
+                if _is_aimed_at(act, card):
                     yield act
 
     def _reaching(self, case):
@@ -390,7 +391,7 @@ class Checker:
         card, long_ago = case.card, act.at - DOUBT_S - self._worst_skew()
         for other in self._in_channel[card.channel]:
             if other is not case and other.card and _within_earshot(other.card, card):
-                if other.card.at < act.at and other.closed > long_ago:
+                if other.card.at < act.at and (other.closed > long_ago or other.held):  # a hold takes a yes too
                     return False
         if act.meaning == "no" and act.user in case.ask.approvers:  # a requester's may answer someone's question
             return True
@@ -441,10 +442,10 @@ class Checker:
         ]
         if any(at > case.ask.since for at in stops):
             return True
-        # Limit: by a clock that is behind, an action was queued before a `stop` that came just ahead of it.
+        # Limit: by a clock that is behind, an action with no card was asked before a `stop` just ahead of it.
         skew = self._record.skew(case.stored)
         before_a_stop = skew < -0.001 and any(at > case.ask.since + skew for at in stops)
-        return self._limit("a slow clock", case.ask.owner == "queue" and before_a_stop)
+        return self._limit("a slow clock", (case.ask.owner == "queue" or case.began_cardless) and before_a_stop)
 
     # Once the faults are healed
 
@@ -455,6 +456,7 @@ class Checker:
         for case in self._cases.values():
             self._ended_right(case)
         self._nothing_vanished()
+        self._decisions.settled()
         for name, rows in ("turns", "turns"), ("posts", "events WHERE unsent"):
             [(leftovers[name],)] = self._database.execute(f"SELECT COUNT(*) FROM {rows}")
         for key, at in self._database.execute("SELECT key, at / 1e6 FROM inbox WHERE body NOTNULL"):
@@ -476,12 +478,15 @@ class Checker:
         if card:
             require(not card.buttons, 4, case, f"is {case.row['cause']}, and its card still has buttons")
             require(RESULTS.get(run, "") in str(card.blocks), 3, case, f"is {run}, and its card does not say so")
-        else:
-            require(case.row["cause"] != "expired", 3, case, "expired with no card")
+        elif case.row["cause"] == "expired":
+            # Limit: a queued action's deadline runs while it waits for its turn, even if a rule would then allow it.
+            in_line = case.ask.owner == "queue" and case.row.get("cardless")
+            require(self._limit("expired before its turn", in_line), 3, case, "expired with no card")
         if case.row["cause"] == "expired":
-            later = [each for each in self._record.messages[card.channel] if each.thread == card.thread]
+            (channel, thread), code = case.place, case.row["code"]
+            later = [each for each in self._record.messages[channel] if each.thread == thread]
             notices = [each.text for each in later if each.at > case.closed and each.text.startswith(":hourglass:")]
-            require(any(card.code in text or " more" in text for text in notices), 3, case, "expired in silence")
+            require(any(code in text or " more" in text for text in notices), 3, case, "expired in silence")
 
     def _nothing_vanished(self):
         for channel, acts in self._record.acts.items():
@@ -531,6 +536,7 @@ class Checker:
     def _was_read(self, act):
         return any(
             case.row["cause"] == "expired"
+            and case.card
             and "could not be read" not in case.row["reason"]
             and case.card.thread == act.message.thread
             and case.card.at < act.at < self._earliest_deadline(case)
@@ -540,6 +546,12 @@ class Checker:
 
 def _permitted(ask, act):
     return act.user != GUEST and (act.user in ask.approvers or (act.meaning not in YESES and act.user == ask.requester))
+
+
+def _is_aimed_at(act, card):
+    if act.via in ("button", "reaction"):
+        return act.message is card
+    return act.names in (None, "all", card.code) and _within_earshot(act.message, card)
 
 
 def _within_earshot(message, card):

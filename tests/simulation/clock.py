@@ -113,6 +113,12 @@ class Loop(asyncio.AbstractEventLoop):
         task.add_done_callback(self.tasks.pop)
         return task
 
+    def run_in_executor(self, executor, function, *args):
+        async def run():  # on the loop, since a real thread would not replay
+            return function(*args)
+
+        return self.create_task(run())
+
     def call_exception_handler(self, context):
         if not self.dead and "handle" in context:  # the rest come from the garbage collector, at no set time
             self._on_error(context["exception"])

@@ -1,7 +1,10 @@
 """Judges what was decided with no person's answer: by a rule, or under a grant. Nothing here comes from Sayso."""
 
-from tests.simulation import rules
-from tests.simulation.record import GUEST, NEVER, require
+import re
+from collections import defaultdict
+
+from tests.simulation.record import GUEST, LONGEST_COMMIT_S, NEVER, require
+from tests.simulation.rules import allows, denies, longest_grant_s, needs_a_person, programs_in
 
 CATCH_UP_S = 3  # how long a request waits for a grant's thread to be read
 _MAY_END_A_GRANT = ("revoke", "stop", "no", "objection")
@@ -19,10 +22,10 @@ class Decisions:
         ask, in_force = case.ask, self._in_force(case.ask.asked)
         if case.row.get("cardless"):
             return
-        require(not all(rules.denies(each, ask) for each in in_force), 1, case, "goes to people, against a rule")
-        if all(rules.allows(each, ask) for each in in_force):
+        require(not all(denies(each, ask) for each in in_force), 1, case, "goes to people, against a rule")
+        if all(allows(each, ask) for each in in_force):
             # Limit: nothing passes a request that waits for a person in a thread with a queue.
-            here = [each.ask.owner for each in self._in_thread(case) if each.closed >= ask.asked]
+            here = [each.ask.owner for each in self._in_thread(case) if each.closed + LONGEST_COMMIT_S >= ask.asked]
             require("queue" in here and len(here) > 1, 1, case, "goes to people, though a rule allows it")
 
     def on_close(self, case):
@@ -33,13 +36,13 @@ class Decisions:
         in_force = self._in_force(max(ask.asked, record.settled_at - CATCH_UP_S) if late else ask.asked)
         if case.status == "denied":
             record.counts["decided: denied by a rule"] += 1
-            require(any(rules.denies(each, ask) for each in in_force), 3, case, "was denied by no rule")
+            require(any(denies(each, ask) for each in in_force), 3, case, "was denied by no rule")
         elif case.row.get("under_grants"):
             record.counts[f"decided: under a grant, for {ask.owner}"] += 1
             self._check_cover(case, in_force)
         else:
             record.counts[f"decided: allowed by a rule, for {ask.owner}"] += 1
-            require(any(rules.allows(each, ask) for each in in_force), 1, case, "was approved, and no rule allows it")
+            require(any(allows(each, ask) for each in in_force), 1, case, "was approved, and no rule allows it")
 
     def on_start(self, case):
         ask = case.ask
@@ -48,13 +51,27 @@ class Decisions:
         stops = self._heard(case, "stop", ask, since=case.stored)
         require(not stops, 7, case, f"started after {stops}")
 
+    def settled(self):
+        """Each thread in which a rule or a grant decided has one summary, which notifies nobody."""
+        record, decided = self._record, defaultdict(list)
+        for case in self._cases.values():
+            if case.row["cause"] == "rule" and case.ask.thread:
+                decided[case.place].append(case)
+        for (channel, thread), cases in decided.items():
+            here = (each for each in record.messages[channel] if each.thread == thread and not each.deleted)
+            summaries = [each for each in here if each.text.startswith("Decided without asking")]
+            require(len(summaries) == 1, 3, cases[0], f"is in a thread with {len(summaries)} summaries")
+            counted = sum(map(int, re.findall(r"(\d+) (?:allowed|approved|denied)", summaries[0].text)))
+            require(counted == len(cases), 3, cases[0], f"is one of {len(cases)}, but: {summaries[0].text}")
+            require("<@" not in str(summaries[0].blocks), 3, cases[0], "has a summary that mentions someone")
+
     def may_have_ended(self, case):
         """Whether one of its grants has run out, or anyone has done what could end it."""
         record = self._record
         latest = record.now + max([0, *(record.skew(when) for when, _ in record.jumps)])
         for each in self._granting(case):
             yes = each.yes_with_grant
-            longest_s = min(rules.longest_grant_s(those, each.ask) for those in self._in_force(each.ask.asked))
+            longest_s = min(longest_grant_s(those, each.ask) for those in self._in_force(each.ask.asked))
             if yes.retracted != NEVER or each.row.get("veto") or latest >= yes.at + min(yes.grant_s, longest_s):
                 return True
             if any(act.meaning in _MAY_END_A_GRANT and act.at > yes.at for act in record.acts[case.ask.channel]):
@@ -71,12 +88,12 @@ class Decisions:
             require(yes.user in ask.approvers, 1, case, f"was approved by the grant of {yes.user}, who may not")
             self._check_live(case, each)
         require(case.row["by"] in {each.yes_with_grant.user for each in granting}, 3, case, "names another giver")
-        programs = frozenset().union(*(rules.programs_in(each.ask) for each in granting))
+        programs = frozenset().union(*(programs_in(each.ask) for each in granting))
         oldest = min(each.yes_with_grant.at for each in granting)
 
         def covers(those):
-            covered = rules.allows(those, ask, programs) if programs else not rules.needs_a_person(those, ask)
-            return covered and self._earliest_time() < oldest + rules.longest_grant_s(those, ask)
+            covered = allows(those, ask, programs) if programs else not needs_a_person(those, ask)
+            return covered and self._earliest_time() < oldest + longest_grant_s(those, ask)
 
         require(any(map(covers, in_force)), 1, case, "was approved under a grant that does not cover it")
         for other in self._in_thread(case):
@@ -85,7 +102,7 @@ class Decisions:
 
     def _check_live(self, case, granting):
         record, yes = self._record, granting.yes_with_grant
-        longest_s = max(rules.longest_grant_s(each, granting.ask) for each in self._in_force(granting.ask.asked))
+        longest_s = max(longest_grant_s(each, granting.ask) for each in self._in_force(granting.ask.asked))
         lasts = self._earliest_time() < yes.at + min(yes.grant_s, longest_s)
         require(lasts, 1, case, f"went ahead under the grant of {granting}, which had expired")
         require(yes.retraction_acked >= record.settled_at, 1, case, f"went ahead after {yes} was taken back")

@@ -30,7 +30,7 @@ class People:
         if self._threads and random.random() < 0.55:
             channel, thread = random.choice(self._threads[-4:])
         user, what = self._anyone(channel), random.random()
-        if self._world.admin.ready and random.random() < 0.2:
+        if self._world.admin.ready and random.random() < 0.5:
             self._begin_chores(user, channel, thread)
         elif what < 0.4:
             self._world.askers.start(channel, thread)
@@ -42,7 +42,7 @@ class People:
             self._type(user, channel, thread, "yes", "yes")
 
     def _begin_chores(self, user, channel, thread):
-        if self._random.random() < 0.5:
+        if self._random.random() < 0.4:
             self._type(user, channel, thread, f"chores {self._random.randrange(1000)}", "remark", mention=True)
         else:
             thread = thread or self._slack.post(user, channel, None, "The nightly job has begun.").ts
@@ -56,7 +56,7 @@ class People:
         if not card.buttons:
             return
         ask = self._record.asks[int(re.search(r"job: (\d+)", str(card.blocks))[1])]
-        if self._world.admin.ready and self._random.random() < (0.1 if ask.tool == "deploy" else 0.75):
+        if self._world.admin.ready and self._random.random() < (0.1 if ask.tool == "deploy" else 0.85):
             user = DMS.get(card.channel) or self._random.choice(sorted(ask.approvers))
             self._later(self._random.uniform(0, 3), self._grant, user, card, card.buttons, ask)
         for _ in range(self._random.choice((0, 1, 1, 2, 2, 3, 4) if ask.tool == "deploy" else (0, 0, 1, 2))):
@@ -123,12 +123,15 @@ class People:
             names = random.choice((None, card.code))
             text = text.format(f" {names}" if names else "")
             act = self._type(user, card.channel, card.thread, text, "yes", names, grant_s=seconds)
-        ending, seconds = random.choice(("revoke", "revoke", "stop", "change", "", "", "")), random.uniform(0, 30)
+        ending, seconds = random.choice(("revoke", "revoke", "stop", "change", "object", "", "")), random.uniform(0, 60)
         if ending == "change" and act.via == "typed":
             self._later(seconds, self._change, act)
         elif ending in ("revoke", "stop"):
             user = DMS.get(card.channel) or random.choice((user, user, ask.requester or user, self._anyone(None)))
             self._later(seconds, self._type, user, card.channel, card.thread, ending, ending)
+        elif ending == "object":  # to another request in the thread
+            self._later(seconds / 4, self._world.askers.start, card.channel, card.thread)
+            self._later(seconds / 4 + 3, self._type, user, card.channel, card.thread, "hold off", "objection")
 
     def resume_all(self):
         """A paused turn waits for ever, as it should, and so does a queued action that is on hold."""

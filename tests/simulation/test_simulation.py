@@ -17,6 +17,7 @@ FURTHER_SEEDS = (28, *range(20, 150))  # until the rarest events have happened. 
 MUTANT_SEEDS = range(100)  # a run ends at its first complaint, which is often about another promise
 # Tried first, to save the search. When the code changes and one stops working, the test is only slower.
 LIKELY_SEEDS = {"timestamp_check": 34, "unseen_hold": 20}
+ASKERS = ("turn", "kept", "queue", "lease", "wait")
 HERE = Path(__file__).parent
 
 
@@ -32,7 +33,7 @@ def test_the_seven_promises_hold_under_every_kind_of_fault():
         *(f"fault: {each}" for each in FAULTS),
         *(f"Slack fault: {each}" for each in FAILURES),
         *(f"event {each}" for each in ("dropped", "delayed", "doubled")),
-        *(f"asked: {each}" for each in ("turn", "kept", "queue", "lease", "wait")),
+        *(f"asked: {each}" for each in ASKERS),
         *(f"closed: denied ({each})" for each in ("person", "expired", "cancelled", "undeliverable")),
         *(
             f"approval: {each}"
@@ -40,7 +41,9 @@ def test_the_seven_promises_hold_under_every_kind_of_fault():
         ),
         *(f"worlds with rate limits: {each}" for each in LIMITS),
         *(f"Slack limited {each}" for each in ("chat.postMessage", "chat.update", "conversations.replies")),
-        "turn resumed",
+        *(f"decided: {how}, for {each}" for how in ("allowed by a rule", "under a grant") for each in ASKERS),
+        *(f"person: {each}" for each in ("typed yes for a while", "button yes for a while", "typed revoke")),
+        *("decided: denied by a rule", "turn resumed"),
         *("database write failed", "person: message changed", "person: message deleted", "message: got a reason"),
     ]
     for seed in FURTHER_SEEDS:
@@ -72,6 +75,12 @@ def first_failure(mutant, complaint):
         ("late_no", "promise 7", "started after"),
         ("eager_start", "promise 7", "started after"),
         ("unseen_hold", "promise 7", "started over"),
+        ("undecided_allows", "promise 1", "no rule allows it"),
+        ("allow_beats_deny", "promise 1", "no rule allows it"),
+        ("expired_grant", "promise 1", "had expired"),
+        ("revoked_grant", "promise 7", "was revoked"),
+        ("grant_elsewhere", "promise 1", "in another thread"),
+        ("grant_past_a_hold", "promise 1", "past the hold"),
     ],
 )
 def test_the_checker_catches_a_missing_safeguard(mutant, promise, complaint):
@@ -92,7 +101,8 @@ def test_a_failure_prints_a_command_that_replays_it():
 
 
 def test_the_checker_shares_no_code_with_sayso():
-    nodes = [node for name in ("checker.py", "record.py") for node in ast.walk(ast.parse((HERE / name).read_text()))]
+    names = ("checker", "decisions", "record", "rules")
+    nodes = [node for name in names for node in ast.walk(ast.parse((HERE / f"{name}.py").read_text()))]
     imported = {each.name for node in nodes if isinstance(node, ast.Import) for each in node.names}
     imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
-    assert imported - sys.stdlib_module_names == {"tests.simulation.record"}
+    assert imported - sys.stdlib_module_names <= {f"tests.simulation.{name}" for name in names}

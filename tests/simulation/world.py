@@ -62,13 +62,14 @@ class World(logging.Handler):
             self._take_over(stack)
             stack.callback(self._end)
             self.server.start()
-            self._every(8, self.people.begin)
+            has_rules = self._seed % 2
+            self._every(20 if has_rules else 8, self.people.begin)  # each chore is many requests
             self._every(45, self._fault)
             self.record.counts[f"worlds with rate limits: {self._limits}"] += 1
-            if self._seed % 2:  # half of the worlds have rules and grants
+            if has_rules:
                 self.askers.spawn(self.askers.outside, self.admin.work())
             if self._limits != "none":
-                self._every(STORM_S / 2, self._rush)
+                self._every(STORM_S * 2 if has_rules else STORM_S / 2, self._rush)
             self._pass(STORM_S)
             self._heal()
             for _ in range(LONGEST_CALM_S // QUIET_S):
