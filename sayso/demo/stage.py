@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sayso.bot.bot import Bot
+from sayso.bot.limits import Limits
 from sayso.bot.slack.manifest import manifest
 from sayso.demo.agent import shopkeeper
 from sayso.demo.shop import Shop
@@ -45,4 +46,5 @@ async def open_stage(port: int) -> AsyncIterator[Stage]:
         }
         bot = shopkeeper(shop)
         bot.settings = Settings.of(slack.env(), own)
+        bot.limits = Limits(summary_s=1)  # someone is watching, and this Slack has no rate limits
         yield Stage(slack, await stack.enter_async_context(bot), shop, token)
