@@ -12,11 +12,26 @@ from tests.simulation.record import Broken
 from tests.simulation.slack import FAILURES, LIMITS
 from tests.simulation.world import FAULTS, World
 
-QUICK_SEEDS = range(20)
-FURTHER_SEEDS = (28, *range(20, 150))  # until the rarest events have happened. The first is known to have one
+QUICK_SEEDS = range(14)
+FURTHER_SEEDS = (30, *range(14, 150))  # until the rarest events have happened. The first is known to have one
 MUTANT_SEEDS = range(100)  # a run ends at its first complaint, which is often about another promise
 # Tried first, to save the search. When the code changes and one stops working, the test is only slower.
-LIKELY_SEEDS = {"timestamp_check": 34, "unseen_hold": 20}
+LIKELY_SEEDS = {
+    "route_removal": 42,
+    "guarded_close": 8,
+    "collect_once": 1,
+    "timestamp_check": 39,
+    "approver_check": 1,
+    "late_no": 6,
+    "eager_start": 1,
+    "unseen_hold": 25,
+    "undecided_allows": 3,
+    "allow_beats_deny": 7,
+    "expired_grant": 29,
+    "revoked_grant": 7,
+    "grant_elsewhere": 19,
+    "grant_past_a_hold": 15,
+}
 ASKERS = ("turn", "kept", "queue", "lease", "wait")
 HERE = Path(__file__).parent
 
@@ -105,4 +120,5 @@ def test_the_checker_shares_no_code_with_sayso():
     nodes = [node for name in names for node in ast.walk(ast.parse((HERE / f"{name}.py").read_text()))]
     imported = {each.name for node in nodes if isinstance(node, ast.Import) for each in node.names}
     imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
-    assert imported - sys.stdlib_module_names <= {f"tests.simulation.{name}" for name in names}
+    ours = {f"tests.simulation.{name}" for name in names}
+    assert {each.partition(".")[0] for each in imported - ours} <= sys.stdlib_module_names
