@@ -14,8 +14,8 @@ features:
     messages_tab_read_only_enabled: false
   slash_commands:
   - command: /sayso
-    description: See and change the approval rules
-    usage_hint: rules | set timeout 30m | unset timeout | help
+    description: See what waits for you, say that you are away, or change the rules
+    usage_hint: pending | away 3d @carol | rules | set timeout 30m | help
     should_escape: true
 oauth_config:
   scopes:

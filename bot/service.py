@@ -22,6 +22,7 @@ from sayso.bot.slack.directory.changes import Changes
 from sayso.bot.slack.directory.channels import Channels
 from sayso.bot.slack.directory.names import Names
 from sayso.bot.slack.directory.people import People
+from sayso.bot.slack.directory.sight import Sight
 from sayso.bot.slack.directory.workspace import Workspace
 from sayso.bot.slack.events.host import Host
 from sayso.bot.slack.events.intake import Intake
@@ -33,6 +34,8 @@ from sayso.bot.slack.events.survey import Surveys
 from sayso.bot.slack.home.tab import Home
 from sayso.bot.slack.home.timeouts_form import TimeoutsForm
 from sayso.bot.slack.messages.delivery import Delivery
+from sayso.bot.slack.reach.absences import Absences
+from sayso.bot.slack.reach.forwarding import Forwarding
 from sayso.bot.tokens import Tokens
 from sayso.bot.turns.agent import Agent
 from sayso.bot.turns.queue import Queue
@@ -69,7 +72,9 @@ class Service:
         self._surveys = Surveys(web)
         self.inbox = inbox = Inbox(self._surveys.roots, limits)
         self.gate = gate = Gate(store, self._people, inbox)
-        self.delivery = delivery = Delivery(web, store, gate, channels)
+        self._sight, self._absences = Sight(web, channels), Absences(store, self._people)
+        self._forwarding = Forwarding(gate, self._sight, channels, self._absences, limits)
+        self.delivery = delivery = Delivery(web, store, gate, channels, self._forwarding)
         chat = SlackChat(web, delivery, self._people, channels)
         caveats = Caveats(self._people, channels, store, registry, Tokens(settings.tokens).askers)
         self.admin = Admin(gate, store.log, caveats)
@@ -130,10 +135,12 @@ class Service:
     async def _load(self, stack: AsyncExitStack) -> None:
         stack.push_async_callback(self.channels.close)
         stack.push_async_callback(self._people.close)
+        stack.push_async_callback(self._sight.close)
         stack.push_async_callback(self.workspace.close)
         await self.workspace.start()
         await self._people.appoint(self._settings.admin_names)
         await self.gate.load()
+        await self._absences.load()
         self.metrics = Metrics(self.gate.pending())
         self._watch_health()
         stack.enter_context(self.store.log.listening(self.metrics.on_event))
@@ -153,6 +160,9 @@ class Service:
         ended = await self.gate.recover()
         if self.home:
             await self.home.start(ended)
+        stack.push_async_callback(self._forwarding.close)
+        stack.enter_context(self.store.log.listening(self._forwarding.on_event))
+        self._forwarding.start()
         await self.runner.recover()
         stack.enter_context(self.store.log.listening(self._queue.on_event))
         stack.push_async_callback(self._queue.close)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -115,7 +115,7 @@ class Gate(Asker):
     def unstarted(self, *, channel: str, thread: str | None = None) -> list[Request]:
         """The requests that a no or a `stop` here can still stop, oldest first.
 
-        These are the cards here, and the cards that turns here posted elsewhere.
+        These are the cards here, the copies here, and the cards that turns here posted elsewhere.
         """
         return self._ledger.unstarted(channel, thread)
 
@@ -491,6 +491,10 @@ class Gate(Asker):
     async def card_posted(self, id: str, *, channel: str, thread: str, card: str, drawn: int | None) -> None:
         """Record where the card is, so that replies find the request. `drawn` is the version on the card, if known."""
         await self._ledger.change(id, lambda draft: progress.place(draft, channel, thread, card, drawn))
+
+    async def change_reach(self, id: str, step: Callable[[Draft], None]) -> None:
+        """Make one of the moves in `reach`, which record who is notified and where."""
+        await self._ledger.change(id, step)
 
     async def undeliverable(self, id: str, reason: str) -> None:
         """Deny a pending request whose card cannot be shown."""

@@ -179,4 +179,6 @@ def _places(request: Request) -> list[_Place]:
             places += [("stoppable", channel, thread), ("stoppable", channel, None)]
         elif request.holds:  # without Slack, only a grant looks here
             places.append(("stoppable", channel, thread))
+    for copy in request.copies:
+        places += [("stoppable", copy.channel, copy.card), ("stoppable", copy.channel, None)]
     return places

@@ -66,5 +66,6 @@ class LiveGrants:
 
 
 def _keys(request: Request) -> set[tuple[object, ...]]:
-    places = (place for channel, thread in request.threads for place in ((channel, thread), (channel, None)))
+    threads = *request.threads, *((each.channel, each.card) for each in request.copies)
+    places = (place for channel, thread in threads for place in ((channel, thread), (channel, None)))
     return {likeness(request), (None, None), *places}

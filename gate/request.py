@@ -60,6 +60,22 @@ class Grant(Struct, frozen=True, omit_defaults=True, gc=False):
     revoked_by: str | None = None
 
 
+class Copy(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A copy of a card, in the bot's DM with someone who may answer it and cannot see its conversation."""
+
+    person: str
+    channel: str
+    card: str | None = None  # once it is posted
+    failed: bool = False
+
+
+class StandIn(Struct, frozen=True, gc=False):
+    """`by` is notified in place of someone who is `away`. It gives no right, and takes none."""
+
+    away: str
+    by: str
+
+
 class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """The policy that applied when the request was made. A group's members are looked up when someone answers."""
 
@@ -129,6 +145,8 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     card: str | None = None  # the message of its latest card, once one is posted
     cardless: bool = False  # it gets no card, because a rule or a grant decides it
     asked_in: str | None = None  # the channel that its asker named, if a rule sent the card to another
+    copies: tuple[Copy, ...] = ()
+    stand_ins: tuple[StandIn, ...] = ()
     meeting: str | None = None
     meeting_ended_at: datetime | None = None
 
@@ -298,6 +316,14 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     @property
     def escalates_at(self) -> datetime | None:
         return None if self.terms.escalate_s is None else self.created_at + timedelta(seconds=self.terms.escalate_s)
+
+    @property
+    def shown_copy(self) -> Copy | None:
+        """The copy that is in place of its card, if `reach.seen_in` gave this request."""
+        return self.copy_in(self.channel)
+
+    def copy_in(self, channel: str | None) -> Copy | None:
+        return next((each for each in self.copies if each.channel == channel), None) if self.copies else None
 
     def grants_at(self, at: datetime) -> bool:
         """Whether it has a grant that is live then. A no that stopped its action ends the grant too."""

@@ -32,11 +32,18 @@ def advance(draft: Draft, now: datetime) -> None:
         return
     if _passed(_remind_at(request), now):
         draft.move("reminded", reminded=True)
-        draft.announce("reminder")
+        _call_on_people(draft, "reminder")
     if _passed(_escalate_at(request), now):
         draft.move("escalated", escalated=True).detail = " ".join(request.terms.escalate_to)
         if request.terms.escalate_to:
-            draft.announce("escalation")
+            _call_on_people(draft, "escalation")
+
+
+def _call_on_people(draft: Draft, topic: str) -> None:
+    draft.announce(topic)
+    for copy in draft.request.copies:
+        if copy.card:
+            draft.announce(topic, (copy.channel, copy.card))
 
 
 def extend(draft: Draft, seconds: float, act: Act, now: datetime) -> bool:

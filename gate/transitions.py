@@ -21,6 +21,8 @@ TABLE: dict[tuple[str, str], str] = {
     ("pending", "extended"): "pending",
     ("pending", "reminded"): "pending",
     ("pending", "escalated"): "pending",
+    ("pending", "forwarded"): "pending",
+    ("pending", "delegated"): "pending",
     ("pending", "meeting-ended"): "pending",
     ("pending", "referred"): "pending",  # a rule was to decide it, but it needs a person after all
     ("pending", "approved"): "approved",
@@ -39,9 +41,9 @@ TABLE: dict[tuple[str, str], str] = {
     ("denied", "explained"): "denied",
     ("unused", "explained"): "unused",
     **{(state, "revoked"): state for state in STATES if state not in ("pending", "denied", "answered")},
-    **{(state, "placed"): state for state in STATES},
+    **{(state, move): state for state in STATES for move in ("placed", "copied")},
 }
-_NOT_ON_THE_CARD = {"reminded", "meeting-ended", "placed", "refused"}
+_NOT_ON_THE_CARD = {"reminded", "meeting-ended", "placed", "copied", "refused"}
 _NOT_COVERED = "No rule or grant covers it any more."
 _IN_A_SUMMARY = {"approved", "denied", "failed", "interrupted", "unused"}
 

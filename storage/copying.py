@@ -20,6 +20,7 @@ TABLES = {
     "turns": ("channel", "thread"),
     "memories": ("channel", "thread"),
     "summaries": ("id",),
+    "absences": ("person",),
     "directory": ("id",),
     "listings": ("method",),
 }

@@ -94,6 +94,13 @@ class Requests:
         order = f"ORDER BY closed_at DESC LIMIT {_MAX_RECENTLY_CLOSED}"
         return await self._where(f"{here} AND card IS NOT NULL AND closed_at IS NOT NULL {order}", place)
 
+    async def copied_to(self, channel: str, card: str | None) -> list[Request]:
+        """Return the request whose copy is this message or, if `card` is None, the latest with a copy here."""
+        # COALESCE makes the database use the index on `channel`.
+        copies = "SELECT request FROM events WHERE channel = ? AND COALESCE(kind, '') = 'copied' AND body LIKE ?"
+        latest = f"id IN ({copies} ORDER BY seq DESC LIMIT {_MAX_RECENTLY_CLOSED})"
+        return await self._where(latest, (channel, f'%"message":"{card or "%"}"%'))
+
     async def with_codes(self, channel: str, thread: str, codes: Sequence[str]) -> list[Request]:
         clause = f"thread = ? AND COALESCE(channel, '') = ? AND code IN ({', '.join('?' * len(codes))})"
         return await self._where(clause, (thread, channel, *codes)) if codes else []

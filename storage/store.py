@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
+from sayso.gate import reach
 from sayso.gate.errors import SetupError, StoreError
 from sayso.gate.events import Event
 from sayso.gate.policy.rules import Rule
@@ -39,7 +40,7 @@ class SqlStore(Requests):
         await self.lock.confirm()
 
     def save(self, draft: Draft, settled: Settled) -> asyncio.Future[None]:
-        return self.log.append(draft.events, [saving(draft)], settled)
+        return self.log.append([*draft.events, *reach.redraws(draft)], [saving(draft)], settled)
 
     def save_rules(
         self, changes: Sequence[RuleChange], events: Sequence[Event], settled: Settled

@@ -30,6 +30,7 @@ DEPEND_ON_THE_ENGINE = (
     # Each runs a query that none of the above does
     "team/test_rules_as_code.py::test_a_dry_run_replays_what_people_refused_and_changes_nothing",
     "slack/test_cards.py::test_secrets_reach_slack_masked_and_code_stays_readable",
+    "slack/test_copies.py::test_a_no_or_a_stop_beside_a_copy_stops_an_approval_that_waits",
     "slack/test_delivery.py::test_a_named_thread_keeps_a_callers_cards_together",
     "slack/test_summary.py::test_a_crash_during_its_post_leaves_one_summary_and_one_thread",
     "slack/test_summary.py::test_a_named_thread_is_one_thread_whichever_starts_it_and_its_grants_work",

@@ -36,7 +36,7 @@ class Controls:
         """The unfinished requests that were asked here, whose cards may be elsewhere, or that have none."""
         channel, scope = message.channel, _scope(message)
         found = (*self._queue.waiting(channel, scope), *self._gate.unstarted(channel=channel, thread=scope))
-        asked = {each.id: each for each in found if each.origin or each.cardless}
+        asked = {each.id: each for each in found if (each.origin or each.cardless) and not each.copy_in(channel)}
         return tuple(each for each in asked.values() if began(each) < message.at)
 
     def granting(self, message: Incoming) -> list[Request]:

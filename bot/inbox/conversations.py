@@ -36,8 +36,9 @@ def conversation(channel: str, thread: str | None) -> Conversation:
 
 
 def conversations(request: Request) -> list[Conversation]:
-    """Where someone may say no to it, or `stop`."""
-    places = dict.fromkeys(conversation(channel, thread) for channel, thread in request.threads if channel)
+    """Where someone may say no to it, or `stop`. Its card's comes last."""
+    threads = (*((each.channel, None) for each in request.copies), *request.threads)
+    places = reversed(dict.fromkeys(conversation(channel, thread) for channel, thread in reversed(threads) if channel))
     # Outside a thread or a DM, only a card would give it a conversation.
     return [each for each in places if each.thread or is_direct(each.channel) or not request.cardless]
 

@@ -7,6 +7,7 @@ from sayso.bot.chat import Chat
 from sayso.bot.inbox import audit
 from sayso.bot.inbox.controls import Controls
 from sayso.bot.inbox.conversations import conversation, conversations
+from sayso.bot.inbox.copies import copied_to
 from sayso.bot.inbox.grants import Grants
 from sayso.bot.inbox.response import Response
 from sayso.bot.inbox.scenes import Scenes
@@ -97,7 +98,9 @@ class Dispatch:
             return await self._scenes.of(message, reading)
         if (request := await self._request_of_card(message)) is None:
             return None
-        if request.card is None and message.ts:  # a card that Sayso never learnt of: now it can be redrawn
+        if (
+            request.card is None and message.ts and not request.copy_in(message.channel)
+        ):  # a card that Sayso never learnt of: now it can be redrawn
             await self._gate.card_posted(
                 request.id, channel=message.channel, thread=message.thread, card=message.ts, drawn=None
             )
@@ -106,7 +109,10 @@ class Dispatch:
     async def _request_of_card(self, message: Incoming) -> Request | None:
         if message.request:
             return await self._gate.get(message.request)
-        return await self._store.request_with_card(message.channel, message.ts)
+        request = await self._store.request_with_card(message.channel, message.ts)
+        if request is None and message.kind == "reaction":
+            return next(iter(await copied_to(self._gate, self._store, message.channel, message.ts)), None)
+        return request
 
     async def _carry_out(
         self, message: Incoming, reading: Reading, scene: Scene, actions: list[Action], *, again: bool

@@ -297,7 +297,8 @@ class Inbox:
         where = conversation(request.channel, request.thread)
         try:
             async with asyncio.timeout_at(noticed + self._limits.last_look_s):
-                return await self._last_look(request, where)
+                copies = [self.read(Conversation(each.channel, None), Priority.CARD) for each in request.copies]
+                return all([await self._last_look(request, where), *await asyncio.gather(*copies)])
         except TimeoutError:
             return False
 

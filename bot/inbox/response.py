@@ -1,9 +1,10 @@
 """All that the bot says and stores about one message. Its writer gets one reply at most."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sayso.bot.chat import Chat
 from sayso.gate.events import Event
+from sayso.gate.reach import seen_in
 from sayso.gate.routing.actions import Tell, ToAgent
 from sayso.gate.routing.incoming import Incoming
 from sayso.storage.driver import Statement
@@ -28,5 +29,6 @@ class Response:
         if not self.tells:
             return self.events
         named = next((tell.requests[-1] for tell in self.tells if tell.names_a_request), None)
-        reply = chat.notice(message.channel, message.thread, chat.words(self.tells), to=message.user, naming=named)
+        tells = [replace(t, requests=tuple(seen_in(each, message.channel) for each in t.requests)) for t in self.tells]
+        reply = chat.notice(message.channel, message.thread, chat.words(tells), to=message.user, naming=named)
         return [*self.events, reply]

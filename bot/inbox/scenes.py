@@ -3,13 +3,16 @@
 from sayso.bot.chat import Chat
 from sayso.bot.inbox.controls import Controls
 from sayso.bot.inbox.conversations import conversation
+from sayso.bot.inbox.copies import copied_to, may_be_about
 from sayso.bot.turns.runner import Runner
 from sayso.gate.gate import Gate
 from sayso.gate.policy.grants import may_revoke
 from sayso.gate.policy.people import Permissions, Person
+from sayso.gate.reach import seen_in
 from sayso.gate.replies import Reading
 from sayso.gate.request import Request, Terms, Verdict
-from sayso.gate.routing.incoming import Incoming, moment
+from sayso.gate.routing.doubt import talk_matters_from
+from sayso.gate.routing.incoming import Incoming
 from sayso.gate.routing.reply import Scene, is_reason, shown_before
 from sayso.storage.store import SqlStore
 
@@ -23,15 +26,14 @@ class Scenes:
         channel, thread = message.channel, message.thread
         person = await self._gate.directory.person(message.user)
         huddle = await self._chat.is_in_huddle(message)
-        requests = (pressed,) if pressed else await self._requests(message, reading)
+        requests = (seen_in(pressed, channel),) if pressed else await self._requests(message, reading)
         asked_from = (
             () if pressed or (reading.kind == "other" and not reading.halts) else self._controls.asked_from(message)
         )
         below = self._gate.peek(message.below or "")
         unstarted = [each for each in (*requests, *asked_from, below) if each and each.unstarted]
-        since = min(
-            (moment(each.card) for each in shown_before(message.at, unstarted) if each.card), default=message.at
-        )
+        shown = shown_before(message.at, unstarted)
+        since = min((talk_matters_from(each, thread) for each in shown), default=message.at)
         marks = await self._store.threads.marks(*conversation(channel, thread), since, message.at)
         granting = self._granting(message, reading, pressed)
         permissions = await self._permissions(person, [*unstarted, *granting])
@@ -91,6 +93,8 @@ class Scenes:
             if found or reading.kind != "other" or reading.halts or is_reason(message.text):
                 found += await self._store.with_codes(channel, thread, reading.codes)
                 found += await self._store.lately_closed(channel, scope)
+            copies = await copied_to(self._gate, self._store, channel, scope)
+            found += [each for each in copies if may_be_about(each, message, reading)]
         return tuple(request for _, request in sorted({each.id: each for each in found}.items()))
 
     async def _covers_whole_dm(self, message: Incoming, reading: Reading) -> bool:
@@ -99,5 +103,7 @@ class Scenes:
         if not message.direct or message.top_level:
             return message.direct
         if reading.all or reading.control or self._gate.unstarted(channel=channel, thread=thread):
+            return False
+        if await self._store.copied_to(channel, thread):
             return False
         return not (self._runner.has_turn(channel, thread) or any(await self._store.threads.past(channel, thread)))

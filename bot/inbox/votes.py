@@ -1,5 +1,7 @@
 """Takes a person's yes, no, objection or change of mind to the gate, and notes what to tell them of the result."""
 
+from msgspec.structs import replace
+
 from sayso.bot.chat import Chat
 from sayso.bot.inbox.inbox import Inbox
 from sayso.bot.inbox.response import Response
@@ -55,7 +57,10 @@ class Votes:
         link = self._chat.link(message) if message.kind == "typed" else None
         hold = Hold(message.user, message.at, message.kind, message.retracts or message.source, link)
         for request in action.requests:
-            await self._gate.hold(request.id, hold, scene.permissions[request.id])
+            # Nobody else can open a link into the DM that holds a copy.
+            await self._gate.hold(
+                request.id, replace(hold, link=None) if request.shown_copy else hold, scene.permissions[request.id]
+            )
         after = tuple([await self._gate.get(each.id) for each in action.requests])
         held = tuple(each for each in after if each.unstarted and message.user in each.objectors)
         # An earlier hold shows that they have been told. One from this very message may be from before a crash.

@@ -14,6 +14,7 @@ METHOD_SCOPES: dict[str, tuple[str, ...]] = {
     "conversations.history": _HISTORY,
     "conversations.info": (*_READ, "im:read", "mpim:read"),
     "conversations.list": _READ,
+    "conversations.members": (*_READ, "mpim:read"),
     "conversations.open": ("im:write",),
     "conversations.replies": _HISTORY,
     "files.upload": ("files:write",),
@@ -69,8 +70,8 @@ def manifest() -> dict[str, Any]:
             "slash_commands": [
                 {
                     "command": "/sayso",
-                    "description": "See and change the approval rules",
-                    "usage_hint": "rules | set timeout 30m | unset timeout | help",
+                    "description": "See what waits for you, say that you are away, or change the rules",
+                    "usage_hint": "pending | away 3d @carol | rules | set timeout 30m | help",
                     "should_escape": True,
                 }
             ],

@@ -8,6 +8,7 @@ from sayso.gate.routing.reply import Reply, closed_at, posted_at
 DOUBT_AFTER_CLOSE = timedelta(seconds=10)
 DOUBT_AFTER_OWN_CLOSE = timedelta(seconds=2)
 TIME_TO_READ = timedelta(seconds=5)  # `yes all` skips a card that is newer than this
+TALK_BEFORE_A_COPY = timedelta(minutes=10)  # a copy comes unasked, maybe as its reader answers the agent
 ONE_BATCH = timedelta(seconds=2)  # if even the oldest card is that new, `yes all` covers the cards this close to it
 
 
@@ -39,11 +40,17 @@ def after_a_remark(reply: Reply, requests: tuple[Request, ...]) -> bool:
     return any(since < mark.at < message.at for mark in remarks)
 
 
+def talk_matters_from(request: Request, thread: str) -> datetime:
+    """From when the agent's words can make a bare yes in this thread doubtful."""
+    beside_a_copy = request.shown_copy and thread != request.card
+    return posted_at(request) - TALK_BEFORE_A_COPY if beside_a_copy else posted_at(request)
+
+
 def has_rival(reply: Reply, request: Request, *, agent_too: bool) -> bool:
     """Whether a bare yes may be for a request that has just closed, or for something that the agent said."""
     message = reply.message
     spoken = (mark.at for mark in reply.scene.marks if agent_too and mark.kind == "agent")
-    rivals = [at for at in spoken if posted_at(request) < at < message.at]
+    rivals = [at for at in spoken if talk_matters_from(request, message.thread) < at < message.at]
     for other in reply.shown:
         window = DOUBT_AFTER_OWN_CLOSE if other.by == message.user else DOUBT_AFTER_CLOSE
         ever_open = other.closed_at != other.created_at

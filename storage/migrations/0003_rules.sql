@@ -35,3 +35,10 @@ CREATE TABLE summaries (
 );
 CREATE INDEX summaries_due ON summaries (channel, due_at) WHERE shown < counted;
 CREATE INDEX summaries_thread ON summaries (thread) WHERE thread IS NOT NULL;
+
+-- Each person's latest `/sayso away`.
+CREATE TABLE absences (
+    person   TEXT PRIMARY KEY,
+    stand_in TEXT NOT NULL,
+    ends_at  BIGINT NOT NULL
+);

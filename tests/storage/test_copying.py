@@ -11,7 +11,7 @@ from sayso.gate.clock import now
 from sayso.gate.errors import SetupError, StoreError
 from sayso.gate.routing.incoming import Mark
 from sayso.gate.withdrawal import RESTORED
-from sayso.storage import copying, directory, restores, summaries, threads
+from sayso.storage import absences, copying, directory, restores, summaries, threads
 from sayso.storage.engines import open_engine
 from sayso.storage.postgres.driver import Postgres
 from sayso.storage.store import open_store
@@ -31,6 +31,7 @@ async def fill(database):
         rows += [threads.mark("C", thread, Mark("turn", now())) for thread in "123"]
         rows += [directory.save(directory.Entry("U1", "person", "é", admin=True), now())]
         rows += [directory.save_progress("users.list", directory.Progress("T1"))]
+        rows += [absences.saving(absences.Absence("U1", "U2", now()))]
         tally = summaries.Tally(first_at=now(), last_at=now())
         rows += [summaries.counting(summaries.Summary(id="a", channel="C", tally=tally, due_at=now()), now())]
         await gate._store.writer.write(

@@ -105,6 +105,10 @@ class Channels:
             return await self._dm(await people.resolve(name))
         return await self._called(name.removeprefix("#"))
 
+    async def direct(self, person: str) -> str:
+        """The id of the bot's DM with this person."""
+        return await self._dm(person)
+
     async def existing(self, name: str, people: Directory) -> str:
         """Like `channel_id`, but an id is checked too. `#C012AB` is that id, even if a channel has that name."""
         if await self._is_channel(id := name.removeprefix("#")):

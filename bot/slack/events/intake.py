@@ -8,7 +8,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from sayso.bot.inbox.conversations import Conversation, conversation
+from sayso.bot.inbox.conversations import Conversation, conversation, is_direct
 from sayso.bot.inbox.inbox import Inbox
 from sayso.bot.slack.client import Json
 from sayso.bot.slack.directory.huddles import ROOM, Huddles
@@ -21,6 +21,7 @@ from sayso.bot.slack.messages.posting import is_ours
 from sayso.gate.clock import now
 from sayso.gate.errors import Conflict, UnknownRequest
 from sayso.gate.gate import Gate
+from sayso.gate.reach import seen_in
 from sayso.gate.replies import Reading, plain, read, read_reaction
 from sayso.gate.request import Request
 from sayso.gate.routing.incoming import Incoming, Mark, moment
@@ -139,7 +140,9 @@ class Intake:
         if not (isinstance(channel, str) and ts):
             return
         if "item" in event:
-            here = [each for each in Conversation(channel, None).at_stake(self._gate) if each.card == ts]
+            here = [
+                each for each in Conversation(channel, None).at_stake(self._gate) if seen_in(each, channel).card == ts
+            ]
         else:
             here = conversation(channel, ts).at_stake(self._gate)
             if self._may_have_had_turn(channel, ts):
@@ -206,6 +209,8 @@ class Intake:
         arriving = self._delivery.arriving(item["channel"])  # before the look-up, during which the card may land
         request = await self._store.request_with_card(item["channel"], item["ts"])
         places = {each.thread or item["ts"] for each in ([request] if request else arriving)}
+        if not places and is_direct(item["channel"]):  # it may be on a copy, even one that is still landing
+            places = {item["ts"]}
         if len(places) == 1:
             await self.keep(payloads.reaction(event, places.pop()))
         elif places:  # it may be on any of several cards, so each is read once it has landed

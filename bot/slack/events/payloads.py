@@ -9,6 +9,7 @@ from sayso.bot.inbox.conversations import is_direct
 from sayso.bot.slack.client import SYSTEM_USERS, Json
 from sayso.bot.slack.messages.cards import CHOICE, GRANT, HELD, NO, YES
 from sayso.bot.slack.messages.grants import button_seconds
+from sayso.gate.reach import seen_in
 from sayso.gate.replies import plain, read_reaction
 from sayso.gate.request import Request
 from sayso.gate.routing.incoming import Incoming, moment
@@ -98,6 +99,9 @@ def is_answer_button(action: Json) -> bool:
 def click(body: Json, request: Request) -> Incoming:
     action, user = body["actions"][0], body["user"]["id"]
     container, message = body.get("container", {}), body.get("message", {})
+    # The reply to a click on a copy goes beside that copy, and so does the reply to its reader's click in Home.
+    own = next((each.channel for each in request.copies if each.person == user and each.card), None)
+    request = seen_in(request, container.get("channel_id") or own)
     card = container.get("message_ts") or request.card or ""
     channel = request.channel or container["channel_id"]
     number = action["action_id"].removeprefix(CHOICE)

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
+from msgspec.structs import replace
+
 from sayso.bot.housekeeping import SEEN_FOR
 from sayso.bot.inbox.conversations import Conversation, conversation, is_direct, is_placed
 from sayso.bot.inbox.inbox import Inbox, ReadResult
@@ -15,6 +17,7 @@ from sayso.bot.turns.runner import Runner
 from sayso.gate.clock import now
 from sayso.gate.errors import Unavailable
 from sayso.gate.policy.people import Directory
+from sayso.gate.reach import seen_in
 from sayso.gate.replies import read, read_reaction
 from sayso.gate.request import Hold, Request, Vote
 from sayso.gate.routing.grants import was_given_by
@@ -54,6 +57,7 @@ class ReadBack:
         return "read"
 
     async def _read(self, where: Conversation, requests: list[Request], priority: Urgency) -> None:
+        requests = [seen_in(each, where.channel) for each in requests]
         starts = [(each, *start) for each in requests for start in _starts(where, each)]
         left = self._left.get(where, [])
         turns = self._runner.turns(*where) if self._inbox.is_unread_for_turns(where) else []
@@ -64,11 +68,12 @@ class ReadBack:
         if not firsts:
             return
         first = min(firsts.values(), key=moment)
-        if where.thread is None:
-            firsts[None] = first
-        found: dict[str, Json] = {}
+        found = await self._since(where.channel, None, first, priority) if where.thread is None else {}
+        # A DM may hold many copies. Its history shows which of them have replies to read.
+        unanswered = {r.card for r in requests if r.shown_copy and not found.get(r.card or "", {}).get("reply_count")}
         for thread, oldest in firsts.items():
-            found |= await self._since(where.channel, thread, oldest, priority)
+            if thread not in unanswered:
+                found |= await self._since(where.channel, thread, oldest, priority)
         for request, _, ts in starts:
             if ts == request.card and _is_at_stake(request):
                 await self._card(request, found)
@@ -118,6 +123,8 @@ class ReadBack:
         assert request.channel
         assert request.card
         channel, card, noticed = request.channel, found.get(request.card), f"{now().timestamp():.6f}"
+        if card is None and request.shown_copy:
+            return
         if card is None:
             gone = {"ts": request.card, "thread_ts": request.thread}
             await self._intake.keep(payloads.deletion(channel, gone, noticed))
@@ -138,6 +145,10 @@ class ReadBack:
     async def _taken_back(self, request: Request, reactions: set[tuple[str, str]], found: dict[str, Json]) -> None:
         """The votes and holds whose message or reaction is no longer there."""
         channel = request.channel or ""
+        if request.copies:  # what was said beside another of its cards is not missing from here
+            votes = tuple(each for each in request.votes if (each.message or "").startswith(f"{channel}:"))
+            holds = tuple(each for each in request.holds if (each.message or "").startswith(f"{channel}:"))
+            request = replace(request, votes=votes, holds=holds)
         ticked = {user for name, user in reactions if read_reaction(name).verdict == "yes"}
         plain = {(name.partition("::")[0], user) for name, user in reactions}
         for vote in request.votes:
@@ -186,6 +197,8 @@ def _is_at_stake(request: Request) -> bool:
 def _starts(where: Conversation, request: Request) -> Iterator[tuple[str | None, str]]:
     """Each thread here in which someone may have answered or stopped the request, and from when."""
     since = f"{began(request).timestamp():.6f}"
+    if request.shown_copy and not request.card:
+        return
     if (is_placed(request) or request.grant) and conversation(request.channel or "", request.thread) == where:
         yield request.thread, request.card or since
     if request.origin and len(request.threads) > 1 and conversation(*request.origin) == where:

@@ -7,6 +7,7 @@ from sayso.bot.inbox.conversations import is_direct
 from sayso.bot.slack.client import Json
 from sayso.bot.slack.messages import grants
 from sayso.bot.slack.messages.action import action_blocks
+from sayso.bot.slack.messages.copies import reach_blocks
 from sayso.bot.slack.messages.markup import (
     button,
     context,
@@ -23,6 +24,7 @@ from sayso.bot.slack.messages.markup import (
 )
 from sayso.bot.slack.messages.why_asked import why_asked
 from sayso.gate.policy.votes import short_panels
+from sayso.gate.reach import notified
 from sayso.gate.request import Request
 from sayso.gate.withdrawal import RESTORED
 
@@ -64,13 +66,14 @@ def card(request: Request, url_of: Callable[[str, str, str], str] | None = None)
             *why_asked(request),
             *_notes(request),
             *terms_blocks(request),
+            *reach_blocks(request),
             buttons(request),
             context(_how(request)),
         ]
     else:
         blocks += _outcome(request)
     # Beside rich text, only the mentions in `text` notify anyone.
-    notify = f" {mentions(answerers(request))}" if request.status == "pending" else ""
+    notify = f" {mentions(to_notify(request))}" if request.status == "pending" else ""
     return {"text": f"{heading(request)} {title(request)}{notify}", "blocks": blocks}
 
 
@@ -110,6 +113,10 @@ def answerers(request: Request) -> list[str]:
     barred = {*terms.exclude, *request.authors}
     named = (*terms.approvers, *(terms.escalate_to if request.escalated else ()))
     return own + [id for id in named if id not in barred]
+
+
+def to_notify(request: Request) -> list[str]:
+    return [copy.person] if (copy := request.shown_copy) else notified(request, answerers(request))
 
 
 def buttons(request: Request, *, only_no: bool = False) -> Json:
@@ -158,7 +165,7 @@ def _asked_in(request: Request, url_of: Callable[[str, str, str], str] | None) -
     if channel in (None, request.channel):
         return []
     place = "a direct message" if is_direct(channel or "") else f"<#{channel}>"
-    if origin and origin[0] == channel and url_of:
+    if origin and origin[0] == channel and url_of and not is_direct(origin[0]):
         place += f", in {link(url_of(channel, origin[1], origin[1]), 'this thread')}"
     return [context(f"Asked in {place}. An admin's rule sent it here.")]
 

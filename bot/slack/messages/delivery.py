@@ -13,6 +13,7 @@ from sayso.bot.slack.messages.posting import Landed, Posting
 from sayso.bot.slack.messages.redraws import Redraws
 from sayso.bot.slack.messages.showing import Showing, mark_of
 from sayso.bot.slack.messages.summaries import Summaries
+from sayso.bot.slack.reach.forwarding import Forwarding
 from sayso.gate.clock import now
 from sayso.gate.errors import Unavailable, UnknownRequest
 from sayso.gate.events import Event
@@ -26,12 +27,15 @@ _MOST_SIGHTED = 10_000
 
 
 class Delivery:
-    def __init__(self, web: SlackClient, store: SqlStore, gate: Gate, channels: Channels) -> None:
+    def __init__(
+        self, web: SlackClient, store: SqlStore, gate: Gate, channels: Channels, forwarding: Forwarding
+    ) -> None:
         self._web, self._store, self._gate, self._limits = web, store, gate, web.limits
+        self._forwarding = forwarding
         self.best_effort = BestEffort(web)
         self._redraws = Redraws(web, store, gate, self.best_effort)
         self._summaries = Summaries(web, store, gate.directory, self._summary_must_wait)
-        self._showing = Showing(web, store, gate, channels, self._redraws, self._summaries)
+        self._showing = Showing(web, store, gate, channels, self._redraws, self._summaries, forwarding)
         self._posters: dict[str, Poster] = {}  # for the channels that have something to post
         self._posting: Lanes[str] = Lanes(self._post_all)
         self._awaited: dict[int, asyncio.Event] = {}
@@ -52,7 +56,7 @@ class Delivery:
 
     @property
     def backlog(self) -> int:
-        return self.urgent_backlog + len(self._summaries)
+        return self.urgent_backlog + len(self._summaries) + len(self._forwarding)
 
     @property
     def urgent_backlog(self) -> int:
@@ -67,7 +71,7 @@ class Delivery:
     def on_event(self, event: Event, *, inherited: bool = False) -> None:
         if not (event.unsent and (channel := event.channel)):
             return
-        if event.is_card or event.kind == "notice":
+        if event.is_card or (event.kind == "notice" and event.topic != "redraw"):
             if channel not in self._posters:
                 parts = self._web, self._store.log, self._gate, self._showing, self._on_done
                 self._posters[channel] = Poster(channel, *parts)
@@ -103,7 +107,9 @@ class Delivery:
     def unsettled(self, channel: str) -> list[Posting]:
         """The posts that can change the meaning of a reply, may be visible here, and are not yet recorded."""
         visible = (each for each in self._postings(channel) if not each.settled.is_set())
-        return [each for each in visible if each.event.is_card or mark_of(each.event, now())]
+        return [
+            each for each in visible if each.event.is_card or each.event.topic == "copy" or mark_of(each.event, now())
+        ]
 
     def arriving(self, channel: str) -> list[Request]:
         """The requests whose cards people may see here before Sayso knows where they landed."""

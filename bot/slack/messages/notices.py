@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from xml.sax.saxutils import escape
 
 from sayso.bot.slack.client import Json
-from sayso.bot.slack.messages.cards import answerers, objections, outcome, still_needs, title, waits_for, what_ran
+from sayso.bot.slack.messages.cards import objections, outcome, still_needs, title, to_notify, waits_for, what_ran
 from sayso.bot.slack.messages.markdown import markdown_parts
 from sayso.bot.slack.messages.markup import deadline, inline, link, literal, mention, mentions, sections, shown
 from sayso.gate.clock import now
@@ -111,6 +111,15 @@ def result(request: Request) -> str:
     return _announcement("result", [request]) + (f" {inline(request.detail, 1500)}" if request.detail else "")
 
 
+def _now_may_answer(request: Request) -> str:
+    """A mention notifies, so it leaves out those who are away. Their stand-ins may have been approvers all along."""
+    called, stand_ins = to_notify(request), [each.by for each in request.stand_ins]
+    named = [id for id in request.terms.escalate_to if id in called or all(s.away != id for s in request.stand_ins)]
+    others = [id for id in called if id not in named and (request.shown_copy or id in stand_ins)]
+    escalated = f"{mentions(named)} may now answer too" if named else "This has been escalated"
+    return f"{mentions(others)}: {escalated}" if others else escalated
+
+
 def _announcement(topic: str | None, requests: Sequence[Request]) -> str:
     first = requests[0]
     askers = mentions(each.requester for each in requests if each.requester)
@@ -128,9 +137,8 @@ def _announcement(topic: str | None, requests: Sequence[Request]) -> str:
             why = escape(shown(first.reason or "", 300))
             return f"{title(first)} was cancelled, and nothing ran. {why} {askers}".strip()
         case "reminder":
-            voted = {vote.by for vote in first.votes}
-            return f":bell: {mentions(id for id in answerers(first) if id not in voted)} {standing(first)}"
+            return f":bell: {mentions(to_notify(first))} {standing(first)}"
         case "escalation":
-            return f":rotating_light: {mentions(first.terms.escalate_to)} may now answer too: {standing(first)}"
+            return f":rotating_light: {_now_may_answer(first)}: {standing(first)}"
         case _:
             return f"{title(first)}: {what_ran(first)}"

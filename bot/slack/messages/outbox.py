@@ -11,7 +11,8 @@ from sayso.gate.events import Event
 from sayso.gate.request import Request
 
 _REPLIES = ("line", "agent")
-_CALLS_TO_ACT = ("reminder", "escalation", "result")  # these share the channel with cards, as if they were one asker
+# These share the channel with cards, as if they were one asker.
+_CALLS_TO_ACT = ("copy", "reminder", "escalation", "result")
 _CARDS_AHEAD_OF_A_REPLY = 2  # with more, hurrying the reply would hurry a whole burst of cards
 _MOST_REPLIES_IN_A_ROW = 3  # while cards wait
 

@@ -18,6 +18,7 @@ from sayso.gate.clock import now
 from sayso.gate.errors import StoreError
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
+from sayso.gate.reach import seen_in
 from sayso.gate.request import Request
 from sayso.gate.tasks import Lanes, backoff
 from sayso.storage.store import SqlStore
@@ -123,14 +124,14 @@ class Redraws:
         here.woken.clear()
         while here.untold:
             id, person = here.untold.popitem()
-            request = await until_stored(partial(self._gate.get, id), self._limits)
+            request = seen_in(await until_stored(partial(self._gate.get, id), self._limits), channel)
             text = f"{notices.standing(request)} Slack is limiting my edits, so its card will show that a little later."
             self._best_effort.whisper(channel, person, text, None if request.thread == request.card else request.thread)
 
     async def _show(self, id: str, changes: list[Event], permit: Pace) -> None:
         """Raises `SlackError` if it is worth trying again."""
         try:
-            request = await self._gate.get(id)
+            request = seen_in(await self._gate.get(id), changes[0].channel)
             if request.card is not None:  # otherwise posting it will draw it as it is by then
                 await self.draw(request, request.card, permit)
         except SlackError as error:

@@ -14,6 +14,8 @@ from sayso.bot.slack.messages import action, cards, notices
 from sayso.bot.slack.messages.posting import Landed, Posting, until_stored
 from sayso.bot.slack.messages.redraws import Redraws
 from sayso.bot.slack.messages.summaries import Summaries
+from sayso.bot.slack.reach.forwarding import Forwarding
+from sayso.gate import reach
 from sayso.gate.clock import now
 from sayso.gate.errors import Conflict, StoreError
 from sayso.gate.events import Event
@@ -44,10 +46,17 @@ class Unshown(Exception):
 
 class Showing:
     def __init__(
-        self, web: SlackClient, store: SqlStore, gate: Gate, channels: Channels, redraws: Redraws, summaries: Summaries
+        self,
+        web: SlackClient,
+        store: SqlStore,
+        gate: Gate,
+        channels: Channels,
+        redraws: Redraws,
+        summaries: Summaries,
+        forwarding: Forwarding,
     ) -> None:
         self._web, self._store, self._gate, self._channels, self._redraws = web, store, gate, channels, redraws
-        self._summaries, self._limits = summaries, web.limits
+        self._summaries, self._forwarding, self._limits = summaries, forwarding, web.limits
 
     async def show(self, posting: Posting, expiries_with: Callable[[Event], list[Event]]) -> Shown:
         """Raises `Unshown`, and nothing else."""
@@ -55,8 +64,10 @@ class Showing:
 
     async def retire_if_stray(self, id: str, landed: Landed) -> None:
         """A send that was given up for lost may land after all, and must not keep its buttons."""
-        request = await self._gate.get(id)
-        if request.card is None:
+        request = reach.seen_in(await self._gate.get(id), landed.channel)
+        if request.card is None and request.shown_copy:
+            await self._place_copy(id, landed, None)
+        elif request.card is None:
             await self._place(id, landed, None)
         elif request.card != landed.ts:
             twin = cards.twin(request)
@@ -66,6 +77,9 @@ class Showing:
         event, channel = posting.event, posting.channel
         card_of = event.request if event.is_card else None
         try:
+            if event.topic == "copy" and event.request:
+                await self._post_copy(event.request, posting)
+                return Shown([event])
             if card_of is None:
                 return await self._post_notice(posting, expiries_with)
             await self._post_card(card_of, channel, posting)
@@ -86,6 +100,7 @@ class Showing:
         if request.card is not None:
             return
         posting.thread = await self._thread_of(request)
+        request = await self._forwarding.with_stand_ins(request)
 
         async def draw() -> Json:
             nonlocal request
@@ -99,6 +114,27 @@ class Showing:
         file = await asyncio.to_thread(action.attachment, request) if large else action.attachment(request)
         landed = await posting.send(draw, self._limits.card_s, file)
         await self._place(id, landed, None if landed.found else request.version)
+
+    async def _post_copy(self, id: str, posting: Posting) -> None:
+        request, channel = await self._gate.get(id), posting.channel
+        if reach.seen_in(request, channel).card or not (request.status == "pending" or posting.may_have_landed):
+            return
+
+        async def draw() -> Json:
+            nonlocal request
+            request = await self._gate.get(id)
+            return cards.card(reach.seen_in(request, channel), self._web.link)
+
+        try:
+            landed = await posting.send(draw, self._limits.card_s, await asyncio.to_thread(action.attachment, request))
+        except SlackError as error:
+            await self._gate.change_reach(id, partial(reach.fail, channel=channel, why=error.code))
+            raise
+        await self._place_copy(id, landed, None if landed.found else request)
+
+    async def _place_copy(self, id: str, landed: Landed, drawn: Request | None) -> None:
+        step = partial(reach.place, channel=landed.channel, card=landed.ts, drawn=drawn)
+        await until_stored(partial(self._gate.change_reach, id, step), self._limits)
 
     async def _thread_of(self, request: Request) -> str | None:
         if request.thread is None and request.thread_name and request.channel:
@@ -133,12 +169,17 @@ class Showing:
             was_never_shown = request.card is None and not request.cardless
             if was_never_shown or (event.topic in ("reminder", "escalation") and request.status != "pending"):
                 return Shown(covered)
-            if event.topic != "moved" and not (request.cardless and request.origin):  # those say where they go
+            if event.topic in ("reminder", "escalation"):
+                request = await self._forwarding.with_stand_ins(request)
+            if copy := request.copy_in(event.channel):
+                if copy.person not in reach.notified(request, [each.person for each in request.copies]):
+                    return Shown(covered)
+            elif event.topic != "moved" and not (request.cardless and request.origin):  # those say where they go
                 posting.thread = await self._thread_of(request)
             if event.topic == "expiry":
                 await self._let_burst_end(request)
                 covered += expiries_with(event)
-            requests = [await self._gate.get(each.request) for each in covered if each.request]
+            requests = [reach.seen_in(await self._gate.get(e.request), e.channel) for e in covered if e.request]
 
         async def draw() -> Json:
             if event.topic == "moved":
