@@ -180,5 +180,5 @@ def _places(request: Request) -> list[_Place]:
         elif request.holds:  # without Slack, only a grant looks here
             places.append(("stoppable", channel, thread))
     for copy in request.copies:
-        places += [("stoppable", copy.channel, copy.card), ("stoppable", copy.channel, None)]
+        places += [("stoppable", copy.channel, copy.thread), ("stoppable", copy.channel, None)]
     return places

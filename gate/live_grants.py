@@ -66,6 +66,6 @@ class LiveGrants:
 
 
 def _keys(request: Request) -> set[tuple[object, ...]]:
-    threads = *request.threads, *((each.channel, each.card) for each in request.copies)
+    threads = *request.threads, *((each.channel, each.thread) for each in request.copies)
     places = (place for channel, thread in threads for place in ((channel, thread), (channel, None)))
     return {likeness(request), (None, None), *places}

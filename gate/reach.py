@@ -27,7 +27,10 @@ def seen_in(request: Request, channel: str | None) -> Request:
     copy = request.copy_in(channel)
     if copy is None or channel == request.channel:
         return request
-    return replace(without_card(request), channel=channel, thread=copy.card, card=copy.card, asked_in=None, origin=None)
+    cards = dict(copy.cards)
+    edits = tuple(replace(edit, card=cards.get(number)) for number, edit in enumerate(request.edits))
+    here = {"channel": channel, "thread": copy.thread, "card": copy.card, "edits": edits}
+    return replace(without_card(request), **here, asked_in=None, origin=None)
 
 
 def without_card(request: Request) -> Request:
@@ -43,32 +46,41 @@ def set_stand_ins(draft: Draft, stand_ins: tuple[StandIn, ...]) -> None:
 
 
 def forward(draft: Draft, wanted: Sequence[Copy]) -> None:
-    """Have these copies posted. Each person gets one, and another try if theirs failed."""
-    request = draft.request
-    has = {each.channel for each in request.copies if not each.failed}
-    new = {each.channel: each for each in wanted if each.channel not in has}
-    kept = [each for each in request.copies if each.channel not in new]
-    added = list(new.values())[: MOST_COPIES - len(kept)]
-    if added and request.status == "pending" and request.card:
-        draft.move("forwarded", copies=(*kept, *added)).detail = " ".join(each.person for each in added)
+    """Have these copies posted. Each person gets one for each version, and another try if theirs failed."""
+    request, added = draft.request, []
+    copies = {each.channel: each for each in request.copies}
+    for copy in (copies.get(each.channel, each) for each in wanted):
+        if copy.channel in copies:
+            is_on_its_way = not copy.failed and copy.due > max(dict(copy.cards), default=-1)
+            if is_on_its_way or not seen_in(request, copy.channel).awaits_card or copy in added:
+                continue
+        elif len(copies) >= MOST_COPIES:
+            continue
+        added.append(copies.setdefault(copy.channel, copy))
+    if added and request.status == "pending" and not request.awaits_card:
+        copies |= {each.channel: replace(each, due=len(request.edits), failed=False) for each in added}
+        draft.move("forwarded", copies=tuple(copies.values())).detail = " ".join(each.person for each in added)
         for copy in added:
-            draft.announce("copy", (copy.channel, None))
+            draft.announce("copy", (copy.channel, copy.thread))
 
 
 def place(draft: Draft, channel: str, card: str, drawn: Request | None) -> None:
     """Record where a copy landed. `drawn` is the request that it shows, if that is known."""
     request = draft.request
-    if (copy := request.copy_in(channel)) and copy.card is None:
-        event = _change(draft, replace(copy, card=card, failed=False))
-        event.thread, event.message, event.detail = card, card, copy.person
-        if drawn is None or replace(drawn, copies=request.copies, version=request.version) != request:
+    if (copy := request.copy_in(channel)) is None:
+        return
+    version = len(drawn.edits) if drawn else copy.due  # in doubt, it shows the oldest that it can
+    if all(number < version and ts != card for number, ts in copy.cards):
+        event = _change(draft, replace(copy, cards=(*copy.cards, (version, card)), failed=False))
+        event.thread, event.message, event.detail = copy.thread or card, card, copy.person
+        if drawn is None or copy.cards or replace(drawn, copies=request.copies, version=request.version) != request:
             draft.announce("redraw", (channel, card))
         if copy.failed:
             draft.announce("redraw")
 
 
 def fail(draft: Draft, channel: str, why: str) -> None:
-    if (copy := draft.request.copy_in(channel)) and copy.card is None:
+    if (copy := draft.request.copy_in(channel)) and seen_in(draft.request, channel).awaits_card:
         _change(draft, replace(copy, failed=True)).detail = f"{copy.person} could not be reached: {why}"
         draft.announce("redraw")
 

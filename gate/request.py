@@ -65,8 +65,17 @@ class Copy(Struct, frozen=True, omit_defaults=True, gc=False):
 
     person: str
     channel: str
-    card: str | None = None  # once it is posted
+    due: int = 0  # how many edits the request had when its latest message was asked for
+    cards: tuple[tuple[int, str], ...] = ()  # each message that was posted, after the number of edits that it shows
     failed: bool = False
+
+    @property
+    def thread(self) -> str | None:
+        return self.cards[0][1] if self.cards else None
+
+    @property
+    def card(self) -> str | None:
+        return self.cards[-1][1] if self.cards else None
 
 
 class StandIn(Struct, frozen=True, gc=False):
@@ -237,7 +246,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     @property
     def first_card(self) -> str | None:
         """A no counts from this card on, whatever edits have followed."""
-        return self.edits[0].card if self.edits else self.card
+        return next(iter(self.replaced_cards), self.card)
 
     @property
     def awaits_card(self) -> bool:

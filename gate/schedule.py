@@ -43,7 +43,7 @@ def _call_on_people(draft: Draft, topic: str) -> None:
     draft.announce(topic)
     for copy in draft.request.copies:
         if copy.card:
-            draft.announce(topic, (copy.channel, copy.card))
+            draft.announce(topic, (copy.channel, copy.thread))
 
 
 def extend(draft: Draft, seconds: float, act: Act, now: datetime) -> bool:

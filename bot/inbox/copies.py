@@ -22,6 +22,6 @@ async def copied_to(gate: Gate, store: SqlStore, channel: str, card: str | None)
 
 def may_be_about(copy: Request, message: Incoming, reading: Reading) -> bool:
     """A copy comes unasked. Its question must not take the next thing that its reader says to the agent."""
-    if copy.question is None or message.thread == copy.card or reading.kind != "other":
+    if copy.question is None or message.thread == copy.thread or reading.kind != "other":
         return True
     return copy.code in message.text.upper() or bool(copy.choices and pick_choice(copy, message.text))

@@ -42,7 +42,7 @@ def after_a_remark(reply: Reply, requests: tuple[Request, ...]) -> bool:
 
 def talk_matters_from(request: Request, thread: str) -> datetime:
     """From when the agent's words can make a bare yes in this thread doubtful."""
-    beside_a_copy = request.shown_copy and thread != request.card
+    beside_a_copy = request.shown_copy and thread != request.thread
     return posted_at(request) - TALK_BEFORE_A_COPY if beside_a_copy else posted_at(request)
 
 

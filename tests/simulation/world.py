@@ -6,7 +6,7 @@ import traceback
 from contextlib import ExitStack
 from datetime import datetime
 from types import SimpleNamespace
-from unittest.mock import patch
+from unittest.mock import AsyncMock, patch
 
 from sayso.gate.errors import Unavailable
 from tests.simulation.admin import Admin
@@ -103,6 +103,8 @@ class World(logging.Handler):
         stack.enter_context(patch("sayso.gate.clock.datetime", SimpleNamespace(now=now)))
         stack.enter_context(patch("secrets.token_hex", lambda length: secrets.randbytes(length).hex()))
         stack.enter_context(patch.multiple("secrets", randbelow=secrets.randrange, choice=secrets.choice))
+        # The checker knows one card for a request. tests/slack/test_copies.py covers the copies of a DM's cards.
+        stack.enter_context(patch("sayso.bot.slack.directory.sight.Sight.is_public", AsyncMock(return_value=True)))
         stack.enter_context(patch.multiple(log, handlers=[self], propagate=False))
 
     def _pass(self, seconds):

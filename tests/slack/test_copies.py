@@ -134,7 +134,7 @@ async def test_a_yes_that_may_be_meant_for_something_else_does_not_approve_a_cop
         await answer(slack, bot, "UALICE", copies(slack, "UALICE")[0], "yes")
         await slack.until(lambda: "yes" in agent.heard)
         await slack.say("UALICE", dm, "yes")
-        await said(slack, f"yes {code(card)}")
+        await said(slack, f"Do you mean *{code(card)}*")
         assert await state(bot, card) == "pending"
     await bot.gate.cancel((await row(bot, card)).id)
     asking = bots.spawn(bot.question("Which region?", channel="UBOB"))

@@ -38,8 +38,9 @@ class Sight:
 
     async def as_seen_by(self, person: Person, request: Request) -> Request:
         """The request with the card that this person can open: their copy, its own, or none."""
-        if copy := next((each for each in request.copies if each.card and each.person in person.ids), None):
-            return reach.seen_in(request, copy.channel)
+        if copy := next((each for each in request.copies if each.person in person.ids), None):
+            if not (seen := reach.seen_in(request, copy.channel)).awaits_card:
+                return seen
         try:
             visible = not (request.channel and request.card) or await self.can_see(person, request.channel or "")
         except Unavailable:

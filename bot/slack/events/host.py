@@ -35,7 +35,7 @@ class Host:
                 await asyncio.wait_for(self._delivery.settled(message.channel, message.thread), _BEFORE_ACK_S)
             except TimeoutError:
                 raise Unavailable("Whose message this is depends on a card that Slack has yet to confirm.") from None
-        copies = [each for each in live if (copy := each.copy_in(message.channel)) and copy.card == message.thread]
+        copies = [each for each in live if (copy := each.copy_in(message.channel)) and copy.thread == message.thread]
         shown = shown_before(message.at, [*conversation(message.channel, message.thread).pending(self._gate), *copies])
         return bool(shown and (reading.verdict or reading.stops)) or await self._answers_question(message, shown)
 

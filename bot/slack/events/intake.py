@@ -9,6 +9,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from sayso.bot.inbox.conversations import Conversation, conversation, is_direct
+from sayso.bot.inbox.copies import copied_to
 from sayso.bot.inbox.inbox import Inbox
 from sayso.bot.slack.client import Json
 from sayso.bot.slack.directory.huddles import ROOM, Huddles
@@ -210,7 +211,8 @@ class Intake:
         request = await self._store.request_with_card(item["channel"], item["ts"])
         places = {each.thread or item["ts"] for each in ([request] if request else arriving)}
         if not places and is_direct(item["channel"]):  # it may be on a copy, even one that is still landing
-            places = {item["ts"]}
+            copies = await copied_to(self._gate, self._store, item["channel"], item["ts"])
+            places = {each.thread or item["ts"] for each in copies} or {item["ts"]}
         if len(places) == 1:
             await self.keep(payloads.reaction(event, places.pop()))
         elif places:  # it may be on any of several cards, so each is read once it has landed

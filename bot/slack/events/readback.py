@@ -70,7 +70,8 @@ class ReadBack:
         first = min(firsts.values(), key=moment)
         found = await self._since(where.channel, None, first, priority) if where.thread is None else {}
         # A DM may hold many copies. Its history shows which of them have replies to read.
-        unanswered = {r.card for r in requests if r.shown_copy and not found.get(r.card or "", {}).get("reply_count")}
+        copies = {each.thread for each in requests if each.shown_copy}
+        unanswered = {ts for ts, root in found.items() if ts in copies and not root.get("reply_count")}
         for thread, oldest in firsts.items():
             if thread not in unanswered:
                 found |= await self._since(where.channel, thread, oldest, priority)

@@ -65,7 +65,7 @@ class Showing:
     async def retire_if_stray(self, id: str, landed: Landed) -> None:
         """A send that was given up for lost may land after all, and must not keep its buttons."""
         request = reach.seen_in(await self._gate.get(id), landed.channel)
-        if request.card is None and request.shown_copy:
+        if request.shown_copy and request.awaits_card:
             await self._place_copy(id, landed, None)
         elif request.card is None:
             await self._place(id, landed, None)
@@ -117,7 +117,9 @@ class Showing:
 
     async def _post_copy(self, id: str, posting: Posting) -> None:
         request, channel = await self._gate.get(id), posting.channel
-        if reach.seen_in(request, channel).card or not (request.status == "pending" or posting.may_have_landed):
+        if not (
+            reach.seen_in(request, channel).awaits_card and (request.status == "pending" or posting.may_have_landed)
+        ):
             return
 
         async def draw() -> Json:

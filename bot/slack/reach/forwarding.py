@@ -44,7 +44,8 @@ class Forwarding:
         await self._lanes.close()
 
     def on_event(self, event: Event) -> None:
-        if event.kind in ("placed", "reminded", "escalated", "delegated") and event.request:
+        landed = event.kind == "copied" and event.message  # it may show a version that has been edited since
+        if (landed or event.kind in ("placed", "reminded", "escalated", "delegated")) and event.request:
             self._add(event.channel, event.request)
 
     async def with_stand_ins(self, request: Request) -> Request:
@@ -80,7 +81,7 @@ class Forwarding:
 
     async def _forward(self, id: str) -> None:
         request = self._gate.peek(id)
-        if not (request and request.status == "pending" and request.channel and request.card):
+        if not (request and request.status == "pending" and request.channel) or request.awaits_card:
             return
         if await self._sight.is_public(request.channel):
             return
