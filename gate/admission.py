@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sayso.gate.approvals import Approvals, Cover
+from sayso.gate.approvals import BEHIND, Approvals, Cover
 from sayso.gate.arguments import freeze_args, freeze_schema
 from sayso.gate.asking import Ask, fingerprint
 from sayso.gate.clock import now
@@ -29,7 +29,6 @@ from sayso.gate.waits import Waits
 MAX_UNFINISHED = 200_000
 _ATTEMPTS = 12
 _LARGE = 10_000  # characters of arguments. Judging more than this could hold up the event loop
-BEHIND = "An earlier action here still waits for a person, and no rule or grant passes it."
 
 
 class Prepared(NamedTuple):
@@ -143,8 +142,8 @@ class Admission:
         needs_no_person = not problem and self._approvals.would_decide(request, ruling, cover)
         if needs_no_person:
             request = replace(request, cardless=True, why_asked=())
-        elif ruling.verdict == "allow":
-            request = replace(request, why_asked=(BEHIND,))
+        elif (why := self._approvals.why_asked(request, ruling, cover)) != request.why_asked:
+            request = replace(request, why_asked=why)
         draft = Draft(request, request.created_at, new=True)
         asked = draft.log("asked")
         asked.by, asked.via, asked.detail = request.requester, request.client, request.summary or request.question
@@ -180,7 +179,7 @@ class Admission:
             if request.status != "pending" or self._waits.apply_withdrawal(draft) or request.overdue(draft.now):
                 return
             if not self._approvals.would_decide(request, ruling, cover):
-                draft.refer_to_people(*ruling.why_asked)
+                draft.refer_to_people(*self._approvals.why_asked(request, ruling, cover))
             elif ruling.verdict != "deny" and self._approvals.overtakes(request):
                 draft.refer_to_people(BEHIND)
             else:

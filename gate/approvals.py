@@ -19,6 +19,10 @@ from sayso.gate.request import Request
 from sayso.gate.transitions import Draft
 
 _CATCH_UP_S = 3.0  # if a `revoke` may still be unread after this long, a person is asked
+BEHIND = "An earlier action here still waits for a person, and no rule or grant passes it."
+_HELD = "Someone has objected in this thread, so a person must answer."
+_ENDED = "The grant that covered this has just ended."
+_UNREAD = "A grant covers this, but I could not check this thread for a `revoke`."
 
 
 class Cover(NamedTuple):
@@ -35,7 +39,7 @@ class Approvals:
     async def find_cover(self, request: Request, ruling: Ruling) -> Cover:
         """The look-ups that a transaction cannot make. `decide` checks the grants again."""
         candidates = self._grants.like(request) if ruling.verdict == "ask" else []
-        if not candidates or why_no_grant(request):
+        if not candidates or ruling.people_only or why_no_grant(request):  # the rules may be newer than its terms
             return Cover()
         granting, names, left = [], [], ruling.uncovered
         for each in reversed(candidates):
@@ -56,12 +60,22 @@ class Approvals:
         """Whether the request needs no person, as things stand at this instant."""
         if ruling.verdict == "deny":
             return True
-        if request.holds or (request.owner != "queue" and self.overtakes(request)):
-            return False
-        if ruling.verdict == "allow":
-            return True
-        is_sure = all(self._is_live(each, ruling) and self._answers.is_grant_caught_up(each) for each in cover.granting)
-        return bool(cover.granting) and is_sure and not self._has_hold(request)
+        return (ruling.verdict == "allow" or bool(cover.granting)) and not self._obstacle(request, ruling, cover)
+
+    def why_asked(self, request: Request, ruling: Ruling, cover: Cover) -> tuple[str, ...]:
+        """For the card of a request that needs a person."""
+        obstacle = (ruling.verdict == "allow" or cover.granting) and self._obstacle(request, ruling, cover)
+        return (obstacle,) if obstacle else tuple(ruling.why_asked)
+
+    def _obstacle(self, request: Request, ruling: Ruling, cover: Cover) -> str | None:
+        """What keeps a rule or a grant that covers the request from approving it now."""
+        if request.holds or (cover.granting and self._has_hold(request)):
+            return _HELD
+        if request.owner != "queue" and self.overtakes(request):  # a queued action is checked at its turn
+            return BEHIND
+        if not all(self._is_live(each, ruling) for each in cover.granting):
+            return _ENDED
+        return None if all(map(self._answers.is_grant_caught_up, cover.granting)) else _UNREAD
 
     def overtakes(self, request: Request) -> bool:
         """Whether it would pass an earlier request in its thread's queue that waits for a person."""

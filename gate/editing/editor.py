@@ -8,8 +8,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sayso.gate.admission import BEHIND, Admission
-from sayso.gate.approvals import Approvals, Cover
+from sayso.gate.admission import Admission
+from sayso.gate.approvals import BEHIND, Approvals, Cover
 from sayso.gate.arguments import expand_arguments, freeze_args
 from sayso.gate.asking import Ask, is_command_line
 from sayso.gate.editing.values import changed_values, describe

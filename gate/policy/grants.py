@@ -10,6 +10,7 @@ from sayso.gate.policy.people import Permissions
 from sayso.gate.request import Act, Grant, Request, Vote
 from sayso.gate.transitions import Draft
 
+READING_ONLY = " (reading only)"
 _MOST_PROGRAMS = 12  # more would not fit in the reply that says what a grant covers
 _LONGEST_PROGRAM = 100
 _MOST_COMMANDS = 200
@@ -31,7 +32,7 @@ def programs_of(line: CommandLine | None) -> tuple[str, ...]:
 
 def _program(command: SimpleCommand) -> str:
     """A yes to `find . -name x` must not cover `find . -delete`."""
-    return f"{command.kind} (reading only)" if command.read_only else command.kind
+    return command.kind + READING_ONLY if command.read_only else command.kind
 
 
 def not_covered(granting: Request, commands: Iterable[SimpleCommand]) -> list[SimpleCommand]:
@@ -44,10 +45,10 @@ def why_no_grant(request: Request, permissions: Permissions | None = None) -> st
         return "it is a question"
     if request.terms.grant_s is None:
         return "an admin has turned grants off here"
-    if request.terms.people_only:
-        return "a person must answer each request like this"
     if request.shell is not None and not request.programs:
         return "I cannot list all that its command line runs"
+    if request.terms.people_only:
+        return "a person must answer each request like this"
     if request.thread is None and request.channel is None:
         return "it was not asked in a thread"
     if permissions and permissions.why_cannot_vote(request, "yes", request.created_at):

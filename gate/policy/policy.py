@@ -165,6 +165,7 @@ def _decide(ruling: Ruling, ranked: _Ranked, action: Action) -> None:
     elif allowed:
         ruling.verdict, ruling.why_asked = "allow", []
     ruling.people_only |= has_quorum or action.names_people or bool(ruling.panels)
+    ruling.people_only |= ruling.verdict == "ask" and _may_hide_a_match(ranked, action)
 
 
 def _first_to_hold(ruling: Ruling, rules: Iterable[Rule], action: Action) -> Rule | None:

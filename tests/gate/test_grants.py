@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from sayso import Refused, open_gate
+from sayso.gate.asking import make_ask
 from sayso.gate.clock import now
 from sayso.gate.errors import StoreError
 from sayso.gate.policy.rules import Rule
@@ -62,6 +63,27 @@ async def test_a_later_rule_overrules_a_grant(gate, rule):
     await give(gate)
     await put_rules(gate, rule)
     assert not await covered(gate)
+
+
+@pytest.mark.parametrize("rule", [Rule("ask", tool="refund"), Rule("deny", when="args.x"), Rule("quorum", count=2)])
+async def test_a_rule_that_is_set_while_an_action_is_queued_overrules_its_grant(gate, rule):
+    await put_rules(gate, TEAM)
+    ask = make_ask(HERE, tool="refund", args={})
+    granting, _ = await gate.file(ask, queued=True)
+    await gate.decide(granting.id, "yes", by="U1", grant_s=60)
+    request, _ = await gate.file(ask, queued=True)
+    assert request.cardless
+    await put_rules(gate, rule)
+    await gate.apply_rule(request.id)
+    request = await gate.get(request.id)
+    assert (request.status, request.cardless) == ("pending", False)
+
+
+async def test_a_grant_does_not_cover_a_line_that_may_hide_what_a_rule_denies(gate):
+    await put_rules(gate, Rule("deny", command="rm *"))
+    await give(gate, "Bash", {"command": "ls"})  # its caller left out `shell`
+    assert await covered(gate, "Bash", {"command": "pwd"})
+    assert not await covered(gate, "Bash", {"command": "$TOOL -rf x"})
 
 
 async def test_a_grant_for_a_line_covers_its_programs_and_what_rules_allow(gate):
@@ -154,6 +176,7 @@ async def test_a_grant_does_not_pass_a_hold_in_its_thread(gate):
     await give(gate)
     other = await gate.submit("drop", **HERE)
     await gate.hold(other.id, Hold("U2", now(), "typed", "m1"), await gate.directory.permissions("U2", other))
-    assert not await covered(gate)
+    asked = await gate.submit("refund", **HERE)
+    assert (asked.status, "objected" in asked.why_asked[0]) == ("pending", True)
     await gate.decide(other.id, "no", by="U2")
     assert await covered(gate)
