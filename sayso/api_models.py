@@ -73,6 +73,12 @@ class Relayed(Input, frozen=True, kw_only=True):
             raise ValueError("A no cannot carry an `answer`; give a `reason`.")
 
 
+class Revocation(Input, frozen=True, kw_only=True):
+    """`by` is the id or email of the person who ends the grant."""
+
+    by: Name
+
+
 class Filter(Input, frozen=True, kw_only=True):
     status: Status | None = None
     code: Name | None = None

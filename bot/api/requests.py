@@ -3,17 +3,18 @@
 from aiohttp import web
 from msgspec.structs import asdict, replace
 
-from sayso.api_models import Cancel, Decided, Filter, Page, Relayed, Report, RequestView, Wait, Waited
+from sayso.api_models import Cancel, Decided, Filter, Page, Relayed, Report, RequestView, Revocation, Wait, Waited
 from sayso.bot.api import limits
 from sayso.bot.api.endpoints import Call, Endpoints, reply
 from sayso.bot.api.problems import Rejected
 from sayso.bot.api.views import view_holds, view_request
 from sayso.gate.arguments import expand_arguments
 from sayso.gate.asking import Ask
+from sayso.gate.clock import now
 from sayso.gate.errors import UnknownRequest
 from sayso.gate.gate import WITHDRAWN
-from sayso.gate.policy.grants import why_not_given
-from sayso.gate.request import Decision, Request
+from sayso.gate.policy.grants import may_revoke, why_not_given
+from sayso.gate.request import Act, Decision, Request
 
 endpoints = Endpoints()
 
@@ -145,6 +146,23 @@ async def decide(call: Call, id: str, body: Relayed) -> Decided:
             return Decided(result, grant_until=request.grant.until)
         return Decided(result, no_grant=why_not_given(request, await gate.directory.permissions(by, request)))
     return Decided(result, view_holds(await gate.get(id)) if result == "held" else ())
+
+
+@endpoints.add("POST /v1/requests/{id}/revoke", roles=["relay"], body=Revocation, replies={200: Decided})
+async def revoke(call: Call, id: str, body: Revocation) -> Decided:
+    """End the grant that this request gave. `by` is checked as in Slack. `duplicate` means that none is live."""
+    gate = call.service.gate
+    act = Act(await person_id(call, body.by), now(), "relay", f"api:{call.caller.name}")
+    try:
+        request = await gate.get(id)
+    except UnknownRequest:
+        return Decided("unknown")
+    if not request.grants_at(act.at):
+        return Decided("duplicate")
+    permissions = await gate.directory.permissions(act.by, request)
+    if not may_revoke(request, permissions, act.at):
+        return Decided("forbidden")
+    return Decided("ok" if await gate.revoke(id, f"Revoked by {permissions.person.name}.", act=act) else "duplicate")
 
 
 async def person_id(call: Call, name: str) -> str:

@@ -17,6 +17,7 @@ ALLOWED = {
     "POST /v1/requests/{id}/cancel": {"ask"},
     "POST /v1/requests/{id}/result": {"ask"},
     "POST /v1/requests/{id}/decision": {"relay"},
+    "POST /v1/requests/{id}/revoke": {"relay"},
     "GET /v1/requests": {"ask", "read", "relay"},
     "GET /v1/requests/{id}": {"ask", "read", "relay"},
     "GET /v1/requests/{id}/names/{who}": {"ask", "read", "relay"},

@@ -163,7 +163,8 @@ async def test_a_hook_like_client_is_covered_for_the_same_programs(slack, bots):
     task, card = ask("pytest -q && git commit -m x"), await next_card(slack)
     await answer(slack, bot, "UALICE", card, "yes for 30m")
     assert await outcome(task)
-    await said(slack, "`Bash` running only `pytest`, `git commit` (with any further arguments), asked by `ci`")
+    told = await said(slack, "It covers `Bash` running only `pytest`, `git commit`, with any further arguments")
+    assert "(even flags such as `--force`), asked by `ci`" in told
     decision = await outcome(ask("pytest tests/a.py"))
     assert (bool(decision), decision.cause, decision.by, len(cards(slack))) == (True, "rule", "UALICE", 1)
     ask("git push")
@@ -254,6 +255,7 @@ async def test_a_grant_is_not_used_while_its_thread_cannot_be_read(slack, bots, 
     slack.fail("conversations.replies", error, times=None)
     bot = await bots.start(lookup_s=0.05)
     assert not await is_covered(bot)
+    assert "could not check this thread" in (await bot.service.store.page(limit=1))[0].why_asked[0]
     slack.heal()
     await quiet(slack, bot)
     assert await is_covered(bot)
@@ -352,6 +354,28 @@ async def test_a_relay_can_give_one(slack, bots):
     assert (await http.get(await http.ask(thread="job"))).json["cause"] == "rule"
     told = await decide(await http.ask(thread="job", approvers=["UALICE"]), grant_s=60)
     assert told.json == {"result": "ok", "no_grant": "a person must answer each request like this"}
+
+
+async def test_a_relay_can_end_one_for_the_same_people(slack, bots):
+    bot = await bots.start(env=ENV)
+    http, (card, _) = Http(bot.url), await granted(slack, bot)
+    waiting = await bot.gate.submit("deploy", channel="COPS", **JOB)
+
+    async def revoke(by, id):
+        return (await http.post(f"/v1/requests/{id}/revoke", {"by": by}, who="bridge")).json["result"]
+
+    id = (await row(bot, card)).id
+    assert [await revoke(by, id) for by in ("UDAVE", "UGUEST", "UNOBODY")] == ["forbidden"] * 3
+    assert await is_covered(bot)
+    assert [await revoke("UBOB", each) for each in ("abc", waiting.id, id, id)] == [
+        *("unknown", "duplicate", "ok", "duplicate")
+    ]
+    assert not await is_covered(bot)
+    assert not await bot.gate.wait(waiting.id)
+    await closed(slack, card, "revoked by <@UBOB>")
+    assert [(each.by, each.via, each.message) for each in await events(bot, "revoked")] == [
+        ("UBOB", "relay", "api:bridge")
+    ]
 
 
 async def test_a_card_says_why_it_asks_and_whose_yes_is_missing(slack, bot):

@@ -3,7 +3,7 @@
 import json
 
 from sayso.bot.slack.messages.markup import inline, mention, when
-from sayso.gate.policy.grants import why_no_grant
+from sayso.gate.policy.grants import READING_ONLY, why_no_grant
 from sayso.gate.request import Request
 
 _BUTTON_S = 1800.0
@@ -43,7 +43,9 @@ def covered(granting: Request) -> str:
         programs = ", ".join(inline(each, 120) for each in granting.programs)
         if len(json.dumps(programs)) > _ROOM:
             programs = "the programs in its command line"
-        what = f"{inline(granting.tool, 80)} running only {programs} (with any further arguments)"
+        what = f"{inline(granting.tool, 80)} running only {programs}"
+        if not all(each.endswith(READING_ONLY) for each in granting.programs):
+            what += ", with any further arguments (even flags such as `--force`)"
     asker = "the agent" if granting.from_turn else "this server's own code"
     if granting.client:
         asker = inline(granting.client, 40)
