@@ -24,6 +24,7 @@ from sayso.bot.slack.directory.names import Names
 from sayso.bot.slack.directory.people import People
 from sayso.bot.slack.directory.sight import Sight
 from sayso.bot.slack.directory.workspace import Workspace
+from sayso.bot.slack.events.edit_form import EditForm
 from sayso.bot.slack.events.host import Host
 from sayso.bot.slack.events.intake import Intake
 from sayso.bot.slack.events.listener import Listener, bolt_app
@@ -104,7 +105,8 @@ class Service:
 
         form = TimeoutsForm(web, gate, self.admin)
         changes = Changes(web, workspace, self._people, channels)
-        self.listener = Listener(web, store, self.intake, self.admin, self._tasks, self.home, form, changes)
+        edit_form = EditForm(web, gate, inbox, self._tasks)
+        self.listener = Listener(web, store, self.intake, self.admin, self._tasks, self.home, form, changes, edit_form)
         self.bolt = bolt_app(web, self.listener, settings.slack_signing_secret)
         self.socket: Socket | None = None
         if (token := settings.slack_app_token) and not attached:

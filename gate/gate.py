@@ -123,8 +123,9 @@ class Gate(Asker):
         return self._ledger.has_unstarted(channel)
 
     def with_replaced_card(self, channel: str, card: str) -> Request | None:
-        """The unstarted request that had this card before an edit."""
-        return self._ledger.with_replaced_card(channel, card)
+        """The unstarted request that had this card, or this copy of one, before an edit."""
+        request = self._ledger.with_replaced_card(channel, card)
+        return request and reach.seen_in(request, channel)
 
     def unfinished(self) -> list[Request]:
         """The requests that are pending, uncollected or running in this process, oldest first."""

@@ -180,5 +180,6 @@ def _places(request: Request) -> list[_Place]:
         elif request.holds:  # without Slack, only a grant looks here
             places.append(("stoppable", channel, thread))
     for copy in request.copies:
+        places += [("replaced", copy.channel, card) for number, card in copy.cards if number < len(request.edits)]
         places += [("stoppable", copy.channel, copy.thread), ("stoppable", copy.channel, None)]
     return places

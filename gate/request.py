@@ -244,6 +244,11 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
         return tuple(edit.card for edit in self.edits if edit.card) if self.edits else ()
 
     @property
+    def cards(self) -> tuple[str, ...]:
+        """Every card that it has had, oldest first."""
+        return tuple(dict.fromkeys(filter(None, (*self.replaced_cards, self.card))))
+
+    @property
     def first_card(self) -> str | None:
         """A no counts from this card on, whatever edits have followed."""
         return next(iter(self.replaced_cards), self.card)
@@ -256,6 +261,9 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     def is_version(self, code: str | None) -> bool:
         """Whether someone who saw this code saw the present version. Until an edit, no code is needed."""
         return not self.edits if code is None else code.upper() == self.code
+
+    def has_one_of(self, codes: tuple[str, ...]) -> bool:
+        return any(code in codes for code in self.codes)
 
     def edit_made_by(self, message: str | None) -> Edit | None:
         return next((edit for edit in self.edits if message is not None and edit.message == message), None)

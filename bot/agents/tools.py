@@ -12,6 +12,7 @@ from pydantic_ai.messages import ToolReturnPart
 from pydantic_ai.toolsets import ToolsetTool, WrapperToolset
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from sayso.bot.agents.edits import edit_options, edited, with_changes
 from sayso.bot.agents.tool_errors import NotSent, result_is_unknown
 from sayso.bot.agents.tool_names import name_for_model
 from sayso.bot.agents.transcript import Transcript
@@ -24,6 +25,8 @@ from sayso.gate.errors import SaysoError, StoreError
 from sayso.gate.request import Decision, Denied
 
 log = logging.getLogger("sayso")
+
+Run = Callable[[dict[str, Any]], Awaitable[Any]]  # takes an approver's changes
 
 _UNKNOWN = (
     "This call was approved and had begun, but its result is unknown: it may have taken effect. Do not simply retry it."
@@ -47,7 +50,7 @@ class Calls:
         await self._turn.remember(self._transcript.dump())
 
     async def make(
-        self, id: str, tool: str, args: dict[str, Any], run: Callable[[], Awaitable[Any]], *, read_only: bool
+        self, id: str, tool: str, args: dict[str, Any], run: Run, *, read_only: bool, schema: dict[str, Any]
     ) -> Any:
         """Ask, and run the tool after a yes. Returns its result, a `ToolDenied` or a `ToolFailed`."""
         if known := self._transcript.journal.get(id):
@@ -60,7 +63,8 @@ class Calls:
             if (action := fingerprint(Ask(tool=tool, args=shown))) in self._unanswered:
                 return ToolDenied(self._unanswered[action])
             key = hashlib.sha256(json.dumps([self._transcript.batch, id]).encode()).hexdigest()
-            async with self._turn.approved(tool, shown, key=key, auto_approvable=read_only) as decision:
+            options = edit_options(schema, shown) | {"key": key, "auto_approvable": read_only}
+            async with self._turn.approved(tool, shown, **options) as decision:
                 return await self._run(id, tool, run, decision)
         except Stopped:  # not written to the journal, so that a resumed turn makes this call again
             return ToolDenied("The turn was stopped.")
@@ -73,17 +77,18 @@ class Calls:
         await self._note(id, tool, result)
         return result
 
-    async def _run(self, id: str, tool: str, run: Callable[[], Awaitable[Any]], decision: Decision) -> Any:
-        self._transcript.journal[id] = _part(id, tool, ToolFailed(_UNKNOWN))
+    async def _run(self, id: str, tool: str, run: Run, decision: Decision) -> Any:
+        self._transcript.journal[id] = _part(id, tool, with_changes(ToolFailed(_UNKNOWN), decision.changes))
         await self.save()
         ok: bool | None
         try:
             async with self._turn.busy(self._limits.tool_s):
-                result = await run()
+                result = await run(decision.changes)
             result, ok, detail = self._bounded(id, tool, result), True, ""
         except (Exception, SystemExit) as error:
             message, ok, detail = _after_error(error, decision)
             result = ToolFailed(message[: self._limits.result_chars])
+        result = with_changes(result, decision.changes)
         await self._note(id, tool, result)
         await self._turn.report(decision.id, ok, detail)
         return result
@@ -122,13 +127,18 @@ class GatedToolset(WrapperToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
+        async def run(changes: dict[str, Any]) -> Any:
+            # A person has approved by now, so a tool with `requires_approval` must not ask again.
+            approved = replace(ctx, tool_call_approved=True)
+            return await self.wrapped.call_tool(name, await edited(tool_args, changes, approved, tool), approved, tool)
+
         hints = tool.tool_def.annotations
         result = await self.calls.make(
             ctx.tool_call_id or name,
             name,
             tool_args,
-            # A person has approved by now, so a tool with `requires_approval` must not ask again.
-            lambda: self.wrapped.call_tool(name, tool_args, replace(ctx, tool_call_approved=True), tool),
+            run,
+            schema=tool.tool_def.parameters_json_schema,
             read_only=bool(hints and hints.read_only),
         )
         if isinstance(result, ToolFailed):

@@ -19,6 +19,7 @@ from sayso.gate.replies import Reading
 from sayso.gate.request import Request
 from sayso.gate.routing.actions import (
     Action,
+    Amend,
     Control,
     Decide,
     Explain,
@@ -110,6 +111,7 @@ class Dispatch:
         if message.request:
             return await self._gate.get(message.request)
         request = await self._store.request_with_card(message.channel, message.ts)
+        request = request or self._gate.with_replaced_card(message.channel, message.ts)
         if request is None and message.kind == "reaction":
             return next(iter(await copied_to(self._gate, self._store, message.channel, message.ts)), None)
         return request
@@ -123,6 +125,8 @@ class Dispatch:
                 case Decide():
                     if await self._votes.decide(message, action, scene, response):
                         decided.append(action.request)
+                case Amend():
+                    await self._votes.amend(message, action, scene, response)
                 case Object():
                     await self._votes.hold(message, action, scene, response)
                 case Lift():
@@ -170,7 +174,7 @@ class Dispatch:
     async def _retract(self, message: Incoming, response: Response) -> None:
         """A message was deleted, or a reaction removed."""
         card = await self._request_of_card(message)
-        if card and card.status == "pending" and message.deleted:
+        if card and card.status == "pending" and message.deleted and message.ts == card.card and not card.shown_copy:
             await self._gate.undeliverable(card.id, "Its card was deleted. Ask again.")
             text = self._chat.words([Tell("card-deleted", (card,))])
             response.events.append(self._chat.notice(message.channel, message.thread, text, to=card.requester))

@@ -33,7 +33,7 @@ class Scenes:
         below = self._gate.peek(message.below or "")
         unstarted = [each for each in (*requests, *asked_from, below) if each and each.unstarted]
         shown = shown_before(message.at, unstarted)
-        since = min((talk_matters_from(each, thread) for each in shown), default=message.at)
+        since = min([message.at, *(talk_matters_from(each, thread) for each in shown)])
         marks = await self._store.threads.marks(*conversation(channel, thread), since, message.at)
         granting = self._granting(message, reading, pressed)
         permissions = await self._permissions(person, [*unstarted, *granting])
@@ -72,11 +72,11 @@ class Scenes:
         return tuple(each for each in here if each.grant and (each.grant.at <= message.at or message.untimed))
 
     async def _permissions(self, person: Person, requests: list[Request]) -> dict[str, Permissions]:
-        by_terms: dict[Terms, Permissions] = {}
+        by_terms: dict[Terms | str, Permissions] = {}
         for request in () if person.bot else requests:
-            if request.terms not in by_terms:
-                by_terms[request.terms] = await self._gate.directory.permissions(person.id, request)
-        return {each.id: by_terms[each.terms] for each in requests if each.terms in by_terms}
+            if _terms_key(request) not in by_terms:
+                by_terms[_terms_key(request)] = await self._gate.directory.permissions(person.id, request)
+        return {each.id: by_terms[_terms_key(each)] for each in requests if by_terms}
 
     async def _requests(self, message: Incoming, reading: Reading) -> tuple[Request, ...]:
         """The live, the lately closed and the named, oldest first."""
@@ -107,3 +107,8 @@ class Scenes:
         if await self._store.copied_to(channel, thread):
             return False
         return not (self._runner.has_turn(channel, thread) or any(await self._store.threads.past(channel, thread)))
+
+
+def _terms_key(request: Request) -> Terms | str:
+    """An edited request's earlier terms count too, so it shares its permissions with no other."""
+    return request.id if request.edits else request.terms

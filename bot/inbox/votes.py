@@ -3,11 +3,12 @@
 from msgspec.structs import replace
 
 from sayso.bot.chat import Chat
+from sayso.bot.inbox.amendments import amend
 from sayso.bot.inbox.inbox import Inbox
 from sayso.bot.inbox.response import Response
 from sayso.gate.gate import Gate
 from sayso.gate.request import Hold, Request
-from sayso.gate.routing.actions import Decide, Explain, Object, Tell
+from sayso.gate.routing.actions import Amend, Decide, Explain, Object, Tell
 from sayso.gate.routing.incoming import Incoming
 from sayso.gate.routing.reply import Scene
 
@@ -33,6 +34,7 @@ class Votes:
             at=message.at,
             message=message.source,
             grant_s=decide.grant_s,
+            code=decide.code,
             refusal=decide.refusal,
             shown_at=decide.shown_at,
             permissions=scene.permissions.get(id),
@@ -44,6 +46,8 @@ class Votes:
         repeats_a_vote = any(vote.by in scene.person.ids and vote.verdict == verdict for vote in votes)
         if result in ("held", "lifted"):
             response.tells.append(Tell("turned-back" if result == "held" else "lifted", (request,)))
+        elif result == "outdated":
+            response.tells.append(Tell("outdated", (request,)))
         elif result == "forbidden":
             why = decide.refusal or scene.cannot_approve.get(id, "you may not answer it")
             response.tells.append(Tell("refused", (request,), why))
@@ -70,6 +74,12 @@ class Votes:
         else:
             response.tells.append(Tell("held", held) if held else Tell("status", after))
         response.explained = True
+
+    async def amend(self, message: Incoming, action: Amend, scene: Scene, response: Response) -> None:
+        """Someone who may not edit it, but may deny it, still does not want it to run as it is."""
+        result = await amend(self._gate, self._inbox, message, action, response)
+        if result == "forbidden" and action.request.id not in scene.cannot_deny:
+            await self.hold(message, Object((action.request,)), scene, response)
 
     async def lift(self, message: Incoming, request: Request, response: Response) -> None:
         if await self._gate.lift(request.id, message.act):

@@ -55,6 +55,11 @@ def changed_values(request: Request, values: Mapping[str, Any]) -> dict[str, Any
     return changed
 
 
+def shown_args(request: Request) -> dict[str, Any]:
+    shown: dict[str, Any] = mask_args(request.args)
+    return shown
+
+
 def describe(before: Request, after: Request, longest: int = 200) -> list[str]:
     """A line for each argument that differs, with its secrets masked."""
 
@@ -63,7 +68,7 @@ def describe(before: Request, after: Request, longest: int = 200) -> list[str]:
         return text if len(text) <= longest else text[: longest - 1] + "…"
 
     was, now = before.args, after.args
-    old, new = mask_args(was), mask_args(now)
+    old, new = shown_args(before), shown_args(after)
     names = (name for name in after.editable if json.dumps(was[name]) != json.dumps(now[name]))
     return [
         f"{name if name.isidentifier() else brief(name)}: {brief(old[name])} → {brief(new[name])}" for name in names

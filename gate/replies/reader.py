@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sayso.gate.codes import CODE_PATTERN
 from sayso.gate.replies import controls
+from sayso.gate.replies.editing import edit_command
 from sayso.gate.replies.grants import noting_a_wish, yes_with_grant
 from sayso.gate.replies.noes import no_with_reason, whole_no
 from sayso.gate.replies.parts import AGREEING, PAUSES, Part, parts_of
@@ -28,6 +29,8 @@ _ADDRESS = re.compile(r"\W{0,5}(?:(?:hey|hi|ok|okay)\W{1,3})?say[ -]?so(?![\w'â€
 def read(typed: str, *, near_card: bool = True) -> Reading:
     """What `plain` text says. Away from a card, only a message that opens like an answer is read to its end."""
     typed = typed.strip()
+    if edit := edit_command(typed):
+        return edit
     may_answer = _may_open_an_answer(typed)
     if not may_answer and not near_card:
         return _OTHER

@@ -18,6 +18,7 @@ class Reading:
     note: str | None = None
     grant_s: float | None = None  # the length in `yes for 30m`
     wants_grant: bool = False  # it decides nothing, but its writer seems to want a grant
+    edit: str | None = None  # what follows `edit` and its code
     halts: bool = False  # it opens with a word such as `wait`, and is not a control word
     cancels: bool = False  # it is only `cancel`, or the like
 

@@ -17,6 +17,16 @@ class Decide:
     note: str | None = None
     shown_at: datetime | None = None  # when the bot last asked this person about a request here
     grant_s: float | None = None
+    code: str | None = None  # of the version that the person saw
+
+
+@dataclass(frozen=True, slots=True)
+class Amend:
+    """Edit its arguments."""
+
+    request: Request
+    text: str
+    code: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +102,12 @@ Topic = Literal[
     "not-theirs",
     "spared",  # these were not theirs to stop
     "cannot-extend",
+    # Edits to the arguments
+    "outdated",  # it was for a version that has been replaced
+    "not-edited",  # for the reason in `detail`
+    "not-editable",
+    "cannot-edit",
+    "edit-which",
     # Grants
     "granted",
     "no-grant",  # the yes counted, but gave none, for the reason in `detail`
@@ -152,7 +168,7 @@ class ToAgent:
     late_for: Request | None = None
 
 
-Action = Decide | Object | Lift | Explain | Withdraw | Control | Revoke | Tell | ToAgent
+Action = Decide | Amend | Object | Lift | Explain | Withdraw | Control | Revoke | Tell | ToAgent
 
 
 Routed = list[Action] | None  # None when the row does not fit

@@ -14,6 +14,7 @@ from sayso.gate.routing.doubt import (
     has_rival,
     last_asked_at,
     there_to_be_read,
+    was_just_edited,
 )
 from sayso.gate.routing.reply import Reply, closed_at, posted_at, reach_of_a_no, wants_their_answer
 from sayso.gate.routing.to_agent import also_to_turn, is_for_the_agent, to_agent
@@ -66,8 +67,10 @@ def by_code(reply: Reply) -> Routed:
     known = (*reply.shown, *reply.elsewhere)
     if not (known or reply.turns or reply.message.top_level or is_for_the_agent(reply)):
         return None  # in other people's thread, it only looks like a code
-    codes = [code for code in reading.codes if not any(each.code == code and each.id in reply.acted for each in known)]
-    if reading.verdict == "yes" and (lifts := [each for each in _lifts(reply) if each.request.code in codes]):
+    codes = [code for code in reading.codes if not any(code in each.codes and each.id in reply.acted for each in known)]
+    if reading.verdict == "yes" and (
+        lifts := [each for each in _lifts(reply) if each.request.has_one_of(tuple(codes))]
+    ):
         return [*lifts]
     named, problems = by_their_codes(reply, codes, reach_of_a_no(reply) if reading.verdict == "no" else reply.live)
     left = tuple(each for each in reply.live if named and each.code in reading.mentioned)
@@ -88,6 +91,7 @@ def to_all(reply: Reply) -> Routed:
     if not (seen := there_to_be_read(actions, reply.message.at)):
         return [] if reply.acted else None
     replaced = reply.message.at < posted_at(seen[0]) + TIME_TO_READ and has_rival(reply, seen[-1], agent_too=False)
+    replaced |= any(was_just_edited(reply, each, last_asked_at(reply, seen[-1])) for each in seen)
     if (replaced or after_a_remark(reply, seen)) and not reply.acted and any(could_count(reply, r) for r in seen):
         return [Tell("all", seen)]
     decisions = [reply.answer(each, "yes") for each in seen if each.id not in reply.acted]
@@ -198,7 +202,7 @@ def acknowledgement(reply: Reply) -> Routed:
 
 def objected_to(reply: Reply) -> list[Request]:
     reach = reach_of_a_no(reply)
-    return [each for each in reach if each.code in reply.reading.codes] or list(reach)
+    return [each for each in reach if each.has_one_of(reply.reading.codes)] or list(reach)
 
 
 def by_their_codes(
@@ -207,7 +211,7 @@ def by_their_codes(
     found, closed, unknown = [], [], []
     for code in codes:
         known = (*reply.shown, *(reply.elsewhere if reply.reading.verdict == "no" else ()))
-        matches = [each for each in known if each.code == code]
+        matches = [each for each in known if code in each.codes]
         if len(matches) != 1:  # two threads of one DM can share a code
             unknown.append(code)
         elif matches[0] in reach:

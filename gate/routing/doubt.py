@@ -57,4 +57,12 @@ def has_rival(reply: Reply, request: Request, *, agent_too: bool) -> bool:
         if other.id != request.id and other not in reply.live and ever_open and message.at < closed_at(other) + window:
             rivals.append(closed_at(other))
     named_at = last_asked_at(reply, request)
-    return any(named_at is None or named_at < at for at in rivals)
+    return any(named_at is None or named_at < at for at in rivals) or was_just_edited(reply, request, named_at)
+
+
+def was_just_edited(reply: Reply, request: Request, named_at: datetime | None) -> bool:
+    """Whether someone else's edit may have swapped its card while the yes was being typed."""
+    if not request.edits or request.awaits_card or (named_at and named_at > posted_at(request)):
+        return False
+    is_own = all(by in reply.scene.person.ids for by in request.editors)
+    return not is_own and posted_at(request) < reply.message.at < posted_at(request) + DOUBT_AFTER_CLOSE

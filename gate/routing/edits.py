@@ -18,7 +18,7 @@ def edit(reply: Reply) -> Routed:
         stopped = [reply.answer(each, "no") for each in voted or held if each.unstarted and each.question is None]
         return stopped or [Tell("started", (each,)) for each in voted if each.has_started]
     if reading.kind == "objection":
-        named = [each for each in reach_of_a_no(reply) if each.code in reading.codes]
+        named = [each for each in reach_of_a_no(reply) if each.has_one_of(reading.codes)]
         meant = named or [each for each in voted if each.unstarted] or held or objected_to(reply)
         return [
             *(Withdraw(each) for each in (*voted, *held) if each.unstarted and each not in meant),

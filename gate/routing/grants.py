@@ -1,7 +1,7 @@
 """The row for `revoke`, and the other messages that end a grant."""
 
 from sayso.gate.request import Request
-from sayso.gate.routing.actions import Action, Decide, Explain, Object, Revoke, Routed, Tell
+from sayso.gate.routing.actions import Action, Amend, Decide, Explain, Object, Revoke, Routed, Tell
 from sayso.gate.routing.reply import Reply, reach_of_a_no
 
 
@@ -51,5 +51,5 @@ def _takes_effect(reply: Reply, action: Action) -> bool:
         case Decide(request):
             return request.unstarted and request.id not in reply.scene.cannot_deny
         case Tell(topic):
-            return topic in ("choose", "mention", "which")
-    return isinstance(action, Object | Explain | Revoke)
+            return topic in ("choose", "mention", "which", "edit-which")
+    return isinstance(action, Object | Amend | Explain | Revoke)

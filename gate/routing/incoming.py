@@ -18,7 +18,7 @@ def moment(ts: str) -> datetime:
 
 def began(request: Request) -> datetime:
     """When the request began, by Sayso's clock or Slack's, whichever is earlier. It is safer to stop too much."""
-    return min(request.created_at, moment(request.card)) if request.card else request.created_at
+    return min(request.created_at, moment(request.first_card)) if request.first_card else request.created_at
 
 
 class Incoming(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -39,6 +39,7 @@ class Incoming(Struct, frozen=True, kw_only=True, omit_defaults=True):
     request: str | None = None  # what a button names
     verdict: Verdict | None = None
     grant_s: float | None = None  # what a button's yes grants
+    code: str | None = None  # the version that a button was on, once its request has been edited
     confirmed: bool = False  # a click on a held card, whose Approve button asks first
     untimed: bool = False  # a reaction found by reading the thread, so `at` is a guess
     below: str | None = None  # the request whose card it may be meant for, though it is outside that thread

@@ -112,7 +112,7 @@ class Reply:
 
 def shown_before(at: datetime, requests: Iterable[Request]) -> list[Request]:
     """The requests whose cards were posted before `at`. A message from that time cannot be about any other."""
-    return [each for each in requests if each.card and moment(each.card) < at]
+    return [each for each in requests if each.first_card and moment(each.first_card) < at]
 
 
 def was_retracted(message: Incoming, marks: Iterable[Mark]) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from sayso.gate.replies import Reading
-from sayso.gate.routing import answers, controls, edits, grants, late, presses, to_agent
+from sayso.gate.routing import answers, controls, edits, grants, late, presses, to_agent, versions
 from sayso.gate.routing.actions import Action, Routed, Tell
 from sayso.gate.routing.edits import says_yes
 from sayso.gate.routing.incoming import Incoming
@@ -18,7 +18,7 @@ def route(message: Incoming, reading: Reading, scene: Scene) -> list[Action]:
     actions = next(actions for row in _TABLE if (actions := row(reply)) is not None)
     if any(map(says_yes, actions)) and was_retracted(message, scene.marks):
         return [Tell("edited", reply.live)]
-    return grants.with_grants_ended(reply, actions)
+    return grants.with_grants_ended(reply, [versions.with_code_seen(reply, each) for each in actions])
 
 
 def _from_a_bot(reply: Reply) -> Routed:
@@ -33,6 +33,7 @@ _TABLE: tuple[Callable[[Reply], Routed], ...] = (
     edits.edit,  # takes back what it said, and can deny, stop or hold
     answers.outside_its_thread,  # is pointed to the card
     answers.choice,  # answers the one question
+    versions.edit_command,  # `edit amount=50`
     grants.revoke,  # ends grants
     controls.control_word,  # stops, pauses, resumes, lists or extends
     late.reason_for_a_click,  # adds a reason to a Deny

@@ -142,7 +142,7 @@ class Intake:
             return
         if "item" in event:
             here = [
-                each for each in Conversation(channel, None).at_stake(self._gate) if seen_in(each, channel).card == ts
+                each for each in Conversation(channel, None).at_stake(self._gate) if ts in seen_in(each, channel).cards
             ]
         else:
             here = conversation(channel, ts).at_stake(self._gate)
@@ -209,6 +209,7 @@ class Intake:
             return False
         arriving = self._delivery.arriving(item["channel"])  # before the look-up, during which the card may land
         request = await self._store.request_with_card(item["channel"], item["ts"])
+        request = request or self._gate.with_replaced_card(item["channel"], item["ts"])
         places = {each.thread or item["ts"] for each in ([request] if request else arriving)}
         if not places and is_direct(item["channel"]):  # it may be on a copy, even one that is still landing
             copies = await copied_to(self._gate, self._store, item["channel"], item["ts"])

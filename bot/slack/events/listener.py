@@ -12,6 +12,7 @@ from slack_bolt.async_app import AsyncApp
 from sayso.bot.admin import Admin
 from sayso.bot.slack.client import Json, SlackClient
 from sayso.bot.slack.directory.changes import Changes
+from sayso.bot.slack.events.edit_form import EditForm
 from sayso.bot.slack.events.intake import Intake
 from sayso.bot.slack.events.payloads import REVOKE, is_answer_button
 from sayso.bot.slack.home.tab import Home
@@ -41,11 +42,13 @@ class Listener:
         home: Home | None,
         form: TimeoutsForm,
         changes: Changes,
+        edit_form: EditForm,
     ) -> None:
         """With no `home` it is in someone else's app, which keeps its Home and whatever is not an answer."""
         self._web, self._intake, self._admin, self._tasks = web, intake, admin, tasks
         self._store, self._home, self._form, self._takes_all = store, home, form, home is not None
         self._changes = changes
+        self._edit_form = edit_form
 
     async def __call__(self, body: Json, next_: Callable[[], Awaitable[None]]) -> BoltResponse | None:
         kind = body.get("type")
@@ -53,6 +56,9 @@ class Listener:
             if body.get("command") == COMMAND:
                 await self._store.confirm()
                 return await self._command(body)
+            if (reply := await self._edit_form.take(body)) is not None:
+                await self._store.confirm()
+                return BoltResponse(status=200, body=reply or "")
             if self._home and (response := await self._at_home(self._home, body)):
                 return response
             if kind == "event_callback":

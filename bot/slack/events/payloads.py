@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from sayso.bot.inbox.conversations import is_direct
 from sayso.bot.slack.client import SYSTEM_USERS, Json
 from sayso.bot.slack.messages.cards import CHOICE, GRANT, HELD, NO, YES
+from sayso.bot.slack.messages.editing import code_in
 from sayso.bot.slack.messages.grants import button_seconds
 from sayso.gate.reach import seen_in
 from sayso.gate.replies import plain, read_reaction
@@ -117,6 +118,7 @@ def click(body: Json, request: Request) -> Incoming:
         text=choices.get(int(number), "") if number.isdecimal() else "",
         direct=is_direct(channel),
         request=request.id,
+        code=code_in(action.get("block_id", "")),
         confirmed=action.get("block_id", "").startswith(HELD),
         verdict="no" if action["action_id"] == NO else "yes",
         grant_s=button_seconds(request) if action["action_id"] == GRANT else None,

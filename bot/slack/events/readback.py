@@ -76,8 +76,10 @@ class ReadBack:
             if thread not in unanswered:
                 found |= await self._since(where.channel, thread, oldest, priority)
         for request, _, ts in starts:
-            if ts == request.card and _is_at_stake(request):
-                await self._card(request, found)
+            if ts == request.first_card and _is_at_stake(request):
+                await self._replaced_cards(request, found)
+                if not request.awaits_card:
+                    await self._card(request, found)
         for message in left:
             if message.ts not in found:
                 gone = {"ts": message.ts, "thread_ts": message.thread, "user": message.user}
@@ -143,6 +145,16 @@ class ReadBack:
                     at = await self._safest_time(request, user, kind, moment(noticed))
                     await self._react(request, "reaction_added", name, user, at.timestamp())
 
+    async def _replaced_cards(self, request: Request, found: dict[str, Json]) -> None:
+        """A no or an objection counts on a card that an edit has replaced, too."""
+        for version in map(request.before_edit, range(len(request.edits))):
+            for reaction in found.get(version.card or "", {}).get("reactions", ()):
+                name, kind = reaction["name"], read_reaction(reaction["name"]).kind
+                for user in reaction["users"] if kind in ("no", "objection") else ():
+                    if not await self._store.threads.seen_any(f"{request.channel}:{version.card}:{user}:+{name}:"):
+                        at = await self._safest_time(version, user, kind, now())
+                        await self._react(version, "reaction_added", name, user, at.timestamp())
+
     async def _taken_back(self, request: Request, reactions: set[tuple[str, str]], found: dict[str, Json]) -> None:
         """The votes and holds whose message or reaction is no longer there."""
         channel = request.channel or ""
@@ -166,7 +178,7 @@ class ReadBack:
             ts = (act.message or "").removeprefix(f"{channel}:")
             # A grant ends even if its yes may only be out of sight.
             was_read = not is_direct(channel) or was_given_by(request, act.message)
-            if act.via == "typed" and ts not in found and was_read and ts > (request.card or ""):
+            if act.via == "typed" and ts not in found and was_read and ts > (request.first_card or ""):
                 gone = {"ts": ts, "thread_ts": request.thread, "user": act.by}
                 await self._intake.keep(payloads.deletion(channel, gone, ts))
 
@@ -201,6 +213,6 @@ def _starts(where: Conversation, request: Request) -> Iterator[tuple[str | None,
     if request.shown_copy and not request.card:
         return
     if (is_placed(request) or request.grant) and conversation(request.channel or "", request.thread) == where:
-        yield request.thread, request.card or since
+        yield request.thread, request.first_card or since
     if request.origin and len(request.threads) > 1 and conversation(*request.origin) == where:
         yield request.origin[1], since

@@ -5,7 +5,7 @@ from xml.sax.saxutils import escape
 
 from sayso.bot.inbox.conversations import is_direct
 from sayso.bot.slack.client import Json
-from sayso.bot.slack.messages import grants
+from sayso.bot.slack.messages import editing, grants
 from sayso.bot.slack.messages.action import action_blocks
 from sayso.bot.slack.messages.copies import reach_blocks
 from sayso.bot.slack.messages.markup import (
@@ -60,7 +60,7 @@ RESULTS = {
 
 def card(request: Request, url_of: Callable[[str, str, str], str] | None = None) -> Json:
     """The `text` and `blocks` of the message. `url_of` gives the link to a channel's thread and message."""
-    blocks = [headline(request), *_asked_in(request, url_of), *action_blocks(request)]
+    blocks = [headline(request), *_asked_in(request, url_of), *editing.changes_blocks(request), *action_blocks(request)]
     if request.status == "pending":
         blocks += [
             *why_asked(request),
@@ -126,6 +126,8 @@ def buttons(request: Request, *, only_no: bool = False) -> Json:
             elements.insert(
                 1, button(f"Approve for {grants.length(grants.button_seconds(request))}", GRANT, request.id)
             )
+        if editing.can_be_edited(request):
+            elements.insert(-1, button("Edit", editing.EDIT, request.id))
     else:
         labels = [_label(choice) for choice in request.choices]
         elements = [button(label, f"{CHOICE}{number}", request.id) for number, label in enumerate(labels)]
@@ -134,6 +136,8 @@ def buttons(request: Request, *, only_no: bool = False) -> Json:
     if request.holds:
         elements[0]["confirm"] = {part: {"type": "plain_text", "text": text} for part, text in _OVER_A_HOLD.items()}
         block["block_id"] = HELD + request.id
+    if request.edits:
+        block["block_id"] = f"{block.get('block_id', request.id)}{editing.VERSION}{request.code}"
     return block
 
 
@@ -237,6 +241,8 @@ def _how(request: Request) -> str:
         return f"Reply in this thread, starting with the code: `{code}: your answer`"
     if request.question is not None:
         return f"Reply in this thread: your answer, or `{code}: your answer`"
+    if editing.can_be_edited(request):
+        return f"Reply in this thread: `yes`, `no`, `yes {code}` or {editing.example(request)}"
     return f"Reply in this thread: `yes`, `no` or `yes {code}`"
 
 

@@ -115,7 +115,7 @@ class Delivery:
         """The requests whose cards people may see here before Sayso knows where they landed."""
         asked = (each.event.request for each in self.unsettled(channel) if each.event.is_card)
         requests = (self._gate.peek(id) for id in asked if id)
-        return [each for each in requests if each and each.status == "pending" and each.card is None]
+        return [each for each in requests if each and each.status == "pending" and each.awaits_card]
 
     async def settled(self, channel: str, thread: str | None) -> None:
         """Wait until such posts in this thread are recorded. A reply to one can arrive before Slack confirms it."""

@@ -22,7 +22,7 @@ def has_button(request: Request) -> bool:
 
 def was_asked_in_a_thread(request: Request) -> bool:
     """Otherwise its card started the thread, and the asker's next card will start another."""
-    return request.thread_name is not None or request.thread not in (None, request.card)
+    return request.thread_name is not None or request.thread not in (None, request.first_card)
 
 
 def length(seconds: float, *, typed: bool = False) -> str:

@@ -113,7 +113,7 @@ class Outbox:
     def done(self, event: Event) -> None:
         thread = self._thread_of.pop(event.seq)
         thread.posting -= 1
-        if event.is_card and event.request:
+        if event.request and self._cards.get(event.request) is event:  # an edit may have added its next card
             del self._cards[event.request]
         if not (thread.events or thread.posting):
             del self._threads[thread.key]

@@ -7,10 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
+from itertools import pairwise
 
 from sayso.bot.priority import Priority
 from sayso.bot.slack.client import BAD_TOKEN, RateLimited, SlackClient, SlackError
-from sayso.bot.slack.messages import cards, notices
+from sayso.bot.slack.messages import cards, editing, notices
 from sayso.bot.slack.messages.best_effort import BestEffort
 from sayso.bot.slack.messages.posting import until_stored
 from sayso.bot.slack.scheduler import Pace
@@ -78,6 +79,21 @@ class Redraws:
         content = cards.card(request, self._web.link)
         await self._web.call(_EDIT, permit=permit, channel=request.channel, ts=card, parse="none", **content)
 
+    async def _draw_edited(self, request: Request, changes: list[Event], permit: Pace | None) -> None:
+        """Also takes the buttons off each card whose successor has just been posted, or has yet to be."""
+        if request.card and not request.awaits_card:
+            await self.draw(request, request.card, permit)
+            permit = None
+        placed = {each.message for each in changes if each.kind == "placed"}
+        successors = dict(pairwise(request.cards))
+        for number, card in enumerate(edit.card for edit in request.edits):
+            successor = successors.get(card or "")
+            if card and (successor is None or successor in placed or request.shown_copy):
+                url = successor and self._web.link(request.channel or "", request.thread or "", successor)
+                content = editing.replaced_card(request, number, url, notices.standing(request))
+                await self._web.call(_EDIT, permit=permit, channel=request.channel, ts=card, parse="none", **content)
+                permit = None
+
     async def _work(self, channel: str) -> None:
         pause_s = self._limits.first_retry_s
         while (here := self._channels.get(channel)) and here.changes:
@@ -132,7 +148,9 @@ class Redraws:
         """Raises `SlackError` if it is worth trying again."""
         try:
             request = seen_in(await self._gate.get(id), changes[0].channel)
-            if request.card is not None:  # otherwise posting it will draw it as it is by then
+            if request.edits:
+                await self._draw_edited(request, changes, permit)
+            elif request.card is not None:  # otherwise posting it will draw it as it is by then
                 await self.draw(request, request.card, permit)
         except SlackError as error:
             # Keep trying after a bad token: once it is replaced, the card must still lose its buttons.

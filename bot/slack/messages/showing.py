@@ -69,7 +69,7 @@ class Showing:
             await self._place_copy(id, landed, None)
         elif request.card is None:
             await self._place(id, landed, None)
-        elif request.card != landed.ts:
+        elif landed.ts not in request.cards:
             twin = cards.twin(request)
             await self._web.read("chat.update", priority=Priority.CARD, channel=landed.channel, ts=landed.ts, **twin)
 
@@ -97,7 +97,7 @@ class Showing:
 
     async def _post_card(self, id: str, channel: str, posting: Posting) -> None:
         request = await self._gate.get(id)
-        if request.card is not None:
+        if not request.awaits_card:
             return
         posting.thread = await self._thread_of(request)
         request = await self._forwarding.with_stand_ins(request)
@@ -144,12 +144,12 @@ class Showing:
         return request.thread
 
     async def _worth_a_card(self, id: str, request: Request | None = None) -> Request:
-        """The request as it is now. An approval keeps its card, as the record of what ran."""
+        """The request as it is now. An approval or an edit keeps its card, as the record."""
         request = request or await self._gate.get(id)
         if request.status == "pending" and request.overdue(now()):  # its timer is about to fire
             await self._gate.expire(id, thread_read=True)
             request = await self._gate.get(id)
-        if request.state in ("denied", "unused"):
+        if request.state in ("denied", "unused") and not request.edits:
             raise Unshown(request)
         return request
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from sayso.bot.slack.messages import grants
+from sayso.bot.slack.messages import editing, grants
 from sayso.bot.slack.messages.cards import objections, outcome, title, waits_for, what_ran
 from sayso.bot.slack.messages.markup import inline, link, mention
 from sayso.bot.slack.messages.notices import listed, standing
@@ -45,6 +45,8 @@ def _words(tell: Tell, card_link: Callable[[Request], str]) -> str:
     if tell.topic == "elsewhere":
         thread = link(card_link(tell.requests[0]), "the thread of its card")
         return f"That did not count here. Answer {title(tell.requests[0])} in {thread}."
+    if about_an_edit := editing.words(tell, title):
+        return about_an_edit
     found = (each(tell) for each in (_question, _hold, _outcome, _giving, _revoking, _refusal))
     return _FIXED.get(tell.topic) or next(filter(None, found), None) or _control(tell)
 
@@ -87,10 +89,11 @@ def _question(tell: Tell) -> str | None:
 def _hold(tell: Tell) -> str | None:
     match tell.topic, tell.requests:
         case "held", [only]:
-            return f"I put {title(only)} on hold. {_deny_or_go_on(only)}"
+            return f"I put {title(only)} on hold. {_deny_or_go_on(only)}{editing.how_to_edit(only)}"
         case "held", [first, *_]:
+            edit = next(filter(None, (editing.how_to_edit(each, by_code=True) for each in tell.requests)), "")
             how = f"Say which, as in `no {first.code}` to deny or `yes {first.code}` to go on:"
-            return f"Nothing is decided yet. I put these on hold. {how}{_titles(tell.requests)}"
+            return f"Nothing is decided yet. I put these on hold. {how}{_titles(tell.requests)}\n{edit.strip()}"
         case "lifted", [first, *_]:
             return f"Your hold is lifted: {standing(first)}"
         case "turned-back", [first, *_]:
