@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Unpack
 
-from sayso.gate import progress, schedule
+from sayso.gate import progress, reach, schedule
 from sayso.gate.admission import Admission
 from sayso.gate.answers import Answers
 from sayso.gate.approvals import Approvals

@@ -48,7 +48,7 @@ def code_seen(reply: Reply, request: Request) -> str | None:
     if message.kind == "button":
         return message.code
     if message.kind == "reaction":
-        return None if message.ts in request.replaced_cards else request.code
+        return request.code if message.ts == request.card and not request.awaits_card else None
     if request.has_one_of(reply.reading.codes):
         return request.code if request.code in reply.reading.codes else None
     return None if request.awaits_card or message.at <= posted_at(request) else request.code

@@ -13,6 +13,7 @@ from sayso.gate.replies import plain, read
 from sayso.gate.replies.editing import assignments
 from tests.api.support import secret
 from tests.slack.scenes import answer, outcome, submit
+from tests.slack.test_copies import asked_in_a_dm, copy_for
 from tests.support import both_transports, cards, closed, code, moving_clock, next_card, quiet, remarks, reply, said
 
 ARGS = {"order": 42, "amount": 500, "note": "broken"}
@@ -266,3 +267,15 @@ async def test_guard_gives_back_the_types_that_it_was_given(slack, bots):
     await slack.click("UALICE", new, "Approve")
     until = dt.datetime(2030, 2, 3, 4, 5, tzinfo=dt.UTC)
     assert await outcome(task) == [Decimal("49.90"), dt.date(2030, 2, 3), Speed.FAST, Path("b/c"), (2, 3), until]
+
+
+async def test_a_copy_in_a_dm_is_replaced_too(slack, bot):
+    await asked_in_a_dm(slack, bot, editable=["env"], approvers=OPTIONS["approvers"])
+    alices, carols = [await copy_for(slack, bot, user) for user in OPTIONS["approvers"]]
+    await answer(slack, bot, "UALICE", alices, "edit env=staging")
+    new = await copy_for(slack, bot, "UCAROL", 1)
+    await closed(slack, carols, "its new card")
+    await slack.react("UCAROL", carols, "white_check_mark")
+    await said(slack, "Your yes did not count")
+    await slack.react("UCAROL", carols, "x")
+    await closed(slack, new, "denied by <@UCAROL>")
