@@ -36,7 +36,10 @@ from sayso.bot.slack.home.tab import Home
 from sayso.bot.slack.home.timeouts_form import TimeoutsForm
 from sayso.bot.slack.messages.delivery import Delivery
 from sayso.bot.slack.reach.absences import Absences
+from sayso.bot.slack.reach.away import Away
+from sayso.bot.slack.reach.commands import OwnCommands
 from sayso.bot.slack.reach.forwarding import Forwarding
+from sayso.bot.slack.reach.pending import Pending
 from sayso.bot.tokens import Tokens
 from sayso.bot.turns.agent import Agent
 from sayso.bot.turns.queue import Queue
@@ -79,7 +82,7 @@ class Service:
         chat = SlackChat(web, delivery, self._people, channels)
         caveats = Caveats(self._people, channels, store, registry, Tokens(settings.tokens).askers)
         self.admin = Admin(gate, store.log, caveats)
-        self.home = None if attached else Home(web, store, gate, self.admin)
+        self.home = None if attached else Home(web, store, gate, self.admin, self._sight, self._forwarding)
 
         self.runner = runner = Runner(agent, TurnServices(store, gate, registry, chat, limits))
         self._queue = Queue(gate, registry, limits, on_end=runner.note_action_ended)
@@ -106,7 +109,10 @@ class Service:
         form = TimeoutsForm(web, gate, self.admin)
         changes = Changes(web, workspace, self._people, channels)
         edit_form = EditForm(web, gate, inbox, self._tasks)
-        self.listener = Listener(web, store, self.intake, self.admin, self._tasks, self.home, form, changes, edit_form)
+        own = OwnCommands(self._people, Pending(web, gate, self._sight, self._forwarding), Away(gate, self._absences))
+        self.listener = Listener(
+            web, store, self.intake, self.admin, self._tasks, self.home, form, changes, edit_form, own
+        )
         self.bolt = bolt_app(web, self.listener, settings.slack_signing_secret)
         self.socket: Socket | None = None
         if (token := settings.slack_app_token) and not attached:

@@ -39,6 +39,7 @@ DEPEND_ON_THE_ENGINE = (
     "slack/test_known_faults.py::test_a_yes_with_nothing_ever_pending_is_an_ordinary_turn",
     "slack/test_no_before_start.py::test_a_yes_and_a_no_typed_during_downtime_start_nothing",
     "slack/test_routing.py::test_chatter_writes_nothing",
+    "team/test_away.py::test_it_survives_a_restart_is_audited_and_ends",
     "team/test_huddles.py::test_a_request_for_a_live_huddle_is_in_its_chat_with_both_routes",
 )
 # Tests in those files that are slow or have many cases, and add no statement. `make soak` runs them on both.

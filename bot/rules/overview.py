@@ -15,6 +15,8 @@ HELP = "\n".join(
     [
         "Answer a card in its thread with `yes`, `yes for 30m`, or `no` and a reason.",
         "In a thread you can also say `status`, `stop`, `pause`, `resume`, `revoke` or `extend 30m`.",
+        "`/sayso pending` lists what waits for you.",
+        "`/sayso away 3d @carol` has Carol notified in your place, until then or `/sayso back`.",
         "`/sayso rules` shows what applies here. Admins can say what needs a person:",
         "• `/sayso allow tool:refund when args.amount < 100`",
         "• `/sayso allow command:read-only`",

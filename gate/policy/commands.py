@@ -32,6 +32,7 @@ EXAMPLES: dict[RuleName, str] = {
     "channel": "#approvals client:ci",
 }
 _NAMES = (*VERDICTS, *DEFAULTS)
+_PERSONAL = ("pending", "away", "back")
 _SCOPES = ("tool:", "client:", "command:")
 _SWITCH = {"on": True, "yes": True, "true": True, "off": False, "no": False, "false": False}
 _FILLERS = ("to", "after", "and", "in", "for", "from", "=")
@@ -66,8 +67,12 @@ def parse(text: str, *, from_slack: bool = False) -> Command:
         return Command("set", _rule(typed))
     if verb == "unset":
         return Command("unset", _rule_to_unset(typed))
+    if verb in _PERSONAL:
+        raise Refused(f"`{verb}` is about one person, so type it in Slack: `/sayso {verb}`.")
     if verb != "rules":
-        nearest = _nearest(verb, ["set", "unset", "rules", "help", *VERDICTS, *(f"set {name}" for name in DEFAULTS)])
+        nearest = _nearest(
+            verb, ["set", "unset", "rules", "help", *_PERSONAL, *VERDICTS, *(f"set {name}" for name in DEFAULTS)]
+        )
         raise Refused(f"There is no command {verb[:40]!r}.{nearest} Try `help`.")
     scope = _scoped("timeout", typed)
     if scope.is_conditional or typed.because is not None or _without_fillers(words):

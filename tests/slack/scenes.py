@@ -1,6 +1,7 @@
 """A scripted agent, and the steps that many of these tests share."""
 
 import asyncio
+import re
 import time
 
 from sayso.gate.gate import Statistics
@@ -58,6 +59,10 @@ async def submit(slack, bot, **options):
     request = await bot.gate.submit("deploy", {"env": "prod"}, **{"channel": "COPS", **options})
     await slack.until(lambda: bot.gate.peek(request.id).card)
     return next(each for each in cards(slack) if each.ts == bot.gate.peek(request.id).card)
+
+
+def links_of(shown):
+    return [url.replace("&amp;", "&") for url in re.findall(r"<(http[^|>]+)", str(shown))]
 
 
 def calls(slack, method):

@@ -1,10 +1,8 @@
 """Approvers who cannot see a card's conversation get a copy of it."""
 
-import re
-
 import pytest
 
-from tests.slack.scenes import NOTHING_LEFT, Agent, answer, calls, outcome, parked_turn, row, state, submit
+from tests.slack.scenes import NOTHING_LEFT, Agent, answer, calls, links_of, outcome, parked_turn, row, state, submit
 from tests.support import cards, closed, code, moving_clock, quiet, remarks, said
 from tests.team.support import rule
 
@@ -21,10 +19,6 @@ async def copy_for(slack, bot, user, number=0):
 
 def under(slack, card):
     return [each.text_content for each in slack.messages(card.channel, card.ts) if each.user == "UBOT"][1:]
-
-
-def links_of(shown):
-    return [url.replace("&amp;", "&") for url in re.findall(r"<(http[^|>]+)", str(shown))]
 
 
 async def asked_in_a_dm(slack, bot, **options):

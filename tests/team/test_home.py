@@ -7,7 +7,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 
 from sayso import Bot
 from tests.api.support import ENV, Http
-from tests.slack.scenes import answer, calls, outcome, row, submit
+from tests.slack.scenes import answer, calls, links_of, outcome, row, submit
 from tests.support import both_transports, closed, code, kill, moving_clock
 from tests.team.support import at_rest, events, open_home, rule
 
@@ -141,7 +141,7 @@ async def test_a_full_home_fits_and_links_to_what_does_not(slack, bot, http):
             await slack.click("UALICE", card, "Deny")
     view = await open_home(slack, bot, "UALICE")
     assert (view.buttons.count("Approve"), view.buttons.count("Deny")) == (7, 8)
-    assert "More are waiting" in view.text_content
+    assert "11 waiting, soonest first. Showing 1 to 8." in view.text_content
     assert "Too long to show here" in view.text_content
 
 
@@ -220,3 +220,24 @@ async def test_an_action_too_long_to_show_can_be_denied_there_but_not_approved(s
     assert "Approve" not in view.buttons
     await slack.click("UALICE", view, "Deny")
     assert (await outcome(task)).by == "UALICE"
+
+
+async def test_a_withdrawn_vote_is_not_a_decision(slack, bot):
+    card = await submit(slack, bot, approvers=["@sre"], quorum=2)
+    yes = await answer(slack, bot, "UBOB", card, "yes")
+    assert code(card) in (await open_home(slack, bot, "UBOB")).text_content.partition("Your recent decisions")[2]
+    await slack.delete(yes)
+    await slack.until(lambda: slack.home("UBOB").text_content.endswith("Your recent decisions\nNothing yet."))
+
+
+async def test_every_link_opens_and_someone_without_a_copy_can_ask_for_one(slack, bots):
+    bot = await bots.start(people_cache_s=0.001)
+    await submit(slack, bot, channel="UBOB", requester="UBOB", approvers=["@sre"])
+    await at_rest(slack, bot)
+    slack.groups["SSRE"].members.append("UALICE")
+    for user, count in {"UALICE": 0, "UBOB": 2, "UCAROL": 1}.items():
+        links = links_of((await open_home(slack, bot, user)).blocks)
+        assert [slack.follow(user, url).channel for url in links] == [slack.dm(user)] * count
+    await slack.click("UALICE", slack.home("UALICE"), "Send me its card")
+    [url] = await slack.until(lambda: links_of(slack.home("UALICE").blocks))
+    assert "Approve" in slack.follow("UALICE", url).buttons

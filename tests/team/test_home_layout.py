@@ -1,4 +1,4 @@
-"""In App Home, no request's Approve moves under the pointer."""
+"""The order of App Home, and its guard against an Approve that moves under the pointer."""
 
 import pytest
 
@@ -70,13 +70,37 @@ async def test_a_settled_request_keeps_its_place_and_height(slack, bot, how):
         assert (await bot.gate.get(second)).status == "approved"
 
 
-async def test_an_older_request_that_becomes_theirs_goes_below(slack, bots):
+async def test_an_older_request_that_becomes_theirs_goes_above_and_guards_those_that_it_moves(slack, bots):
     bot = await bots.start(people_cache_s=0.001)
     [older] = await waiting(slack, bot, 1, approvers=["@sre"])
     [newer] = await waiting(slack, bot, 1)
     await open_home(slack, bot, "UALICE")
     slack.groups["SSRE"].members.append("UALICE")
-    assert list(places(await open_home(slack, bot, "UALICE"))) == [newer, older]
+    view = await open_home(slack, bot, "UALICE")
+    assert list(places(view)) == [older, newer]
+    await slack.click("UALICE", view, older)
+    await at_rest(slack, bot)
+    assert (await bot.gate.get(older)).status == "pending"
+
+
+async def test_a_long_list_is_sorted_counted_divided_and_paged(slack, bot):
+    async def press(label):
+        await slack.click("UALICE", slack.home("UALICE"), label)
+        await at_rest(slack, bot)
+        return list(places(slack.home("UALICE")))
+
+    ids = await waiting(slack, bot, 17, timeout=3600)
+    ids = await waiting(slack, bot, 1, timeout=120) + ids
+    view = await open_home(slack, bot, "UALICE")
+    assert (list(places(view)), [each["type"] for each in view.blocks].count("divider")) == (ids[:8], 8)
+    assert await press("Next (10 more)") == ids[8:16]
+    await press(ids[8])
+    assert (await bot.gate.get(ids[8])).status == "pending"  # it had just moved there
+    await bot.gate.cancel(ids[1])
+    await slack.until(lambda: "17 waiting, soonest first. Showing 8 to 15." in slack.home("UALICE").text_content)
+    assert await press("Next (2 more)") == ids[16:]
+    assert await press("Previous (15 sooner)") == ids[8:16]
+    assert list(places(await open_home(slack, bot, "UALICE"))) == [ids[0], *ids[2:9]]
 
 
 async def test_a_yes_just_after_the_list_moved_does_not_count_but_a_no_does(slack, bot):

@@ -17,8 +17,9 @@ from sayso.bot.slack.events.intake import Intake
 from sayso.bot.slack.events.payloads import REVOKE, is_answer_button
 from sayso.bot.slack.home.tab import Home
 from sayso.bot.slack.home.timeouts_form import CALLBACK, TimeoutsForm
-from sayso.bot.slack.home.view import CHANGE_TIMEOUTS, SHOW_MORE
+from sayso.bot.slack.home.view import CHANGE_TIMEOUTS, SEND_COPY
 from sayso.bot.slack.messages.cards import NO
+from sayso.bot.slack.reach.commands import OwnCommands
 from sayso.gate.errors import Unavailable
 from sayso.gate.request import Act
 from sayso.gate.routing.incoming import moment
@@ -43,12 +44,12 @@ class Listener:
         form: TimeoutsForm,
         changes: Changes,
         edit_form: EditForm,
+        own: OwnCommands,
     ) -> None:
         """With no `home` it is in someone else's app, which keeps its Home and whatever is not an answer."""
         self._web, self._intake, self._admin, self._tasks = web, intake, admin, tasks
         self._store, self._home, self._form, self._takes_all = store, home, form, home is not None
-        self._changes = changes
-        self._edit_form = edit_form
+        self._changes, self._edit_form, self._own = changes, edit_form, own
 
     async def __call__(self, body: Json, next_: Callable[[], Awaitable[None]]) -> BoltResponse | None:
         kind = body.get("type")
@@ -99,7 +100,9 @@ class Listener:
                 self._tasks.spawn(self._form.open(body))
             elif action.get("action_id") == REVOKE:
                 await self._intake.click(body)
-            return await home.pressed(user, clear=action.get("action_id") == SHOW_MORE)
+            elif action.get("action_id") == SEND_COPY:
+                self._tasks.spawn(home.send_copy(user, action.get("value", "")))
+            return await home.pressed(user, action.get("action_id"))
         id, ts = action.get("value", ""), action["action_ts"]
         click = Act(user, moment(ts), "button", f"home:{id}:{user}:{ts}")
         if action["action_id"] == NO or not await home.refuses_yes(click, id):
@@ -108,12 +111,15 @@ class Listener:
         return None
 
     async def _command(self, body: Json) -> BoltResponse:
-        reply = self._tasks.spawn(self._admin.in_slack(body.get("text", ""), body["user_id"], body["channel_id"]))
+        reply = self._tasks.spawn(self._reply_to(body.get("text", ""), body["user_id"], body["channel_id"]))
         await asyncio.wait([reply], timeout=_ACK_WITHIN_S)
         if reply.done():
             return BoltResponse(status=200, body={"response_type": "ephemeral", "text": reply.result()})
         self._tasks.spawn(self._reply_later(reply, body["response_url"]))
         return BoltResponse(status=200, body="")
+
+    async def _reply_to(self, text: str, user: str, channel: str) -> str:
+        return await self._own.in_slack(text, user) or await self._admin.in_slack(text, user, channel)
 
     async def _reply_later(self, reply: Awaitable[str], url: str) -> None:
         message = {"response_type": "ephemeral", "replace_original": False, "text": await reply}

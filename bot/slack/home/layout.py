@@ -1,26 +1,33 @@
-"""Where each request stands in one person's Home, so that no Approve moves under their pointer."""
+"""Where each request stands in one person's Home, and which of them have just moved under their pointer."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from operator import attrgetter
 
 from sayso.bot.slack.client import Json, SlackClient
 from sayso.bot.slack.home import view
+from sayso.bot.slack.home.pages import Pages
+from sayso.bot.slack.reach.waiting import Rank, rank
 from sayso.gate.clock import now
 from sayso.gate.policy.people import Person
 
 HOLD = timedelta(seconds=30)  # the least time that a settled request keeps its place
 TOO_SOON = timedelta(seconds=2)  # for Slack to show that a request has moved, and for a person to notice
-_ROOM = 76  # blocks. The rest of Home needs what is left of Slack's 100
+_ROOM = 74  # blocks. The rest of Home needs what is left of Slack's 100
 _BUTTONS_IN_A_LINE = 3
 
 
 @dataclass(frozen=True, slots=True)
 class _Row:
-    id: str
+    rank: Rank
     blocks: list[Json]
     settled_at: datetime | None = None
+
+    @property
+    def id(self) -> str:
+        return self.rank[1]
 
     @property
     def shape(self) -> tuple[str, list[int]]:
@@ -28,11 +35,12 @@ class _Row:
 
 
 class Layout:
-    """Rows keep their order, and new ones go below. Those above a waiting row go only when the person asks."""
+    """Rows are in the order of their deadlines. Settled ones above a waiting row go only when the person asks."""
 
     def __init__(self, *, known: bool) -> None:
         """It is not `known` if Slack may still be showing what an earlier process drew."""
         self.notes: dict[str, str] = {}  # what became of a click, by request
+        self.pages = Pages()
         self._known = known
         self._rows: list[_Row] = []
         self._clear_before: datetime | None = None
@@ -62,17 +70,22 @@ class Layout:
         return at is not None and (now() < at + TOO_SOON or at <= clicked_at < at + TOO_SOON)
 
     def arrange(self, web: SlackClient, person: Person, mine: view.HomeRequests) -> list[Json]:
-        rows = self._kept(web, person, mine)
-        placed = {row.id for row in rows}
-        more = False
-        for request in (each for each in mine.waiting if each.id not in placed):
-            row = _Row(request.id, view.waiting_row(web, request, person, self.notes.get(request.id)))
-            if more := sum(each.settled_at is None for each in rows) >= view.MOST_WAITING or not _fit([*rows, row]):
+        waiting = [
+            _Row(rank(each), view.waiting_row(web, each, person, self.notes.get(each.id))) for each in mine.waiting
+        ]
+        rows: list[_Row] = []
+        for row in sorted([*waiting, *self._settled(web, person, mine)], key=attrgetter("rank")):
+            if not _fit([*rows, row]):
                 break
             rows.append(row)
+        while rows and _settled_by(rows[-1], now() - HOLD):  # nothing is below, so nothing moves
+            rows.pop()
         self._replace(rows)
-        footer = view.more_waiting(can_clear=self.ids != self.buttons) if more else []
-        return [block for row in rows for block in row.blocks] + footer
+        shown = [row.rank for row in rows if row.settled_at is None]
+        has_more = mine.ahead + len(shown) < mine.count
+        self.pages.note_last(shown[-1] if shown and has_more else None)
+        footer = view.pager(mine, len(shown), can_clear=self.ids != self.buttons)
+        return [*view.counted(mine, len(shown)), *(block for row in rows for block in row.blocks), *footer]
 
     @contextmanager
     def publishing(self) -> Iterator[None]:
@@ -85,18 +98,11 @@ class Layout:
             self._moved_at |= dict.fromkeys(self._moving, now())
         self._moving = set()
 
-    def _kept(self, web: SlackClient, person: Person, mine: view.HomeRequests) -> list[_Row]:
-        waiting, settled = ({each.id: each for each in requests} for requests in (mine.waiting, mine.settled))
+    def _settled(self, web: SlackClient, person: Person, mine: view.HomeRequests) -> list[_Row]:
+        settled = {each.id: each for each in mine.settled}
         clear_before, self._clear_before = self._clear_before, None
-        rows = []
-        for row in self._rows:
-            if request := waiting.get(row.id):
-                rows.append(_Row(row.id, view.waiting_row(web, request, person, self.notes.get(row.id))))
-            elif (request := settled.get(row.id)) and not _settled_by(row, clear_before):
-                rows.append(_Row(row.id, view.settled_row(web, request, person), row.settled_at or now()))
-        while rows and (_settled_by(rows[-1], now() - HOLD) or not _fit(rows)):  # nothing is below, so nothing moves
-            rows.pop()
-        return rows
+        kept = (row for row in self._rows if row.id in settled and not _settled_by(row, clear_before))
+        return [_Row(row.rank, view.settled_row(web, settled[row.id], person), row.settled_at or now()) for row in kept]
 
     def _replace(self, rows: list[_Row]) -> None:
         shifted = not self._known

@@ -9,10 +9,12 @@ from functools import partial
 
 from sayso.bot.admin import MARKUP, Admin
 from sayso.bot.slack.client import Json, SlackClient, SlackError
+from sayso.bot.slack.directory.sight import Sight
 from sayso.bot.slack.home.layout import HOLD, Layout
-from sayso.bot.slack.home.view import home, requests_for
+from sayso.bot.slack.home.view import NEXT, PREVIOUS, SHOW_MORE, home, requests_for
 from sayso.bot.slack.messages.cards import answerers
 from sayso.bot.slack.messages.markup import section
+from sayso.bot.slack.reach.forwarding import Forwarding
 from sayso.gate.clock import now
 from sayso.gate.errors import Unavailable
 from sayso.gate.events import Event
@@ -53,8 +55,11 @@ class _Viewer:
 class Home:
     """Slack never says that the tab was left, so it counts as open for a while after each opening or click."""
 
-    def __init__(self, web: SlackClient, store: SqlStore, gate: Gate, admin: Admin) -> None:
+    def __init__(
+        self, web: SlackClient, store: SqlStore, gate: Gate, admin: Admin, sight: Sight, forwarding: Forwarding
+    ) -> None:
         self._web, self._store, self._gate, self._admin, self._limits = web, store, gate, admin, web.limits
+        self._sight, self._forwarding = sight, forwarding
         self._viewers: dict[str, _Viewer] = {}
         self._news: list[Event] = []
         self._due: dict[str, None] = {}
@@ -86,14 +91,21 @@ class Home:
         viewer = self._viewer(user, known=True)
         viewer.layout.clear(now() - HOLD)
         viewer.layout.notes.clear()
+        viewer.layout.pages.first()
         await self._refresh(viewer)
 
-    async def pressed(self, user: str, *, clear: bool = False) -> None:
+    async def pressed(self, user: str, button: str | None) -> None:
         """A button other than an answer."""
         viewer = self._viewer(user)
-        if clear:
+        if button in (SHOW_MORE, NEXT, PREVIOUS):
             viewer.layout.clear(now())
+        if button in (NEXT, PREVIOUS):
+            viewer.layout.pages.turn(forward=button == NEXT)
         await self._refresh(viewer)
+
+    async def send_copy(self, user: str, id: str) -> None:
+        with suppress(Unavailable):  # the button stays, to be pressed again
+            await self._forwarding.send_to(user, id)
 
     async def answered(self, user: str, id: str) -> None:
         """Their click on this request is in the inbox."""
@@ -210,11 +222,11 @@ class Home:
             if person.barred:
                 blocks = [section(f"There is nothing here for you: {person.barred}.")]
             else:
-                mine = await requests_for(person, viewer.layout.ids, self._gate, self._store)
-                if self._is_open(viewer):
-                    rows = viewer.layout.arrange(self._web, person, mine)
-                else:
-                    rows, viewer.layout = None, Layout(known=True)
+                if not (is_open := self._is_open(viewer)):
+                    viewer.layout = Layout(known=True)
+                layout = viewer.layout
+                mine = await requests_for(person, layout.pages, layout.ids, self._gate, self._store, self._sight)
+                rows = layout.arrange(self._web, person, mine) if is_open else None
                 rules = self._admin.overview(None, None, MARKUP) if person.admin else None
                 blocks = home(self._web, mine, rules, rows)
                 viewer.admin, shown, buttons = person.admin, mine.ids, viewer.layout.buttons

@@ -23,5 +23,5 @@ def _copies(request: Request) -> list[str]:
             f"I am asking {mentions(asked)} by direct message. They see this card, and nothing else from here."
         )
     if missed := [each.person for each in request.copies if each.failed]:
-        lines.append(f"Slack would not take my message to {mentions(missed)}, who can answer in my Home tab.")
+        lines.append(f"Slack would not take my message to {mentions(missed)}, who can find this with `/sayso pending`.")
     return lines

@@ -41,10 +41,12 @@ class Absences:
         event = Event(at=now(), kind="away", by=absence.person, via="slack", detail=detail)
         await self._store.log.append([event], [absences.saving(absence)], settled)
 
-    async def present_for(self, id: str) -> Person | None:
-        """This person or, while they are away, whoever is at the end of their chain. None if it has no end."""
+    async def present_for(self, id: str, *, without: Person) -> Person | None:
+        """This person or, while they are away, whoever is at the end of their chain. None if it is a loop."""
         for _ in range(_LONGEST_CHAIN):
             person = await self._people.person(id)
+            if person.among(without.ids):
+                return None
             if (absence := self.of(person)) is None:
                 return person
             id = absence.stand_in
@@ -58,7 +60,7 @@ class Absences:
             away = await self._people.person(absence.person)
             is_named = away.among(everyone) or (away.admin and ADMINS in named)
             if is_named and await self._may_answer(away, request):
-                present = await self.present_for(absence.stand_in)
+                present = await self.present_for(absence.stand_in, without=away)
                 if present and await self._may_answer(present, request):
                     found.append(StandIn(_as_named(away, everyone), _as_named(present, everyone)))
         return tuple(found[:_MOST_STAND_INS])

@@ -59,10 +59,12 @@ class Forwarding:
         await self._gate.change_reach(request.id, partial(reach.set_stand_ins, stand_ins=stand_ins))
         return await self._gate.get(request.id)
 
-    async def send_to(self, user: str, id: str) -> None:
-        """Someone who got no copy asks for one."""
+    async def send_to(self, user: str, id: str) -> bool:
+        """For someone who has no copy, and is looking for the card. Says whether one is on its way."""
         if (request := self._gate.peek(id)) and (copy := await self._copy_for(user, request)):
             await self._gate.change_reach(id, partial(reach.forward, wanted=[copy]))
+            return any(each.channel == copy.channel and not each.failed for each in (await self._gate.get(id)).copies)
+        return False
 
     def _add(self, channel: str | None, id: str) -> None:
         if channel:
