@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from sayso.api_models import AuditEntry, AuditFilter, AuditPage
 from sayso.bot.api import limits
 from sayso.bot.api.endpoints import Call, Endpoints
-from sayso.bot.api.views import masked_args, view_event, view_policy
+from sayso.bot.api.views import explained, masked_args, view_event, view_policy
 from sayso.gate.codes import CODE_PATTERN
 from sayso.gate.errors import Refused
 from sayso.gate.events import Event
@@ -53,7 +53,7 @@ async def _entries(call: Call, events: list[Event]) -> AsyncIterator[AuditEntry]
         for event in batch:
             request = requests.get(event.request or "")
             if request and request.id not in facts:
-                facts[request.id] = _about(request, names)
+                facts[request.id] = _about(await explained(call, request), names)
             yield AuditEntry(
                 **asdict(view_event(event)),
                 **(facts[request.id] if request else {}),
@@ -67,8 +67,8 @@ async def _entries(call: Call, events: list[Event]) -> AsyncIterator[AuditEntry]
 
 
 def _size(request: Request) -> int:
-    explained = request.rules_in_force, request.why_asked, request.decided_by_rules, request.terms.approvers
-    return len(request.args_json) + len(request.summary) + sum(len(text) for texts in explained for text in texts)
+    reasons = request.rules_in_force, request.why_asked, request.decided_by_rules, request.terms.approvers
+    return len(request.args_json) + len(request.summary) + sum(len(text) for texts in reasons for text in texts)
 
 
 def _named(events: list[Event], requests: Iterable[Request]) -> Iterator[str | None]:

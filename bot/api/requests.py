@@ -7,7 +7,7 @@ from sayso.api_models import Cancel, Decided, Filter, Page, Relayed, Report, Req
 from sayso.bot.api import limits
 from sayso.bot.api.endpoints import Call, Endpoints, reply
 from sayso.bot.api.problems import Rejected
-from sayso.bot.api.views import view_holds, view_request
+from sayso.bot.api.views import explained, view_holds, view_request
 from sayso.gate.arguments import expand_arguments
 from sayso.gate.asking import Ask
 from sayso.gate.clock import now
@@ -96,7 +96,7 @@ async def list_requests(call: Call, query: Filter) -> Page:
     )
     shown, room = [], limits.PAGE_CHARACTERS
     for request in found[: query.limit]:
-        shown.append(view_request(call, request))
+        shown.append(view_request(call, await explained(call, request)))
         if (room := room - len(request.args_json)) <= 0:
             break
     return Page(shown, shown[-1].id if len(shown) < len(found) else None)
@@ -105,7 +105,7 @@ async def list_requests(call: Call, query: Filter) -> Page:
 @endpoints.add("GET /v1/requests/{id}", roles=["ask", "read"], replies={200: RequestView})
 async def get_request(call: Call, id: str) -> RequestView:
     """Read one request. This neither renews its lease nor collects its approval."""
-    return view_request(call, await _visible(call, id))
+    return view_request(call, await explained(call, await _visible(call, id)))
 
 
 @endpoints.add("GET /v1/requests/{id}/names/{who}", roles=["ask", "read"], replies={200: dict[str, str]})

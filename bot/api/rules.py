@@ -10,6 +10,7 @@ from sayso.bot.admin import IDS, Wording
 from sayso.bot.api import history, limits
 from sayso.bot.api.endpoints import Call, Endpoints
 from sayso.bot.api.problems import Rejected, problem
+from sayso.bot.api.views import explained
 from sayso.gate.arguments import expand_arguments
 from sayso.gate.errors import Refused
 from sayso.gate.masking import mask, mask_args
@@ -98,7 +99,7 @@ async def try_rules(call: Call, body: Trial) -> Outcome:
     """Say what would happen to a request now, and why. Nothing is stored or posted."""
     expand_arguments(body.ask.args)  # refuses what is nested too deep
     client = body.client or call.caller.name
-    request = await call.service.gate.preview(body.ask, client=client)
+    request = await explained(call, await call.service.gate.preview(body.ask, client=client))
     terms, is_asked = request.terms, request.status == "pending"
     excluded = (*terms.exclude, *request.authors)
     panels = (id for panel in terms.panels for id in panel)

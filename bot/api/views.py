@@ -4,12 +4,14 @@ import json
 from typing import Any
 
 from cachetools import LRUCache, cached
+from msgspec.structs import replace
 
 from sayso.api_models import EditView, EventView, GrantView, HoldView, RequestView, VoteView
 from sayso.bot.api.endpoints import Call
 from sayso.gate.clock import now
 from sayso.gate.events import Event
 from sayso.gate.masking import mask, mask_args
+from sayso.gate.policy.lines import CITED_ID, cited_ids, with_names
 from sayso.gate.request import Grant, Request
 
 _WORTH_REMEMBERING = 200
@@ -72,6 +74,15 @@ def view_request(call: Call, request: Request) -> RequestView:
         closed_at=request.closed_at,
         seconds_left=round(max(0.0, (deadline - now()).total_seconds()), 3) if deadline else None,
     )
+
+
+async def explained(call: Call, request: Request) -> Request:
+    """The request with names, not ids, in the sentences that say why it went to a person."""
+    if not any(map(CITED_ID.search, request.why_asked)):
+        return request
+    ids = {id[1:] for id in cited_ids(request)}
+    names = {id: name for id, name in (await call.service.names.of(ids)).items() if id in ids}
+    return replace(request, why_asked=tuple(with_names(why, names) for why in request.why_asked))
 
 
 def view_policy(request: Request) -> dict[str, Any]:

@@ -1,13 +1,18 @@
 """Writes a rule as the line that would set it."""
 
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 
 from msgspec.structs import replace
 
 from sayso.gate.clock import describe_duration
 from sayso.gate.policy.rules import VERDICTS, Rule
+from sayso.gate.request import Request
+
+CITED_ID = re.compile(r"(?<!\S)([#@][A-Z0-9]+)(?![^\s;)])")  # or a word that only looks like one
+_FREE_TEXT = re.compile(r'"(?:[^"\\]|\\.)*"| when .*', re.DOTALL)
 
 
 def line(rule: Rule, name: Callable[[str], str] = str) -> str:
@@ -28,6 +33,18 @@ def line(rule: Rule, name: Callable[[str], str] = str) -> str:
 def cite(rule: Rule, *, because: bool = True) -> str:
     """How a reason, a card and the audit trail name a rule."""
     return line(rule if because else replace(rule, because=None))
+
+
+def cited_ids(request: Request) -> set[str]:
+    """The channels and people that its rules can name, each with its `#` or `@`. No caller's word is among them."""
+    rules = *request.rules_in_force, *request.decided_by_rules
+    ids = {id for each in rules for id in CITED_ID.findall(_FREE_TEXT.sub("", each))}
+    return ids | {f"#{id}" for id in (request.channel, request.asked_in) if id}
+
+
+def with_names(text: str, names: Mapping[str, str]) -> str:
+    """A sentence that cites rules, as a person outside Slack should read it."""
+    return CITED_ID.sub(lambda id: id[0][0] + names.get(id[0][1:], id[0][1:]), text)
 
 
 def _value(rule: Rule, name: Callable[[str], str]) -> str:

@@ -12,6 +12,7 @@ from sayso.gate.asking import make_ask
 from sayso.gate.clock import now
 from sayso.gate.errors import StoreError
 from sayso.gate.policy.rules import Rule
+from tests.api.support import ENV, Http
 from tests.gate.support import put_rules
 from tests.slack.scenes import calls, outcome
 from tests.support import cards, closed, moving_clock, next_card, quiet, remarks, reply, said, thread_of
@@ -353,3 +354,17 @@ async def test_an_approval_whose_grant_ended_before_it_started_is_told_in_its_th
     [told] = [text for text in remarks(slack) if "ended before it started" in text]
     assert told in [each.text_content for each in card.replies]
     assert "1 did not run" in summaries(slack)[0].text
+
+
+async def test_a_rules_channel_is_shown_by_name_wherever_it_is_cited(slack, start):
+    bot = await start(env=ENV)
+    await put_rules(bot.gate, Rule("deny", tool="pay", channel="COPS"), Rule("ask", tool="ship", channel="COPS"))
+    assert not await bot.ask("pay", channel="COPS")
+    asked = await bot.gate.submit("ship", channel="COPS")
+    await quiet(slack, bot)
+    assert "Rule: deny tool:pay <#COPS>" in summaries(slack)[0].text_content
+    http, why = Http(bot.url), "A rule says to ask: ask tool:ship #ops"
+    assert (await http.get(f"/v1/requests/{asked.id}", who="auditor")).json["why_asked"] == [why]
+    assert (await http.get(f"/v1/audit?request={asked.id}", who="auditor")).json["events"][0]["why_asked"] == [why]
+    trial = await http.post("/v1/rules/test", {"ask": {"tool": "ship", "channel": "COPS"}}, who="auditor")
+    assert trial.json["reason"] == why

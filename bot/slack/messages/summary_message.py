@@ -7,6 +7,7 @@ from datetime import timedelta
 from sayso.bot.slack.client import Json
 from sayso.bot.slack.messages.counting import OTHER_GIVERS
 from sayso.bot.slack.messages.markup import context, inline, section, shown, when
+from sayso.bot.slack.messages.why_asked import with_mentions
 from sayso.gate.masking import mask, mask_args
 from sayso.gate.request import Request
 from sayso.storage.summaries import Summary, Tally
@@ -56,7 +57,7 @@ def _line(request: Request) -> Json:
     parts = [
         {"type": "text", "text": f"{verdict}: ", "style": {"bold": True}},
         {"type": "text", "text": _one_line(_action(request)), "style": {"code": True}},
-        {"type": "text", "text": f"  {_one_line(why)}"},
+        *with_mentions(f"  {_one_line(why)}", request),
     ]
     return {"type": "rich_text_section", "elements": parts}
 
