@@ -497,6 +497,12 @@ class Gate(Asker):
         """Make one of the moves in `reach`, which record who is notified and where."""
         await self._ledger.change(id, step)
 
+    async def thread_started(self, channel: str, name: str, client: str | None, thread: str) -> None:
+        """Let a `stop` in this named thread reach the requests with no card that were asked before it existed."""
+        for each in self.unstarted(channel=channel):
+            if (each.channel, each.thread, each.thread_name, each.client) == (channel, None, name, client):
+                await self._ledger.change(each.id, partial(progress.join_thread, thread=thread))
+
     async def undeliverable(self, id: str, reason: str) -> None:
         """Deny a pending request whose card cannot be shown."""
         await self._ledger.change(id, lambda draft: progress.fail_delivery(draft, reason))

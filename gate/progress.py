@@ -16,6 +16,11 @@ def place(draft: Draft, channel: str, thread: str, card: str, drawn: int | None)
             draft.announce("moved", request.origin or (request.asked_in, None))
 
 
+def join_thread(draft: Draft, thread: str) -> None:
+    if draft.request.cardless and draft.request.thread is None:
+        draft.move("placed", thread=thread)
+
+
 def fail_delivery(draft: Draft, reason: str) -> None:
     if draft.request.status == "pending":
         draft.close("undeliverable", reason)

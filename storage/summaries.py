@@ -77,6 +77,10 @@ class StoredSummaries:
                 found += await self._where(f"{column} IN ({', '.join('?' * len(values))})", tuple(values))
         return found
 
+    async def is_in(self, channel: str, thread: str) -> bool:
+        """Whether this thread has a summary."""
+        return any(each.channel == channel for each in await self.among([summary_id(channel, thread)], [thread]))
+
     async def next_due(self, channel: str) -> Summary | None:
         """The first of the channel's summaries that Slack does not show as they are."""
         found = await self._where("shown < counted AND channel = ? ORDER BY due_at LIMIT 1", (channel,))

@@ -59,6 +59,7 @@ class Scenes:
             granting=granting,
             cannot_revoke=frozenset(each.id for each in granting) - revocable,
             undisturbed=may_agree and await self._chat.nobody_else_spoke(message),
+            summarised=reading.stops and not requests and await self._store.summaries.is_in(channel, thread),
             below=below,
             huddle=huddle,
             has_agent=self._runner.has_agent,

@@ -125,6 +125,7 @@ Topic = Literal[
     "pass-on",  # the turn reads its mailbox once its request is answered
     # Control words
     "stopped",
+    "ruled",  # nothing waits, because rules decided everything here
     "nothing-to-stop",
     "fates",  # whether each had started before a `stop`
     "dropped-unread",

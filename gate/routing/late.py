@@ -59,6 +59,15 @@ def too_late(reply: Reply) -> Routed:
     return to_agent(reply, [])
 
 
+def under_a_summary(reply: Reply) -> Routed:
+    """A no or a `stop` where only rules have decided. Its writer may think that it stopped something."""
+    if not (reply.scene.summarised and reply.heard) or reply.refusal or reply.scene.person.barred:
+        return None
+    if reply.acted or (reply.scene.has_agent and is_for_the_agent(reply)):
+        return None
+    return [Tell("ruled")]
+
+
 def _is_recent(reply: Reply, closed: Request) -> bool:
     return reply.message.at < closed_at(closed) + JUST_CLOSED
 

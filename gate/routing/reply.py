@@ -31,6 +31,7 @@ class Scene:
     granting: tuple[Request, ...] = ()  # those with a live grant that the message could end or list
     cannot_revoke: frozenset[str] = frozenset()
     undisturbed: bool = False  # nobody else has spoken in the thread since the message that opened it
+    summarised: bool = False  # rules or grants have decided requests here. Looked up only for a no or a `stop`
     below: Request | None = None  # see `Incoming.below`
     huddle: bool = False
     has_agent: bool = True

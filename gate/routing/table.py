@@ -51,5 +51,6 @@ _TABLE: tuple[Callable[[Reply], Routed], ...] = (
     to_agent.call_to_halt,  # `wait`, during a turn with no card
     late.objection_too_late,  # is told that the action has started
     late.too_late,  # is told how the request ended
+    late.under_a_summary,  # is told that rules decided, and that nothing waits
     to_agent.conversation,  # reaches the agent if it is for the bot, and otherwise does nothing
 )

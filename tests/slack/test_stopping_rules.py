@@ -10,7 +10,7 @@ from sayso.gate.policy.rules import Rule
 from tests.gate.support import put_rules
 from tests.slack.scenes import answer, calls
 from tests.slack.test_queue_catch_up import stop_between_actions
-from tests.support import cards, quiet, reply, said
+from tests.support import cards, quiet, reply, said, thread_of
 
 ALLOW = Rule("allow", tool="pay*")
 
@@ -109,3 +109,26 @@ async def test_a_turn_that_goes_on_with_no_card(slack, bots, monkeypatch, how, t
     go_on.set()
     await slack.until(lambda: "ended" in story)
     assert story.count(True) == (1 if typed == "stop" else 2)
+
+
+async def test_a_stop_under_the_summary_that_starts_a_named_thread(slack, bot):
+    await put_rules(bot.gate, ALLOW)
+    first, other = [await bot.gate.submit("pay", channel="COPS", thread=name) for name in ("job", "other")]
+    await quiet(slack, bot)
+    root = next(each for each in slack.all_messages() if each.ts == bot.gate.peek(first.id).thread)
+    await answer(slack, bot, "UALICE", root, "stop")
+    assert [bool(await bot.gate.wait(each.id)) for each in (first, other)] == [False, True]
+
+
+@pytest.mark.parametrize("named", [True, False])
+async def test_a_stop_or_a_no_that_comes_too_late_is_told_so(slack, bot, named):
+    await put_rules(bot.gate, ALLOW)
+    root, elsewhere = [await slack.say("UBOB", "COPS", text) for text in ("paying", "lunch?")]
+    assert await bot.ask("pay", channel="COPS", thread="job" if named else root.ts)
+    await quiet(slack, bot)
+    summary = next(each for each in slack.all_messages() if "Decided without asking" in each.text_content)
+    for text in "stop", "no", "nice":
+        for to in summary, elsewhere:
+            await answer(slack, bot, "UALICE", to, text)
+    told = [each for each in slack.all_messages() if "no request is waiting here" in each.text_content]
+    assert [each.thread_ts for each in told] == [thread_of(summary)] * 2

@@ -195,7 +195,9 @@ class Intake:
         if verdict != "store if known":
             return verdict == "store"
         # A card in flight may be one that has closed already, in a thread that is not yet on record.
-        return bool(self._delivery.unsettled(channel)) or any(await self._store.threads.past(channel, thread))
+        if self._delivery.unsettled(channel) or any(await self._store.threads.past(channel, thread)):
+            return True
+        return reading.stops and await self._store.summaries.is_in(channel, thread)
 
     def _may_have_turn(self, message: Incoming) -> bool:
         """A message that waits in the inbox may be about to start one."""

@@ -34,7 +34,7 @@ class Delivery:
         self._forwarding = forwarding
         self.best_effort = BestEffort(web)
         self._redraws = Redraws(web, store, gate, self.best_effort)
-        self._summaries = Summaries(web, store, gate.directory, self._summary_must_wait)
+        self._summaries = Summaries(web, store, gate, self._summary_must_wait)
         self._showing = Showing(web, store, gate, channels, self._redraws, self._summaries, forwarding)
         self._posters: dict[str, Poster] = {}  # for the channels that have something to post
         self._posting: Lanes[str] = Lanes(self._post_all)

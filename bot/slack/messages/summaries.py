@@ -15,9 +15,9 @@ from sayso.bot.slack.messages.counting import Counting
 from sayso.bot.slack.messages.posting import OURS, POST, Landed, Posting, until_stored
 from sayso.bot.slack.scheduler import Pace
 from sayso.gate.clock import now
-from sayso.gate.errors import StoreError, Unavailable
+from sayso.gate.errors import Conflict, StoreError, Unavailable
 from sayso.gate.events import Event
-from sayso.gate.policy.people import Directory
+from sayso.gate.gate import Gate
 from sayso.gate.tasks import Lanes
 from sayso.storage import summaries
 from sayso.storage.driver import from_us, to_us
@@ -37,11 +37,9 @@ _MOST_SIGHTED = 1000
 class Summaries:
     """One call at a time in each channel."""
 
-    def __init__(
-        self, web: SlackClient, store: SqlStore, people: Directory, must_wait: Callable[[str, Tally], bool]
-    ) -> None:
+    def __init__(self, web: SlackClient, store: SqlStore, gate: Gate, must_wait: Callable[[str, Tally], bool]) -> None:
         """`must_wait` says whether a post in that channel would get in the way of a card or a reply."""
-        self._web, self._store, self._people, self._limits = web, store, people, web.limits
+        self._web, self._store, self._gate, self._limits = web, store, gate, web.limits
         self._must_wait = must_wait
         self._lanes: Lanes[str] = Lanes(self._work)
         self._counting = Counting(store, web.limits, self._wake)
@@ -179,6 +177,7 @@ class Summaries:
         await self._record(summary, self._gap_s)
 
     async def _edit(self, summary: Summary) -> None:
+        await self._join_thread(summary)  # for one that was being stored as the summary landed
         clock = asyncio.get_running_loop().time
         turn_at = max(clock(), self._next_edit_at)
         self._next_edit_at = turn_at + self._gap_s
@@ -221,13 +220,20 @@ class Summaries:
     async def _draw(self, summary: Summary, *, is_root: bool) -> Json:
         tally = summary.tally
         latest = sorted(await self._store.with_ids(tally.latest), key=lambda each: tally.latest.index(each.id))
-        names = {id: (await self._people.person(id)).name for id in tally.granted if id}
+        names = {id: (await self._gate.directory.person(id)).name for id in tally.granted if id}
         draw = partial(summary_message.draw, summary, latest, names, is_root=is_root)
         return await asyncio.to_thread(draw) if sum(len(each.args_json) for each in latest) > _LARGE else draw()
 
     async def _place(self, summary: Summary, landed: Landed) -> None:
         summary.message, summary.thread = landed.ts, landed.thread if summary.tally.thread_name else None
+        await self._join_thread(summary)
         await self._record(summary, self._limits.summary_s)
+
+    async def _join_thread(self, summary: Summary) -> None:
+        if summary.thread and (name := summary.tally.thread_name):
+            join = partial(self._gate.thread_started, summary.channel, name, summary.tally.client, summary.thread)
+            with suppress(Conflict):  # a code is in use twice there, which is too rare to mend
+                await until_stored(join, self._limits)
 
     async def _record(self, summary: Summary, rest_s: float) -> None:
         """Store how it stands in Slack, which is no longer in doubt, and leave it alone for `rest_s`."""

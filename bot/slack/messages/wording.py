@@ -16,6 +16,10 @@ _FIXED: dict[Topic, str] = {
     "dropped-stopped": "That was typed before the `stop`, so I dropped it. Send it again if you still want it.",
     "stopped": "Stopped.",
     "nothing-to-stop": "There is nothing here to stop.",
+    "ruled": (
+        "That changed nothing: no request is waiting here, and what the rules allow starts at once."
+        " To have a person asked first, an admin can add a rule, as in `/sayso ask tool:NAME`."
+    ),
     "paused": "Paused at the next step. Deadlines keep running. Say `resume` to go on.",
     "already-paused": "It is already paused.",
     "resumed": "Resumed.",
