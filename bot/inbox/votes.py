@@ -61,9 +61,10 @@ class Votes:
         link = self._chat.link(message) if message.kind == "typed" else None
         hold = Hold(message.user, message.at, message.kind, message.retracts or message.source, link)
         for request in action.requests:
-            # Nobody else can open a link into the DM that holds a copy.
+            # The people at its card could not open a link into another DM.
+            is_hidden = message.direct and (request.shown_copy or request.channel != message.channel)
             await self._gate.hold(
-                request.id, replace(hold, link=None) if request.shown_copy else hold, scene.permissions[request.id]
+                request.id, replace(hold, link=None) if is_hidden else hold, scene.permissions[request.id]
             )
         after = tuple([await self._gate.get(each.id) for each in action.requests])
         held = tuple(each for each in after if each.unstarted and message.user in each.objectors)

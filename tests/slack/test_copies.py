@@ -192,3 +192,11 @@ async def test_a_public_channel_costs_one_look_up_and_no_post(slack, bot):
         await submit(slack, bot)
     await quiet(slack, bot)
     assert (len(calls(slack, "conversations.info")) - before, len(slack.writes)) == (1, 3)
+
+
+async def test_a_grant_is_given_and_revoked_beside_a_copy(slack, bot):
+    await asked_in_a_dm(slack, bot, thread="job")
+    await answer(slack, bot, "UALICE", copy := copies(slack, "UALICE")[0], "yes for 30m")
+    assert (len(bot.gate.granting()), "in its thread" in under(slack, copy)[0]) == (1, True)
+    await answer(slack, bot, "UALICE", copy, "revoke")
+    assert bot.gate.granting() == []

@@ -26,7 +26,7 @@ async def test_a_stand_in_is_notified_only_where_they_may_already_answer(slack, 
         ({"approvers": ["UBOB"]}, ["UBOB"]),
     ]:
         card = await submit(slack, bot, **options)
-        assert notified(card.text) == expected
+        assert card.notified == set(expected)
     await answer(slack, bot, "UCAROL", card, "yes")
     assert await state(bot, card) == "pending"
     assert "<@UCAROL> for <@UBOB>" in cards(slack)[0].text_content

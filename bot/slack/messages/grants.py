@@ -74,5 +74,6 @@ def on_its_card(granting: Request) -> str:
         return f"{whose} was revoked{by}  ·  {when(grant.until)}\n{what}"
     if granting.veto:
         return f"{whose} ended with that no. {what}"
-    given = f"*Grant* from {mention(grant.by)}, in this thread until {ends(granting)}"
+    where = "the thread where it was asked" if granting.shown_copy else "this thread"
+    given = f"*Grant* from {mention(grant.by)}, in {where} until {ends(granting)}"
     return f"{given}: {covered(granting)}. To end it sooner, reply `revoke`."
