@@ -159,7 +159,8 @@ def _granted(granting: Request, asked_s: float) -> str:
     longest = granting.terms.grant_s or 0
     cut = f" (cut to {grants.length(longest)}, the longest that a grant may last here)" if asked_s > longest else ""
     text = f"{title(granting)} is approved, with a grant until {grants.ends(granting)}{cut}. It covers"
-    text += f" {grants.covered(granting)}, in {'its' if len(granting.threads) > 1 or granting.shown_copy else 'this'} thread."
+    which = "its" if len(granting.threads) > 1 or granting.shown_copy else "this"
+    text += f" {grants.covered(granting)}, in {which} thread."
     if not grants.was_asked_in_a_thread(granting):
         text += " This one named no thread: a later one that names none gets a card as usual."
     return text
