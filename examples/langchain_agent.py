@@ -12,20 +12,27 @@ from sayso import Client, Denied
 
 
 @tool
-def refund(order: int) -> str:
+def refund(order: int, amount: int) -> str:
     """Refund an order."""
-    print(f"Refunding order {order}")
+    print(f"Refunding {amount} on order {order}")
     return "Refunded."
 
 
 @wrap_tool_call
 async def ask_first(request, handler):
+    """The approver can approve, edit or reject each call."""
     call = request.tool_call
+    schema = request.tool and request.tool.tool_call_schema  # a model can name a tool that does not exist
+    schema = schema.model_json_schema() if isinstance(schema, type) else schema
+    editing = {"editable": list(call["args"]), "schema": schema}
     try:
-        async with Client() as sayso, sayso.approved(call["name"], call["args"]):
-            return await handler(request)
+        async with Client() as sayso, sayso.approved(call["name"], call["args"], **editing) as decision:
+            result = await handler(request.override(tool_call={**call, "args": call["args"] | decision.changes}))
     except Denied as denial:
         return ToolMessage(f"Not approved: {denial}", tool_call_id=call["id"], status="error")
+    if decision.changes and isinstance(result, ToolMessage):
+        result.content = f"An approver changed these arguments first: {decision.changes}. {result.text}"
+    return result
 
 
 async def main(model, prompt):

@@ -1,5 +1,6 @@
 """Each example, with its real library, for a yes and a no."""
 
+import importlib
 import runpy
 import sys
 
@@ -37,7 +38,33 @@ async def server(bots, monkeypatch):
     return await serve_clients(bots, monkeypatch)
 
 
-async def test_langchain_runs_the_tool_or_tells_the_model_why_not(bots, server, answer, approved, capsys, monkeypatch):
+@pytest.fixture(params=["approve", "edit", "reject"])
+def decision(request):
+    return request.param
+
+
+async def decide(slack, decision):
+    card = await next_card(slack)
+    assert "amount: 500" in card.text_content
+    if decision == "edit":
+        await reply(slack, "UALICE", card, "edit amount=50")
+        card = await next_card(slack, 1)
+    await reply(slack, "UALICE", card, "no, use staging" if decision == "reject" else "yes")
+
+
+PRINTED = {"approve": "Refunding 500 on order 42\n", "edit": "Refunding 50 on order 42\n", "reject": ""}
+
+
+async def test_langgraph_resumes_with_the_decision(slack, bots, server, decision, capsys, monkeypatch):
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
+    monkeypatch.syspath_prepend(EXAMPLES)
+    running = bots.spawn(importlib.import_module("langgraph_interrupt").main(42, 500))
+    await decide(slack, decision)
+    assert (await running)["outcome"] == ("Not approved: use staging" if decision == "reject" else "Refunded.")
+    assert capsys.readouterr().out == PRINTED[decision]
+
+
+async def test_langchain_runs_the_tool_or_tells_the_model_why_not(slack, bots, server, decision, capsys, monkeypatch):
     from langchain.messages import AIMessage
     from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 
@@ -46,12 +73,14 @@ async def test_langchain_runs_the_tool_or_tells_the_model_why_not(bots, server, 
             return self
 
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
-    call = AIMessage("", tool_calls=[{"name": "refund", "args": {"order": 42}, "id": "1"}])
+    call = AIMessage("", tool_calls=[{"name": "refund", "args": {"order": 42, "amount": 500}, "id": "1"}])
     main = runpy.run_path(EXAMPLES / "langchain_agent.py")["main"]
     running = bots.spawn(main(Scripted(messages=iter([call, "Done."])), "Refund order 42"))
-    await answer("refund", "42")
-    assert (await running)[-2].content == ("Refunded." if approved else "Not approved: use staging")
-    assert capsys.readouterr().out.count("Refunding order 42") == approved
+    await decide(slack, decision)
+    edited = "An approver changed these arguments first: {'amount': 50}. Refunded."
+    told = {"approve": "Refunded.", "edit": edited, "reject": "Not approved: use staging"}
+    assert (await running)[-2].content == told[decision]
+    assert capsys.readouterr().out == PRINTED[decision]
 
 
 async def test_openai_agents_runs_the_tool_or_tells_the_model_why_not(bots, server, answer, approved, capsys):

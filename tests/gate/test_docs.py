@@ -4,6 +4,7 @@ import pytest
 
 from sayso.gate.asking import Options
 from sayso.gate.replies import read
+from sayso.gate.replies.editing import assignments
 from tests.docs import ROOT, examples
 
 
@@ -24,6 +25,13 @@ def test_the_manuals_replies_mean_what_it_says(typed, kind, codes, reason):
 @pytest.mark.parametrize("typed", [row[0] for row in table("docs/replying.md", "## Control words")])
 def test_the_manuals_control_words_are_read(typed):
     assert read(typed).control == typed.split()[0]
+
+
+def test_the_manuals_edits_work(tmp_path, monkeypatch, capsys):
+    assert all(assignments(read(row[0]).edit) for row in table("docs/editing.md", "## As an approver"))
+    monkeypatch.chdir(tmp_path)
+    exec(examples("docs/editing.md", "python")[0], {})
+    assert capsys.readouterr().out == "Refunding {'order': 42, 'amount': 50}\n"
 
 
 def test_the_manual_lists_every_option():
