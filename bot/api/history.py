@@ -83,13 +83,21 @@ async def _read(
 
 async def _with_objections(service: Service, requests: list[Request]) -> Iterable[Past]:
     """A request does not keep a hold that was lifted, or who said `stop`. The audit trail does."""
-    pasts = {each.id: Past(each) for each in requests}
+    pasts = {each.id: _as_asked(each) for each in requests}
     for id, kind, person in await service.store.log.objections(list(pasts)):
         if kind == "held":
             pasts[id].held = True
         else:
             pasts[id].stopped_by = person
     return pasts.values()
+
+
+def _as_asked(request: Request) -> Past:
+    """A rule would have met the first arguments, and whoever changed them refused those."""
+    if not request.changes:
+        return Past(request)
+    asked = replace(request.before_edit(0), reason="Its arguments were edited.", run=None)
+    return Past(asked, stopped_by=request.edits[0].by)
 
 
 def _refusal(past: Past, by: str, allowed: str) -> Refusal:

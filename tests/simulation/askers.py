@@ -115,6 +115,8 @@ class Askers(Resumable):
         else:
             tool, (options["approvers"], approvers) = "deploy", random.choice(APPROVERS)
             options["quorum"] = random.choice((None, 1, min(2, len(approvers))))
+            if self._world.has_edits:
+                args["replicas"], options["editable"] = 0, ["replicas"]
         quorum, timeout = options.get("quorum") or 1, options["timeout"]
         names_people = bool(options.get("approvers") or options.get("quorum"))
         terms, place = (requester, approvers, quorum, timeout), (channel, thread, client)
@@ -214,7 +216,7 @@ class Askers(Resumable):
                 async with asker.approved(ask.tool, ask.args, **options) as decision:
                     self._leaving.pop(ask, None)
                     self._told(ask, decision)
-                    await self._run(decision.id, ask.args)
+                    await self._run(decision.id, ask.args | decision.changes)
             except Denied as denial:
                 self._told(ask, denial.decision)
 
@@ -255,8 +257,8 @@ class Askers(Resumable):
 
         while (request := await self.call(poll)).unstarted:
             await asyncio.sleep(self._random.uniform(0, 10) if slow else 0.01)  # a client that is suspended for a while
-        self._told(ask, Decision.of(request, granted=request.granted_to(holder)))
+        self._told(ask, decision := Decision.of(request, granted=request.granted_to(holder)))
         if request.granted_to(holder):
             self._leaving.pop(ask, None)
-            await self._run(id, ask.args)
+            await self._run(id, ask.args | decision.changes)
             await self.call(lambda service: service.gate.finish(id, True))

@@ -45,6 +45,21 @@ class Case:
     yes_with_grant: Act | None = None  # the yes that approved it, if that was also for later requests
     runs: int = 0
     votes: set = field(default_factory=set)
+    replicas: dict = field(default_factory=dict)  # the one editable argument, by each code that it has had
+    amendment: Act | None = None  # the last that changed it
+
+    @property
+    def args(self):
+        return self.ask.args | ({"replicas": self.amendment.replicas} if self.amendment else {})
+
+    @property
+    def cards(self):
+        return [self.card, *self.card.successors] if self.card else []
+
+    @property
+    def last_card(self):
+        """None while its last edit has no card."""
+        return next((each for each in self.cards if each.code == self.row["code"]), None)
 
     @property
     def status(self):
@@ -102,7 +117,15 @@ class Checker:
         self._record.remark(
             f"    row: {case} {[row.get(each) for each in ('status', 'cause', 'run', 'card', 'reason')]}"
         )
-        require(args == case.ask.args, 2, case, f"is stored with the arguments {args}")
+        if len(row.get("edits", ())) > len(before.get("edits", ())):
+            self._on_edit(case, before, args["replicas"])
+        require(
+            case.replicas.setdefault(row["code"], args.get("replicas")) == args.get("replicas"),
+            2,
+            case,
+            "kept its code",
+        )
+        require(args == case.args, 2, case, f"is stored with the arguments {args}")
         votes = filter(None, (*row.get("votes", ()), row.get("veto")))
         case.votes.update((vote["by"], round(_seconds(vote["at"]), 6)) for vote in votes)
         self._votes |= case.votes
@@ -124,7 +147,9 @@ class Checker:
         case.on_hold_since = min(case.on_hold_since, now) if on_hold else NEVER
         for hold in row.get("holds", ()):
             case.held = True
-            objected = any(act.user == hold["by"] for act in self._objections(case, "objection", "no", "revoke"))
+            objected = any(
+                act.user == hold["by"] for act in self._objections(case, "objection", "no", "revoke", "amend")
+            )
             require(objected, 5, case, f"is on hold for {hold['by']}, who has not objected")
         if row.get("holder") and not before.get("holder"):
             self._on_start(case)
@@ -144,6 +169,17 @@ class Checker:
             # Limit: an approval ends with the grant that gave it.
             excused = excused or self._limit("a grant ended before the start", self._decisions.may_have_ended(case))
             require(excused, 5, case, "went unused while its asker waited")
+
+    def _on_edit(self, case, before, replicas):
+        act = next((each for each in self._record.acts[case.card.channel] if each.replicas == replicas), None)
+        card = next((each for each in case.cards if each.code == before["code"]), None)
+        saw_it = act and card and act.at > card.at and _is_aimed_at(act, card, alone=True)
+        require(saw_it and act.user in case.ask.approvers, 1, case, "was edited by no approver who had seen it")
+        require(before.get("status", "pending") == "pending", 2, case, "was edited after it had closed")
+        case.amendment = act
+        case.votes.add((act.user, round(act.at, 6)))
+        self._votes |= case.votes
+        self._record.counts[f"edited: {act.via}"] += 1
 
     def _on_close(self, case):
         row, cause, record = case.row, case.row["cause"], self._record
@@ -231,8 +267,9 @@ class Checker:
             if act.message.thread != case.card.thread or act.message.at < case.card.at or act.retracted != NEVER:
                 continue
             # A requester who may not approve can still lift their own hold.
+            lifts = (*YESES, "amend")
             theirs = (
-                each for each in record.acts[case.card.channel] if each.user == act.user and each.meaning in YESES
+                each for each in record.acts[case.card.channel] if each.user == act.user and each.meaning in lifts
             )
             yeses = (each for each in theirs if _is_aimed_at(each, case.card))
             if act.via == "edit" or act.acked >= decided or any(each.at > act.at for each in yeses):
@@ -244,13 +281,21 @@ class Checker:
 
     def _on_card(self, card):
         shown = str(card.blocks)
+        if "*Replaced*" in card.heading:
+            [case] = [each for each in self._in_channel[card.channel] if card in each.cards]
+            require(card.code != case.row["code"], 4, case, "has its last card marked as replaced")
+            return
         jobs = self._of_job[int(re.search(r"job: (\d+)", shown)[1])]
-        [case] = [each for each in jobs if each.row["code"] == card.code]
-        require(case.card in (None, card), 4, case, "has two cards")
+        [case] = [each for each in jobs if card.code in each.replicas]
+        require(all(each is card for each in case.cards if each.code == card.code), 4, case, "has two cards")
+        if case.card and card not in case.cards:
+            case.card.successors.append(card)
+        if (replicas := case.replicas[card.code]) is not None:
+            require(f"  replicas: {replicas}'" in shown, 2, case, "has a card with other arguments")
         born_dead = case.card is None and not (card.edited or card.buttons) and case.status == "denied"
         require(not born_dead, 4, case, "got a card after it had ended")
         self._decisions.on_card(case)
-        case.card = card
+        case.card = case.card or card
         require(f'target: "{case.ask.args["target"]}"' in shown, 2, case, "has a card with other arguments")
         require(not (card.buttons and case.looks_closed), 4, case, "got its buttons back")
         case.looks_closed = not card.buttons
@@ -263,7 +308,14 @@ class Checker:
         require(case.status == "approved", 1, case, f"ran while {case.status}")
         require(case.runs == 1, 2, case, "ran twice")
         require(case.row.get("run") == "started", 2, case, f"ran, and its row says {case.row.get('run')}")
-        require(args == case.ask.args, 2, case, f"ran with {args}")
+        require(args == case.args, 2, case, f"ran with {args}, which its last card does not show")
+        if case.amendment:
+            # Limit: the form shows its own editor the new values, so their yes need not wait for the card.
+            by_form = case.amendment.via == "form" and [each["by"] for each in case.row["votes"]] == [
+                case.amendment.user
+            ]
+            require(case.last_card or self._limit("ran ahead of its new card", by_form), 2, case, "ran with no card")
+            self._record.counts["ran as edited"] += 1
 
     def _on_told(self, number, id, status, cause, by, reason):
         case = self._cases.get(id)
@@ -295,7 +347,10 @@ class Checker:
         card = case.card
         for act in self._record.acts[card.channel] if card else ():
             if act.at > card.at and act.meaning in ("yes", "no", "agreement") and _permitted(case.ask, act):
-                if _is_aimed_at(act, card):
+                if act.meaning == "no" or not case.amendment:
+                    if _is_aimed_at(act, card):
+                        yield act
+                elif (last := case.last_card) and act.at > last.at and _is_aimed_at(act, last, alone=True):
                     yield act
 
     def _reaching(self, case):
@@ -323,7 +378,7 @@ class Checker:
         yield from self._with_no_card(case, *meanings)
         for act in self._record.acts[case.row["channel"]] if case.card else ():
             if act.meaning in meanings and act.at > case.card.at and _permitted(case.ask, act):
-                if act.message is case.card or (act.via != "reaction" and _within_earshot(act.message, case.card)):
+                if act.message in case.cards or (act.via != "reaction" and _within_earshot(act.message, case.card)):
                     yield act
 
     def _may_agree(self, case, act):
@@ -333,11 +388,13 @@ class Checker:
         alone = all(
             each.user == act.user or (each.user == BOT and each.blocks[0]["type"] == "section") for each in here
         )
-        return alone or any(each.text.startswith(f"<@{act.user}>") and case.card.code in each.text for each in said)
+        return alone or any(each.text.startswith(f"<@{act.user}>") and case.row["code"] in each.text for each in said)
 
     def _possible(self, case, verdict):
         """The answers that Sayso may count."""
         found = list(self._with_no_card(case, "no")) if verdict == "no" else []
+        if verdict == "yes" and case.amendment and case.amendment.via == "form":
+            found.append(case.amendment)
         for act in self._addressed(case):
             meaning = "yes" if act.meaning == "agreement" and self._may_agree(case, act) else act.meaning
             if meaning != verdict or (act.via == "typed" and not act.names and self._has_rival(case, act)):
@@ -368,6 +425,8 @@ class Checker:
                 return False
             if act.meaning == "yes" and (act.user in wavering or case.held):
                 return False
+            if case.amendment and act.via == "typed" and act.meaning == "yes" and act.names != case.row["code"]:
+                return False  # the bot may ask whether it is for the new card
             if act.via == "edit":  # it is for the card that its yes was counted for
                 return (act.user, round(act.message.at, 6)) in case.votes and act.message.thread == case.card.thread
             if act.via == "typed":
@@ -475,8 +534,13 @@ class Checker:
             require(run in RESULTS or (run and case.ask.gone != NEVER), 3, case, f"is approved, and still {run}")
             require(run != "succeeded" or case.runs, 3, case, "is said to have run, and did not")
             require(run != "unused" or not case.runs, 3, case, "is said to be unused, and ran")
-        if card:
-            require(not card.buttons, 4, case, f"is {case.row['cause']}, and its card still has buttons")
+        for each in case.cards:
+            require(not each.buttons, 4, case, f"is {case.row['cause']}, and its card {each.code} still has buttons")
+        if card and not case.last_card:
+            # Limit: Slack may never take the new card. The old one then shows the change.
+            shows_it = f"→ {case.amendment.replicas}'" in str(case.cards[-1].blocks)
+            require(shows_it and self._hindered(case.stored, NEVER), 2, case, "has no card that shows its edit")
+        elif card := case.last_card:
             require(RESULTS.get(run, "") in str(card.blocks), 3, case, f"is {run}, and its card does not say so")
         elif case.row["cause"] == "expired":
             # Limit: a queued action's deadline runs while it waits for its turn, even if a rule would then allow it.
@@ -548,10 +612,12 @@ def _permitted(ask, act):
     return act.user != GUEST and (act.user in ask.approvers or (act.meaning not in YESES and act.user == ask.requester))
 
 
-def _is_aimed_at(act, card):
-    if act.via in ("button", "reaction"):
-        return act.message is card
-    return act.names in (None, "all", card.code) and _within_earshot(act.message, card)
+def _is_aimed_at(act, card, *, alone=False):
+    """At this card or, unless `alone`, at one that has replaced it."""
+    cards = [card] if alone else [card, *card.successors]
+    if act.via in ("button", "reaction", "form"):
+        return act.message in cards
+    return act.names in (None, "all", *(each.code for each in cards)) and _within_earshot(act.message, card)
 
 
 def _within_earshot(message, card):

@@ -133,6 +133,16 @@ def grant_past_a_hold():
     return patch.object(Approvals, "_has_hold", lambda self, request: False)
 
 
+def outdated_yes():
+    """A yes counts whichever version of an edited request its giver saw."""
+    return patch.object(Request, "is_version", lambda self, code: True)
+
+
+def unapplied_edit():
+    """An asker is not told what an approver changed."""
+    return patch.object(Request, "changes", {})
+
+
 MUTANTS = {
     each.__name__: each
     for each in (
@@ -150,5 +160,7 @@ MUTANTS = {
         revoked_grant,
         grant_elsewhere,
         grant_past_a_hold,
+        outdated_yes,
+        unapplied_edit,
     )
 }

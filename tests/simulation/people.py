@@ -21,7 +21,7 @@ EMOJI = {"yes": "white_check_mark", "no": "x", "objection": "raised_hand"}
 class People:
     def __init__(self, world):
         self._world, self._record, self._random, self._slack = world, world.record, world.random, world.slack
-        self._threads = []
+        self._threads, self._forms = [], {}
 
     def begin(self):
         """Something new: a job for the agent, a script's request, or words out of the blue."""
@@ -59,6 +59,9 @@ class People:
         if self._world.admin.ready and self._random.random() < (0.1 if ask.tool == "deploy" else 0.85):
             user = DMS.get(card.channel) or self._random.choice(sorted(ask.approvers))
             self._later(self._random.uniform(0, 3), self._grant, user, card, card.buttons, ask)
+        if self._world.has_edits and self._random.random() < 0.35:
+            user = DMS.get(card.channel) or self._random.choice((*sorted(ask.approvers), self._anyone(None)))
+            self._later(self._random.uniform(0, 4), self._amend, user, card, card.buttons)
         for _ in range(self._random.choice((0, 1, 1, 2, 2, 3, 4) if ask.tool == "deploy" else (0, 0, 1, 2))):
             user = self._random.choice(sorted(ask.approvers)) if self._random.random() < 0.7 else None
             near_deadline = max(0, ask.timeout + self._random.uniform(-2, 1))
@@ -112,6 +115,27 @@ class People:
             self._later(random.choice((0.1, 5)) * random.random(), say, text, text.split()[0], names)
         if random.random() < 0.12:  # the asker leaves just as the answer comes in
             self._world.clock.after(random.uniform(0, 0.4), self._world.askers.leave, ask)
+
+    def _amend(self, user, card, buttons):
+        """Each edit gives a value that no other has."""
+        if self._random.random() < 0.6:
+            names, replicas = self._random.choice((None, card.code)), self._record.steps
+            text = f"edit {f'{names} ' if names else ''}replicas={replicas}"
+            self._type(user, card.channel, card.thread, text, "amend", names).replicas = replicas
+        elif button := _labelled(buttons, "Edit"):
+            self._forms[ts := self._slack.ts()] = user, card
+            body = {"type": "block_actions", "user": {"id": user}, "trigger_id": ts, "actions": [button]}
+            self._slack.send(body, lambda: None)
+
+    def fill_in(self, trigger, view):
+        def submit(user, card):
+            act = Act("form", user, float(self._slack.ts()), card, "amend", replicas=self._record.steps)
+            state = {"values": {"replicas": {"value": {"value": str(act.replicas)}}}}
+            body = {"type": "view_submission", "user": {"id": user}, "view": {**view, "id": trigger, "state": state}}
+            self._slack.send(body, self._did(act, card.code))
+
+        if "submit" in view:
+            self._later(self._random.uniform(0.5, 5), submit, *self._forms[trigger])
 
     def _grant(self, user, card, buttons, ask):
         """A yes for a while. Often someone ends it early."""

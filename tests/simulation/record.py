@@ -34,6 +34,7 @@ class Message:
     edited: str | None = None
     deleted: bool = False
     reactions: dict = field(default_factory=dict)
+    successors: list = field(default_factory=list)  # of a request's first card: those that edits have brought
 
     @property
     def at(self):
@@ -41,7 +42,8 @@ class Message:
 
     @property
     def buttons(self):
-        return [each for block in self.blocks if block["type"] == "actions" for each in block["elements"]]
+        rows = (block for block in self.blocks if block["type"] == "actions")
+        return [{**each, "block_id": row.get("block_id", "")} for row in rows for each in row["elements"]]
 
     @property
     def heading(self):
@@ -58,14 +60,15 @@ class Message:
 class Act:
     """Something that a person did, and what they meant by it."""
 
-    via: str  # typed, edit, button or reaction
+    via: str  # typed, edit, button, form or reaction
     user: str
     at: float
     message: Message  # what they typed, or the card that they pressed
-    meaning: str  # yes, no, agreement, objection, stop, revoke, pause, resume, status, or remark
+    meaning: str  # yes, no, agreement, objection, stop, revoke, pause, resume, status, amend, or remark
     names: str | None = None  # a code, or "all"
     mention: bool = False
     grant_s: float | None = None  # a yes that is also for later requests
+    replicas: int | None = None  # the value that an amendment gives
     acked: float = NEVER
     retracted: float = NEVER
     retraction_acked: float = NEVER

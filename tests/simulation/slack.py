@@ -158,6 +158,10 @@ class Slack:
     def _conversations_info(self, channel):
         return {"channel": {"id": channel, "name": channel.lower()}}
 
+    def _views_open(self, trigger_id, view, **_):
+        self._world.people.fill_in(trigger_id, view)
+        return {}
+
     def _chat_postEphemeral(self, **_):
         return {}
 

@@ -58,7 +58,7 @@ def test_the_seven_promises_hold_under_every_kind_of_fault():
         *(f"Slack limited {each}" for each in ("chat.postMessage", "chat.update", "conversations.replies")),
         *(f"decided: {how}, for {each}" for how in ("allowed by a rule", "under a grant") for each in ASKERS),
         *(f"person: {each}" for each in ("typed yes for a while", "button yes for a while", "typed revoke")),
-        *("decided: denied by a rule", "turn resumed"),
+        *("decided: denied by a rule", "turn resumed", "edited: typed", "edited: form", "ran as edited"),
         *("database write failed", "person: message changed", "person: message deleted", "message: got a reason"),
     ]
     for seed in FURTHER_SEEDS:
@@ -96,6 +96,8 @@ def first_failure(mutant, complaint):
         ("revoked_grant", "promise 7", "was revoked"),
         ("grant_elsewhere", "promise 1", "in another thread"),
         ("grant_past_a_hold", "promise 1", "past the hold"),
+        ("outdated_yes", "promise 1", "no valid yes"),
+        ("unapplied_edit", "promise 2", "its last card does not show"),
     ],
 )
 def test_the_checker_catches_a_missing_safeguard(mutant, promise, complaint):

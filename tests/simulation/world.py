@@ -38,7 +38,7 @@ class World(logging.Handler):
         self.checker = Checker(self.record, self.disk.connection)
         self.slack, self.server, self.askers = Slack(self, self._limits), Server(self), Askers(self)
         self.people, self.admin = People(self), Admin(self)
-        self.healed = False
+        self.healed, self.has_edits = False, seed % 4 == 0
         # Each seed has only some of the faults: all of them at once would hide what one alone does.
         self._faults = [fault for fault in FAULTS if pick.random() < 0.5]
         self.slack.failing, self.slack.astray = pick.choice((0, 0.03, 0.2)), pick.choice((0, 0.1, 0.4))
