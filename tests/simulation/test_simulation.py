@@ -31,6 +31,8 @@ LIKELY_SEEDS = {
     "revoked_grant": 7,
     "grant_elsewhere": 19,
     "grant_past_a_hold": 15,
+    "outdated_yes": 0,
+    "unapplied_edit": 16,
 }
 ASKERS = ("turn", "kept", "queue", "lease", "wait")
 HERE = Path(__file__).parent

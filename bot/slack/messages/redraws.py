@@ -31,6 +31,7 @@ _LONGEST_PAUSE_S = 10
 _NOTICEABLE_S = 2
 _COLLECTS_WITHIN_S = 0.25
 _GONE = ("message_not_found", "channel_not_found", "is_inactive", "is_archived", "not_in_channel")
+_Retired = tuple[str | None, str | int]  # a replaced card, and its successor or else the version that it reports
 
 
 @dataclass(slots=True)
@@ -38,6 +39,7 @@ class _Channel:
     changes: OrderedDict[str, list[Event]] = field(default_factory=OrderedDict)  # by request, the next to draw first
     answered: set[str] = field(default_factory=set)  # a person waits for these cards
     untold: dict[str, str] = field(default_factory=dict)  # who pressed or reacted on each, and has had no other sign
+    retired: dict[str, set[_Retired]] = field(default_factory=dict)  # by request, while it has changes to show
     woken: asyncio.Event = field(default_factory=asyncio.Event)
 
     def priority(self) -> Priority:
@@ -79,20 +81,27 @@ class Redraws:
         content = cards.card(request, self._web.link)
         await self._web.call(_EDIT, permit=permit, channel=request.channel, ts=card, parse="none", **content)
 
-    async def _draw_edited(self, request: Request, changes: list[Event], permit: Pace | None) -> None:
-        """Also takes the buttons off each card whose successor has just been posted, or has yet to be."""
-        if request.card and not request.awaits_card:
-            await self.draw(request, request.card, permit)
-            permit = None
+    async def _retire_a_card(self, request: Request, changes: list[Event], permit: Pace, done: set[_Retired]) -> bool:
+        """Take the buttons off one card that an edit has replaced, if any needs it. A permit is for one call."""
         placed = {each.message for each in changes if each.kind == "placed"}
         successors = dict(pairwise(request.cards))
         for number, card in enumerate(edit.card for edit in request.edits):
             successor = successors.get(card or "")
-            if card and (successor is None or successor in placed or request.shown_copy):
+            step = card, successor or request.version
+            if card and step not in done and (successor is None or successor in placed or request.shown_copy):
                 url = successor and self._web.link(request.channel or "", request.thread or "", successor)
                 content = editing.replaced_card(request, number, url, notices.standing(request))
-                await self._web.call(_EDIT, permit=permit, channel=request.channel, ts=card, parse="none", **content)
-                permit = None
+                try:
+                    await self._web.call(
+                        _EDIT, permit=permit, channel=request.channel, ts=card, parse="none", **content
+                    )
+                except SlackError as error:
+                    if not error.final or error.code in BAD_TOKEN:
+                        raise
+                    log.warning("An earlier card of request %s could not be redrawn: %s", request.id, error)
+                done.add(step)
+                return True
+        return False
 
     async def _work(self, channel: str) -> None:
         pause_s = self._limits.first_retry_s
@@ -116,7 +125,8 @@ class Redraws:
         await self._let_asker_collect(id, here.changes[id][-1])
         shown = list(here.changes[id])  # however many changes there were, one edit shows them all
         try:
-            await until_stored(partial(self._show, id, shown, permit), self._limits)
+            if not await until_stored(partial(self._show, here, id, shown, permit), self._limits):
+                return
         except SlackError as error:
             if not isinstance(error, RateLimited):
                 here.put_last(id)  # so that one stubborn card holds up no other
@@ -126,6 +136,7 @@ class Redraws:
             here.put_last(id)
         if not newer:
             del here.changes[id]
+            here.retired.pop(id, None)
 
     async def _let_asker_collect(self, id: str, change: Event) -> None:
         """Another process collects an approval with its next poll. Waiting a moment for that saves an edit."""
@@ -144,13 +155,15 @@ class Redraws:
             text = f"{notices.standing(request)} Slack is limiting my edits, so its card will show that a little later."
             self._best_effort.whisper(channel, person, text, None if request.thread == request.card else request.thread)
 
-    async def _show(self, id: str, changes: list[Event], permit: Pace) -> None:
-        """Raises `SlackError` if it is worth trying again."""
+    async def _show(self, here: _Channel, id: str, changes: list[Event], permit: Pace) -> bool:
+        """False if it needs another call. Raises `SlackError` if it is worth trying again."""
         try:
             request = seen_in(await self._gate.get(id), changes[0].channel)
-            if request.edits:
-                await self._draw_edited(request, changes, permit)
-            elif request.card is not None:  # otherwise posting it will draw it as it is by then
+            if request.edits and await self._retire_a_card(
+                request, changes, permit, here.retired.setdefault(id, set())
+            ):
+                return False
+            if not request.awaits_card:  # otherwise posting it will draw it as it is by then
                 await self.draw(request, request.card, permit)
         except SlackError as error:
             # Keep trying after a bad token: once it is replaced, the card must still lose its buttons.
@@ -165,6 +178,7 @@ class Redraws:
         except Exception:
             log.exception("The card of request %s could not be drawn", id)
         await self._store.log.sent(changes)
+        return True
 
 
 async def _rest(here: _Channel, seconds: float) -> None:
