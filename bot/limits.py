@@ -9,6 +9,7 @@ from dataclasses import dataclass
 class Limits:
     # Slack
     call_s: float = 10  # one Web API call
+    upload_s: float = 120  # sending one file
     lookup_s: float = 10  # retrying a look-up or a read
     people_cache_s: float = 30
     listing_s: float = 2  # waiting for a list of members or channels, from when its reading began
@@ -16,7 +17,7 @@ class Limits:
     ping_s: float = 10  # a socket that misses a ping is rebuilt
     refresh_s: float = 60  # keeping a socket that Slack has warned it will end
     first_retry_s: float = 0.5
-    card_s: float = 300  # retrying a card, before its request is undeliverable
+    card_s: float = 300  # retrying a card or waiting for its file, before its request is undeliverable
     notice_s: float = 3600
     edit_s: float = 24 * 3600
     summary_s: float = 10  # between two edits of one running summary

@@ -30,10 +30,12 @@ from sayso.bot.slack.events.intake import Intake
 from sayso.bot.slack.events.listener import Listener, bolt_app
 from sayso.bot.slack.events.nearby import Nearby
 from sayso.bot.slack.events.readback import ReadBack
+from sayso.bot.slack.events.reveal import Reveal
 from sayso.bot.slack.events.socket import Socket
 from sayso.bot.slack.events.survey import Surveys
 from sayso.bot.slack.home.tab import Home
 from sayso.bot.slack.home.timeouts_form import TimeoutsForm
+from sayso.bot.slack.messages.action import overflows
 from sayso.bot.slack.messages.delivery import Delivery
 from sayso.bot.slack.reach.absences import Absences
 from sayso.bot.slack.reach.away import Away
@@ -75,7 +77,7 @@ class Service:
         self.names = Names(self._tasks, workspace, self._people.group_handles)
         self._surveys = Surveys(web)
         self.inbox = inbox = Inbox(self._surveys.roots, limits)
-        self.gate = gate = Gate(store, self._people, inbox)
+        self.gate = gate = Gate(store, self._people, inbox, overflows)
         self._sight, self._absences = Sight(web, channels), Absences(store, self._people)
         self._forwarding = Forwarding(gate, self._sight, channels, self._absences, limits)
         self.delivery = delivery = Delivery(web, store, gate, channels, self._forwarding)
@@ -87,7 +89,7 @@ class Service:
         self.runner = runner = Runner(agent, TurnServices(store, gate, registry, chat, limits))
         self._queue = Queue(gate, registry, limits, on_end=runner.note_action_ended)
 
-        self._nearby = Nearby(gate, web.bot_user)
+        self._nearby = Nearby(gate)
         self.intake = Intake(
             bot=web.bot_user,
             store=store,
@@ -111,7 +113,17 @@ class Service:
         edit_form = EditForm(web, gate, inbox, self._tasks)
         own = OwnCommands(self._people, Pending(web, gate, self._sight, self._forwarding), Away(gate, self._absences))
         self.listener = Listener(
-            web, store, self.intake, self.admin, self._tasks, self.home, form, changes, edit_form, own
+            web,
+            store,
+            self.intake,
+            self.admin,
+            self._tasks,
+            self.home,
+            form,
+            changes,
+            edit_form,
+            own,
+            Reveal(web, gate),
         )
         self.bolt = bolt_app(web, self.listener, settings.slack_signing_secret)
         self.socket: Socket | None = None

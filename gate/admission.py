@@ -13,7 +13,10 @@ from sayso.gate.asking import Ask, fingerprint
 from sayso.gate.clock import now
 from sayso.gate.codes import Mint
 from sayso.gate.errors import Conflict, KeyInUse, Refused, StoreError, Unavailable
+from sayso.gate.evidence import clean_links
+from sayso.gate.files import pack
 from sayso.gate.ledger import Ledger
+from sayso.gate.masking.declared import scrubbed
 from sayso.gate.policy.action import Action
 from sayso.gate.policy.grants import programs_of
 from sayso.gate.policy.lines import cite
@@ -38,6 +41,7 @@ class Prepared(NamedTuple):
     ruling: Ruling
     cover: Cover
     problem: str | None  # why its card cannot be posted, if that is already known
+    contents: dict[str, bytes]  # of its attachments. It is emptied once they are stored, so that no wait keeps them
 
 
 class Admission:
@@ -86,6 +90,7 @@ class Admission:
             origin = origin or (named.channel, named.thread)
         asked_in = (named.channel or origin[0]) if origin else named.channel if ask.channel else None
         terms = await settle_terms(ask, action, ruling, place, steered_by, self._directory)
+        files, contents = await asyncio.to_thread(pack, ask.attachments) if ask.attachments else ((), {})
         created_at = now()
         request = Request(
             id=self._mint.id(created_at),
@@ -97,6 +102,9 @@ class Admission:
             choices=ask.choices,
             shell=ask.shell,
             programs=programs_of(action.line) if ask.shell else (),
+            secret=ask.secret,
+            links=clean_links(ask.links) if ask.links else (),
+            files=files,
             auto_approvable=ask.auto_approvable,
             editable=tuple(dict.fromkeys(ask.editable)),
             schema_json=freeze_schema(ask.schema) if ask.editable and ask.schema else None,
@@ -121,7 +129,9 @@ class Admission:
             created_at=created_at,
             expires_at=None if terms.timeout_s is None else created_at + timedelta(seconds=terms.timeout_s),
         )
-        return Prepared(request, ruling, await self._approvals.find_cover(request, ruling), place.problem)
+        if request.secret:
+            request = scrubbed(request)
+        return Prepared(request, ruling, await self._approvals.find_cover(request, ruling), place.problem, contents)
 
     async def judge(self, action: Action, size: int) -> Ruling:
         policy = self._rules.policy
@@ -138,13 +148,14 @@ class Admission:
 
     def draft(self, prepared: Prepared) -> Draft:
         """The transaction that would store the request, and decide it if it needs no person."""
-        request, ruling, cover, problem = prepared
+        request, ruling, cover, problem, contents = prepared
         needs_no_person = not problem and self._approvals.would_decide(request, ruling, cover)
         if needs_no_person:
             request = replace(request, cardless=True, why_asked=())
         elif (why := self._approvals.why_asked(request, ruling, cover)) != request.why_asked:
             request = replace(request, why_asked=why)
         draft = Draft(request, request.created_at, new=True)
+        draft.contents = contents
         asked = draft.log("asked")
         asked.by, asked.via, asked.detail = request.requester, request.client, request.summary or request.question
         if problem:
@@ -159,10 +170,12 @@ class Admission:
             request, draft = prepared.request, self.draft(prepared)
             try:
                 await self._ledger.commit(draft)
+                prepared.contents.clear()
                 return draft.request
             except Conflict:  # its key or its code is taken: too rare to be worth checking beforehand
                 prepared = prepared._replace(request=replace(request, code=self._mint.code(long=attempt >= 2)))
             if same := await self._with_its_key(request):
+                prepared.contents.clear()
                 return same
             if request.owner in ("wait", "kept") and not self._waits.is_waited_for(request.id):
                 raise Unavailable("The request was withdrawn before it was stored.")
@@ -213,5 +226,6 @@ def _identity(request: Request) -> tuple[object, ...]:
     terms = request.terms
     what = fingerprint(request), request.summary, request.choices
     who = terms.chosen and set(terms.approvers), set(terms.exclude), terms.quorum, terms.self_approval, terms.auto
+    evidence = set(request.secret), set(request.links), {(each.name, each.digest) for each in request.attachments}
     # A caller that did not say `editable` would not apply the changes.
-    return what, who, set(request.editable), request.channel, request.requester, set(request.authors)
+    return what, evidence, who, set(request.editable), request.channel, request.requester, set(request.authors)

@@ -35,6 +35,9 @@ class Ask(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_de
     summary: Annotated[str, Meta(max_length=MAX_TEXT)] = ""
     question: Annotated[str, Meta(min_length=1, max_length=MAX_TEXT)] | None = None
     choices: Annotated[tuple[Choice, ...], Meta(max_length=20)] = ()
+    links: Annotated[dict[str, str], Meta(description="Up to 10 http(s) URLs, by label.")] = {}
+    attachments: Annotated[dict[str, str], Meta(description="Texts by file name: up to 10, and 10 MiB in all.")] = {}
+    secret: Annotated[Names, Meta(description="The arguments that are never shown, to anyone.")] = ()
     channel: Name | None = None
     thread: Name | None = None
     meeting: Name | None = None
@@ -71,6 +74,12 @@ class Ask(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_de
         for name in self.editable:
             if name not in self.args:
                 raise Refused(f"`editable` names {name!r}, which is not one of the arguments.")
+            if name in self.secret:
+                raise Refused(f"{name!r} cannot be both `secret` and `editable`, since an editor has to see it.")
+        if self.links or self.attachments or self.secret:
+            from sayso.gate import evidence
+
+            evidence.check(self.args, self.links, self.attachments, self.secret)
 
 
 def is_command_line(value: object) -> TypeGuard[str | list[str]]:
@@ -81,6 +90,9 @@ class Options(TypedDict, total=False):
     """The options of `ask`, `approved` and `question`. `docs/python.md` describes each."""
 
     summary: str | None
+    links: Mapping[str, str] | None
+    attachments: Mapping[str, str | bytes] | None
+    secret: Sequence[str] | None
     channel: str | None
     thread: str | None
     meeting: str | None
@@ -105,9 +117,15 @@ def make_ask(options: Options, **action: Any) -> Ask:
     if unknown := options.keys() - _OPTIONS:
         raise Refused(f"There is no option `{min(unknown)}`. The options are {', '.join(Options.__annotations__)}.")
     given = {name: value for name, value in {**options, **action}.items() if value is not None}
-    for name in ("approvers", "exclude", "editable"):
+    for name in ("approvers", "exclude", "editable", "secret"):
         if isinstance(given.get(name), str):
             given[name] = [given[name]]
+    if "attachments" in given:
+        from sayso.gate import evidence
+
+        given["attachments"] = evidence.as_texts(given["attachments"])
+    if isinstance(given.get("links"), Mapping):
+        given["links"] = dict(given["links"])
     if "timeout" in given:
         given["timeout_s"] = _seconds(given.pop("timeout"))
     args = expand_arguments(given.pop("args", {}))

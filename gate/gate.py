@@ -16,6 +16,7 @@ from sayso.gate.asking import FRESH_S, MAX_TEXT, Ask, Asker, Options, make_ask
 from sayso.gate.clock import LONGEST_S, SHORTEST_S, describe_duration, now
 from sayso.gate.editing.editor import Editor
 from sayso.gate.errors import Refused, StoreError, Unavailable, UnknownRequest
+from sayso.gate.files import Files, Overflows, named
 from sayso.gate.ledger import Ledger
 from sayso.gate.live_grants import LiveGrants
 from sayso.gate.owner import Owner
@@ -47,16 +48,21 @@ class Statistics:
 class Gate(Asker):
     """Keeps requests, counts answers and grants each approval once. Get one from `open_gate` or `bot.gate`."""
 
-    def __init__(self, store: Store, directory: Directory, answers: Answers) -> None:
+    def __init__(
+        self, store: Store, directory: Directory, answers: Answers, overflows: Overflows = lambda _: False
+    ) -> None:
         self.directory, self.rules = directory, Rulebook(store)
         self._store, self._answers = store, answers
         self._ledger = Ledger(store, self._on_change)
+        self.files = Files(store, self._ledger, overflows)
         self._timers = Timers(store, answers, self._on_due)
         self._grants = LiveGrants()
         self._waits = Waits(store, self._ledger, self._timers, self._grants, answers)
         approvals = Approvals(directory, self._ledger, self._grants, answers)
         self._admission = Admission(directory, self.rules, approvals, store, self._ledger, self._waits)
-        self._editor = Editor(directory, self._admission, approvals, self._ledger, self._waits, self._is_open_at)
+        self._editor = Editor(
+            directory, self._admission, approvals, self._ledger, self._waits, self.files, self._is_open_at
+        )
         self._reports = Tasks()
 
     # Starting and stopping
@@ -101,6 +107,11 @@ class Gate(Asker):
     async def get(self, id: str) -> Request:
         """Return the request with this id, whether open or closed. Raises `UnknownRequest`."""
         return await self._ledger.get(id)
+
+    async def attachment(self, id: str, name: str) -> str:
+        """Return the text of a request's attachment, with its secrets masked. Raises `UnknownRequest` or `Refused`."""
+        request = await self.get(id)
+        return (await self.files.read(request, named(request, name))).text.decode()
 
     def peek(self, id: str) -> Request | None:
         """The request, if it is unfinished."""
@@ -306,6 +317,7 @@ class Gate(Asker):
         - `held`: someone has objected. Show this person the request's `holds`, and their next yes counts.
         - `lifted`: the yes only removed this person's own hold.
         - `outdated`: the yes is not for the present version. Show this person the request again.
+        - `early`: the yes came before the request's files were in Slack, and does not count.
 
         The bot also passes these. `refusal` is its own reason to refuse the answer, for the audit trail. `shown_at` is
         when it last showed this person the holds. `permissions` saves a look-up in `directory`.
@@ -332,8 +344,9 @@ class Gate(Asker):
             if verdict == "yes" and not draft.request.is_version(code):
                 draft.log("refused").credit(vote).detail = f"yes: it was not for the version {draft.request.code}"
                 return "outdated"
+            early = self.files.is_too_early(draft.request, vote, permissions.person)
             result = votes.count(
-                draft, vote, permissions, reason=reason, answer=answer, refusal=refusal, shown_at=shown_at
+                draft, vote, permissions, reason=reason, answer=answer, refusal=refusal, early=early, shown_at=shown_at
             )
             if result == "ok":
                 if grant_s:

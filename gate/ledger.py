@@ -111,6 +111,8 @@ class Ledger:
             if committed:
                 self._remember(draft.request)
 
+        if draft.request.secret:
+            draft.scrub_events()
         written = self._store.save(draft, settled)
         self._writing[id] = []
         return written

@@ -15,7 +15,7 @@ Run = Literal["started", "succeeded", "failed", "interrupted", "unused"]
 Verdict = Literal["yes", "no"]
 Via = Literal["typed", "button", "reaction", "relay", "speech"]
 OwnerKind = Literal["wait", "kept", "lease", "queue", "nobody"]  # kept: a wait that survives a restart
-Result = Literal["ok", "counted", "duplicate", "unknown", "forbidden", "held", "lifted", "outdated"]
+Result = Literal["ok", "counted", "duplicate", "unknown", "forbidden", "held", "lifted", "outdated", "early"]
 EditResult = Literal["ok", "duplicate", "unknown", "forbidden", "outdated"]
 
 GRANT_S = 3600.0  # the longest grant, unless an admin sets another length
@@ -85,6 +85,19 @@ class StandIn(Struct, frozen=True, gc=False):
     by: str
 
 
+class File(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """A file for the card's thread. Its text is stored apart from the request."""
+
+    name: str
+    size: int = 0
+    digest: str = ""  # of an attachment's text. Empty for the file that holds what is too long for the card
+    to: str | None = None  # the channel of a copy of the card, if it is for that copy's thread
+    masked: bool = False  # a guess masked something in it
+    id: str | None = None  # Slack's, once it is uploaded
+    message: str | None = None  # the message that shares it, once people can read it
+    url: str | None = None
+
+
 class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """The policy that applied when the request was made. A group's members are looked up when someone answers."""
 
@@ -134,6 +147,11 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     shell: str | None = None
     """The name of the argument that is a command line, if one is."""
     programs: tuple[str, ...] = ()  # those in its command line, as a grant would cover them
+    secret: tuple[str, ...] = ()
+    """The names of the arguments that are never shown."""
+    links: tuple[tuple[str, str], ...] = ()
+    """Each link's label and URL."""
+    files: tuple[File, ...] = ()
     auto_approvable: bool = False
     editable: tuple[str, ...] = ()
     """The arguments that an approver may change."""
@@ -267,6 +285,11 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
     def edit_made_by(self, message: str | None) -> Edit | None:
         return next((edit for edit in self.edits if message is not None and edit.message == message), None)
+
+    @property
+    def attachments(self) -> tuple[File, ...]:
+        """The `name` and `size` of each. `gate.attachment` gives the text."""
+        return tuple(each for each in self.files if each.digest and each.to is None)
 
     @property
     def state(self) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from sayso.gate.events import Event
+from sayso.gate.masking.declared import Secrets, scrubbed
 from sayso.gate.request import Cause, Request, Vote
 
 STATES = (
@@ -41,9 +42,9 @@ TABLE: dict[tuple[str, str], str] = {
     ("denied", "explained"): "denied",
     ("unused", "explained"): "unused",
     **{(state, "revoked"): state for state in STATES if state not in ("pending", "denied", "answered")},
-    **{(state, move): state for state in STATES for move in ("placed", "copied")},
+    **{(state, move): state for state in STATES for move in ("placed", "copied", "uploaded", "shared")},
 }
-_NOT_ON_THE_CARD = {"reminded", "meeting-ended", "placed", "copied", "refused"}
+_NOT_ON_THE_CARD = {"reminded", "meeting-ended", "placed", "copied", "refused", "uploaded", "revealed"}
 _NOT_COVERED = "No rule or grant covers it any more."
 _IN_A_SUMMARY = {"approved", "denied", "failed", "interrupted", "unused"}
 
@@ -55,13 +56,14 @@ class IllegalMove(Exception):
 class Draft:
     """The moves of one transaction. `request` is the row after those moves."""
 
-    __slots__ = ("before", "events", "now", "request")
+    __slots__ = ("before", "contents", "events", "now", "request")
 
     def __init__(self, request: Request, now: datetime, *, new: bool = False) -> None:
         self.before = None if new else request
         self.request = request
         self.now = now
         self.events: list[Event] = []
+        self.contents: dict[str, bytes] | None = None  # of a new request's attachments, by digest
 
     def move(self, move: str, **fields: Any) -> Event:
         request, state = self.request, self.request.state
@@ -74,7 +76,14 @@ class Draft:
             fields["run"] = target
         fields["version"] = request.version + 1
         self.request = replace(request, **fields)
+        if request.secret:
+            self.request = scrubbed(self.request)
         return self.log(move)
+
+    def scrub_events(self) -> None:
+        secrets = Secrets.of(self.request.args, self.request.secret)
+        for event in self.events:
+            event.detail = event.detail and secrets.hide_in_cut(event.detail)
 
     def cast(self, move: str, vote: Vote, **fields: Any) -> Event:
         """A move that a person's vote makes. It takes the place of any earlier vote of theirs."""

@@ -63,6 +63,17 @@ class People:
         if deliver:
             await attempted(self._events.deleted(message, previous))
 
+    async def delete_file(self, message: Message, deliver: bool = True) -> None:
+        """Delete the files that a message shares. The message stays, with a tombstone for each."""
+        message = self._live(message)
+        previous = message.to_wire()
+        message.extra["files"] = [{"id": file.id, "mode": "tombstone"} for file in message.files]
+        for file in message.files:
+            self._workspace.files.pop(file.id, None)
+        message.files = []
+        if deliver:
+            await attempted(self._events.changed(message, previous))
+
     async def react(self, user: str, message: Message, name: str, deliver: bool = True) -> None:
         message = self._live(message)
         users = message.reactions.setdefault(name, [])

@@ -91,7 +91,7 @@ class Sandbox:
 
         # What people do
         self.say, self.deliver, self.emit = people.say, people.deliver, people.emit
-        self.edit, self.delete = people.edit, people.delete
+        self.edit, self.delete, self.delete_file = people.edit, people.delete, people.delete_file
         self.react, self.unreact = people.react, people.unreact
         self.start_huddle, self.end_huddle = people.start_huddle, people.end_huddle
         self.click, self.command = interactions.click, interactions.command

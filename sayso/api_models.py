@@ -151,6 +151,9 @@ class RequestView(Struct, frozen=True, kw_only=True):
     choices: tuple[str, ...]
     editable: tuple[str, ...] = ()
     edits: tuple[EditView, ...] = ()
+    links: dict[str, str] = {}
+    attachments: Annotated[dict[str, int], Meta(description="The size of each, in bytes, by its name.")] = {}
+    secret: tuple[str, ...] = ()
 
     channel: str | None
     thread: str | None

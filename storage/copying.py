@@ -13,6 +13,7 @@ from sayso.storage.schema import migrate, scripts
 # Each table that holds an installation's data, and its primary key.
 TABLES = {
     "requests": ("id",),
+    "attachments": ("request", "digest", "part"),
     "events": ("seq",),
     "rules": ("name", "channel", "tool", "rest"),
     "inbox": ("key",),

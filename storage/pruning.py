@@ -7,6 +7,7 @@ from sayso.storage.driver import Driver, Sql, to_us
 from sayso.storage.writer import Writer
 
 _SLICE = 2000
+_SLICE_OF_FILES = 16  # each row can hold a quarter of a megabyte
 _FORGET_MARKS = Sql("DELETE FROM marks WHERE channel = ? AND thread = ? AND at < ?")
 
 
@@ -24,12 +25,14 @@ async def forget_seen(driver: Driver, writer: Writer, before: datetime) -> None:
 
 
 async def apply_retention(driver: Driver, writer: Writer, before: datetime) -> int:
-    """Delete finished requests, audit events, summaries and agents' memories. Returns the number of events."""
+    """Delete finished requests, their files and events, summaries and memories. Returns the number of events."""
     unsent = "SELECT request FROM events WHERE unsent = 1 AND request IS NOT NULL"
     await _delete(driver, writer, "memories", "channel, thread", "at < ?", before)
     await _delete(driver, writer, "summaries", "id", "shown = counted AND at < ?", before)
     done = f"unfinished = 0 AND id NOT IN ({unsent}) AND COALESCE(grant_until, closed_at) < ?"
     await _delete(driver, writer, "requests", "id", done, before)
+    left = "NOT EXISTS (SELECT 1 FROM requests WHERE requests.id = attachments.request) AND at < ?"
+    await _delete(driver, writer, "attachments", "request, digest, part", left, before, _SLICE_OF_FILES)
     # Events are deleted only after their request. Rule changes are kept, because they explain the current rules.
     orphan = "NOT EXISTS (SELECT 1 FROM requests WHERE requests.id = events.request)"
     old = f"unsent = 0 AND kind <> 'rule' AND {orphan} AND at < ?"
@@ -51,10 +54,12 @@ async def forget_threads(driver: Driver, writer: Writer, before: datetime, in_us
         await writer.write([(_FORGET_MARKS, row) for row in idle[start : start + _SLICE]])
 
 
-async def _delete(driver: Driver, writer: Writer, table: str, key: str, old: str, before: datetime) -> int:
+async def _delete(
+    driver: Driver, writer: Writer, table: str, key: str, old: str, before: datetime, size: int = _SLICE
+) -> int:
     delete = Sql(f"DELETE FROM {table} WHERE {key.replace(',', ' = ? AND')} = ?")
     deleted = 0
-    while rows := await driver.fetch(f"SELECT {key} FROM {table} WHERE {old} LIMIT {_SLICE}", (to_us(before),)):
+    while rows := await driver.fetch(f"SELECT {key} FROM {table} WHERE {old} LIMIT {size}", (to_us(before),)):
         await writer.write([(delete, tuple(row)) for row in rows])
         deleted += len(rows)
     return deleted

@@ -11,7 +11,7 @@ from sayso.gate.events import Event
 from sayso.gate.policy.rules import Rule
 from sayso.gate.store import RuleChange, Settled
 from sayso.gate.transitions import Draft
-from sayso.storage import restores, rules, schema
+from sayso.storage import attachments, restores, rules, schema
 from sayso.storage.directory import StoredDirectory
 from sayso.storage.driver import DatabaseLock, Driver, Engine
 from sayso.storage.engines import Database, open_engine
@@ -40,7 +40,11 @@ class SqlStore(Requests):
         await self.lock.confirm()
 
     def save(self, draft: Draft, settled: Settled) -> asyncio.Future[None]:
-        return self.log.append([*draft.events, *reach.redraws(draft)], [saving(draft)], settled)
+        beside = [saving(draft), *attachments.saving(draft)] if draft.contents else [saving(draft)]
+        return self.log.append([*draft.events, *reach.redraws(draft)], beside, settled)
+
+    async def attachment(self, request: str, digest: str) -> bytes:
+        return await attachments.stored(self.driver, request, digest)
 
     def save_rules(
         self, changes: Sequence[RuleChange], events: Sequence[Event], settled: Settled

@@ -24,7 +24,7 @@ def _card(text: str) -> None:
     args = freeze_args({"text": text[: len(text) // 3]})  # escaped, it must stay under the limit
     request = Request(id="1", code="K7Q2", tool="t", args_json=args, terms=Terms(approvers=("U1",)), created_at=now())
     cards.card(request)
-    action.attachment(request)
+    action.overflow_text(request)
 
 
 _READERS: dict[str, Callable[[str], object]] = {

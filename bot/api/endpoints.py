@@ -124,6 +124,22 @@ def _read_query(http: web.Request, model: type[msgspec.Struct]) -> msgspec.Struc
         raise Refused(f"The query is wrong: {error}".replace("`$.", "`")) from None
 
 
+class _Attached(msgspec.Struct):
+    attachments: msgspec.Raw = msgspec.Raw()
+
+
+async def _with_attachments(data: bytes, model: type[msgspec.Struct]) -> msgspec.Struct:
+    """Only attachments may make a body this large. Each pass over it holds up the event loop, so others go between."""
+    await asyncio.sleep(limits.BETWEEN_PASSES_S)
+    attached = msgspec.json.decode(data, type=_Attached).attachments if b'"attachments"' in data else b""
+    if len(data) - len(attached) > limits.BODY_BYTES:
+        raise Rejected(413, f"Apart from attachments, the body is over {limits.BODY_BYTES // 1024} KiB, the limit.")
+    await asyncio.sleep(limits.BETWEEN_PASSES_S)
+    body = msgspec.json.decode(data, type=model)
+    await asyncio.sleep(limits.BETWEEN_PASSES_S)
+    return body
+
+
 async def _read_body(http: web.Request, model: type[msgspec.Struct]) -> msgspec.Struct:
     largest = limits.body_bytes(http.path)
     too_large = Rejected(413, f"The body is over {largest // 1024} KiB, which is the limit.")
@@ -134,7 +150,10 @@ async def _read_body(http: web.Request, model: type[msgspec.Struct]) -> msgspec.
     try:
         arrived = http.content.is_eof()  # usually true, and then no timer is needed
         data = await (http.read() if arrived else asyncio.wait_for(http.read(), limits.BODY_S))
-        return msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8) or b"{}", type=model)
+        data = data.removeprefix(codecs.BOM_UTF8) or b"{}"
+        if len(data) > limits.BODY_BYTES and http.path == limits.ASK_PATH:
+            return await _with_attachments(data, model)
+        return msgspec.json.decode(data, type=model)
     except web.HTTPRequestEntityTooLarge:
         raise too_large from None
     except TimeoutError:

@@ -1,6 +1,9 @@
 """The bounds on what one caller can take."""
 
 BODY_BYTES = 1024 * 1024
+ASK_PATH = "/v1/requests"
+ASK_BYTES = 32 * 1024 * 1024  # with attachments, as JSON, which can be three times as long as their text
+BETWEEN_PASSES_S = 0.02  # over such a body: time for an answer to get all the way through
 BODY_S = 30.0  # for a body to arrive
 PAGE_CHARACTERS = 1024 * 1024  # of arguments; a page ends early once it holds this much
 AUDIT_BATCH = 100  # events whose requests are read together
@@ -28,4 +31,4 @@ SUGGESTIONS = 100
 
 
 def body_bytes(path: str) -> int:
-    return RULE_FILE_BYTES if path == RULE_FILE_PATH else BODY_BYTES
+    return {RULE_FILE_PATH: RULE_FILE_BYTES, ASK_PATH: ASK_BYTES}.get(path, BODY_BYTES)

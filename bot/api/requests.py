@@ -5,13 +5,14 @@ from msgspec.structs import asdict, replace
 
 from sayso.api_models import Cancel, Decided, Filter, Page, Relayed, Report, RequestView, Revocation, Wait, Waited
 from sayso.bot.api import limits
-from sayso.bot.api.endpoints import Call, Endpoints, reply
+from sayso.bot.api.endpoints import NOT_STORED, Call, Endpoints, reply
 from sayso.bot.api.problems import Rejected
 from sayso.bot.api.views import explained, view_holds, view_request
 from sayso.gate.arguments import expand_arguments
 from sayso.gate.asking import Ask
 from sayso.gate.clock import now
 from sayso.gate.errors import UnknownRequest
+from sayso.gate.files import named
 from sayso.gate.gate import WITHDRAWN
 from sayso.gate.policy.grants import may_revoke, why_not_given
 from sayso.gate.request import Act, Decision, Request
@@ -106,6 +107,15 @@ async def list_requests(call: Call, query: Filter) -> Page:
 async def get_request(call: Call, id: str) -> RequestView:
     """Read one request. This neither renews its lease nor collects its approval."""
     return view_request(call, await explained(call, await _visible(call, id)))
+
+
+@endpoints.add("GET /v1/requests/{id}/attachments/{name}", roles=["ask", "read"], replies={200: "text/plain"})
+async def get_attachment(call: Call, id: str, name: str) -> web.Response:
+    """Read one of a request's attachments, with its secrets masked."""
+    request = await _visible(call, id)
+    file = await call.service.gate.files.read(request, named(request, name))
+    headers = NOT_STORED | {"X-Content-Type-Options": "nosniff"}
+    return web.Response(body=file.text, content_type="text/plain", charset="utf-8", headers=headers)
 
 
 @endpoints.add("GET /v1/requests/{id}/names/{who}", roles=["ask", "read"], replies={200: dict[str, str]})

@@ -13,7 +13,7 @@ from sayso.bot.api.problems import Rejected, problem
 from sayso.bot.api.views import explained
 from sayso.gate.arguments import expand_arguments
 from sayso.gate.errors import Refused
-from sayso.gate.masking import mask, mask_args
+from sayso.gate.masking import mask, shown_args
 from sayso.gate.policy.difference import Change, difference, order
 from sayso.gate.policy.files import BadLines, NoRules, exported, ids_in, read_rules
 from sayso.gate.policy.lines import line
@@ -110,7 +110,7 @@ async def try_rules(call: Call, body: Trial) -> Outcome:
         reason=mask(request.reason or " ".join(request.why_asked) or _NO_RULE),
         decided_by_rules=tuple(map(mask, request.decided_by_rules)),
         rules_in_force=tuple(map(mask, request.rules_in_force)),
-        args=mask_args(request.args),
+        args=shown_args(request),
         client=client,
         channel=request.channel,
         approvers=terms.approvers if is_asked else (),

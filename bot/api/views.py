@@ -10,7 +10,7 @@ from sayso.api_models import EditView, EventView, GrantView, HoldView, RequestVi
 from sayso.bot.api.endpoints import Call
 from sayso.gate.clock import now
 from sayso.gate.events import Event
-from sayso.gate.masking import mask, mask_args
+from sayso.gate.masking import mask, shown_args
 from sayso.gate.policy.lines import CITED_ID, cited_ids, with_names
 from sayso.gate.request import Grant, Request
 
@@ -48,6 +48,9 @@ def view_request(call: Call, request: Request) -> RequestView:
         choices=_all_masked(request.choices),
         editable=request.editable,
         edits=tuple(EditView(edit.by, edit.at, edit.code) for edit in request.edits),
+        links={mask(label): mask(url) for label, url in request.links},
+        attachments={mask(each.name): each.size for each in request.attachments},
+        secret=request.secret,
         channel=channel,
         thread=thread,
         meeting=_masked(request.meeting),
@@ -115,7 +118,7 @@ def view_holds(request: Request) -> tuple[HoldView, ...]:
 
 def masked_args(request: Request) -> dict[str, Any]:
     large = len(request.args_json) > _WORTH_REMEMBERING
-    masked: dict[str, Any] = json.loads(_masked_json(request)) if large else mask_args(request.args)
+    masked: dict[str, Any] = json.loads(_masked_json(request)) if large else shown_args(request)
     return masked
 
 
@@ -125,7 +128,7 @@ def masked_args(request: Request) -> dict[str, Any]:
     key=lambda request: (request.id, request.code),
 )
 def _masked_json(request: Request) -> str:
-    return json.dumps(mask_args(request.args))
+    return json.dumps(shown_args(request))
 
 
 def _all_masked(texts: tuple[str, ...]) -> tuple[str, ...]:

@@ -48,6 +48,9 @@ class Votes:
             response.tells.append(Tell("turned-back" if result == "held" else "lifted", (request,)))
         elif result == "outdated":
             response.tells.append(Tell("outdated", (request,)))
+        elif result == "early":
+            why = "it came before its files were in the thread. Read them there, and then answer again"
+            response.tells.append(Tell("refused", (request,), why))
         elif result == "forbidden":
             why = decide.refusal or scene.cannot_approve.get(id, "you may not answer it")
             response.tells.append(Tell("refused", (request,), why))

@@ -1,6 +1,7 @@
 """Slack's Web API. Every call waits its turn and is retried here, and its failures are sorted by what to do next."""
 
 import asyncio
+import io
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext
 from functools import partial
@@ -145,12 +146,21 @@ class SlackClient:
     def pace(self, method: str, channel: str | None = None) -> Pace:
         return self._scheduler.pace(_bucket(method, channel))
 
-    async def upload(self, channel: str, thread: str | None, name: str, text: str) -> None:
-        def send() -> Awaitable[AsyncSlackResponse]:
-            return self.client.files_upload_v2(channel=channel, thread_ts=thread, filename=name, content=text.encode())
-
-        async with self.permit("files.upload", channel, Priority.CARD, _SOON_S) as pace:
-            await self._attempt("files.upload", pace, send)
+    async def upload(self, name: str, data: bytes, snippet_type: str | None) -> str:
+        """Send a file's content, and return its id. Nobody sees it until the upload is completed."""
+        method = "files.getUploadURLExternal"
+        place = await self.call(
+            method, priority=Priority.CARD, filename=name, length=len(data), snippet_type=snippet_type
+        )
+        timeout = aiohttp.ClientTimeout(self.limits.upload_s)
+        try:
+            # As a stream, so that aiohttp sends it in pieces and other tasks run in between.
+            async with self.session.post(place["upload_url"], data=io.BytesIO(data), timeout=timeout) as response:
+                if response.status != 200:
+                    raise SlackError("upload", f"HTTP {response.status}", final=response.status in (400, 403, 413))
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise SlackError("upload", type(error).__name__) from None
+        return str(place["file_id"])
 
     async def read(
         self, method: str, *, priority: Urgency = Priority.PERSON, throttled_s: float = 0, **arguments: Any

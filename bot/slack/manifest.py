@@ -17,7 +17,8 @@ METHOD_SCOPES: dict[str, tuple[str, ...]] = {
     "conversations.members": (*_READ, "mpim:read"),
     "conversations.open": ("im:write",),
     "conversations.replies": _HISTORY,
-    "files.upload": ("files:write",),
+    "files.completeUploadExternal": ("files:write",),
+    "files.getUploadURLExternal": ("files:write",),
     "reactions.add": ("reactions:write",),
     "usergroups.list": ("usergroups:read",),
     "usergroups.users.list": ("usergroups:read",),
@@ -27,6 +28,7 @@ METHOD_SCOPES: dict[str, tuple[str, ...]] = {
     "users.lookupByEmail": ("users:read.email",),
     "views.open": (),
     "views.publish": (),
+    "views.update": (),
 }
 EVENT_SCOPES: dict[str, tuple[str, ...]] = {
     "app_home_opened": (),

@@ -5,6 +5,7 @@ import contextvars
 import inspect
 import logging
 import secrets
+import traceback
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,6 +17,7 @@ from sayso.bot.turns.registry import EVENTS, RESULTS, Registry
 from sayso.gate.errors import StoreError, Unavailable
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
+from sayso.gate.masking.declared import Secrets
 from sayso.gate.request import Request
 from sayso.gate.tasks import Lanes, Tasks
 
@@ -168,7 +170,11 @@ class Queue:
                 result = await self._call(partial(action.run, **request.args), threads.append)
             ok, detail = True, "" if result is None else str(result)
         except Exception as error:
-            log.exception("The action of request %s failed", request.id)
+            if request.secret:
+                trace = Secrets.of(request.args, request.secret).hide(traceback.format_exc())
+                log.error("The action of request %s failed\n%s", request.id, trace)
+            else:
+                log.exception("The action of request %s failed", request.id)
             ok, detail = (None, "It ran past the time limit.") if limit.expired() else (False, type(error).__name__)
             if not all(each.done() for each in threads):
                 detail += " It is still running, and later actions here wait for it to end."

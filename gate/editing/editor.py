@@ -14,6 +14,7 @@ from sayso.gate.arguments import expand_arguments, freeze_args
 from sayso.gate.asking import Ask, is_command_line
 from sayso.gate.editing.values import changed_values, describe
 from sayso.gate.errors import BadValue, Refused
+from sayso.gate.files import Files
 from sayso.gate.ledger import Ledger
 from sayso.gate.policy import holds, votes
 from sayso.gate.policy.action import Action
@@ -35,10 +36,11 @@ class Editor:
         approvals: Approvals,
         ledger: Ledger,
         waits: Waits,
+        files: Files,
         is_open_at: Callable[[Draft, datetime], bool],
     ) -> None:
         self._directory, self._admission, self._approvals = directory, admission, approvals
-        self._ledger, self._waits, self._is_open_at = ledger, waits, is_open_at
+        self._ledger, self._waits, self._files, self._is_open_at = ledger, waits, files, is_open_at
 
     async def edit(
         self, id: str, values: Mapping[str, Any], act: Act, code: str | None, yes: Vote | None
@@ -89,7 +91,8 @@ class Editor:
             if self._is_for_a_rule(draft.request, ruling):
                 self._approvals.decide(draft, ruling, Cover())
             elif yes and not voter.why_cannot_vote(draft.request, "yes", yes.at):
-                votes.count(draft, yes, voter, reason=None, answer=None, refusal=None, shown_at=None)
+                early = self._files.is_too_early(seen, yes, voter.person)  # they need no file to read their own words
+                votes.count(draft, yes, voter, reason=None, answer=None, refusal=None, shown_at=None, early=early)
             self._waits.collect_at_once(draft)
             return "ok"
 

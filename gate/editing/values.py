@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from sayso.gate.errors import BadValue, Refused
-from sayso.gate.masking import MASK, mask_args
+from sayso.gate.masking import MASK, shown_args
 from sayso.gate.request import Request
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:e[-+]?[0-9]{1,3})?", re.IGNORECASE)
@@ -53,11 +53,6 @@ def changed_values(request: Request, values: Mapping[str, Any]) -> dict[str, Any
     if not changed:
         raise Refused("Those are the values that it has already.")
     return changed
-
-
-def shown_args(request: Request) -> dict[str, Any]:
-    shown: dict[str, Any] = mask_args(request.args)
-    return shown
 
 
 def describe(before: Request, after: Request, longest: int = 200) -> list[str]:

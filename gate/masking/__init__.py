@@ -10,12 +10,14 @@ from itertools import accumulate, groupby
 from typing import Any
 
 from sayso.gate.masking import commands, patterns
+from sayso.gate.masking.declared import without_secrets
 from sayso.gate.masking.names import holds_secret
 from sayso.gate.masking.tails import mask_tails
 from sayso.gate.masking.values import MASK, is_code, steers, variables_in_use
+from sayso.gate.request import Request
 from sayso.gate.shell import Span, Word
 
-__all__ = ["MASK", "mask", "mask_args"]
+__all__ = ["MASK", "mask", "mask_args", "shown_args"]
 
 
 def _any_of(words: set[str]) -> re.Pattern[str]:
@@ -35,6 +37,12 @@ def mask(text: str) -> str:
         return text
     in_use = variables_in_use(text)
     return _mask(text, commands.Finder(in_use), in_use)
+
+
+def shown_args(request: Request) -> dict[str, Any]:
+    """The arguments as anyone may see them. Every view gets them here, and never from `request.args`."""
+    shown: dict[str, Any] = mask_args(without_secrets(request.args, request.secret))
+    return shown
 
 
 def mask_args(value: Any) -> Any:

@@ -8,6 +8,7 @@ from sayso.gate.asking import Ask, is_command_line
 from sayso.gate.commands import CommandLine, CommandPattern, SimpleCommand, read_line
 from sayso.gate.errors import Refused
 from sayso.gate.masking import mask, mask_args
+from sayso.gate.masking.declared import without_secrets
 from sayso.gate.policy.conditions import Condition, Facts, Undecided
 from sayso.gate.policy.rules import Rule
 from sayso.gate.request import Request
@@ -30,6 +31,7 @@ class Action:
     tool: str
     args: dict[str, Any]  # the real ones, not masked
     shell: str | None = None
+    secret: tuple[str, ...] = ()
     client: str | None = None
     requester: str | None = None
     channel: str | None = None  # where it was asked
@@ -47,6 +49,7 @@ class Action:
             tool=ask.tool or "question",
             args=ask.args,
             shell=ask.shell,
+            secret=ask.secret,
             client=client,
             requester=requester,
             channel=channel,
@@ -63,6 +66,7 @@ class Action:
             tool=request.tool,
             args=request.args,
             shell=request.shell,
+            secret=request.secret,
             client=request.client,
             requester=request.requester,
             channel=request.asked_in or request.channel,
@@ -75,7 +79,7 @@ class Action:
 
     def masked(self) -> Self:
         """A copy to try rules on afterwards. With the real values, a condition could read a secret letter by letter."""
-        return replace(self, tool=mask(self.tool), args=mask_args(self.args))
+        return replace(self, tool=mask(self.tool), args=mask_args(without_secrets(self.args, self.secret)))
 
     @property
     def names_people(self) -> bool:

@@ -58,6 +58,7 @@ def count(
     answer: str | None,
     refusal: str | None,
     shown_at: datetime | None,
+    early: bool = False,
 ) -> Result:
     for void in permissions.void_votes:
         withdraw(draft, void.by, void.message)
@@ -69,6 +70,9 @@ def count(
             return "lifted"
         draft.log("refused").credit(vote).detail = f"{vote.verdict}: {refusal}"
         return "forbidden"
+    if early:
+        draft.log("refused").credit(vote).detail = "yes: its files were not in the thread yet"
+        return "lifted" if lifted else "early"
     if vote.verdict == "no":
         _deny(draft, vote, (reason or "").strip() or f"{person.name} said no.")
     elif draft.request.question is not None:

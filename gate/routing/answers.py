@@ -30,7 +30,7 @@ def repeat(reply: Reply) -> Routed:
 
 
 def outside_its_thread(reply: Reply) -> Routed:
-    """An answer in the channel just below a card, or under the file that holds its text."""
+    """An answer in the channel just below a card."""
     card = reply.scene.below
     if card is None or reply.shown or not card.unstarted:
         return None

@@ -73,6 +73,8 @@ def _details(view: "RequestView", names: dict[str, str]) -> list[tuple[str, str 
         ("State", describe_state(view)),
         ("Tool", view.tool),
         ("Summary", view.summary),
+        *(("Link", f"{label}: {url}") for label, url in view.links.items()),
+        *(("Attachment", f"{name} ({size:,} bytes)") for name, size in view.attachments.items()),
         ("Question", view.question),
         *(("Choice", choice) for choice in view.choices),
         *(("Argument", f"{name} = {json.dumps(value, ensure_ascii=False)}") for name, value in view.args.items()),

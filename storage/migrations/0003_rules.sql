@@ -42,3 +42,13 @@ CREATE TABLE absences (
     stand_in TEXT NOT NULL,
     ends_at  BIGINT NOT NULL
 );
+
+-- The text of a request's attachments, compressed with zlib and cut into parts. The request lists their digests.
+CREATE TABLE attachments (
+    request TEXT NOT NULL,
+    digest  TEXT NOT NULL,
+    part    INTEGER NOT NULL,
+    at      BIGINT NOT NULL,
+    data    BYTEA NOT NULL,
+    PRIMARY KEY (request, digest, part)
+);

@@ -216,13 +216,6 @@ async def test_a_yes_to_something_else_in_the_channel_gets_nothing(slack, bot, b
     assert (whispers(slack), remarks(slack)) == ([], [])
 
 
-async def test_a_yes_under_the_file_of_a_long_request_is_pointed_to_the_card(slack, bot, bots):
-    _, card = await bots.park(bot, args={"sql": "x" * 10_000})
-    [file] = [each for each in slack.all_messages() if each.files]
-    await reply(slack, "UALICE", file, "yes")
-    assert f"p{card.ts.replace('.', '')}" in await said(slack, "That did not count here")
-
-
 async def test_a_question_in_a_huddle_says_how_to_answer_and_hints_once(slack, bot, bots):
     root = await slack.start_huddle("UALICE", "COPS")
     await quiet(slack, bot)

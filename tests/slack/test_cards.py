@@ -20,7 +20,7 @@ from sayso.gate.withdrawal import close_after_restore
 from sayso.sandbox.chat_methods import UPDATE_BYTES, content_of
 from sayso.sandbox.reading import notified_by
 from sayso.sandbox.wire import as_stored
-from tests.slack.scenes import answer, outcome, row, submit
+from tests.slack.scenes import answer, row, submit
 from tests.support import closed, code, remarks, reply
 
 
@@ -44,27 +44,6 @@ async def test_a_card_shows_who_asks_what_for_who_may_answer_and_by_when(slack, 
 async def test_a_command_longer_than_a_section_is_on_the_card_whole(slack, bot, bots):
     _, card = await bots.park(bot, "shell", {"command": (command := "echo " + "x" * 3500)})
     assert command in card.text_content
-
-
-async def test_what_does_not_fit_goes_first_in_a_file_uncut_and_masked(slack, bot, bots):
-    rows = [f"DELETE FROM orders WHERE id = {number};" for number in range(5000)]
-    root = await slack.say("UBOB", "COPS", "clean up")
-    args = {"script": "\n".join(rows), "password": "hunter2hunter2"}
-    task, card = await bots.park(bot, "sql", args, thread=root.ts)
-    upload, posted = root.replies
-    [file] = upload.files
-    assert posted is card
-    assert file.name in card.text_content
-    assert re.findall(r"DELETE.*", file.content) == rows
-    assert "hunter2" not in file.content
-    await reply(slack, "UALICE", card, "yes")
-    assert await outcome(task)
-
-
-async def test_without_its_file_there_is_no_card(slack, bot):
-    slack.fail("files.getUploadURLExternal", "missing_scope")
-    decision = await bot.ask("sql", {"script": "x" * 10_000}, channel="COPS")
-    assert (decision.cause, slack.messages("COPS")) == ("undeliverable", [])
 
 
 async def test_arguments_over_the_limit_are_refused_before_anything_is_posted(slack, bot):

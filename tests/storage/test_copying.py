@@ -37,7 +37,7 @@ async def fill(database):
         await gate._store.writer.write(
             [*rows, threads.begin_turn("C", "1", "U1"), threads.remember("C", "1", now(), 1)]
         )
-        return await submit(gate)
+        return await submit(gate, attachments={"plan.txt": "naïve 🙂"})
 
 
 async def contents(database):
@@ -63,6 +63,7 @@ async def test_the_command_moves_every_row_and_a_pending_request_can_still_be_ap
     assert all(copied.values())
     assert copied == await contents(source)
     async with open_gate(target) as gate:
+        assert await gate.attachment(pending.id, "plan.txt") == "naïve 🙂"
         assert await gate.decide(pending.id, "yes", by="U1") == "ok"
 
 

@@ -131,7 +131,7 @@ class Channels:
             return "Unarchive it, or name another channel."
         return None if found.get("is_member", True) or found.get("is_im") else f"Invite @{self._web.handle} to it."
 
-    async def cure(self, channel: str, error: SlackError) -> str:
+    async def cure(self, channel: str, error: SlackError, what: str = "The card") -> str:
         """Why a card cannot go there, and what to do about it."""
         name, bot = await self.name(channel), f"@{self._web.handle}"
         cures = {
@@ -140,10 +140,12 @@ class Channels:
             "is_archived": f"unarchive {name}, or ask in another channel",
             "messages_tab_disabled": "turn on the Messages tab under the app's App Home",
             "missing_scope": "update the app from manifest.yml, and reinstall it",
+            "file_uploads_disabled": "have a Slack admin allow file uploads, or ask with no long text",
+            "storage_limit_reached": "free some of the workspace's file storage",
             "invalid_auth": "give the server a valid SLACK_BOT_TOKEN",
         }
         usual = f"let {bot} post there, or ask in another channel" if error.final else "ask again when Slack is back"
-        return f"The card could not be posted in {name} ({error.code}): {cures.get(error.code, usual)}."
+        return f"{what} could not be posted in {name} ({error.code}): {cures.get(error.code, usual)}."
 
     async def _thread_at(self, channel: str, ts: str, *, must_exist: bool) -> str | None:
         """The thread that this message starts or is in. Slack would take a wrong `ts`, and post at the top level."""

@@ -12,9 +12,10 @@ from sayso.bot.slack.messages import editing, notices
 from sayso.bot.slack.messages.cards import title
 from sayso.bot.slack.messages.markup import context, mention, reveal, section, sections, shown
 from sayso.gate.clock import now
-from sayso.gate.editing.values import read_values, shown_args
+from sayso.gate.editing.values import read_values
 from sayso.gate.errors import BadValue, Refused, SaysoError, Unavailable, UnknownRequest
 from sayso.gate.gate import Gate
+from sayso.gate.masking import shown_args
 from sayso.gate.request import MOST_EDITS, Request
 from sayso.gate.tasks import Tasks
 

@@ -85,6 +85,7 @@ class Intake:
             return False
         if message.user == self._bot and is_ours(payload):
             self._delivery.sighted(channel, payload)
+            await self._delivery.uploads.sighted(channel, payload)
             return False
         live = self._live(message, under_bot=payload.get("parent_user_id", self._bot) == self._bot)
         if message.user == self._bot:
@@ -95,7 +96,7 @@ class Intake:
             return False
         edit, marks = "edited" in payload, []
         granting = conversation(channel, message.thread).granting(self._gate)
-        above = None if live or edit else self._nearby.card_above(message, payload.get("parent_user_id"))
+        above = None if live or edit else self._nearby.card_above(message)
         reading = read(message.text, near_card=bool(live or above or granting) or self._nearby.just_closed(message))
         if live and (edit or not (reading.verdict or reading.control)):
             marks.append(_mark(message, Mark("remark", message.at, message.user)))
@@ -165,6 +166,9 @@ class Intake:
                 if request.meeting and ROOM.fullmatch(request.meeting):
                     await self._gate.end_meeting(request.meeting)
 
+    async def file_changed(self, channel: str, ts: str, message: Json | None) -> None:
+        await self._delivery.uploads.changed(channel, ts, message)
+
     async def keep(
         self, message: Incoming, beside: list[Statement] | None = None, reading: Reading | None = None
     ) -> None:
@@ -227,6 +231,8 @@ class Intake:
         deleted = event["subtype"] == "message_deleted" or after.get("subtype") == "tombstone"
         before = {"ts": event.get("deleted_ts") or after["ts"], **before}
         await self.root(channel, before if deleted else after, deleted=deleted)
+        if before.get("user", self._bot) == self._bot and (deleted or before.get("files") or after.get("files")):
+            await self.file_changed(channel, before["ts"], None if deleted else after)
         if deleted:
             await self._deletion(channel, before, event["event_ts"])
         elif after.get("text") != before.get("text"):  # Slack also reports unfurls and new replies as changes

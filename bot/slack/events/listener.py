@@ -15,10 +15,12 @@ from sayso.bot.slack.directory.changes import Changes
 from sayso.bot.slack.events.edit_form import EditForm
 from sayso.bot.slack.events.intake import Intake
 from sayso.bot.slack.events.payloads import REVOKE, is_answer_button
+from sayso.bot.slack.events.reveal import Reveal
 from sayso.bot.slack.home.tab import Home
 from sayso.bot.slack.home.timeouts_form import CALLBACK, TimeoutsForm
 from sayso.bot.slack.home.view import CHANGE_TIMEOUTS, SEND_COPY
 from sayso.bot.slack.messages.cards import NO
+from sayso.bot.slack.messages.evidence import REVEAL
 from sayso.bot.slack.reach.commands import OwnCommands
 from sayso.gate.errors import Unavailable
 from sayso.gate.request import Act
@@ -45,11 +47,12 @@ class Listener:
         changes: Changes,
         edit_form: EditForm,
         own: OwnCommands,
+        reveal: Reveal,
     ) -> None:
         """With no `home` it is in someone else's app, which keeps its Home and whatever is not an answer."""
         self._web, self._intake, self._admin, self._tasks = web, intake, admin, tasks
         self._store, self._home, self._form, self._takes_all = store, home, form, home is not None
-        self._changes, self._edit_form, self._own = changes, edit_form, own
+        self._changes, self._edit_form, self._own, self._reveal = changes, edit_form, own, reveal
 
     async def __call__(self, body: Json, next_: Callable[[], Awaitable[None]]) -> BoltResponse | None:
         kind = body.get("type")
@@ -60,6 +63,9 @@ class Listener:
             if (reply := await self._edit_form.take(body)) is not None:
                 await self._store.confirm()
                 return BoltResponse(status=200, body=reply or "")
+            if kind == "block_actions" and body["actions"][0].get("action_id") == REVEAL:
+                self._tasks.spawn(self._reveal.open(body))
+                return BoltResponse(status=200, body="")
             if self._home and (response := await self._at_home(self._home, body)):
                 return response
             if kind == "event_callback":

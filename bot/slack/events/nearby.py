@@ -4,22 +4,20 @@ from datetime import datetime
 
 from cachetools import LRUCache
 
-from sayso.bot.slack.messages import action
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.replies import Reading
 from sayso.gate.request import Request
-from sayso.gate.routing.incoming import Incoming, moment
+from sayso.gate.routing.incoming import Incoming
 from sayso.gate.routing.late import JUST_CLOSED
 from sayso.gate.routing.reply import shown_before
 
-_FILE_AND_CARD_S = 60  # a long request's file is posted within this time of its card
 _SHORT = 6  # words. A longer objection in the channel is as likely to be about something else
 
 
 class Nearby:
-    def __init__(self, gate: Gate, bot: str) -> None:
-        self._gate, self._bot = gate, bot
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
         self._lowest_card: dict[str, str] = {}  # by channel: the last thread that has had a card
         self._lowest_post: dict[str, str] = {}  # by channel: the last top-level message seen while a card waited
         self._closed_at: LRUCache[tuple[str | None, str | None], datetime] = LRUCache(10_000)  # by thread
@@ -42,26 +40,16 @@ class Nearby:
         closed_at = self._closed_at.get((message.channel, message.thread))
         return closed_at is not None and message.at < closed_at + JUST_CLOSED
 
-    def card_above(self, message: Incoming, parent_user: str | None) -> Request | None:
-        """The card just above it in the channel, or the one whose file it replies to. Call it for every message."""
+    def card_above(self, message: Incoming) -> Request | None:
+        """The card just above it in the channel. Call it for every message."""
         channel = message.channel
-        if message.direct:
+        if message.direct or not message.top_level:
             return None
-        if not message.top_level:
-            return self._with_its_file(message) if parent_user == self._bot else None
         before, thread = self._lowest_post.get(channel, ""), self._lowest_card.get(channel)
         self._lowest_post[channel] = max(before, message.ts)
         if thread is None or thread < before:
             return None
         return next(reversed(shown_before(message.at, self._gate.unstarted(channel=channel, thread=thread))), None)
-
-    def _with_its_file(self, message: Incoming) -> Request | None:
-        def seconds_apart(request: Request) -> float:
-            return abs((moment(request.card or "") - moment(message.thread)).total_seconds())
-
-        live = shown_before(message.at, self._gate.pending(channel=message.channel))
-        near = (each for each in live if each.card == each.thread and seconds_apart(each) < _FILE_AND_CARD_S)
-        return min((each for each in near if not action.fits(each)), key=seconds_apart, default=None)
 
 
 def is_meant_for(card: Request, message: Incoming, reading: Reading) -> bool:

@@ -132,6 +132,9 @@ class ReadBack:
             gone = {"ts": request.card, "thread_ts": request.thread}
             await self._intake.keep(payloads.deletion(channel, gone, noticed))
             return
+        here = channel if request.shown_copy else ""
+        for shared in (each.message for each in request.files if each.message and (each.to or "") == here):
+            await self._intake.file_changed(channel, shared, found.get(shared))
         reactions = {(each["name"], user) for each in card.get("reactions", ()) for user in each["users"]}
         await self._taken_back(request, reactions, found)
         voters = {vote.by for vote in request.votes}

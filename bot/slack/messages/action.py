@@ -1,50 +1,103 @@
 """Draws the action that a card asks about: its summary, tool and arguments."""
 
 import json
-from typing import Any
+import threading
+from typing import Any, NamedTuple
+
+from cachetools import LRUCache, cached
 
 from sayso.bot.slack.client import Json
+from sayso.bot.slack.messages.evidence import evidence_blocks, file_link, names
 from sayso.bot.slack.messages.markup import literal, reveal, section, shown
-from sayso.gate.masking import mask, mask_args
+from sayso.bot.slack.messages.overflow import ROOM, Split, room_for, split
+from sayso.gate.files import overflow_file
+from sayso.gate.masking import mask, shown_args
+from sayso.gate.masking.declared import without_secrets
 from sayso.gate.request import Request
 
-# Characters of JSON for the action. Slack refuses a message above about 11,000, and the card needs the rest.
-_ROOM = 6000
+_SURELY_FITS = 150  # characters, however they are drawn
+_LONGEST_SPREAD = 6000
+
+
+def overflows(request: Request) -> bool:
+    """Whether a part of the action is too long for the card, and goes in a file."""
+    texts = request.args_json, request.summary, request.tool, request.question or ""
+    if sum(map(len, texts)) <= _SURELY_FITS and room_for(request) == ROOM:
+        return False
+    return _parts(request).split.overflows
 
 
 def fits(request: Request) -> bool:
-    return _fitting(request) is not None
+    """Whether the card alone shows all that an approver must read."""
+    return not (overflows(request) or any(each.size for each in request.attachments))
 
 
-def attachment(request: Request) -> tuple[str, str] | None:
-    """The name and content of the file that goes before the card, when the action does not fit on it."""
-    if fits(request):
-        return None
-    return _file_name(request), "\n\n".join(filter(None, (_prose(request), _call(request)))) + "\n"
+def has_guesses(request: Request) -> bool:
+    """Whether something was masked only because it looks like a secret."""
+    links = (url for _, url in request.links)
+    return _parts(request).guessed or any(mask(url) != url for url in links) or any(f.masked for f in request.files)
+
+
+def overflow_text(request: Request) -> str:
+    (_, long_args, long_prose), prose, _ = _parts(request)
+    values = list(long_args.values())
+    if len(values) == 1 and not long_prose and isinstance(values[0], str):  # as it is, so that a diff reads as one
+        return reveal(values[0].replace("\r\n", "\n")).removesuffix("\n") + "\n"
+    return (
+        "\n\n".join(filter(None, (prose if long_prose else "", _call(request, long_args) if long_args else ""))) + "\n"
+    )
 
 
 def action_blocks(request: Request, *, url: str | None = None) -> list[Json]:
-    """The summary and arguments. Pass the card's `url` when they are shown elsewhere, as in App Home."""
-    if fitting := _fitting(request):
-        prose, call = fitting
-        return ([literal(prose)] if prose.strip() else []) + ([literal(call, "preformatted")] if call else [])
-    opening = shown(request.question or request.summary.strip() or request.tool, 300)
-    notice = f":paperclip: Too long for a card. *Read all of it in the file {_file_name(request)}*, posted just before."
-    if url:
-        notice = f":paperclip: Too long to show here. *Read all of it in {_file_name(request)}*, by <{url}|its card>."
-        notice += " You can say yes only there."
-    return [literal(opening if opening.strip() else "…"), section(notice)]
+    """The summary, arguments and evidence. Pass the card's `url` when they are shown elsewhere, as in App Home."""
+    split, prose, _ = _parts(request)
+    if split.long_prose:
+        prose = shown(request.question or request.summary.strip(), 100)
+    blocks = [literal(prose)] if prose.strip() else []
+    if call := _call(request, split.args):
+        blocks.append(literal(call, "preformatted"))
+    if split.overflows:
+        blocks.append(section(_moved(request, split)))
+    blocks += evidence_blocks(request)
+    if url and not fits(request):
+        blocks.append(section(f"Its files are in the thread of <{url}|its card>. You can say yes only there."))
+    return blocks
 
 
-def _file_name(request: Request) -> str:
-    return f"{request.code}.txt"
+def _moved(request: Request, split: Split) -> str:
+    what = [f"the {'summary' if request.question is None else 'question'}"] * split.long_prose
+    what += [names(list(split.long_args))] * bool(split.long_args)
+    file = overflow_file(request)
+    where = file_link(request, file, f"Read {file.name}")
+    return f":paperclip: *Too long for a card:* {' and '.join(what)}  ·  {where}"
 
 
-def _fitting(request: Request) -> tuple[str, str] | None:
-    if len(request.args_json) > _ROOM:
-        return None
-    texts = _prose(request), _call(request)
-    return texts if len(json.dumps([texts, request.choices])) <= _ROOM else None
+class _Parts(NamedTuple):
+    split: Split
+    prose: str
+    guessed: bool
+
+
+def _drawn_from(request: Request) -> tuple[object, ...]:
+    action = request.tool, request.args_json, request.shell, request.secret
+    return *action, request.summary, request.question, request.choices, room_for(request)
+
+
+# Posting a card, each yes to it and each redraw all need this, and masking large arguments is slow.
+@cached(LRUCache(64), key=_drawn_from, lock=threading.Lock())
+def _parts(request: Request) -> _Parts:
+    args, prose, room = shown_args(request), _prose(request), room_for(request)
+
+    def size_of(some: dict[str, Any]) -> int:
+        return (
+            size
+            if (size := len(json.dumps(some, ensure_ascii=False))) > 2 * room
+            else len(json.dumps(_call(request, some)))
+        )
+
+    texts = request.tool, request.summary, request.question or "", *request.choices
+    guessed = args != without_secrets(request.args, request.secret) or any(mask(each) != each for each in texts)
+    return _Parts(split(args, len(json.dumps(prose)) if prose else 0, room, size_of), prose, guessed)
 
 
 def _prose(request: Request) -> str:
@@ -52,9 +105,8 @@ def _prose(request: Request) -> str:
     return shown("\n".join(filter(None, (request.question, choices, request.summary))))
 
 
-def _call(request: Request) -> str:
-    """The tool and every argument, laid out so that no value can pass for another argument."""
-    args = mask_args(request.args)
+def _call(request: Request, args: dict[str, Any]) -> str:
+    """The tool and these masked arguments, laid out so that no value can pass for another argument."""
     if request.question is not None and not args:
         return ""
     lines = [mask(request.tool)]
@@ -65,7 +117,7 @@ def _call(request: Request) -> str:
             lines += [f"  {label}:", *(f"    │ {line}" for line in value.split("\n"))]
         else:
             compact = _json(value)
-            spread = 80 < len(compact) <= _ROOM
+            spread = 80 < len(compact) <= _LONGEST_SPREAD
             lines.append(f"  {label}: " + (_json(value, indent=2).replace("\n", "\n  ") if spread else compact))
     return reveal("\n".join(lines))
 

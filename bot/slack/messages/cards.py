@@ -6,8 +6,9 @@ from xml.sax.saxutils import escape
 from sayso.bot.inbox.conversations import is_direct
 from sayso.bot.slack.client import Json
 from sayso.bot.slack.messages import editing, grants
-from sayso.bot.slack.messages.action import action_blocks
+from sayso.bot.slack.messages.action import action_blocks, has_guesses, overflows
 from sayso.bot.slack.messages.copies import reach_blocks
+from sayso.bot.slack.messages.evidence import reveal_block
 from sayso.bot.slack.messages.markup import (
     button,
     context,
@@ -23,6 +24,7 @@ from sayso.bot.slack.messages.markup import (
     when,
 )
 from sayso.bot.slack.messages.why_asked import why_asked
+from sayso.gate.files import to_share
 from sayso.gate.policy.votes import short_panels
 from sayso.gate.reach import notified
 from sayso.gate.request import Request
@@ -63,6 +65,7 @@ def card(request: Request, url_of: Callable[[str, str, str], str] | None = None)
     blocks = [headline(request), *_asked_in(request, url_of), *editing.changes_blocks(request), *action_blocks(request)]
     if request.status == "pending":
         blocks += [
+            *([reveal_block(request)] if has_guesses(request) else []),
             *why_asked(request),
             *_notes(request),
             *terms_blocks(request),
@@ -132,7 +135,7 @@ def buttons(request: Request, *, only_no: bool = False) -> Json:
         labels = [_label(choice) for choice in request.choices]
         elements = [button(label, f"{CHOICE}{number}", request.id) for number, label in enumerate(labels)]
         elements.append(button("Decline to answer", NO, request.id, "danger"))
-    block = {"type": "actions", "elements": elements[-1:] if only_no else elements}
+    block = {"type": "actions", "elements": elements[-1:] if only_no or _awaits_files(request) else elements}
     if request.holds:
         elements[0]["confirm"] = {part: {"type": "plain_text", "text": text} for part, text in _OVER_A_HOLD.items()}
         block["block_id"] = HELD + request.id
@@ -233,8 +236,15 @@ def _notes(request: Request) -> list[Json]:
     return [block for pair in pairs for block in pair]
 
 
+def _awaits_files(request: Request) -> bool:
+    return any(each.message is None for each in to_share(request, overflows))
+
+
 def _how(request: Request) -> str:
     code = request.code
+    if _awaits_files(request):
+        verb = "approve" if request.question is None else "answer"
+        return f"You can {verb} this once its files are in the thread. `no {code}` counts at any time."
     if request.holds:
         return f"Read the objection first. Reply `no {code}` to deny, or `yes {code}` to go on."
     if request.question is not None and request.meeting and not request.choices:

@@ -13,6 +13,7 @@ from sayso.bot.slack.messages.posting import Landed, Posting
 from sayso.bot.slack.messages.redraws import Redraws
 from sayso.bot.slack.messages.showing import Showing, mark_of
 from sayso.bot.slack.messages.summaries import Summaries
+from sayso.bot.slack.messages.uploads import Uploads
 from sayso.bot.slack.reach.forwarding import Forwarding
 from sayso.gate.clock import now
 from sayso.gate.errors import Unavailable, UnknownRequest
@@ -36,6 +37,7 @@ class Delivery:
         self._redraws = Redraws(web, store, gate, self.best_effort)
         self._summaries = Summaries(web, store, gate, self._summary_must_wait)
         self._showing = Showing(web, store, gate, channels, self._redraws, self._summaries, forwarding)
+        self.uploads = Uploads(web, gate, channels)
         self._posters: dict[str, Poster] = {}  # for the channels that have something to post
         self._posting: Lanes[str] = Lanes(self._post_all)
         self._awaited: dict[int, asyncio.Event] = {}
@@ -47,16 +49,18 @@ class Delivery:
         await self._summaries.start()
         for event in unsent:
             self.on_event(event, inherited=True)
+        self.uploads.start()
 
     async def close(self) -> None:
         await self._posting.close(self._limits.drain_s)
+        await self.uploads.close()
         await self._redraws.close()  # after the posts: a card that was in flight may need an edit
         await self._summaries.close()
         await self.best_effort.close()
 
     @property
     def backlog(self) -> int:
-        return self.urgent_backlog + len(self._summaries) + len(self._forwarding)
+        return self.urgent_backlog + len(self._summaries) + len(self._forwarding) + len(self.uploads)
 
     @property
     def urgent_backlog(self) -> int:
@@ -69,6 +73,7 @@ class Delivery:
         return max((poster.card_delay_s for poster in self._posters.values()), default=0)
 
     def on_event(self, event: Event, *, inherited: bool = False) -> None:
+        self.uploads.on_event(event)
         if not (event.unsent and (channel := event.channel)):
             return
         if event.is_card or (event.kind == "notice" and event.topic != "redraw"):

@@ -4,23 +4,14 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from xml.sax.saxutils import escape
 
-import regex
-
 from sayso.bot.slack.client import Json
 from sayso.gate.clock import now
 from sayso.gate.masking import mask
+from sayso.gate.masking.invisible import reveal as reveal
 from sayso.gate.policy.people import ADMINS
 
-# Invisible and direction-changing characters, and the bracket used to show them. An emoji's selector is left.
-_HIDDEN = regex.compile(
-    r"(?V1)(?!(?<=\p{Extended_Pictographic})\ufe0f)[[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800⟨]--[ \n\t]]"
-)
 _MOST_MENTIONS = 50
 _SECTION = 3000
-
-
-def reveal(text: str) -> str:
-    return _HIDDEN.sub(lambda match: f"⟨U+{ord(match[0]):04X}⟩", text)
 
 
 def shown(text: str, limit: int | None = None) -> str:

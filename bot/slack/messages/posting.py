@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 POST = "chat.postMessage"
 OURS = "sayso:"  # starts the first `block_id` of every card and notice
-_OUR_FILE = re.compile(rf"{CODE_PATTERN}\.txt", re.IGNORECASE)
+_OUR_FILE = re.compile(rf"{CODE_PATTERN}(?:\.txt$| · )", re.IGNORECASE)
 _CLOCKS_DIFFER_S = 300
 
 
@@ -32,10 +32,15 @@ async def until_stored(step: Callable[[], Awaitable[T]], limits: Limits) -> T:
     return await retry(step, math.inf, first_s=2 * limits.first_retry_s, on_failure=on_failure)
 
 
+def file_title(code: str, name: str) -> str:
+    """It says which card the file is for, and marks the file as Sayso's."""
+    return name if name == f"{code}.txt" else f"{code} · {name}"
+
+
 def is_ours(message: Json) -> bool:
     """Whether a message of the bot's user came from Sayso, and not from an app that it is attached to."""
     marked = any(block.get("block_id", "").startswith(OURS) for block in message.get("blocks", ()))
-    marked |= any(_OUR_FILE.fullmatch(file.get("name") or "") for file in message.get("files", ()))
+    marked |= any(_OUR_FILE.match(file.get("title") or "") for file in message.get("files", ()))
     return marked or message.get("metadata", {}).get("event_type") == "sayso"
 
 
@@ -79,22 +84,16 @@ class Posting:
         self.tried.set()
         self.settled.set()
 
-    async def send(
-        self, draw: Callable[[], Awaitable[Json]], patience_s: float, file: tuple[str, str] | None = None
-    ) -> Landed:
-        """Raises `SlackError` when Slack refuses, or patience runs out. The `file` goes first."""
+    async def send(self, draw: Callable[[], Awaitable[Json]], patience_s: float) -> Landed:
+        """Raises `SlackError` when Slack refuses, or patience runs out."""
 
         async def attempt() -> Landed:
-            nonlocal file
             permit, self._permit = self._permit, None
             try:
                 if self.may_have_landed and (found := await self.look()):
                     return found
                 self.may_have_landed = False
                 self.settled.set()
-                if file:
-                    await self._web.upload(self.channel, self.thread, *file)
-                    file = None
                 return await self._post(draw, permit)
             except SlackError as error:
                 failed_before = self.tried.is_set()

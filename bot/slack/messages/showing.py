@@ -109,10 +109,9 @@ class Showing:
 
         if not posting.may_have_landed:
             await self._worth_a_card(id, request)
-        # Masking a quarter of a megabyte would hold up the event loop.
-        large = len(request.args_json) > 20_000
-        file = await asyncio.to_thread(action.attachment, request) if large else action.attachment(request)
-        landed = await posting.send(draw, self._limits.card_s, file)
+        if len(request.args_json) > 20_000:  # masking this much would hold up the event loop. The result is kept
+            await asyncio.to_thread(action.overflows, request)
+        landed = await posting.send(draw, self._limits.card_s)
         await self._place(id, landed, None if landed.found else request.version)
 
     async def _post_copy(self, id: str, posting: Posting) -> None:
@@ -128,7 +127,7 @@ class Showing:
             return cards.card(reach.seen_in(request, channel), self._web.link)
 
         try:
-            landed = await posting.send(draw, self._limits.card_s, await asyncio.to_thread(action.attachment, request))
+            landed = await posting.send(draw, self._limits.card_s)
         except SlackError as error:
             await self._gate.change_reach(id, partial(reach.fail, channel=channel, why=error.code))
             raise

@@ -8,7 +8,7 @@ from sayso.bot.slack.client import Json
 from sayso.bot.slack.messages.counting import OTHER_GIVERS
 from sayso.bot.slack.messages.markup import context, inline, section, shown, when
 from sayso.bot.slack.messages.why_asked import with_mentions
-from sayso.gate.masking import mask, mask_args
+from sayso.gate.masking import mask, shown_args
 from sayso.gate.request import Request
 from sayso.storage.summaries import Summary, Tally
 
@@ -63,8 +63,8 @@ def _line(request: Request) -> Json:
 
 
 def _action(request: Request) -> str:
-    args = mask_args(request.args)
-    if isinstance(command := args.get(request.shell), str) and command.strip():
+    args = shown_args(request)
+    if isinstance(command := args.get(request.shell or ""), str) and command.strip():
         return command
     return f"{mask(request.tool)} {json.dumps(args, ensure_ascii=False) if args else ''}".rstrip()
 
