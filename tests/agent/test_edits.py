@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 from pydantic_ai import Agent, ModelRetry, Tool
 
-from tests.agent.conftest import MODEL
+from tests.agent.conftest import MODEL, refund
 from tests.slack.test_editing import edit
 from tests.support import closed, next_card, reply, said
 
@@ -36,3 +36,13 @@ async def test_the_edited_call_is_checked_and_runs_and_the_model_is_told(model, 
     assert paid == [(50, date(2030, 2, 3))]
     assert '{"amount": 50, "day": "2030-02-03"}' in model.heard("tool")[0]
     assert model.heard("tool")[0].endswith("paid")
+
+
+async def test_an_mcp_tool_gets_the_edited_arguments(slack, start, model, mention, runs):
+    bot = await start()
+    model.will(refund(41), "done")
+    await mention()
+    await slack.click("UALICE", await edit(slack, bot, await next_card(slack), "edit order=42"), "Approve")
+    await said(slack, "done")
+    assert runs() == ["refund-42"]
+    assert '{"order": 42}' in model.heard("tool")[0]

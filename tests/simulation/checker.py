@@ -211,7 +211,8 @@ class Checker:
             cut_short = self._worst_skew() and record.now >= self._earliest_deadline(case)
             hindered = cut_short or self._hindered(case.stored - LONGEST_PAUSE_S, record.now)
             hindered = hindered or record.throttled(case.stored - PACED_S, record.now, "chat.postMessage")
-            require(case.placed == NEVER and hindered, 3, case, "is undeliverable, though nothing was wrong")
+            awaits_card = case.placed == NEVER or any(edit["card"] == row["card"] for edit in row.get("edits", ()))
+            require(awaits_card and hindered, 3, case, "is undeliverable, though nothing was wrong")
             self._limit("answered card never confirmed", answers)
         # What Sayso acknowledged in calm weather, it must have acted on at once.
         old = [act for act in self._certain(case) if act.acked + PROMPTLY_S < record.now]

@@ -15,6 +15,7 @@ from tests.api.support import secret
 from tests.slack.scenes import answer, outcome, submit
 from tests.slack.test_copies import asked_in_a_dm, copy_for
 from tests.support import both_transports, cards, closed, code, moving_clock, next_card, quiet, remarks, reply, said
+from tests.team.support import at_rest, open_home
 
 ARGS = {"order": 42, "amount": 500, "note": "broken"}
 OPTIONS = {"editable": ["amount", "note"], "approvers": ["UALICE", "UCAROL"]}
@@ -279,3 +280,21 @@ async def test_a_copy_in_a_dm_is_replaced_too(slack, bot):
     await said(slack, "Your yes did not count")
     await slack.react("UCAROL", carols, "x")
     await closed(slack, new, "denied by <@UCAROL>")
+
+
+async def test_home_takes_an_edit_and_a_yes_only_for_the_version_that_it_showed(slack, bot, bots):
+    task, _ = await refund(bots, bot, quorum=2)
+    stale = (await open_home(slack, bot, "UCAROL")).snapshot()
+    await form(slack, "UALICE", await open_home(slack, bot, "UALICE"))
+    await slack.submit("UALICE", {"amount": "50"})
+    await next_card(slack, 1)
+    await at_rest(slack, bot)
+    assert "amount: 500 → 50" in slack.home("UCAROL").text_content
+    with moving_clock() as clock:
+        clock.tick(10)
+        await slack.click("UCAROL", stale, "Approve")
+        await said(slack, "Your yes did not count")
+        await at_rest(slack, bot)
+        clock.tick(10)
+        await slack.click("UCAROL", slack.home("UCAROL"), "Approve")
+        assert (await outcome(task)).changes == {"amount": 50}

@@ -93,6 +93,19 @@ async def test_only_an_admin_sees_a_secret_in_a_rule(rules, http):
     assert (await rules("export")).stdout == f"{line}\n"
 
 
+async def test_a_dry_run_takes_an_edit_as_a_no_to_what_was_asked(rules, bot, http, slack):
+    path = await http.ask(tool="refund", args={"amount": 5}, editable=["amount"])
+    await reply(slack, "UALICE", await next_card(slack), "edit amount=4")
+    await next_card(slack, 1)
+    assert await http.decide(path) == "outdated"
+    assert await http.decide(path, code=(await http.get(path)).json["code"]) == "ok"
+    waited = (await http.post(f"{path}/wait", {"holder": "h"})).json
+    assert (waited["granted"], waited["changes"], waited["edits"][0]["by"]) == (True, {"amount": 4}, "UALICE")
+    shown = (await rules("apply", "-", "--dry-run", typed=RULES)).stdout
+    assert 'refund {"amount": 5}' in shown
+    assert "No from @alice (UALICE): Its arguments were edited." in shown
+
+
 async def test_a_dry_run_replays_what_people_refused_and_changes_nothing(rules, bot, http, slack, monkeypatch):
     async def refund(amount, *verdicts, **more):
         path = await http.ask(tool="refund", args={"amount": amount, **more})
