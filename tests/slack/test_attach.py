@@ -141,3 +141,12 @@ async def test_stop_cancels_a_card_and_reaches_the_host_too(slack, bot, bots, he
     _, card = await bots.park(bot)
     await answer(slack, bot, "UALICE", card, "stop")
     assert (await state(bot, card), heard) == ("denied", [("message", "stop")])
+
+
+async def test_a_request_can_be_edited_by_typing_and_by_form(slack, bot, bots, heard):
+    task, card = await bots.park(bot, editable=["name"])
+    await answer(slack, bot, "UALICE", card, "edit name=logs")
+    await slack.click("UALICE", await next_card(slack, 1), "Edit")
+    await slack.until(lambda: slack.modal("UALICE"))
+    await slack.submit("UALICE", {"name": "old logs"})
+    assert (await outcome(task)).changes == {"name": "old logs"}

@@ -1,5 +1,6 @@
 """Editing a request in Slack, by typing and by form."""
 
+import copy
 import datetime as dt
 import enum
 from decimal import Decimal
@@ -284,7 +285,7 @@ async def test_a_copy_in_a_dm_is_replaced_too(slack, bot):
 
 async def test_home_takes_an_edit_and_a_yes_only_for_the_version_that_it_showed(slack, bot, bots):
     task, _ = await refund(bots, bot, quorum=2)
-    stale = (await open_home(slack, bot, "UCAROL")).snapshot()
+    stale = copy.deepcopy(await open_home(slack, bot, "UCAROL"))
     await form(slack, "UALICE", await open_home(slack, bot, "UALICE"))
     await slack.submit("UALICE", {"amount": "50"})
     await next_card(slack, 1)

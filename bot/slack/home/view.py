@@ -10,7 +10,7 @@ from sayso.bot.slack.client import Json, SlackClient
 from sayso.bot.slack.directory.sight import Sight
 from sayso.bot.slack.events.payloads import REVOKE
 from sayso.bot.slack.home.pages import Pages
-from sayso.bot.slack.messages import action, cards, grants
+from sayso.bot.slack.messages import action, cards, editing, grants
 from sayso.bot.slack.messages.markup import button, context, section, sections, when
 from sayso.bot.slack.messages.why_asked import why_asked
 from sayso.bot.slack.reach.waiting import Rights, asked_by, has_voted, waiting_for
@@ -164,6 +164,7 @@ def _row(web: SlackClient, request: Request, terms: list[Json], buttons: Json, n
     place = context((note or _place(request)) + (f"  ·  <{link}|Open the card>" if request.card else ""))
     return [
         cards.headline(request),
+        *editing.changes_blocks(request),
         *action.action_blocks(request, url=link),
         *why_asked(request),
         *terms,
