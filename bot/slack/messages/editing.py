@@ -4,7 +4,7 @@ from collections.abc import Callable
 from xml.sax.saxutils import escape
 
 from sayso.bot.slack.client import Json
-from sayso.bot.slack.messages.markup import context, inline, link, literal, mention, mentions, reveal, section, shown
+from sayso.bot.slack.messages.markup import inline, link, literal, mention, mentions, reveal, section, shown
 from sayso.gate.editing.values import describe
 from sayso.gate.request import MOST_EDITS, Request
 from sayso.gate.routing.actions import Tell
@@ -34,7 +34,7 @@ def changes_blocks(request: Request) -> list[Json]:
 def replaced_card(request: Request, number: int, url: str | None, standing: str) -> Json:
     """The card that this edit replaced. `standing` is shown while there is no `url` of a new card."""
     old, new = request.before_edit(number), request.before_edit(number + 1)
-    line = f"{mention(request.edits[number].by)} edited this, and it is now `{new.code}`."
+    line = f"{mention(request.edits[number].by)} edited {inline(old.tool, 80)}, and it is now `{new.code}`."
     if url is None:
         line += f" {standing}"
     else:
@@ -42,7 +42,7 @@ def replaced_card(request: Request, number: int, url: str | None, standing: str)
     blocks = [section(f":pencil2: *Replaced*  ·  `{old.code}`"), section(line), _changes(old, new)]
     return {
         "text": f":pencil2: *Replaced* {old.code} is now {new.code}.",
-        "blocks": [*blocks, context(inline(old.tool))],
+        "blocks": blocks,
     }
 
 
@@ -75,7 +75,9 @@ def words(tell: Tell, title: Callable[[Request], str]) -> str | None:
             return f"{what}, because {edited}. Read its new card, and then reply {then}."
         case "not-edited", [first]:
             how = f" Reply as in {example(first)}." if "name=value" in tell.detail else ""
-            return f"{title(first)} is unchanged. {_as_text(tell.detail)}{how}"
+            return (
+                f"{title(first)} is unchanged{'.' if tell.detail[:1].isupper() else ':'} {_as_text(tell.detail)}{how}"
+            )
         case "not-editable", [first] if first.editable:
             return f"{title(first)} has been approved, so it can no longer be edited."
         case "not-editable", [first]:
