@@ -1,5 +1,6 @@
 """The row for `revoke`, and the other messages that end a grant."""
 
+from sayso.gate.policy.grants import likeness
 from sayso.gate.request import Request
 from sayso.gate.routing.actions import Action, Amend, Decide, Explain, Object, Revoke, Routed, Tell
 from sayso.gate.routing.reply import Reply, reach_of_a_no
@@ -29,9 +30,10 @@ def with_grants_ended(reply: Reply, actions: list[Action]) -> list[Action]:
     edited = tuple(each for each in scene.granting if message.edited and was_given_by(each, message.retracts))
     ended: list[Action] = [Revoke(edited, "edit")] if edited else []
     objects = message.verdict == "no" or reply.reading.kind in ("no", "objection")
-    if objects and not (reply.refusal or reply.acted or any(_takes_effect(reply, each) for each in actions)):
-        meant = (each for each in _named(reply) or scene.granting if each not in edited)
-        if theirs := tuple(each for each in meant if each.id not in scene.cannot_revoke):
+    if objects and not (reply.refusal or reply.acted):
+        effects = [each for each in actions if _takes_effect(reply, each)]
+        meant = _behind_a_denial(scene.granting, effects) if effects else _named(reply) or scene.granting
+        if theirs := tuple(each for each in meant if each not in edited and each.id not in scene.cannot_revoke):
             ended.append(Revoke(theirs, "objection"))
     return [*ended, *actions]
 
@@ -43,6 +45,14 @@ def was_given_by(granting: Request, message: str | None) -> bool:
 def _named(reply: Reply) -> tuple[Request, ...]:
     codes = reply.reading.codes
     return tuple(each for each in reply.scene.granting if each.code in codes or not codes)
+
+
+def _behind_a_denial(granting: tuple[Request, ...], actions: list[Action]) -> tuple[Request, ...]:
+    """The grants that cover what is being denied. If they stayed, its asker could simply ask again."""
+    denied = [each.request for each in actions if isinstance(each, Decide) and each.request.cardless]
+    used = {id for each in denied for id in each.under_grants}
+    queued = {likeness(each) for each in denied if each.status == "pending"}
+    return tuple(each for each in granting if each.id in used or likeness(each) in queued)
 
 
 def _takes_effect(reply: Reply, action: Action) -> bool:

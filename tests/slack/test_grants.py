@@ -117,6 +117,16 @@ async def test_a_no_to_a_live_card_leaves_the_grant_and_revoke_leaves_the_card(s
         assert (request.state, request.holds, bool(bot.gate.granting())) == (state, (), text == "no")
 
 
+async def test_a_no_to_what_a_grant_approved_ends_that_grant_and_no_other(slack, bot):
+    card, _ = await granted(slack, bot)
+    await granted(slack, bot, "yes {code} for 30m", requester="UCAROL")
+    waiting = await bot.gate.submit("deploy", channel="COPS", **JOB)
+    await answer(slack, bot, "UALICE", card, "no")
+    assert not await bot.gate.wait(waiting.id)
+    assert "now will not run" in await said(slack, f"I ended the grant on *{code(card)}*")
+    assert [await is_covered(bot, requester=each) for each in ("UBOB", "UCAROL")] == [False, True]
+
+
 async def test_a_grant_is_neither_lost_nor_kept_in_silence(slack, bot):
     first, second = await submit(slack, bot, **JOB), await submit(slack, bot, **JOB)
     await answer(slack, bot, "UALICE", first, "yes for 10m")
