@@ -142,7 +142,8 @@ def bare_yes(reply: Reply) -> Routed:
     if reply.reading.verdict != "yes":
         return None
     if not reply.live:
-        return [*_lifts(reply)] or None
+        held = tuple(each for each in reply.elsewhere if each.cardless and each.holds and reply.may_approve(each))
+        return [*_lifts(reply)] or also_to_turn(reply, [Tell("status", held)] if held else [])
     if not (only and only.question is None):
         return None
     doubtful = has_rival(reply, only, agent_too=True) or after_a_remark(reply, (only,))
@@ -210,7 +211,7 @@ def by_their_codes(
 ) -> tuple[tuple[Request, ...], list[Tell]]:
     found, closed, unknown = [], [], []
     for code in codes:
-        known = (*reply.shown, *(reply.elsewhere if reply.reading.verdict == "no" else ()))
+        known = (*reply.shown, *(each for each in reply.elsewhere if each.cardless or reply.reading.verdict == "no"))
         matches = [each for each in known if code in each.codes]
         if len(matches) != 1:  # two threads of one DM can share a code
             unknown.append(code)

@@ -132,3 +132,16 @@ async def test_a_stop_or_a_no_that_comes_too_late_is_told_so(slack, bot, named):
             await answer(slack, bot, "UALICE", to, text)
     told = [each for each in slack.all_messages() if "no request is waiting here" in each.text_content]
     assert [each.thread_ts for each in told] == [thread_of(summary)] * 2
+
+
+async def test_only_the_objector_lifts_a_hold_on_what_has_no_card_and_others_are_told_so(slack, bot):
+    await put_rules(bot.gate, ALLOW)
+    root = await slack.say("UBOB", "COPS", "paying")
+    request = await bot.gate.submit("pay", channel="COPS", thread=root.ts, requester="UBOB")
+    await answer(slack, bot, "UBOB", root, "hold off")
+    for text in "yes", f"yes {request.code}", f"yes {request.code}":
+        await answer(slack, bot, "UALICE", root, text)
+    assert sum("Only their own yes lifts that" in each.text_content for each in slack.all_messages()) == 3
+    assert bot.gate.peek(request.id).holds
+    await answer(slack, bot, "UBOB", root, "yes")
+    assert await bot.gate.wait(request.id)

@@ -278,6 +278,8 @@ def what_ran(request: Request) -> str:
 
 def waits_for(request: Request) -> str:
     """What an approval that has yet to be collected is waiting for."""
+    if request.holds and request.cardless:  # nobody else has been shown it, so nobody else can pass the hold
+        return f"It is on hold: {objections(request)}. Only their own yes lifts that, and `no {request.code}` drops it."
     if request.holds:
         return f"It has not started: {objections(request)}, so it waits for a new `yes {request.code}`."
     if request.owner == "queue":

@@ -87,6 +87,8 @@ def standing(request: Request) -> str:
     if request.status != "pending":
         after = what_ran(request) if request.run else waits_for(request) if request.status == "approved" else ""
         return f"{title(request)} {outcome(request)}. {after}".rstrip()
+    if request.cardless and request.holds:
+        return f"{title(request)} has not started. {waits_for(request)}"
     if request.cardless:
         return f"{title(request)} waits for its place in the queue. A rule or a grant is then to decide it."
     votes = f", with {len(request.votes)} of {request.terms.quorum} approvals" if request.terms.quorum > 1 else ""
