@@ -46,6 +46,9 @@ class Chat(Protocol):
     def result_in_words(self, request: Request) -> str:
         """What the thread is told of a queued action's result, as plain text."""
 
+    def endings_in_words(self, requests: Sequence[Request]) -> str | None:
+        """A notice's text on requests that failed or were denied. None if there are none."""
+
     def link(self, message: Incoming) -> str: ...
 
     # Posts that are in flight

@@ -126,6 +126,7 @@ class Admission:
             key=ask.key,
             lease_s=ask.lease_s,
             reports=reports,
+            will_report=ask.will_report,
             created_at=created_at,
             expires_at=None if terms.timeout_s is None else created_at + timedelta(seconds=terms.timeout_s),
         )

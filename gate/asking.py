@@ -57,8 +57,13 @@ class Ask(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_de
     key: Name | None = None
     lease_s: Annotated[float, Meta(ge=1, le=3600)] | None = None
     holder: Annotated[Name, Meta(description="As in `wait`. It collects at once what a rule approves.")] | None = None
+    will_report: Annotated[
+        bool, Meta(description="The asker will post a `result`, and renew its lease with `wait` until then.")
+    ] = False
 
     def __post_init__(self) -> None:
+        if self.will_report and self.lease_s is None:
+            raise Refused("`will_report` needs a `lease_s`, which tells Sayso when the action's process has gone.")
         if self.tool is None and self.question is None:
             raise Refused("Give a `tool` to approve or a `question` to answer.")
         if self.choices and self.question is None:
@@ -167,6 +172,12 @@ class Asker(ABC):
         """
         return await self._ask(make_ask(options, tool=tool, args=args))
 
+    async def ask_to_run(
+        self, tool: str, args: Mapping[str, Any] | None = None, **options: Unpack[Options]
+    ) -> Decision:
+        """Like `ask`, for a caller that will `report` the result. Until it does, the card says "Running"."""
+        return await self._ask(make_ask(options, tool=tool, args=args), reports=True)
+
     async def question(self, text: str, choices: Sequence[str] | None = None, **options: Unpack[Options]) -> Decision:
         """Ask a question, and wait for the reply, which is in the decision's `answer`.
 
@@ -182,7 +193,7 @@ class Asker(ABC):
 
         The card then shows whether the block succeeded or failed.
         """
-        decision = await self._ask(make_ask(options, tool=tool, args=args), reports=True)
+        decision = await self.ask_to_run(tool, args, **options)
         async with self.running(decision):
             yield decision
 

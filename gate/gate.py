@@ -78,7 +78,7 @@ class Gate(Asker):
 
     async def recover(self) -> list[Request]:
         """Close the requests whose asker or action died with the previous process, and return them."""
-        dead = [each for each in self.unfinished() if each.owner == "wait" or each.run == "started"]
+        dead = [each for each in self.unfinished() if each.owner == "wait" or (each.run and each.reports)]
         return await asyncio.gather(*(self._ledger.change(request.id, close_after_crash) for request in dead))
 
     def start_timers(self) -> None:
@@ -476,10 +476,12 @@ class Gate(Asker):
 
     # Results
 
-    async def finish(self, id: str, ok: bool | None, detail: str = "", holder: str | None = None) -> Request:
+    async def finish(
+        self, id: str, ok: bool | None, detail: str = "", holder: str | None = None, output: str = ""
+    ) -> Request:
         """Record a collected action's result. Only the first report counts, and none from another `holder`."""
         detail = detail[:MAX_TEXT].encode(errors="replace").decode()
-        return await self._ledger.change(id, lambda draft: progress.finish(draft, ok, detail, holder))
+        return await self._ledger.change(id, lambda draft: progress.finish(draft, ok, detail, holder, output))
 
     async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
         """Record an approved action's result. `ok=None` means that it was interrupted.
@@ -551,6 +553,9 @@ class Gate(Asker):
     async def _attend_to(self, request: Request, noticed: float) -> None:
         id, now = request.id, self._timers.now_for(request.id)
         if self._timers.lease_has_ended(request):
+            if request.is_running:
+                await self._ledger.change(id, progress.lose_touch)
+                return
             if not self._waits.is_waited_for(id):
                 await self._waits.withdraw(id, Withdrawal("The asker stopped renewing its lease."))
                 return

@@ -2,6 +2,9 @@
 
 from datetime import datetime
 
+from sayso.gate import endings
+from sayso.gate.masking import mask
+from sayso.gate.masking.declared import Secrets
 from sayso.gate.request import Request
 from sayso.gate.transitions import Draft
 
@@ -31,10 +34,20 @@ def end_meeting(draft: Draft, at: datetime | None) -> None:
         draft.move("meeting-ended", meeting_ended_at=at or draft.now)
 
 
-def finish(draft: Draft, ok: bool | None, detail: str, holder: str | None) -> Request:
+def lose_touch(draft: Draft) -> None:
+    if draft.request.is_running:
+        draft.move("lost-touch", lost_touch=True).detail = "The asker stopped renewing its lease."
+        endings.announce(draft)
+
+
+def finish(draft: Draft, ok: bool | None, detail: str, holder: str | None, output: str = "") -> Request:
+    """`output` is kept only until it is posted."""
     if draft.request.run == "started" and holder in (None, draft.request.holder):
         move = "interrupted" if ok is None else "succeeded" if ok else "failed"
         draft.move(move, detail=detail or None).detail = detail or None
-        if draft.request.owner == "queue" and not (ok and draft.request.is_summarised):
-            draft.announce("result")
+        if output.strip() or (draft.request.owner == "queue" and not (ok and draft.request.is_summarised)):
+            secrets = Secrets.of(draft.request.args, draft.request.secret) if output else None
+            draft.announce("result", detail=secrets and mask(secrets.hide_in_cut(output)))
+        elif not (ok or (ok is None and draft.request.lost_touch)):
+            endings.announce(draft)
     return draft.request

@@ -186,6 +186,8 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     key: str | None = None
     lease_s: float | None = None
     reports: bool = False  # the action runs in this process, and will report a result
+    will_report: bool = False  # it runs in another process, which renews its lease until it reports a result
+    lost_touch: bool = False  # that process stopped renewing. A result that comes later still counts
 
     status: Status = "pending"
     """`pending`, and then `approved`, `denied` or `answered`."""
@@ -306,9 +308,15 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
         return self.run not in (None, "unused")
 
     @property
+    def is_running(self) -> bool:
+        """Whether it has started, and Sayso will learn how it ends. After a plain `ask` it may never learn."""
+        watched = self.will_report and not (self.cardless or self.lost_touch)
+        return self.run == "started" and (self.reports or watched)
+
+    @property
     def unfinished(self) -> bool:
         """Whether the gate still has something to do about it."""
-        return self.unstarted or (self.run == "started" and self.reports)
+        return self.unstarted or self.is_running
 
     @property
     def unanswered(self) -> bool:

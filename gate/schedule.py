@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from sayso.gate import endings
 from sayso.gate.clock import LONGEST_S, describe_duration
 from sayso.gate.request import Act, Request
 from sayso.gate.transitions import Draft
@@ -29,6 +30,7 @@ def advance(draft: Draft, now: datetime) -> None:
     if request.status != "pending":
         if _passed(next_due(request), now):
             draft.move("unused").detail = "Nobody collected the approval."
+            endings.announce(draft)
         return
     if _passed(_remind_at(request), now):
         draft.move("reminded", reminded=True)

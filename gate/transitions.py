@@ -36,6 +36,7 @@ TABLE: dict[tuple[str, str], str] = {
     ("approved", "collected"): "started",
     ("approved", "unused"): "unused",
     ("started", "unused"): "unused",  # its holder left before it learned of the approval
+    ("started", "lost-touch"): "started",
     ("started", "succeeded"): "succeeded",
     ("started", "failed"): "failed",
     ("started", "interrupted"): "interrupted",
@@ -113,11 +114,11 @@ class Draft:
         if self.request.cardless and self.request.status == "pending":
             self.move("referred", cardless=False, why_asked=why).detail = " ".join(why) or _NOT_COVERED
 
-    def announce(self, topic: str, where: tuple[str, str | None] | None = None) -> None:
+    def announce(self, topic: str, where: tuple[str, str | None] | None = None, detail: str | None = None) -> None:
         """Also post a new message, because editing a card notifies nobody. With no card, it goes where it was asked."""
         if self.request.channel is not None:
             event = self.log("notice")
-            event.topic = topic
+            event.topic, event.detail = topic, detail
             if where := where or (self.request.origin if self.request.cardless else None):
                 event.channel, event.thread = where
 

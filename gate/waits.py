@@ -113,6 +113,8 @@ class Waits:
             self._timers.renew(request)
             self._waiters.expect(id, holder, request.lease_s)
             seconds = min(seconds, request.lease_s / 2)  # so that a live asker is back in time
+        elif request.granted_to(holder):
+            self._timers.renew(request)
         alarm = loop.call_later(0 if self._closing else seconds, wake, [waiter], None)
         try:
             self._offer_soon(request)

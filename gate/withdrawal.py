@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from sayso.gate import endings
 from sayso.gate.request import Act, Request
 from sayso.gate.transitions import Draft
 
@@ -31,6 +32,10 @@ class Withdrawal:
             event.credit(self.act)
         if self.announce:
             draft.announce("cancellation" if request.status == "pending" else "result")
+        elif self.act and request.requester not in (None, self.act.by):
+            endings.announce(draft, even_in_a_turn=True)  # a stopped turn does not reply
+        elif request.state == "approved" and not (self.act or self.departed_holders):  # its lease ran out
+            endings.announce(draft)
         return draft.request
 
 

@@ -48,6 +48,7 @@ class Report(Input, frozen=True, kw_only=True):
 
     ok: bool | None
     detail: Text = ""
+    output: Annotated[Text, Meta(description="The end of what the action printed, to post in the thread.")] = ""
     holder: Name | None = None
 
 
@@ -146,6 +147,7 @@ class RequestView(Struct, frozen=True, kw_only=True):
     code: str
     tool: str
     args: dict[str, Any]
+    shell: Annotated[str | None, Meta(description="The argument that is a command line.")] = None
     summary: str
     question: str | None
     choices: tuple[str, ...]

@@ -76,7 +76,7 @@ async def cancel(call: Call, id: str, body: Cancel) -> RequestView:
 async def report(call: Call, id: str, body: Report) -> RequestView:
     """Put a granted action's result on its card. Only the first report counts."""
     await _own(call, id)
-    request = await call.service.gate.finish(id, body.ok, body.detail, body.holder)
+    request = await call.service.gate.finish(id, body.ok, body.detail, body.holder, body.output)
     if request.run in (None, "unused"):
         raise Rejected(409, f"Nobody holds an approval for this request, so it has no result. It is {request.state}.")
     if body.holder not in (None, request.holder):

@@ -43,6 +43,7 @@ def view_request(call: Call, request: Request) -> RequestView:
         code=request.code,
         tool=mask(request.tool),
         args=masked_args(request),
+        shell=request.shell,
         summary=mask(request.summary),
         question=_masked(request.question),
         choices=_all_masked(request.choices),

@@ -16,6 +16,8 @@ from sayso.gate.request import Request
 from sayso.gate.routing.actions import Tell
 from sayso.gate.routing.incoming import Incoming
 
+_MOST_ENDINGS = 3
+
 
 class SlackChat:
     def __init__(self, web: SlackClient, delivery: Delivery, people: People, channels: Channels) -> None:
@@ -41,6 +43,9 @@ class SlackChat:
 
     def result_in_words(self, request: Request) -> str:
         return plain(notices.result(request), self._web.bot_user)
+
+    def endings_in_words(self, requests: Sequence[Request]) -> str | None:
+        return "\n".join(map(notices.result, requests[-_MOST_ENDINGS:])) or None
 
     def link(self, message: Incoming) -> str:
         return self._web.link(message.channel, message.thread, message.ts)

@@ -10,6 +10,7 @@ from sayso.gate.request import Decision, Request
 class TurnContext:
     def __init__(self, requester: str, inherited: Sequence[Request]) -> None:
         self.history: list[Message] = []  # the agent sees this list as `turn.history`
+        self.untold: list[str] = []  # requests that have ended badly since the agent last spoke
         self._requester = requester
         self._speakers = {person for each in inherited for person in each.steered_by}
         self._denials: dict[str, Decision] = {}  # by fingerprint
@@ -36,6 +37,8 @@ class TurnContext:
 
     def note_decision(self, ask: Ask, decision: Decision, *, in_own_thread: bool) -> None:
         self._note_denial(ask, decision)
+        if (decision.status, decision.cause) == ("denied", "person") and decision.by != self._requester:
+            self.untold.append(decision.id)
         if decision.cause == "expired" and in_own_thread:
             self._expired_here.add(decision.id)
         if decision.status == "answered" and decision.by:

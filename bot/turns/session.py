@@ -180,6 +180,9 @@ class ThreadSession:
             if reply := await self._call_agent(current):
                 await current.turn.say(reply)
                 return None  # the turn finished, so a shutdown's "ask again" could make its action run twice
+            if (untold := current.context.untold) and not current.watchdog.shutdown_notice:
+                requests = [await self._services.gate.get(id) for id in dict.fromkeys(untold)]
+                return self._services.chat.endings_in_words([each for each in requests if each.run != "succeeded"])
         except (Exception, SystemExit, BaseExceptionGroup):
             log.exception("The agent failed in thread %s:%s", self.channel, self.thread)
             return "The agent hit an error and stopped. The server's log has the details."

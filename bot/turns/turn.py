@@ -78,6 +78,7 @@ class Turn(Asker):
     async def say(self, markdown: str) -> None:
         """Post Markdown in the thread. Long text is split, secrets are masked, and nobody is notified."""
         self._control.note_activity()
+        self._context.untold.clear()
         await self._services.chat.say(self.channel, self.thread, markdown)
 
     def take_messages(self) -> list[Message]:
@@ -151,6 +152,8 @@ class Turn(Asker):
     async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
         """Put an action's result on its card, after a plain `ask`. `ok=None` means that it was interrupted."""
         await self._gate.report(id, ok, detail)
+        if not ok:
+            self._context.untold.append(id)
 
     async def cancel_inherited_requests(self) -> None:
         """In a resumed turn, cancel the requests from before the restart that have not been asked again."""

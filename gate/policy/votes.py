@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from sayso.gate import endings
 from sayso.gate.asking import MAX_REPLY, Name
 from sayso.gate.errors import Refused
 from sayso.gate.policy import holds
@@ -75,6 +76,8 @@ def count(
         return "lifted" if lifted else "early"
     if vote.verdict == "no":
         _deny(draft, vote, (reason or "").strip() or f"{person.name} said no.")
+        if draft.request.requester not in person.ids:
+            endings.announce(draft)
     elif draft.request.question is not None:
         draft.cast("answered", vote, answer=answer)
     elif not draft.request.takes_a_yes:

@@ -11,8 +11,6 @@ from sayso.cli.terminal import Table, describe_state, note, print_json, shortene
 if TYPE_CHECKING:
     from sayso.api_models import RequestView
 
-_SUMMARY_WIDTH = 60
-
 
 @click.command("list")
 @click.option("--status", type=click.Choice(["pending", "approved", "denied", "answered"], case_sensitive=False))
@@ -40,16 +38,18 @@ def list_requests(status: Any, limit: int, as_json: bool) -> None:
     elif not requests:
         note(f"There are no {status + ' ' if status else ''}requests.")
     else:
-        Table().print([("CODE", "STATE", "ASKED", "ID", "TOOL", "SUMMARY"), *map(_row, requests)])
+        Table().print([("CODE", "STATE", "ASKED", "ID", "TOOL", "ACTION"), *map(_row, requests)])
 
 
 def _row(view: "RequestView") -> tuple[str, ...]:
-    summary = shortened(view.question or view.summary, _SUMMARY_WIDTH)
+    from sayso.gate.titles import WIDTH, action_title
+
+    action = shortened(view.question or "", WIDTH) or action_title(view.tool, view.args, view.shell, view.summary)
     return (
         view.code,
         describe_state(view),
         f"{view.created_at.astimezone():%Y-%m-%d %H:%M}",
         view.id,
         view.tool,
-        summary,
+        action,
     )

@@ -72,7 +72,7 @@ def run(
 
     async def wait() -> int:
         waiting = DecisionWait(lease, patience, pins.find_change)
-        decision = await waiting.decision(waiting.client.ask(tool, args, **given_options(options)))
+        decision = await waiting.decision(waiting.client.ask_to_run(tool, args, **given_options(options)))
         if as_json:
             print_json(decision, err=True)
         return await run_and_report(waiting.client, decision.id, program, command) if decision else exit_code(decision)

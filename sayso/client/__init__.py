@@ -10,6 +10,7 @@ from cachetools import LRUCache
 
 from sayso.api_models import Cancel, Filter, Page, Report, RequestView
 from sayso.client.guard import GuardOptions, guarded, own_loop
+from sayso.client.heartbeat import Heartbeat
 from sayso.client.remote_ask import FINAL_CALL_S, RemoteAsk
 from sayso.client.transport import Transport
 from sayso.gate.asking import MAX_TEXT, Ask, Asker, Options, make_ask
@@ -52,6 +53,7 @@ class Client(Asker):
             url, token = settings.url if url is None else url, settings.token if token is None else token
         self._transport = Transport(url, token)
         self._lease_s, self._patience_s, self._on_submit = lease, patience, on_submit
+        self._heartbeat = Heartbeat(self._transport, lease)
         self._final_calls: set[asyncio.Task[None]] = set()
         # The holder id for each request id. A report carries it, so that of two callers that share a key, only the one
         # that got the approval can report a result.
@@ -72,7 +74,7 @@ class Client(Asker):
             await self._transport.release()
 
     async def _ask(self, ask: Ask, *, reports: bool = False) -> Decision:
-        remote = RemoteAsk(self._transport, ask, self._lease_s)
+        remote = RemoteAsk(self._transport, ask, self._lease_s, reports=reports)
         try:
             decision = await remote.run(self._patience_s, self._on_submit)
         except Exception as error:
@@ -86,6 +88,8 @@ class Client(Asker):
             with self._holders_lock:
                 if decision.granted or decision.id not in self._holders:
                     self._holders[decision.id] = remote.holder
+        if reports and decision.granted and decision.cause != "rule":  # that has no card
+            self._heartbeat.start(decision.id, remote.holder)
         return decision
 
     async def hand_back(self, id: str, reason: str) -> None:
@@ -97,16 +101,18 @@ class Client(Asker):
                 await self._transport.call_with_retries(f"{_path(id)}/cancel", RequestView, FINAL_CALL_S, body=body)
             except SaysoError as error:
                 log.error("The approval of request %s went unused, and its card does not say so: %s", id, error)
+            finally:
+                self._heartbeat.stop(id)
 
         await self._finish_even_if_cancelled(send())
 
-    async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
+    async def report(self, id: str, ok: bool | None, detail: str = "", *, output: str = "") -> None:
         """Report how an approved action ended, for its card and the audit trail.
 
         `ok` is True if it succeeded, False if it failed, and None if it was interrupted. If the report cannot be
-        delivered, that is logged and not raised.
+        delivered, that is logged and not raised. `output`, of up to 4,000 characters, is posted in the thread.
         """
-        body = Report(ok=ok, detail=_storable(detail), holder=self._holder(id))
+        body = Report(ok=ok, detail=_storable(detail), output=_storable(output), holder=self._holder(id))
         patience_s = min(self._patience_s, FINAL_CALL_S) if ok is None else self._patience_s
 
         async def send() -> None:
@@ -114,6 +120,8 @@ class Client(Asker):
                 await self._transport.call_with_retries(f"{_path(id)}/result", RequestView, patience_s, body=body)
             except SaysoError as error:  # the action has run; if we raised, the caller might run it again
                 log.error("The result of request %s was not reported: %s", id, error)
+            finally:
+                self._heartbeat.stop(id)
 
         await self._finish_even_if_cancelled(send())
 

@@ -48,7 +48,9 @@ def guarded(asker: Asker, hand_back: HandBack, function: Callable[..., Any], giv
         arguments = {name: value for name, value in bound.arguments.items() if name not in omitted}
         shown = make_ask({}, tool=tool, args=arguments).args
         frozen = freeze_args(shown)
-        decision = await asker.ask(tool, shown, **(edits.options(arguments, shown, options) if edits else options))
+        decision = await asker.ask_to_run(
+            tool, shown, **(edits.options(arguments, shown, options) if edits else options)
+        )
         try:
             if decision.granted and _changed(arguments, frozen):
                 raise Refused("The arguments changed while the request waited, so nothing ran.")

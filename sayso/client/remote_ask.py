@@ -27,12 +27,13 @@ _POLL_S = 25.0  # under the idle limit of common proxies
 
 
 class RemoteAsk:
-    def __init__(self, transport: Transport, ask: Ask, lease_s: float) -> None:
+    def __init__(self, transport: Transport, ask: Ask, lease_s: float, *, reports: bool = False) -> None:
         self.id = ""  # set when the server has stored the request
         self._transport, self._lease_s = transport, lease_s
         self.holder = secrets.token_hex(16)
         # With an idempotency key, a repeated POST finds the same request and does not make a second.
-        self._ask = replace(ask, key=ask.key or secrets.token_hex(16), lease_s=lease_s, holder=self.holder)
+        key = ask.key or secrets.token_hex(16)
+        self._ask = replace(ask, key=key, lease_s=lease_s, holder=self.holder, will_report=reports)
         self._posting: asyncio.Task[Waited] | None = None
 
     async def run(self, patience_s: float, on_submit: Callable[[RequestView], object] | None) -> Decision:

@@ -34,7 +34,7 @@ async def test_list_gives_one_line_for_each_of_the_tokens_requests(sayso, http):
     await http.ask("other", summary="third")
     _, second, first = (await sayso("list")).stdout.splitlines()
     assert "pending, 1" in second
-    assert second.endswith("second\\n\\x1b[2J")
+    assert second.endswith("second ↵ \\x1b[2J")
     assert first.split()[1] == "denied"
     denied = json.loads((await sayso("list", "--status", "Denied", "--json")).stdout)
     assert [each["summary"] for each in denied] == ["first"]

@@ -94,8 +94,8 @@ class Load:
 
 
 ON_THE_CARD = {
-    "succeeded": ("*Approved*", "It ran and succeeded"),
-    "interrupted": ("*Approved*", "It was interrupted"),
+    "succeeded": ("*Succeeded*", "It ran and succeeded"),
+    "interrupted": ("*Outcome unknown*", "It was interrupted"),
     "unused": ("*Approved but not run*", "went unused"),
     "person": ("*Denied*", "denied by <@UALICE>"),
     "cancelled": ("*Cancelled*", "Nothing ran"),

@@ -23,7 +23,7 @@ ALLOWED = {
     | {"collected": "started", "unused": "unused"},
     "denied": {"explained": "denied"},
     "unused": {"explained": "unused"},
-    "started": {end: end for end in ("succeeded", "failed", "interrupted", "unused")},
+    "started": {end: end for end in ("succeeded", "failed", "interrupted", "unused")} | {"lost-touch": "started"},
 }
 MOVES = sorted({move for _, move in TABLE} | {move for moves in ALLOWED.values() for move in moves})
 WAY_TO = {

@@ -14,6 +14,7 @@ from tests.simulation.decisions import Decisions
 from tests.simulation.record import ADMIN, BOT, GUEST, LONGEST_COMMIT_S, NEVER, Act, Ask, Message, require
 
 HEADINGS = {"person": "Denied", "expired": "Expired", "cancelled": "Cancelled", "undeliverable": "Not delivered"}
+RUN_HEADINGS = {"succeeded": "Succeeded", "failed": "Failed", "interrupted": "Outcome unknown"}
 RESULTS = {"succeeded": "succeeded", "interrupted": "was interrupted", "unused": "went unused"}
 YESES = ("yes", "agreement")
 DOUBT_S, TIME_TO_READ_S = 10, 5
@@ -301,7 +302,8 @@ class Checker:
         require(not (card.buttons and case.looks_closed), 4, case, "got its buttons back")
         case.looks_closed = not card.buttons
         if case.looks_closed and not (case.held and "*On hold*" in card.heading):
-            require(f"*{_heading(case)}" in card.heading, 3, case, f"is {case.status}, but shows {card.heading}")
+            is_true = any(f"*{each}" in card.heading for each in _headings(case))
+            require(is_true, 3, case, f"is {case.status}, but shows {card.heading}")
 
     def _on_ran(self, id, args):
         case = self._cases[id] if id else self._of_job[args["job"]][0]
@@ -625,8 +627,12 @@ def _within_earshot(message, card):
     return message.thread == card.thread or card.channel.startswith("D")
 
 
-def _heading(case):
-    return "Approved" if case.status == "approved" else HEADINGS.get(case.row.get("cause"))
+def _headings(case):
+    """A card may be a step behind its row."""
+    if case.status != "approved":
+        return [HEADINGS.get(case.row.get("cause"))]
+    run = case.row.get("run")
+    return ["Approved", *(["Running"] if run else []), *([RUN_HEADINGS[run]] if run in RUN_HEADINGS else [])]
 
 
 def _seconds(iso):

@@ -52,7 +52,7 @@ async def test_another_persons_first_yes_is_shown_the_objection_and_the_next_cou
     words = await answer(slack, bot, "UCAROL", card, "hold off, prod is on fire")
     link = f"p{words.ts.replace('.', '')}"
     assert remarks(slack) == [
-        f"<@UCAROL> I put *{code(card)}* `drop_table` on hold."
+        f"<@UCAROL> I put *{code(card)}* `drop_table name=orders` on hold."
         f" Reply `no {code(card)}` to deny it, or `yes {code(card)}` to go on."
     ]
     assert all(part in card.text_content for part in ("*On hold*", "<@UCAROL> <http", link))

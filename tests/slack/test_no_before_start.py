@@ -258,8 +258,8 @@ async def test_yes_all_leaves_out_a_card_that_nobody_has_had_time_to_read(slack,
         await answer(slack, bot, "UALICE", old, "yes all")
     assert [await state(bot, each) for each in (old, new)] == ["started", "pending"]
     [remark] = remarks(slack)
-    assert f"*{code(old)}* `deploy` is approved" in remark
-    assert remark.endswith(f"`yes {code(new)}` or `no {code(new)}`:\n• *{code(new)}* `drop_database`")
+    assert f"*{code(old)}* `deploy name=orders` is approved" in remark
+    assert remark.endswith(f"`yes {code(new)}` or `no {code(new)}`:\n• *{code(new)}* `drop_database name=orders`")
 
 
 async def test_yes_all_after_a_colleagues_remark_is_asked_about_once(slack, bot, bots):

@@ -12,6 +12,7 @@ from sayso.bot.slack.events.payloads import REVOKE
 from sayso.bot.slack.home.pages import Pages
 from sayso.bot.slack.messages import action, cards, editing, grants
 from sayso.bot.slack.messages.markup import button, context, section, sections, when
+from sayso.bot.slack.messages.titles import full_title
 from sayso.bot.slack.messages.why_asked import why_asked
 from sayso.bot.slack.reach.waiting import Rights, asked_by, has_voted, waiting_for
 from sayso.gate.clock import now
@@ -182,7 +183,7 @@ def _place(request: Request) -> str:
 
 def _line(web: SlackClient, request: Request) -> Json:
     votes = f", with {len(request.votes)} of {request.terms.quorum} approvals" if request.status == "pending" else ""
-    text = f"{cards.title(request)} {cards.outcome(request)}{votes if request.terms.quorum > 1 else ''}."
+    text = f"{full_title(request)} {cards.outcome(request)}{votes if request.terms.quorum > 1 else ''}."
     result = f" {cards.what_ran(request)}" if request.run in cards.RESULTS else ""
     link = f"  ·  <{_link(web, request)}|Card>" if request.card else ""
     return section(f"{text}{result}  ·  {when(request.closed_at or request.created_at)}{link}")

@@ -23,6 +23,8 @@ from sayso.bot.slack.messages.markup import (
     shown,
     when,
 )
+from sayso.bot.slack.messages.titles import full_title
+from sayso.bot.slack.messages.titles import title as title
 from sayso.bot.slack.messages.why_asked import why_asked
 from sayso.gate.files import to_share
 from sayso.gate.policy.votes import short_panels
@@ -43,6 +45,10 @@ _MOST_PANELS = 3
 _HEADINGS = {
     "pending": (":raising_hand:", "Approval needed"),
     "approved": (":white_check_mark:", "Approved"),
+    "running": (":gear:", "Running"),
+    "succeeded": (":white_check_mark:", "Succeeded"),
+    "failed": (":x:", "Failed"),
+    "interrupted": (":warning:", "Outcome unknown"),
     "unused": (":heavy_multiplication_x:", "Approved but not run"),
     "answered": (":speech_balloon:", "Answered"),
     "person": (":no_entry:", "Denied"),
@@ -58,6 +64,8 @@ RESULTS = {
     "interrupted": "It was interrupted, so its result is unknown. Check before you run it again.",
     "unused": "It did not run: the approval went unused.",
 }
+_LOST_TOUCH = "Its asker went silent while it ran, so its result is unknown. Check before you run it again."
+_UNWATCHED = "It has started. Its asker may not report how it ends."
 
 
 def card(request: Request, url_of: Callable[[str, str, str], str] | None = None) -> Json:
@@ -77,7 +85,7 @@ def card(request: Request, url_of: Callable[[str, str, str], str] | None = None)
         blocks += _outcome(request)
     # Beside rich text, only the mentions in `text` notify anyone.
     notify = f" {mentions(to_notify(request))}" if request.status == "pending" else ""
-    return {"text": f"{heading(request)} {title(request)}{notify}", "blocks": blocks}
+    return {"text": f"{heading(request)} {full_title(request)}{notify}", "blocks": blocks}
 
 
 def headline(request: Request) -> Json:
@@ -85,8 +93,11 @@ def headline(request: Request) -> Json:
 
 
 def heading(request: Request) -> str:
-    emoji, words = _heading(request)
-    return f"{emoji} *{words}*"
+    return f"{emoji(request)} *{heading_words(request)}*"
+
+
+def emoji(request: Request) -> str:
+    return _heading(request)[0]
 
 
 def heading_words(request: Request) -> str:
@@ -98,14 +109,11 @@ def _heading(request: Request) -> tuple[str, str]:
         return (":question:", "Question")
     if request.unstarted and request.holds:
         return (":raised_hand:", "On hold")
-    if request.run == "unused":
-        return _HEADINGS["unused"]
+    if request.run == "started":
+        return _HEADINGS["running" if request.is_running else "interrupted" if request.lost_touch else "approved"]
+    if request.run:
+        return _HEADINGS[request.run]
     return _HEADINGS[request.cause if request.status == "denied" and request.cause else request.status]
-
-
-def title(request: Request) -> str:
-    """One line of mrkdwn that names a request."""
-    return f"*{request.code}* {inline(request.question or request.summary.strip() or request.tool, 80)}"
 
 
 def answerers(request: Request) -> list[str]:
@@ -273,6 +281,8 @@ def outcome(request: Request) -> str:
 def what_ran(request: Request) -> str:
     if request.veto:
         return f"It did not run: {mention(request.veto.by)} said no before it started, so the approval went unused."
+    if request.run == "started" and not request.is_running:
+        return _LOST_TOUCH if request.lost_touch else _UNWATCHED
     return RESTORED if request.restored else RESULTS[request.run or "unused"]
 
 

@@ -1,17 +1,20 @@
 """Notices: what the bot posts in a thread, other than cards."""
 
+import json
 from collections.abc import Sequence
 from xml.sax.saxutils import escape
 
 from sayso.bot.slack.client import Json
+from sayso.bot.slack.messages import endings
 from sayso.bot.slack.messages.cards import objections, outcome, still_needs, title, to_notify, waits_for, what_ran
 from sayso.bot.slack.messages.markdown import markdown_parts
-from sayso.bot.slack.messages.markup import deadline, inline, link, literal, mention, mentions, sections, shown
+from sayso.bot.slack.messages.markup import context, deadline, inline, link, literal, mention, mentions, sections, shown
 from sayso.gate.clock import now
 from sayso.gate.events import Event
 from sayso.gate.request import Request
 
 _LISTED = 8
+_OUTPUT_ROOM = 7000  # characters of JSON
 
 
 def line(channel: str, thread: str, text: str, *, to: str | None = None, naming: Request | None = None) -> Event:
@@ -98,19 +101,37 @@ def standing(request: Request) -> str:
 
 
 def notice(event: Event, requests: Sequence[Request]) -> Json:
-    """The `text` and `blocks` for a notice. An expiry may cover several requests."""
+    """The `text` and `blocks` for a notice. An expiry or an ending may cover several requests."""
     if event.topic == "agent":
         markdown = event.detail or ""
         return {"text": escape(markdown), "blocks": [{"type": "markdown", "text": markdown}]}
+    if event.topic in ("result", "ending"):
+        return _one_ending(requests[0], event.detail or "") if len(requests) == 1 else _several_endings(requests)
     text = (event.detail or "") if event.topic in ("line", "unshown") else _announcement(event.topic, requests)
-    blocks = sections(text)
-    if event.topic == "result" and (detail := shown(requests[0].detail or "", 1500).strip()):
-        return {"text": result(requests[0]), "blocks": [*blocks, literal(detail, "preformatted")]}
-    return {"text": text, "blocks": blocks}
+    return {"text": text, "blocks": sections(text)}
 
 
 def result(request: Request) -> str:
-    return _announcement("result", [request]) + (f" {inline(request.detail, 1500)}" if request.detail else "")
+    why, room = endings.why(request), 1500 if request.run == "succeeded" else 300
+    return endings.ending(request) + (f" {inline(why, room)}" if why else "")
+
+
+def _one_ending(request: Request, output: str) -> Json:
+    people = endings.notify([request])
+    blocks = sections(f"{endings.ending(request)} {people}".strip())
+    if why := shown(endings.why(request), 200 if output else 1500):
+        blocks.append(literal(why, "preformatted" if request.has_started and not output else "quote"))
+    if tail := shown(output).strip("\n"):
+        while len(json.dumps(tail)) > _OUTPUT_ROOM:
+            tail = "…" + tail[len(tail) // 8 :]
+        blocks += [context("The end of its output:"), literal(tail, "preformatted")]
+    return {"text": f"{result(request)} {people}".strip(), "blocks": blocks}
+
+
+def _several_endings(requests: Sequence[Request]) -> Json:
+    text = f"{endings.opening(requests)} {endings.notify(requests)}"
+    text += listed([endings.in_brief(each) for each in requests[:_LISTED]], len(requests))
+    return {"text": text, "blocks": sections(text)}
 
 
 def _now_may_answer(request: Request) -> str:
@@ -140,7 +161,5 @@ def _announcement(topic: str | None, requests: Sequence[Request]) -> str:
             return f"{title(first)} was cancelled, and nothing ran. {why} {askers}".strip()
         case "reminder":
             return f":bell: {mentions(to_notify(first))} {standing(first)}"
-        case "escalation":
-            return f":rotating_light: {_now_may_answer(first)}: {standing(first)}"
         case _:
-            return f"{title(first)}: {what_ran(first)}"
+            return f":rotating_light: {_now_may_answer(first)}: {standing(first)}"

@@ -13,6 +13,7 @@ from sayso.gate.request import Request
 _REPLIES = ("line", "agent")
 # These share the channel with cards, as if they were one asker.
 _CALLS_TO_ACT = ("copy", "reminder", "escalation", "result")
+_SHARED = ("expiry", "ending")  # one notice tells of all those of a kind that wait in a thread
 _CARDS_AHEAD_OF_A_REPLY = 2  # with more, hurrying the reply would hurry a whole burst of cards
 _MOST_REPLIES_IN_A_ROW = 3  # while cards wait
 
@@ -23,7 +24,7 @@ class _Thread:
     # By `seq`. A plain dict takes longer to find its first item with each one that is removed.
     events: OrderedDict[int, Event] = field(default_factory=OrderedDict)
     claims: OrderedDict[int, Claim] = field(default_factory=OrderedDict)
-    expiries: dict[int, Event] = field(default_factory=dict)
+    shared: dict[int, Event] = field(default_factory=dict)
     replies: int = 0
     posting: int = 0  # events that were taken, and are not yet done
     claimed: Claim | None = None  # what stands for it in the fair queue
@@ -65,8 +66,8 @@ class Outbox:
             thread.claims[event.seq] = Claim(math.inf, event.seq, "")
         elif event.topic in _REPLIES:
             thread.replies += 1
-        elif event.topic == "expiry":
-            thread.expiries[event.seq] = event
+        elif event.topic in _SHARED:
+            thread.shared[event.seq] = event
         self._list(thread)
 
     def priority(self) -> Priority | None:
@@ -96,15 +97,16 @@ class Outbox:
         """Its thread waits until it is `done`. Gives the asker to `charge` if it is posted."""
         thread = self._thread_of[event.seq]
         del thread.events[event.seq]
-        thread.expiries.pop(event.seq, None)
+        thread.shared.pop(event.seq, None)
         thread.replies -= event.topic in _REPLIES
         thread.posting += 1
         self._list(thread)
         return claim.asker if (claim := thread.claims.pop(event.seq, None)) else None
 
-    def expiries_with(self, expiry: Event) -> list[Event]:
-        """The other expiries that wait in its thread, and can share its notice."""
-        return [each for each in self._thread_of[expiry.seq].expiries.values() if each.thread == expiry.thread]
+    def sharing(self, notice: Event) -> list[Event]:
+        """The others of its kind that wait in its thread, and can share its message."""
+        waiting = self._thread_of[notice.seq].shared.values()
+        return [each for each in waiting if (each.topic, each.thread) == (notice.topic, notice.thread)]
 
     def charge(self, asker: str) -> None:
         self._fair.charge(asker)

@@ -137,7 +137,7 @@ class Poster:
     async def _post(self, posting: Posting) -> None:
         event = posting.event
         try:
-            shown = await self._showing.show(posting, self._outbox.expiries_with)
+            shown = await self._showing.show(posting, self._outbox.sharing)
             await until_stored(partial(self._log.sent, shown.events, shown.marks), self._web.limits)
             for other in shown.events[1:]:
                 self._outbox.take(other)

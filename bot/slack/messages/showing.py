@@ -30,6 +30,7 @@ from sayso.storage.store import SqlStore
 log = logging.getLogger("sayso")
 
 _BURST = timedelta(seconds=1)
+_BETWEEN_NOES_S = 0.5  # `no all` denies one request after another
 
 
 class Shown(NamedTuple):
@@ -58,9 +59,9 @@ class Showing:
         self._web, self._store, self._gate, self._channels, self._redraws = web, store, gate, channels, redraws
         self._summaries, self._forwarding, self._limits = summaries, forwarding, web.limits
 
-    async def show(self, posting: Posting, expiries_with: Callable[[Event], list[Event]]) -> Shown:
+    async def show(self, posting: Posting, sharing: Callable[[Event], list[Event]]) -> Shown:
         """Raises `Unshown`, and nothing else."""
-        return await until_stored(partial(self._post, posting, expiries_with), self._limits)
+        return await until_stored(partial(self._post, posting, sharing), self._limits)
 
     async def retire_if_stray(self, id: str, landed: Landed) -> None:
         """A send that was given up for lost may land after all, and must not keep its buttons."""
@@ -73,7 +74,7 @@ class Showing:
             twin = cards.twin(request)
             await self._web.read("chat.update", priority=Priority.CARD, channel=landed.channel, ts=landed.ts, **twin)
 
-    async def _post(self, posting: Posting, expiries_with: Callable[[Event], list[Event]]) -> Shown:
+    async def _post(self, posting: Posting, sharing: Callable[[Event], list[Event]]) -> Shown:
         event, channel = posting.event, posting.channel
         card_of = event.request if event.is_card else None
         try:
@@ -81,7 +82,7 @@ class Showing:
                 await self._post_copy(event.request, posting)
                 return Shown([event])
             if card_of is None:
-                return await self._post_notice(posting, expiries_with)
+                return await self._post_notice(posting, sharing)
             await self._post_card(card_of, channel, posting)
         except SlackError as error:
             log.warning("A message for channel %s could not be posted: %s", channel, error)
@@ -162,7 +163,7 @@ class Showing:
             await self._gate.undeliverable(id, "Its code was already in use where the card landed. Ask again.")
             await self._redraws.draw(await self._gate.get(id), landed.ts)
 
-    async def _post_notice(self, posting: Posting, expiries_with: Callable[[Event], list[Event]]) -> Shown:
+    async def _post_notice(self, posting: Posting, sharing: Callable[[Event], list[Event]]) -> Shown:
         event = posting.event
         covered, requests = [event], []
         if event.request and event.topic != "line":
@@ -175,11 +176,13 @@ class Showing:
             if copy := request.copy_in(event.channel):
                 if copy.person not in reach.notified(request, [each.person for each in request.copies]):
                     return Shown(covered)
-            elif event.topic != "moved" and not (request.cardless and request.origin):  # those say where they go
+            elif event.topic != "moved" and (event.channel, event.thread) != request.origin:  # those say where they go
                 posting.thread = await self._thread_of(request)
             if event.topic == "expiry":
                 await self._let_burst_end(request)
-                covered += expiries_with(event)
+            elif event.topic == "ending" and not request.has_started:
+                await self._let_noes_end(request)
+            covered += sharing(event)
             requests = [reach.seen_in(await self._gate.get(e.request), e.channel) for e in covered if e.request]
 
         async def draw() -> Json:
@@ -208,6 +211,17 @@ class Showing:
         for pause in backoff(2 * _BURST.total_seconds(), first_s=0.02, longest_s=0.1):
             others = self._gate.pending(channel=expired.channel, thread=expired.thread)
             if not any(each.overdue(soon) for each in others):
+                return
+            await asyncio.sleep(pause)
+
+    async def _let_noes_end(self, denied: Request) -> None:
+        """Wait while the thread's other requests keep closing, so that one notice tells of all."""
+        clock, before, quiet_at = asyncio.get_running_loop().time, 0, 0.0
+        for pause in backoff(10 * _BETWEEN_NOES_S, first_s=0.02, longest_s=0.05):
+            left = len(self._gate.unstarted(channel=denied.channel or "", thread=denied.thread))
+            if left != before:
+                before, quiet_at = left, clock() + _BETWEEN_NOES_S
+            if not left or clock() >= quiet_at:
                 return
             await asyncio.sleep(pause)
 

@@ -1,14 +1,13 @@
 """Draws a running summary. It mentions nobody, so that it notifies nobody."""
 
-import json
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
 from sayso.bot.slack.client import Json
 from sayso.bot.slack.messages.counting import OTHER_GIVERS
 from sayso.bot.slack.messages.markup import context, inline, section, shown, when
+from sayso.bot.slack.messages.titles import action_in_a_line
 from sayso.bot.slack.messages.why_asked import with_mentions
-from sayso.gate.masking import mask, shown_args
 from sayso.gate.request import Request
 from sayso.storage.summaries import Summary, Tally
 
@@ -56,17 +55,10 @@ def _line(request: Request) -> Json:
     why = (request.reason or "") if request.under_grants else "Rule: " + "; ".join(request.decided_by_rules)
     parts = [
         {"type": "text", "text": f"{verdict}: ", "style": {"bold": True}},
-        {"type": "text", "text": _one_line(_action(request)), "style": {"code": True}},
+        {"type": "text", "text": _one_line(action_in_a_line(request)), "style": {"code": True}},
         *with_mentions(f"  {_one_line(why)}", request),
     ]
     return {"type": "rich_text_section", "elements": parts}
-
-
-def _action(request: Request) -> str:
-    args = shown_args(request)
-    if isinstance(command := args.get(request.shell or ""), str) and command.strip():
-        return command
-    return f"{mask(request.tool)} {json.dumps(args, ensure_ascii=False) if args else ''}".rstrip()
 
 
 def _one_line(text: str) -> str:

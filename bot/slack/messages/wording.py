@@ -6,6 +6,7 @@ from sayso.bot.slack.messages import editing, grants
 from sayso.bot.slack.messages.cards import objections, outcome, title, waits_for, what_ran
 from sayso.bot.slack.messages.markup import inline, link, mention
 from sayso.bot.slack.messages.notices import listed, standing
+from sayso.bot.slack.messages.titles import full_title
 from sayso.gate.policy.grants import why_no_grant
 from sayso.gate.request import Request
 from sayso.gate.routing.actions import Tell, Topic
@@ -246,7 +247,7 @@ def _control(tell: Tell) -> str:
 
 
 def _titles(requests: Sequence[Request]) -> str:
-    return listed([title(each) for each in requests])
+    return listed([full_title(each) for each in requests])
 
 
 def _deny_or_go_on(request: Request) -> str:
