@@ -2,7 +2,7 @@
 
 import re
 
-from tests.slack.scenes import answer, state, submit
+from tests.slack.scenes import answer, calls, state, submit
 from tests.support import cards, moving_clock, quiet, said
 from tests.team.support import events, rule
 
@@ -96,3 +96,14 @@ async def test_what_people_type(slack, bot):
     ]:
         assert why in await away(slack, user, words)
     assert len(await events(bot, "away")) == 6
+
+
+async def test_an_absence_holds_under_either_id_and_costs_other_requests_no_look_up(slack, bots):
+    slack.join_organisation("UBOB", "WBOB")
+    bot = await bots.start(people_cache_s=0.001)
+    await away(slack, "WBOB", "1d @carol")
+    assert (await submit(slack, bot, approvers=["UBOB", "UCAROL"])).notified == {"UCAROL"}
+    before = len(calls(slack, "users.info"))
+    await submit(slack, bot, approvers=["UDAVE"])
+    assert {call.params["user"] for call in calls(slack, "users.info")[before:]} == {"UDAVE"}
+    assert "Welcome back" in await away(slack, "UBOB", "off")

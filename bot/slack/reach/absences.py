@@ -56,14 +56,15 @@ class Absences:
         """For those of the `named` people and groups who are away. Both must be able to answer the request."""
         found, named = [], set(named)
         everyone = await self._people.everyone(named)
-        for absence in self.lasting():
+        everyone |= (await self._people.admins()).ids if ADMINS in named else set()
+        every_id = everyone | await self._people.other_ids(everyone)
+        # Filtered before any look-up, since hundreds may be away in a large workspace.
+        for absence in [each for each in self.lasting() if each.person in every_id][:_MOST_STAND_INS]:
             away = await self._people.person(absence.person)
-            is_named = away.among(everyone) or (away.admin and ADMINS in named)
-            if is_named and await self._may_answer(away, request):
-                present = await self.present_for(absence.stand_in, without=away)
-                if present and await self._may_answer(present, request):
-                    found.append(StandIn(_as_named(away, everyone), _as_named(present, everyone)))
-        return tuple(found[:_MOST_STAND_INS])
+            present = await self.present_for(absence.stand_in, without=away)
+            if present and await self._may_answer(away, request) and await self._may_answer(present, request):
+                found.append(StandIn(_as_named(away, everyone), _as_named(present, everyone)))
+        return tuple(found)
 
     async def _may_answer(self, person: Person, request: Request) -> bool:
         return (await self._people.permissions(person.id, request)).why_cannot_vote(request, "yes", now()) is None
