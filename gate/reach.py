@@ -35,7 +35,9 @@ def seen_in(request: Request, channel: str | None) -> Request:
 
 def without_card(request: Request) -> Request:
     """The request for someone who cannot see its conversation: it has nothing that links there."""
-    return replace(request, card=None, holds=tuple(replace(hold, link=None) for hold in request.holds))
+    holds = tuple(replace(hold, link=None) for hold in request.holds)
+    files = tuple(file if file.to else replace(file, url=None) for file in request.files)
+    return replace(request, card=None, holds=holds, files=files)
 
 
 def set_stand_ins(draft: Draft, stand_ins: tuple[StandIn, ...]) -> None:

@@ -200,3 +200,29 @@ async def test_a_grant_is_given_and_revoked_beside_a_copy(slack, bot):
     assert (len(bot.gate.granting()), "in its thread" in under(slack, copy)[0]) == (1, True)
     await answer(slack, bot, "UALICE", copy, "revoke")
     assert bot.gate.granting() == []
+
+
+async def test_the_reader_of_a_copy_approves_only_the_latest_version_with_all_its_files(slack, bot):
+    slack.hold_shares()
+    options = {"approvers": ["UALICE", "UCAROL"], "editable": ["env"], "attachments": {"plan.txt": "13 resources"}}
+    request = await bot.gate.submit("deploy", {"env": "prod", "script": "x" * 9000}, channel="UBOB", **options)
+    [old] = await slack.until(lambda: copies(slack, "UCAROL"))
+    await slack.say("UCAROL", old.channel, "yes", thread=old.ts)
+    await said(slack, "before its files")
+    assert "Approve" not in old.buttons
+    slack.release_shares()
+    await slack.until(lambda: "Approve" in old.buttons)
+    stale = old.snapshot()
+    await answer(slack, bot, "UALICE", await copy_for(slack, bot, "UALICE"), "edit env=staging")
+    new = await copy_for(slack, bot, "UCAROL", 1)
+    await slack.until(lambda: "Approve" in new.buttons)
+    assert [slack.follow("UCAROL", url).content.strip() for url in links_of(new.blocks)] == ["x" * 9000, "13 resources"]
+    await slack.click("UCAROL", stale, "Approve")
+    await answer(slack, bot, "UCAROL", old, f"yes {request.code}")
+    assert bot.gate.peek(request.id).status == "pending"
+    await answer(slack, bot, "UCAROL", new, f"yes {code(new)}")
+    assert (await outcome(bot.gate.wait(request.id))).changes == {"env": "staging"}
+    await quiet(slack, bot)
+    assert not any(each.buttons for each in cards(slack))
+    for message in slack.all_messages():
+        assert all(slack.follow(slack.channels[message.channel].user, url) for url in links_of(message.blocks))

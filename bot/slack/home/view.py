@@ -119,6 +119,8 @@ def waiting_row(web: SlackClient, request: Request, person: Person, note: str | 
     buttons = cards.buttons(request, only_no=not action.fits(request))  # the rest is in a file that they may not see
     if request.card is None:
         buttons["elements"].append(button("Send me its card", SEND_COPY, request.id))
+        if not (note or action.fits(request)):
+            note = "Its files come with its card. You can say yes only there."
     return _row(web, request, cards.terms_blocks(request), buttons, note)
 
 
@@ -166,7 +168,7 @@ def _row(web: SlackClient, request: Request, terms: list[Json], buttons: Json, n
     return [
         cards.headline(request),
         *editing.changes_blocks(request),
-        *action.action_blocks(request, url=link),
+        *action.action_blocks(request, url=link if request.card else None),
         *why_asked(request),
         *terms,
         buttons,
