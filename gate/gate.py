@@ -232,6 +232,11 @@ class Gate(Asker):
         """
         return await self._waits.poll(id, holder, seconds, fresh_s)
 
+    async def renew(self, id: str, holder: str) -> Request:
+        """Renew the lease, and collect nothing."""
+        self._waits.renew(request := await self._ledger.get(id), holder)
+        return request
+
     async def wait_until_caught_up(self, request: Request) -> bool:
         """Wait until every reply about the request is handled. If they cannot be read, cancel it and return False."""
         return await self._waits.wait_until_caught_up(request)

@@ -109,9 +109,8 @@ class Waits:
             waiter.fresh_until = loop.time() + fresh_s
         else:
             seconds = max(seconds, _COLLECTING_S)
+        self.renew(request, holder)
         if request.lease_s and request.unstarted:
-            self._timers.renew(request)
-            self._waiters.expect(id, holder, request.lease_s)
             seconds = min(seconds, request.lease_s / 2)  # so that a live asker is back in time
         elif request.granted_to(holder):
             self._timers.renew(request)
@@ -127,6 +126,11 @@ class Waits:
         finally:
             alarm.cancel()
             self._waiters.remove(id, waiter)
+
+    def renew(self, request: Request, holder: str) -> None:
+        if request.lease_s and request.unstarted:
+            self._timers.renew(request)
+            self._waiters.expect(request.id, holder, request.lease_s)
 
     async def store_for(self, id: str, holder: str, fresh_until: float, store: Awaitable[Request]) -> Request:
         """Store a new request with this holder waiting, so that the same commit can collect a rule's approval."""

@@ -34,6 +34,7 @@ class Wait(Input, frozen=True, kw_only=True):
     holder: Name
     seconds: Annotated[float, Meta(ge=0, le=LONGEST_POLL_S)] = 25
     fresh_s: Annotated[float, Meta(ge=0, le=FRESH_S)] = FRESH_S
+    collect: Annotated[bool, Meta(description="If false, only renew the lease, and reply at once.")] = True
 
 
 class Cancel(Input, frozen=True, kw_only=True):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from io import StringIO
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import json5
 import msgspec
@@ -14,13 +14,13 @@ from dotenv import dotenv_values
 from sayso.bot.agents.agent import one_line
 from sayso.bot.agents.placeholders import expand
 from sayso.gate.errors import SetupError
+from sayso.mcp_config import SERVERS, TYPE, URL, Transport, named_transport, plain, tool_prefix, transport_at
 
 _SHAPE = '{"mcpServers": {"NAME": {"command": "…", "args": ["…"]}}}'
 _COMMENT_OR_STRING = re.compile(r"""//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')""", re.DOTALL)
 _SHELLS = {"sh", "bash", "zsh", "dash"}
 
 # Each program has its own name for the same field. A dot means a nested field.
-_SERVERS = ("mcpServers", "servers", "mcp.servers")
 _ONLY_SERVERS = ("mcp.allowed", "allowMCPServers")
 _SERVERS_OFF = ("mcp.excluded", "excludeMCPServers", "disabledMcpServers", "disabledMcpjsonServers")
 _TOOLS_OFF_EVERYWHERE = ("excludeTools", "disabledTools", "tools.exclude", "permissions.deny")
@@ -28,14 +28,9 @@ _ON = ("enabled", "enable", "active", "isActive")
 _OFF = ("disabled", "disable")
 _ONLY_TOOLS = ("includeTools", "includedTools", "enabledTools", "allowedTools", "tools")
 _TOOLS_OFF = ("excludeTools", "excludedTools", "disabledTools", "disallowedTools", "blockedTools", "deniedTools")
-_URL = ("httpUrl", "url", "serverUrl")
-_TYPE = ("type", "transport", "transportType")
 
 _Object = dict[str, Any]
 _Scalar = str | int | bool  # a fraction is read as text, so that 1.10 keeps its zero
-_Transport = Literal["stdio", "http", "sse"]
-_TRANSPORTS: dict[str, _Transport] = {"stdio": "stdio", "local": "stdio", "sse": "sse"}
-_TRANSPORTS |= {"http": "http", "streamablehttp": "http", "remote": "http"}
 
 
 @dataclass(repr=False)  # it holds secrets
@@ -43,7 +38,7 @@ class Entry:
     """A server that is switched on, with its placeholders filled in."""
 
     name: str
-    transport: _Transport
+    transport: Transport
     command: str = ""
     args: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
@@ -55,7 +50,7 @@ class Entry:
 
     @property
     def prefix(self) -> str:
-        return re.sub(r"[^\w-]", "_", self.name, flags=re.ASCII)
+        return tool_prefix(self.name)
 
     def offers(self, tool: str) -> bool:
         ours, server = f"{self.prefix}_{tool}", self.name
@@ -112,7 +107,7 @@ def _parse(text: str) -> Any:
 
 
 def _servers(top: Any) -> _Object:
-    if not (groups := _all(top, _SERVERS, _Object)):
+    if not (groups := _all(top, SERVERS, _Object)):
         raise ValueError(f"it has no `mcpServers` or `servers`. Write it as {_SHAPE}")
     servers: _Object = {}
     for group in groups:
@@ -130,20 +125,17 @@ def _connection(name: str, raw: _Object, path: Path) -> Entry:
         pairs = (pair for each in _all(raw, (name,), dict[str, _Scalar | None]) for pair in each.items())
         return {expand(key, path): expand(_as_text(value), path) for key, value in pairs if value is not None}
 
-    kind = text(*_TYPE)
-    if kind and _plain(kind) not in _TRANSPORTS:
-        raise ValueError(f"Sayso cannot use the type {kind!r}. Make it stdio, http or sse")
-    transport = _TRANSPORTS.get(_plain(kind))
+    kind = text(*TYPE)
+    transport = named_transport(kind)
     if transport in (None, "stdio") and (command := text("command")):
         args = [_as_text(arg) for each in _all(raw, ("args",), list[_Scalar]) for arg in each]
         env = (_env_file(Path(file)) if (file := text("envFile")) else {}) | texts("env")
         return Entry(name, "stdio", command, _expanded_args(command, args, path), env, text("cwd") or None)
     if transport == "stdio":
         raise ValueError(f"its type is {kind}, so give it a `command`")
-    if not (url := text(*_URL)).startswith(("http://", "https://")):
+    if not (url := text(*URL)).startswith(("http://", "https://")):
         raise ValueError(f"give it {'' if kind else 'a `command`, or '}a `url` that starts with https:// or http://")
-    by_address: _Transport = "sse" if re.search(r"/sse(/|$)", url.partition("?")[0]) else "http"
-    return Entry(name, transport or by_address, url=url, headers=texts("headers"))
+    return Entry(name, transport or transport_at(url), url=url, headers=texts("headers"))
 
 
 def _expanded_args(command: str, args: list[str], path: Path) -> list[str]:
@@ -165,10 +157,10 @@ def _env_file(path: Path) -> dict[str, str]:
 
 def _tool_lists(raw: _Object, path: Path) -> tuple[list[list[str]], list[str]]:
     """The allow lists, and the tools that are switched off."""
-    known = {_plain(name) for name in (*_ONLY_TOOLS, *_TOOLS_OFF)}
+    known = {plain(name) for name in (*_ONLY_TOOLS, *_TOOLS_OFF)}
     for name, value in raw.items():
         # Refuse an unknown list of tools. Ignoring it could offer a tool that the user meant to switch off.
-        if "tool" in _plain(name) and _plain(name) not in known and value and isinstance(value, list | dict):
+        if "tool" in plain(name) and plain(name) not in known and value and isinstance(value, list | dict):
             raise ValueError(f"Sayso does not know `{name}`. Use `includeTools` or `excludeTools`, or take it out")
     only = [[expand(tool, path) for tool in tools] for tools in _all(raw, _ONLY_TOOLS, list[str])]
     return only, [expand(tool, path) for tool in _names(raw, _TOOLS_OFF)]
@@ -181,7 +173,7 @@ def _all(node: Any, fields: tuple[str, ...], kind: Any) -> list[Any]:
         values = [node]
         for step in name.split("."):
             objects = (each for each in values if isinstance(each, dict))
-            values = [value for each in objects for key, value in each.items() if _plain(key) == _plain(step)]
+            values = [value for each in objects for key, value in each.items() if plain(key) == plain(step)]
         try:
             found += [msgspec.convert(value, kind) for value in values if value is not None]
         except msgspec.ValidationError as error:
@@ -197,10 +189,6 @@ def _listed(spellings: list[str], patterns: list[str]) -> bool:
     """A pattern may hold `*`. Gemini CLI also allows `name(arguments)`."""
     bare = [each.partition("(")[0].strip() for each in patterns]
     return any(name in patterns or any(fnmatchcase(name, each) for each in bare) for name in spellings)
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[-_ ]", "", name).lower()
 
 
 def _as_text(value: _Scalar) -> str:

@@ -48,6 +48,8 @@ async def ask(call: Call, body: Ask) -> web.Response:
 async def wait(call: Call, id: str, body: Wait) -> Waited:
     """Renew the lease, wait for the decision, and collect an approval. Poll again while it is pending."""
     await _own(call, id)
+    if not body.collect:
+        return _as_told(call, await call.service.gate.renew(id, body.holder), body.holder)
     async with call.api.open_calls.holding(call.caller.name, "polls", limits.POLLS):
         request = await call.service.gate.poll(id, body.holder, body.seconds, body.fresh_s)
     return _as_told(call, request, body.holder)

@@ -18,6 +18,7 @@ _MODULES = {
     "ask": "ask",
     "run": "run",
     "hook": "hook.commands",
+    "mcp": "mcp.commands",
     "list": "list_requests",
     "show": "show",
     "admin": "admin",

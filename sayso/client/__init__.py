@@ -4,7 +4,7 @@ import asyncio
 import logging
 import threading
 from collections.abc import Callable, Coroutine, Mapping
-from typing import Any, Self, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
 from cachetools import LRUCache
 
@@ -17,6 +17,9 @@ from sayso.gate.asking import MAX_TEXT, Ask, Asker, Options, make_ask
 from sayso.gate.errors import Refused, SaysoError, UnknownRequest
 from sayso.gate.request import Decision, Status
 from sayso.settings import Settings
+
+if TYPE_CHECKING:
+    from sayso.client.presence import Presence
 
 log = logging.getLogger("sayso")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -73,8 +76,8 @@ class Client(Asker):
         finally:
             await self._transport.release()
 
-    async def _ask(self, ask: Ask, *, reports: bool = False) -> Decision:
-        remote = RemoteAsk(self._transport, ask, self._lease_s, reports=reports)
+    async def _ask(self, ask: Ask, *, reports: bool = False, presence: "Presence | None" = None) -> Decision:
+        remote = RemoteAsk(self._transport, ask, self._lease_s, reports=reports, presence=presence)
         try:
             decision = await remote.run(self._patience_s, self._on_submit)
         except Exception as error:

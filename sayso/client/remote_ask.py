@@ -5,6 +5,7 @@ import logging
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -15,6 +16,9 @@ from sayso.gate.asking import Ask
 from sayso.gate.errors import SaysoError, Unavailable
 from sayso.gate.request import SPENT, Decision
 from sayso.gate.tasks import retry
+
+if TYPE_CHECKING:
+    from sayso.client.presence import Presence
 
 log = logging.getLogger("sayso")
 
@@ -27,9 +31,17 @@ _POLL_S = 25.0  # under the idle limit of common proxies
 
 
 class RemoteAsk:
-    def __init__(self, transport: Transport, ask: Ask, lease_s: float, *, reports: bool = False) -> None:
+    def __init__(
+        self,
+        transport: Transport,
+        ask: Ask,
+        lease_s: float,
+        *,
+        reports: bool = False,
+        presence: "Presence | None" = None,
+    ) -> None:
         self.id = ""  # set when the server has stored the request
-        self._transport, self._lease_s = transport, lease_s
+        self._transport, self._lease_s, self._presence = transport, lease_s, presence
         self.holder = secrets.token_hex(16)
         # With an idempotency key, a repeated POST finds the same request and does not make a second.
         key = ask.key or secrets.token_hex(16)
@@ -63,8 +75,15 @@ class RemoteAsk:
         # during a poll does not collect an approval.
         path, body = f"v1/requests/{self.id}/wait", Wait(holder=self.holder, seconds=seconds, fresh_s=0)
         endless = last.status == "pending" and last.seconds_left is None
+        if self._presence:
+            self._presence.request = last
+
+        async def attempt() -> Waited:
+            fitted = await self._presence.fit(body) if self._presence else body
+            return await self._transport.call(path, Waited, body=fitted, within_s=2 * seconds)
+
         return await retry(
-            lambda: self._transport.call(path, Waited, body=body, within_s=2 * seconds),
+            attempt,
             NO_DEADLINE_S if endless else (last.seconds_left or 0) + MARGIN_S,
             on=(Unavailable, Busy),
             first_s=FIRST_RETRY_S,
@@ -100,7 +119,8 @@ class RemoteAsk:
                     with suppress(SaysoError):
                         await self._posting
                 if self.id:
-                    path, body = f"v1/requests/{self.id}/cancel", Cancel(holder=self.holder)
+                    reason = self._presence.why_gone if self._presence else ""
+                    path, body = f"v1/requests/{self.id}/cancel", Cancel(holder=self.holder, reason=reason)
                     await self._transport.call_with_retries(path, RequestView, FINAL_CALL_S, body=body)
         except (SaysoError, TimeoutError):
             log.warning("Sayso could not be told to withdraw the request. It closes when its lease runs out.")

@@ -1,0 +1,1 @@
+"""`sayso mcp`: an MCP server that stands in front of another, and asks before each tool call."""
