@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test soak lint tree bench
+.PHONY: mcp-servers demo test soak lint tree bench
 
 demo: .venv/.installed
 	$(BIN)/sayso demo
@@ -13,6 +13,14 @@ PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n $(WORKERS) --dist worksteal
 
 test: .venv/.installed-dev
 	$(PYTEST) --both-engines-where-needed $(ARGS)
+
+# Real MCP servers, for tests/mcp. It needs npm.
+mcp-servers: build/mcp-servers/.installed
+
+build/mcp-servers/.installed: tests/mcp/package.json
+	mkdir -p $(@D) && cp $< $(@D)
+	npm install --prefix $(@D) --no-package-lock --ignore-scripts --no-audit --no-fund
+	@touch $@
 
 SEED ?= 0
 STEPS ?= 1000000

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bench.figures import Figure
 from bench.rig import Rig
-from bench.rows import chatter, commands, limits, rates, reading, replies, rules, text, waiting
+from bench.rows import chatter, commands, limits, mcp_proxy, rates, reading, replies, rules, text, waiting
 
 STORES = ("empty", "history", "postgres")  # SQLite, SQLite with closed requests, PostgreSQL
 _SQLITE = STORES[:2]
@@ -33,6 +33,7 @@ ROWS = {
         Row(rules.support, ("empty",)),
         Row(rules.allowed, ("empty",)),
         Row(rules.rules, ("empty",)),
+        Row(mcp_proxy.mcp, ("empty",)),
         Row(limits.limits, ("empty",)),
         Row(rates.client, STORES),
         Row(waiting.parked, _SQLITE),

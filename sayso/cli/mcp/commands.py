@@ -22,9 +22,7 @@ _shared_options = option_group(
     click.option("--channel", help="An id, a #name or a person. Default: the server's SAYSO_CHANNEL."),
     click.option("--requester", metavar="PERSON", help="Who this is for: an id or an email."),
     click.option("--timeout", type=Duration(), help="How long a card stays open. Default: the admins' rule."),
-    click.option(
-        "--wait", type=Duration(), help="When a waiting call is told to call again. Default: 45s."
-    ),
+    click.option("--wait", type=Duration(), help="When a waiting call is told to call again. Default: 45s."),
 )
 _file_options = option_group(
     click.argument("file", type=click.Path(dir_okay=False, path_type=Path)),
@@ -119,11 +117,12 @@ def _at(url: str, headers: tuple[str, ...], transport: str | None) -> Any:
 
     if not re.fullmatch(r"(?i)https?://[^\s/]\S*", url):
         raise click.BadParameter("it must start with https:// or http://.", param_hint="--url")
+    values = dict(map(_header, headers))
     if not find_spec("mcp"):
         raise SetupError("--url needs the MCP library. Install Sayso with its `mcp` extra.")
     from sayso.cli.mcp.remote import connected
 
-    return connected(url, dict(map(_header, headers)), sse=(transport or transport_at(url)) == "sse")
+    return connected(url, values, sse=(transport or transport_at(url)) == "sse")
 
 
 def _header(given: str) -> tuple[str, str]:

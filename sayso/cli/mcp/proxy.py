@@ -19,6 +19,7 @@ from sayso.cli.wait import on_signals
 from sayso.client import Client
 from sayso.client.remote_ask import FINAL_CALL_S
 from sayso.gate.asking import Ask, Options, make_ask
+from sayso.gate.editing.tools import edit_options
 from sayso.gate.errors import Refused, SaysoError
 from sayso.gate.request import Decision
 from sayso.gate.tasks import Tasks
@@ -156,11 +157,13 @@ class Proxy:
         outcome = await self._approvals.decide(call.fingerprint, self._ask_for(call), on_waiting)
         if not isinstance(outcome, Decision):
             return _still_waiting(outcome)
-        return Run(outcome.id, call.fingerprint, {}) if outcome.granted else _denial(outcome)
+        return Run(outcome.id, call.fingerprint, outcome.changes) if outcome.granted else _denial(outcome)
 
     def _ask_for(self, call: Call) -> Ask:
-        messages.check_names(call.arguments, part(self._tools.schema(call.tool), "properties"))
-        options = self._options | {
+        schema = self._tools.schema(call.tool)
+        messages.check_names(call.arguments, part(schema, "properties"))
+        options = self._options | edit_options(schema, call.arguments)
+        options |= {
             "summary": f"{self._caller} on {self._host}",
             "auto_approvable": self._tools.is_read_only(call.tool),
         }

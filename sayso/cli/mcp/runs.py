@@ -1,13 +1,13 @@
 """Follows each approved call to its end, through further rounds or a task, and reports how it went."""
 
 import asyncio
-import json
 from dataclasses import dataclass
 
 from cachetools import LRUCache
 
 from sayso.cli.mcp.messages import CONNECTION_CLOSED, TIMED_OUT, Call, Id, Json, is_id, part, text_block
 from sayso.client import Client
+from sayso.gate.editing.tools import describe_changes
 from sayso.gate.errors import Refused
 from sayso.gate.tasks import Tasks
 
@@ -106,7 +106,7 @@ def _outcome(reply: Json) -> tuple[bool | None, str]:
 def _tell_changes(run: Run, reply: Json) -> bool:
     if not run.changes:
         return False
-    note = f"Sayso: an approver changed these arguments before the call ran: {json.dumps(run.changes)}"
+    note = describe_changes(run.changes)
     if problem := part(reply, "error"):
         problem["message"] = f"{problem.get('message')}\n{note}"
     elif result := part(reply, "result"):
