@@ -27,7 +27,7 @@ async def mcp(rig: Rig) -> AsyncIterator[Figure | str]:
         yield "FastMCP is skipped: it is not installed"
     async with rig.serving() as server, AsyncExitStack() as stack:
         await server.slack.command("UALICE", "COPS", "allow tool:mcp_echo")
-        env = server.env | {"FASTMCP_CHECK_FOR_UPDATES": "off"}
+        env = rig.env() | {"SAYSO_URL": server.url, "SAYSO_TOKEN": server.token, "FASTMCP_CHECK_FOR_UPDATES": "off"}
         clients = {name: await stack.enter_async_context(mcp_client(each, env)) for name, each in routes.items()}
 
         async def timed(name: str) -> float:

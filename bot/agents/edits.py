@@ -2,31 +2,17 @@
 
 import inspect
 import json
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import msgspec
 from pydantic import ValidationError
 from pydantic_ai import ApprovalRequired, ModelRetry, RunContext, ToolDenied, ToolFailed, ToolReturn
 from pydantic_ai.toolsets import ToolsetTool
 from pydantic_core import to_jsonable_python
 
 from sayso.bot.agents.tool_errors import NotSent
-from sayso.gate.arguments import expand_arguments, freeze_schema
-from sayso.gate.asking import Name, Options
-from sayso.gate.errors import Refused
-
-_MOST_EDITABLE = 50
-
-
-def edit_options(schema: dict[str, Any], args: dict[str, Any]) -> Options:
-    """Every argument that the tool's schema describes is editable. An odd schema must not stop the call."""
-    with suppress(Refused, msgspec.ValidationError):
-        freeze_schema(schema)
-        described = msgspec.convert(schema.get("properties", {}), dict[Name, Any])
-        return {"editable": [name for name in args if name in described][:_MOST_EDITABLE], "schema": schema}
-    return {}
+from sayso.gate.arguments import expand_arguments
+from sayso.gate.editing.tools import describe_changes
 
 
 async def edited(
@@ -52,10 +38,7 @@ def with_changes(result: Any, changes: dict[str, Any]) -> Any:
     """The result, with what the model must know so that it does not report, or repeat, its own values."""
     if not changes:
         return result
-    note = (
-        f"An approver changed these arguments before approving the call: {json.dumps(changes, ensure_ascii=False)}."
-        " They replace yours. Do not call again to make up the difference."
-    )
+    note = describe_changes(changes)
     if isinstance(result, ToolFailed | ToolDenied):
         return type(result)(f"{note} {result.message}")
     if isinstance(result, ToolReturn):

@@ -12,7 +12,7 @@ from pydantic_ai.messages import ToolReturnPart
 from pydantic_ai.toolsets import ToolsetTool, WrapperToolset
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from sayso.bot.agents.edits import edit_options, edited, with_changes
+from sayso.bot.agents.edits import edited, with_changes
 from sayso.bot.agents.tool_errors import NotSent, result_is_unknown
 from sayso.bot.agents.tool_names import name_for_model
 from sayso.bot.agents.transcript import Transcript
@@ -21,6 +21,7 @@ from sayso.bot.turns.control import Stopped
 from sayso.bot.turns.turn import Turn
 from sayso.gate.arguments import expand_arguments
 from sayso.gate.asking import Ask, fingerprint
+from sayso.gate.editing.tools import edit_options
 from sayso.gate.errors import SaysoError, StoreError
 from sayso.gate.request import Decision, Denied
 

@@ -70,7 +70,8 @@ class Approvals:
 
     def _begin(self, fingerprint: str, ask: Ask) -> _Asking:
         presence = Presence()
-        return _Asking(fingerprint, presence, self._tasks.spawn(self._client._ask(ask, presence=presence)))
+        asking = self._client._ask(ask, reports=True, presence=presence)
+        return _Asking(fingerprint, presence, self._tasks.spawn(asking))
 
     def _rejoin(self, fingerprint: str) -> _Asking | None:
         if asking := next((each for each in self._left if each.fingerprint == fingerprint), None):
