@@ -44,11 +44,11 @@ class Server:
     async def until(self, condition: Callable[[], T | None]) -> T:
         return await self.slack.until(condition, PATIENCE_S)
 
-    def next_card(self) -> Coroutine[Any, Any, Message]:
+    def next_card(self, button: str = "Deny") -> Coroutine[Any, Any, Message]:
         """Call it before asking, and await it afterwards."""
         posts = self.slack.channels["COPS"].top_level
         before = len(posts)
-        return self.until(lambda: next((each for each in posts[before:] if each.buttons), None))
+        return self.until(lambda: next((each for each in posts[before:] if button in each.buttons), None))
 
     async def say_yes(self, card: Message, text: str = "yes") -> float:
         """Gives when it was typed."""

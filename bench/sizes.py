@@ -18,6 +18,7 @@ class Sizes:
     turns: int = _size(1000, "Turns parked beside the timed replies.")
     actions: int = _size(200, "Actions queued in one thread.")
     card_kib: int = _size(200, "The large card's arguments.")
+    attached_kib: int = _size(10_240, "The large attachment.")
     connections: int = _size(32, "Connections that carry chatter.")
     parked: int = _size(100_000, "Parked requests.")
     idle_s: float = _size(5.0, "How long to watch parked requests idle.")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bench.figures import Figure
 from bench.rig import Rig
-from bench.rows import chatter, commands, limits, mcp_proxy, rates, reading, replies, rules, text, waiting
+from bench.rows import attachments, chatter, commands, limits, mcp_proxy, rates, reading, replies, rules, text, waiting
 
 STORES = ("empty", "history", "postgres")  # SQLite, SQLite with closed requests, PostgreSQL
 _SQLITE = STORES[:2]
@@ -24,6 +24,7 @@ ROWS = {
         Row(replies.reply, STORES),
         Row(replies.cards, STORES),
         Row(replies.queue, STORES),
+        Row(attachments.attachments, ("empty", "postgres")),
         Row(chatter.chatter, _SQLITE),
         Row(commands.commands, _SQLITE),
         Row(commands.offline, ("empty",)),

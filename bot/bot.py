@@ -102,6 +102,10 @@ class Bot(Asker):
             return Decision.failure(_STANDING_BY)
         return await self.gate.park(ask, reports=reports)
 
+    async def hand_back(self, id: str, reason: str) -> None:
+        """Return an approval that was granted but has not been used. Its card then says that nothing ran."""
+        await self.gate.hand_back(id, reason)
+
     async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
         """Put an action's result on its card, after a plain `ask`. `ok=None` means that it was interrupted."""
         if self._handle and not self.leading:  # the action has run, and an error could make the caller repeat it

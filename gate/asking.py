@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
+from os import PathLike
 from typing import Annotated, Any, TypedDict, TypeGuard, Unpack
 
 import msgspec
@@ -98,6 +99,7 @@ class Options(TypedDict, total=False):
     links: Mapping[str, str] | None
     attachments: Mapping[str, str | bytes] | None
     secret: Sequence[str] | None
+    pins: Sequence[str | PathLike[str]] | None
     channel: str | None
     thread: str | None
     meeting: str | None
@@ -122,6 +124,8 @@ def make_ask(options: Options, **action: Any) -> Ask:
     if unknown := options.keys() - _OPTIONS:
         raise Refused(f"There is no option `{min(unknown)}`. The options are {', '.join(Options.__annotations__)}.")
     given = {name: value for name, value in {**options, **action}.items() if value is not None}
+    if given.pop("pins", None):
+        raise Refused("`pins` are for an action that this call waits for or queues, so that they can be checked again.")
     for name in ("approvers", "exclude", "editable", "secret"):
         if isinstance(given.get(name), str):
             given[name] = [given[name]]
@@ -164,19 +168,32 @@ class Asker(ABC):
     async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
         """Put an approved action's result on its card. `ok=None` means that it was interrupted."""
 
+    @abstractmethod
+    async def hand_back(self, id: str, reason: str) -> None:
+        """Return an approval that was granted but has not been used. Its card then says that nothing ran."""
+
+    async def _ask_about(self, tool: str, args: Mapping[str, Any] | None, options: Options, reports: bool) -> Decision:
+        if not (paths := options.pop("pins", None)):
+            return await self._ask(make_ask(options, tool=tool, args=args), reports=reports)
+        from sayso.gate.pins import PINNED, unless_changed, with_pins
+
+        ask = await with_pins(make_ask(options, tool=tool, args=args), paths)
+        decision = await self._ask(ask, reports=reports)
+        return await unless_changed(decision, ask.args[PINNED], self.hand_back) if decision.granted else decision
+
     async def ask(self, tool: str, args: Mapping[str, Any] | None = None, **options: Unpack[Options]) -> Decision:
         """Ask for approval to run `tool` with `args`, and wait for the decision.
 
         Run the action only if the returned `Decision` is true. Leaving the wait in any way, such as by a timeout,
         cancels the request. Raises `Refused` if the input is wrong.
         """
-        return await self._ask(make_ask(options, tool=tool, args=args))
+        return await self._ask_about(tool, args, options, reports=False)
 
     async def ask_to_run(
         self, tool: str, args: Mapping[str, Any] | None = None, **options: Unpack[Options]
     ) -> Decision:
         """Like `ask`, for a caller that will `report` the result. Until it does, the card says "Running"."""
-        return await self._ask(make_ask(options, tool=tool, args=args), reports=True)
+        return await self._ask_about(tool, args, options, reports=True)
 
     async def question(self, text: str, choices: Sequence[str] | None = None, **options: Unpack[Options]) -> Decision:
         """Ask a question, and wait for the reply, which is in the decision's `answer`.

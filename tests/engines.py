@@ -22,6 +22,7 @@ DEPEND_ON_THE_ENGINE = (
     "gate/test_arguments.py",
     "gate/test_deciding.py",
     "gate/test_transitions.py",
+    "gate/test_evidence.py::test_attachments_are_stored_whole_outside_memory_until_retention",
     # What has to outlast a restart
     "slack/test_directory.py",
     "slack/test_main_job.py",

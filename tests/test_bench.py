@@ -13,7 +13,9 @@ from bench.sizes import Sizes
 from bench.table import ROWS
 from sayso.storage.store import open_store
 
-TINY = Sizes(rounds=1, seconds=0.02, askers=3, samples=2, turns=2, actions=2, card_kib=8, parked=5, idle_s=0.01)
+TINY = Sizes(
+    rounds=1, seconds=0.02, askers=3, samples=2, turns=2, actions=2, attached_kib=1, card_kib=8, parked=5, idle_s=0.01
+)
 TINY = replace(TINY, burst=8, abandoned=8, lease_s=1, threads=6, expiring=4, lead_s=5, redrawn=2, members=3, channels=3)
 TINY = replace(TINY, latency_s=0.001, quiet_s=0.1, stagger_s=0.001, summary_s=0.01)
 

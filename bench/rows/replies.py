@@ -14,11 +14,11 @@ from sayso.sandbox.models import Message
 _QUIET_S = 0.2
 
 
-async def _mention(server: Server, text: str) -> Message:
+async def mention(server: Server, text: str) -> Message:
     return await server.slack.say("UALICE", "COPS", f"<@UBOT> {text}")
 
 
-async def _stamp(server: Server, root: Message, words: str) -> float:
+async def stamp(server: Server, root: Message, words: str) -> float:
     """Wait for the thread to end with these words from `bench.app`, and give the time that follows them."""
     pattern = re.compile(rf"{words} (\d+\.\d+)")
     return float((await server.until(lambda: pattern.search(root.replies[-1].text) if root.replies else None))[1])
@@ -27,12 +27,12 @@ async def _stamp(server: Server, root: Message, words: str) -> float:
 async def _turn(server: Server) -> tuple[float, float]:
     """Seconds from a mention to its card, and from a typed yes to the turn's next line of code."""
     await server.rest()
-    root = await _mention(server, "ask")
+    root = await mention(server, "ask")
     [card] = await server.until(lambda: root.replies)
     require(card.buttons, f"a card, not {card.text!r}")
     await server.rest()
     typed = await server.say_yes(card)
-    resumed = await _stamp(server, root, "resumed")
+    resumed = await stamp(server, root, "resumed")
     return float(card.ts) - float(root.ts), resumed - typed
 
 
@@ -63,7 +63,7 @@ async def reply(rig: Rig) -> AsyncIterator[Figure]:
         await _turn(server)
         for parked in (0, sizes.turns):
             for _ in range(parked):
-                root = await _mention(server, "ask")
+                root = await mention(server, "ask")
                 await server.until(lambda: root.replies)  # noqa: B023
             cards, resumes = zip(*[await _turn(server) for _ in range(sizes.samples)], strict=True)
             beside = f", {parked:,} turns parked" if parked else ""
@@ -95,12 +95,12 @@ async def queue(rig: Rig) -> AsyncIterator[Figure]:
     async with rig.serving() as server:
         await _turn(server)
         began = perf_counter()
-        root = await _mention(server, f"queue {count}")
-        queued = await _stamp(server, root, "queued")
+        root = await mention(server, f"queue {count}")
+        queued = await stamp(server, root, "queued")
         shown = perf_counter()
         await server.rest()
         typed = await server.say_yes(root, "yes all")
-        ran = await _stamp(server, root, f"ran {count - 1} at")
+        ran = await stamp(server, root, f"ran {count - 1} at")
         told = perf_counter()
     yield Figure(f"{count:,} actions: queued", count / (queued - began), "actions/s")
     yield Figure(f"{count:,} actions: cards posted", count / (shown - began), "actions/s")

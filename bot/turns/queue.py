@@ -18,7 +18,8 @@ from sayso.gate.errors import StoreError, Unavailable
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.masking.declared import Secrets
-from sayso.gate.request import Request
+from sayso.gate.pins import PINNED, unless_changed
+from sayso.gate.request import Decision, Request
 from sayso.gate.tasks import Lanes, Tasks
 
 log = logging.getLogger("sayso")
@@ -162,12 +163,15 @@ class Queue:
             self._running.kick(request.threads[0])
         if not request.granted_to(holder):
             return
+        args, granted = request.args, Decision.of(request, granted=True)
+        if (pins := args.pop(PINNED, None)) and not await unless_changed(granted, pins, self._gate.hand_back):
+            return
         ok: bool | None = None
         detail = "Sayso shut down while this was running, so its result is unknown."
         limit, threads = asyncio.timeout(self._limits.action_s), list[Future[Any]]()
         try:
             async with limit:
-                result = await self._call(partial(action.run, **request.args), threads.append)
+                result = await self._call(partial(action.run, **args), threads.append)
             ok, detail = True, "" if result is None else str(result)
         except Exception as error:
             if request.secret:

@@ -9,6 +9,7 @@ from sayso.gate.arguments import expand_arguments
 from sayso.gate.asking import Ask, Options, make_ask
 from sayso.gate.editing.signatures import Editable
 from sayso.gate.errors import Refused
+from sayso.gate.pins import PINNED
 from sayso.gate.request import Request
 
 Listener = Callable[[Request], object]
@@ -41,6 +42,8 @@ class Registry:
             offered = [each for each in edits.names if each in args or names is not None]
             options = {**options, "editable": offered, "schema": options.get("schema") or edits.schema(args)}
         args = expand_arguments(args or {}, bytes_allowed=False)  # the action gets the stored JSON, which has no bytes
+        if PINNED in args:
+            raise Refused(f"No argument may be called {PINNED!r}. Use the option `pins`.")
         ask = make_ask({"auto_approvable": self.actions[name].auto_approvable, **options}, tool=name, args=args)
         try:
             inspect.signature(self.actions[name].run).bind(**ask.args)

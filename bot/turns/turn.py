@@ -17,6 +17,7 @@ from sayso.bot.turns.thread_store import ThreadStore
 from sayso.gate.asking import Ask, Asker, Options, fingerprint
 from sayso.gate.errors import Refused, Unavailable
 from sayso.gate.owner import Owner
+from sayso.gate.pins import with_pins
 from sayso.gate.request import Decision, Request
 from sayso.gate.routing.incoming import Incoming
 
@@ -118,7 +119,9 @@ class Turn(Asker):
         Raises `Refused` if the action is not registered, or the arguments do not fit it.
         """
         await self.checkpoint()
+        paths = options.pop("pins", None)
         ask = self._with_defaults(self._services.registry.ask_for(action, args, options))
+        ask = await with_pins(ask, paths) if paths else ask
         if (denial := self._context.denial_of(ask)) is not None:
             return await self._gate.get(denial.id)
         request, _ = await self._gate.file(
@@ -148,6 +151,10 @@ class Turn(Asker):
             return (await self._gate.directory.person(user)).name
         except Unavailable:
             return user
+
+    async def hand_back(self, id: str, reason: str) -> None:
+        """Return an approval that was granted but has not been used. Its card then says that nothing ran."""
+        await self._gate.hand_back(id, reason)
 
     async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
         """Put an action's result on its card, after a plain `ask`. `ok=None` means that it was interrupted."""

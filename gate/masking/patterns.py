@@ -54,8 +54,9 @@ _IN_URL = re.compile(rf"(://[\w.%+-]{{0,80}}+:)(?!\$)((?:[\w!%*+.,:=^~@-]|{_OPER
 _SHAPES = {
     clue: re.compile(pattern)
     for clue, pattern in {
-        "private key": r"(PRIVATE KEY-----)(?:(?:\r?\n|\\n)(?=[a-z/]*+[A-Z0-9=])[A-Za-z0-9+/]{1,76}+={0,2})++"
-        r"(?=(?:\r?\n|\\n)-----END)",
+        "private key": r"(PRIVATE KEY-----)(?:(?:\r?\n|\\n)[-+]?[ \t]{0,40}+"
+        r"(?=[a-z/]*+[A-Z0-9=])[A-Za-z0-9+/]{1,76}+={0,2})++"
+        r"(?=(?:\r?\n|\\n)[-+]?[ \t]{0,40}+-----END)",
         "://": r"(\b(?:postgres(?:ql)?|mysql|rediss?|amqps?|mongodb)://[\w.%+-]{0,80}+:)(?!\d+/)[\w+/=]{1,200}+(?=@)",
         "sig": r"((?:[?&;]|\\u0026)(?i:sig|(?:x-amz-|x-goog-|oauth_)?signature)=)[\w%+][\w%+/=~-]*+",
         "cookie: ": rf"((?i:(?:^|[\"'])cookie: {{1,20}}))[\w-]++={_INERT}++"

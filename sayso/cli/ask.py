@@ -8,9 +8,11 @@ from sayso.cli.exit_status import EXIT_CODES_HELP, exit_code, exit_with
 from sayso.cli.options import (
     argument_options,
     client_options,
+    evidence_options,
     given_options,
     json_option,
     read_arguments,
+    read_evidence,
     request_options,
 )
 from sayso.cli.terminal import PART_OF_TEXT, harmless, print_json
@@ -22,6 +24,7 @@ from sayso.cli.terminal import PART_OF_TEXT, harmless, print_json
 @argument_options
 @click.option("--question", is_flag=True, help="SUMMARY is a question. Print its answer.")
 @click.option("--choice", "choices", multiple=True, help="An answer to offer as a button. Implies --question.")
+@evidence_options
 @request_options
 @client_options
 @json_option
@@ -45,6 +48,7 @@ def ask(
         raise click.UsageError("SUMMARY is empty. Say what you are asking for.")
     if (question or choices) and (tool or args):
         raise click.UsageError("A question takes no --tool, --arg or --args.")
+    read_evidence(options)
 
     async def wait() -> int:
         waiting = DecisionWait(lease, patience)

@@ -40,6 +40,17 @@ def _people(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) 
     return names or None
 
 
+def read_links(given: tuple[str, ...]) -> dict[str, str]:
+    links: dict[str, str] = {}
+    for each in given:
+        is_bare = each.lower().startswith(("http://", "https://"))
+        label, equals, url = (f"Link {len(links) + 1}", "=", each) if is_bare else each.partition("=")
+        if not equals or label in links:  # the text is not quoted, since a URL may hold a secret
+            raise click.BadParameter("each must be LABEL=URL, with a label of its own.", param_hint="--link")
+        links[label] = url
+    return links
+
+
 def option_group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
@@ -53,10 +64,13 @@ _PEOPLE: dict[str, Any] = {"metavar": "PEOPLE", "multiple": True, "callback": _p
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
-# `read_arguments` joins the first two.
-argument_options = option_group(
+# `read_arguments` joins these two.
+named_argument_options = option_group(
     click.option("--arg", "pairs", metavar="NAME=VALUE", multiple=True, help="An argument to show on the card."),
     click.option("--args", "args_json", metavar="JSON", help="Arguments to show, as one JSON object."),
+)
+argument_options = option_group(
+    named_argument_options,
     click.option("--shell", metavar="NAME", help="The argument that is a command line, which `command:` rules match."),
 )
 
@@ -74,6 +88,25 @@ request_options = option_group(
     click.option("--key", help="An idempotency key: the same key and action find the same request."),
 )
 
+link_option = click.option("--link", "links", metavar="LABEL=URL", multiple=True, help="A link to show on the card.")
+
+# `read_evidence` reads the first two.
+evidence_options = option_group(
+    link_option,
+    click.option(
+        "--attach", "attached", metavar="[NAME=]FILE", multiple=True, help="A text file for the thread. - is stdin."
+    ),
+    click.option("--secret", metavar="NAME", multiple=True, help="An argument that nobody may be shown."),
+    click.option(
+        "--pin",
+        "pins",
+        metavar="FILE",
+        multiple=True,
+        type=click.Path(exists=True, dir_okay=False),
+        help="Show this file's hash. The yes counts only if the file has not changed.",
+    ),
+)
+
 # These arrive as `lease` and `patience`, for `Client`.
 client_options = option_group(
     click.option(
@@ -87,6 +120,15 @@ def given_options(values: dict[str, Any]) -> "Options":
     return cast("Options", {name: value for name, value in values.items() if value is not None})
 
 
+def read_evidence(options: dict[str, Any], *, keep_stdin: bool = False) -> None:
+    """Replace what `--link` and `--attach` gave with the options that an ask takes."""
+    options["links"] = read_links(options["links"]) or None
+    if attached := options.pop("attached"):
+        from sayso.cli.attachments import read_attachments
+
+        options["attachments"] = read_attachments(attached, keep_stdin=keep_stdin)
+
+
 def read_arguments(args_json: str | None, pairs: tuple[str, ...]) -> dict[str, Any]:
     try:
         args = {} if args_json is None else json.loads(args_json)
@@ -96,7 +138,9 @@ def read_arguments(args_json: str | None, pairs: tuple[str, ...]) -> dict[str, A
         raise click.BadParameter('give a JSON object, as in {"env": "prod"}.', param_hint="--args")
     for pair in pairs:
         name, equals, value = pair.partition("=")
-        if not (name and equals) or name in args:
-            raise click.BadParameter(f"{pair!r} must be NAME=VALUE, with a name of its own.", param_hint="--arg")
+        if not (name and equals) or name in args:  # the value is left out, since it may be a secret
+            raise click.BadParameter(
+                f"{name + equals!r} must be NAME=VALUE, with a name of its own.", param_hint="--arg"
+            )
         args[name] = value
     return args

@@ -8,10 +8,26 @@ from typing import Any
 import click
 
 from sayso.cli.exit_status import EXIT_CODES_HELP, exit_code, exit_with
-from sayso.cli.options import client_options, given_options, request_options
+from sayso.cli.options import (
+    client_options,
+    evidence_options,
+    given_options,
+    named_argument_options,
+    read_arguments,
+    read_evidence,
+    request_options,
+)
 from sayso.cli.terminal import note, print_json
 
 NOT_FOUND = 127
+_OWN_ARGUMENTS = {"command", "program", "host", "folder", "pinned", "pinnedbysayso"}
+
+
+def _bare(name: str) -> str:
+    """Without what a reader would overlook: letter case, spaces, marks and wide letters."""
+    from unicodedata import normalize
+
+    return "".join(filter(str.isalnum, normalize("NFKD", name).casefold()))
 
 
 @click.command(
@@ -21,21 +37,16 @@ NOT_FOUND = 127
 @click.argument("command", nargs=-1, required=True)
 @click.option("--summary", help="What the command is for.")
 @click.option("--tool", default="run", help="The action's name, which rules match. Default: run.")
-@click.option(
-    "--pin",
-    "pinned",
-    metavar="FILE",
-    multiple=True,
-    type=click.Path(exists=True, dir_okay=False),
-    help="Show this file's hash, and run nothing if it changes. The command's script is pinned anyway.",
-)
+@named_argument_options
+@evidence_options
 @request_options
 @client_options
 @click.option("--json", "as_json", is_flag=True, help="Print the decision as JSON on stderr; stdout is the command's.")
 def run(
     command: tuple[str, ...],
     tool: str,
-    pinned: tuple[str, ...],
+    pairs: tuple[str, ...],
+    args_json: str | None,
     lease: float,
     patience: float,
     as_json: bool,
@@ -45,10 +56,13 @@ def run(
     import socket
 
     from sayso.cli.child_process import run_and_report
-    from sayso.cli.pins import Pins
     from sayso.cli.pins.scripts import Scripts
     from sayso.cli.wait import DecisionWait
+    from sayso.gate.pins import Pins
 
+    more, pinned = read_arguments(args_json, pairs), options.pop("pins")
+    if taken := [name for name in more if _bare(name) in _OWN_ARGUMENTS]:
+        raise click.BadParameter(f"{taken[0]!r} is for Sayso to fill in. Choose another name.", param_hint="--arg")
     if odd := [each for each in pinned if not os.path.isfile(each)]:
         raise click.BadParameter(f"{odd[0]!r} is not a regular file, so it cannot be read twice.", param_hint="--pin")
     # Resolve the program now, so that the file on the card is the one that runs, even if PATH gains another meanwhile.
@@ -68,6 +82,8 @@ def run(
     options["shell"] = "command"
     if pins.shown:
         args["pinned"] = pins.shown
+    args |= more
+    read_evidence(options, keep_stdin=True)
     options["summary"] = options["summary"] or f"Run {os.path.basename(program)} on {host}"
 
     async def wait() -> int:

@@ -33,7 +33,9 @@ def guarded(asker: Asker, hand_back: HandBack, function: Callable[..., Any], giv
     omitted = _omitted(function, signature, options.pop("omit", ()))
     options.setdefault("summary", (inspect.getdoc(function) or "").partition("\n")[0])
     # Check the options now, so that a wrong one fails at the decorator.
-    make_ask(options, tool=tool, args={name: "" for name in signature.parameters if name not in omitted})
+    make_ask(
+        options | {"pins": None}, tool=tool, args={name: "" for name in signature.parameters if name not in omitted}
+    )
     edits = None
     if options.get("editable"):
         from sayso.gate.editing.signatures import Editable  # here, so that other clients do not load it

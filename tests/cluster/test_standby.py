@@ -67,6 +67,14 @@ async def test_a_standby_gives_the_leaders_own_replies(pair):
     assert (await Http(pair[1].url).post("/v1/requests", {"tool": "x" * 1_100_000})).status == 413
 
 
+@on_postgres
+async def test_a_standby_forwards_a_large_attachment(slack, bots, pair):
+    text = "a line\n" * 200_000
+    bots.spawn(Client(pair[1].url, secret("ci")).ask("deploy", attachments={"plan.txt": text}))
+    [file] = await slack.until(lambda: list(slack.files.values()), timeout=60)
+    assert file.content == text
+
+
 async def test_headers_and_bodies_pass_byte_for_byte(stack):
     seen, body = [], gzip.compress(bytes(range(256)))
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from sayso.cli.hook.hosts import HOSTS, PERMISSION, Host
-from sayso.cli.options import option_group, split_people
+from sayso.cli.options import link_option, option_group, read_links, split_people
 from sayso.gate.errors import Refused, SetupError
 
 if TYPE_CHECKING:
@@ -25,6 +25,8 @@ _request_options = option_group(
     click.option("--channel", metavar="CHANNEL", help="Where to ask. Default: the server's channel."),
     click.option("--requester", metavar="PERSON", help="Whose agent this is."),
     click.option("--approvers", "--approver", metavar="PEOPLE", multiple=True, help="Who may answer."),
+    link_option,
+    click.option("--secret", metavar="NAME", multiple=True, help="A field of a tool's input that nobody may be shown."),
 )
 
 
@@ -74,6 +76,8 @@ def _add_host(host: Host) -> None:
         channel: str | None,
         requester: str | None,
         approvers: tuple[str, ...],
+        links: tuple[str, ...],
+        secret: tuple[str, ...],
     ) -> None:
         from sayso.cli.hook.responder import Responder
         from sayso.gate.clock import parse_duration
@@ -81,11 +85,12 @@ def _add_host(host: Host) -> None:
         limit_s = parse_duration(host_timeout) if host_timeout else host.limit_s
         if limit_s < _SHORTEST_LIMIT_S:
             raise Refused(f"--host-timeout must be at least {_SHORTEST_LIMIT_S}s.")
+        evidence: Options = {"links": read_links(links) or None, "secret": secret}
         responder = Responder(host, event, limit_s, config=config, url=url)
 
         def options() -> "Options":
             timeout_s = min(parse_duration(timeout) if timeout else limit_s, responder.longest_request_s)
-            return _ask_options(channel, requester, approvers) | {"timeout": timeout_s}
+            return _ask_options(channel, requester, approvers) | evidence | {"timeout": timeout_s}
 
         responder.answer(options)
 
@@ -110,6 +115,8 @@ def install(
     channel: str | None,
     requester: str | None,
     approvers: tuple[str, ...],
+    links: tuple[str, ...],
+    secret: tuple[str, ...],
     file: Path | None,
     only_print: bool,
 ) -> None:
@@ -122,8 +129,9 @@ def install(
     host = HOSTS[name]
     event = str(click.Choice(host.events, case_sensitive=False)(event or host.events[0]))
     matcher = matcher or (".*" if event == PERMISSION else host.changing_tools)
-    make_ask(_ask_options(channel, requester, approvers), tool="-")  # a bad name would block every call
+    make_ask(_ask_options(channel, requester, approvers), tool="-", links=read_links(links))  # or all calls fail
     given = [("channel", channel), ("requester", requester), *(("approver", each) for each in approvers)]
+    given += [*(("link", each) for each in links), *(("secret", each) for each in secret)]
     flags = [f"--{flag}={value}" for flag, value in given if value] + server_flags()
     entry = hook_entry(host, event, parse_duration(timeout, longest_s=_LONGEST_S), flags)
     if only_print:

@@ -8,17 +8,16 @@ from typing import Any
 import msgspec
 
 from sayso.cli.hook.hosts import Host, Verdict
-from sayso.cli.pins import Pins
 from sayso.cli.pins.scripts import Scripts
 from sayso.client import Client
 from sayso.gate.asking import Options
 from sayso.gate.errors import Refused
+from sayso.gate.pins import PINNED, Pins
 from sayso.settings import Settings
 
 _BASH_TOOLS = ("Bash", "run_shell_command")
 _SHELL_TOOLS = (*_BASH_TOOLS, "PowerShell")
 _FOLDER_FIELDS = ("dir_path", "directory", "workdir")
-_PINNED = "pinned by Sayso"
 
 
 class _Call(msgspec.Struct):
@@ -41,14 +40,15 @@ async def ask_about(
     args = call.tool_input if isinstance(call.tool_input, dict) else {"input": call.tool_input}
     options = options | {
         "summary": f"{host.title} on {socket.gethostname()}, in {call.cwd or 'a folder that it did not name'}",
+        "secret": [name for name in options.get("secret") or () if name in args],  # only some tools have each
         "thread": f"{host.name}:{call.session_id}" if call.session_id else None,
     }
     if call.tool_name in _BASH_TOOLS and isinstance(args.get("command"), str | list):
         options["shell"] = "command"
-    if _PINNED in args:
-        raise Refused(f"The tool's input has a field {_PINNED!r}, which would pass for Sayso's own on the card.")
+    if PINNED in args:
+        raise Refused(f"The tool's input has a field {PINNED!r}, which would pass for Sayso's own on the card.")
     pins = Pins(lambda: _scripts(call, args))
-    shown = args | ({_PINNED: pins.shown} if pins.shown else {})
+    shown = args | ({PINNED: pins.shown} if pins.shown else {})
     async with Client(settings.url, settings.token, patience=patience_s, on_submit=lambda _: on_submit()) as sayso:
         decision = await sayso.ask(call.tool_name, shown, **options)
         if decision and (change := pins.find_change()):
