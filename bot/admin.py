@@ -14,7 +14,6 @@ from sayso.gate.errors import Refused, SaysoError
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.policy.commands import Command, parse
-from sayso.gate.policy.lines import line
 from sayso.gate.policy.lookup import looked_up
 from sayso.gate.policy.rules import MAX_RULES, VERDICTS, Rule
 from sayso.gate.policy.scopes import meaning
@@ -23,6 +22,7 @@ from sayso.storage.log import EventLog
 __all__ = ["IDS", "MARKUP", "Admin", "Wording"]
 
 _LONGEST_AUDITED = 2000
+_MASKED = Wording(markup=True, masks=True)  # any member can list the rules, and a rule may quote a secret
 
 
 class Admin:
@@ -35,7 +35,8 @@ class Admin:
             changes = parse(text, from_slack=True).verb in ("set", "unset")
             await self.admit(user, change=unescape(text)[:_LONGEST_AUDITED] if changes else None, via="slack")
             command = await self.check(text, from_slack=True)
-            return await self.carry_out(command, MARKUP, by=user, via="slack", here=channel)
+            wording = MARKUP if (await self._gate.directory.person(user)).admin else _MASKED
+            return await self.carry_out(command, wording, by=user, via="slack", here=channel)
         except SaysoError as error:
             return f"{escape(str(error))} Nothing was changed."
 
@@ -90,12 +91,7 @@ class Admin:
         return "\nWarning: ".join([f"{reply} This applies to new requests.", *caveats])
 
     async def change(self, command: Command, *, by: str | None, via: str) -> None:
-        rule, removing = command.rule, command.verb == "unset"
-        if rule.name in VERDICTS:
-            words = f"unset {line(rule)}" if removing else line(rule)
-        else:
-            words = f"{command.verb} {rule.name}{'' if removing else ' ' + IDS.value(rule)} {IDS.scope(rule)}"
-        await self._gate.rules.change(rule, by=by, via=via, words=words, remove=removing)
+        await self._gate.rules.change(command.rule, by=by, via=via, remove=command.verb == "unset")
 
     async def caveats(
         self, rule: Rule, rules: Collection[Rule], wording: Wording, *, removed: bool = False

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from sayso.bot.slack.messages.markup import mention
 from sayso.gate.clock import describe_duration
+from sayso.gate.masking import mask
 from sayso.gate.policy.lines import line
 from sayso.gate.policy.people import ADMINS
 from sayso.gate.policy.rules import VERDICTS, Rule
@@ -23,6 +24,7 @@ class Wording:
 
     markup: bool = False
     names: Mapping[str, str] = field(default_factory=dict)
+    masks: bool = False  # whether secrets are left out
 
     def value(self, rule: Rule) -> str:
         people = ", ".join(map(self._person, rule.people))
@@ -47,6 +49,7 @@ class Wording:
                 return describe_duration(rule.seconds)
 
     def scope(self, rule: Rule) -> str:
+        rule = self._shown(rule)
         named = line(Rule("ask", None, rule.tool, rule.client, rule.command)).removeprefix("ask").strip()
         parts = (
             named and f"for {self.code(named)}",
@@ -63,6 +66,7 @@ class Wording:
 
     def line(self, rule: Rule, longest: int = _LONGEST_LINE) -> str:
         """The line that sets it, which `unset` takes too."""
+        rule = self._shown(rule)
         if not self.markup:
             return f"`{line(rule, lambda id: self.names.get(id, id))}`"
         # No rule holds a control character, so one can mark each id until the text around it is escaped.
@@ -81,6 +85,12 @@ class Wording:
 
     def channel(self, id: str) -> str:
         return f"<#{id}>" if self.markup else f"#{self.names.get(id, id)}"
+
+    def _shown(self, rule: Rule) -> Rule:
+        if not self.masks:
+            return rule
+        command, when, because = (text and mask(text) for text in (rule.command, rule.when, rule.because))
+        return replace(rule, command=command, when=when, because=because)
 
     def _person(self, id: str) -> str:
         if self.markup or id == ADMINS:

@@ -94,6 +94,7 @@ _READS: dict[str, Callable[[Sequence[str]], bool]] = {
     "for-each-ref": Flags(f"{_REFS} --count="),
     "name-rev": Flags("--name-only --tags"),
     "cherry": Flags("-v"),
+    "check-attr": Flags("-az --all --cached"),
     "check-ignore": Flags("-vnq --verbose --non-matching --no-index --quiet"),
     "count-objects": Flags("-vH --verbose --human-readable"),
     "version": Flags(""),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from sayso.gate.commands import git
 from sayso.gate.commands.filters import awk_effect, is_input, sed_effect
 from sayso.gate.commands.kinds import kind_length
-from sayso.gate.commands.runners import FIND_ACTIONS, Runner, program_name, runner_or_launcher_named
+from sayso.gate.commands.runners import FIND_ACTIONS, Runner, checker_position, program_name, runner_or_launcher_named
 from sayso.gate.commands.words import Glob, may_become_flag
 
 RUNS_ANOTHER = "a program that runs another"
@@ -99,6 +99,8 @@ def hidden_in(words: Sequence[str]) -> str | None:
         return "a wildcard in a program's name"
     if len(program) > 1024 or not _PROGRAM.fullmatch(program):
         return UNUSUAL_NAME
+    if at := checker_position(words):
+        return hidden_in(words[at:])
     name = program_name(program)
     if name == "command" and len(arguments) > 1 and arguments[0] in ("-v", "-V"):
         return None

@@ -5,16 +5,16 @@ import shlex
 from collections.abc import Sequence
 
 from sayso.gate.commands import git, read_only
-from sayso.gate.commands.runners import program_name, runner_named
+from sayso.gate.commands.runners import checker_position, program_name, runner_named
 from sayso.gate.commands.words import Glob
 
 # These have no subcommands, so their arguments only say what to work on.
 _PLAIN = (
-    "pytest py.test unittest mypy pyright pylint flake8 black isort tsc eslint prettier jest mocha rspec rubocop "
-    "phpunit gofmt rustfmt shellcheck gcc g++ cc clang clang++ javac rustc mkdir rmdir touch cp mv rm ln chmod tee "
-    "patch gzip gunzip zip unzip"
+    "pytest py.test unittest mypy pyright pylint flake8 black isort tsc eslint prettier jest vitest mocha rspec "
+    "rubocop phpunit gofmt rustfmt shellcheck gcc g++ cc clang clang++ javac rustc mkdir rmdir touch cp mv rm "
+    "ln chmod tee patch gzip gunzip zip unzip"
 )
-_READERS = read_only.PROGRAMS - {"git", "python", "python3", "node"}
+_READERS = read_only.PROGRAMS - {"git", "python", "python3", "node", "npm", "pip", "pip3"}
 _NO_SUBCOMMANDS = _READERS | set(_PLAIN.split())
 # Programs with subcommands, and those of their subcommands that have one more level.
 _GROUPS = {
@@ -73,6 +73,8 @@ def kind_length(words: Sequence[str]) -> int:
     name = program_name(words[0])
     if name in _NO_SUBCOMMANDS:
         return 1
+    if at := checker_position(words):
+        return at + kind_length(words[at:])
     if len(words) > 2 and (runner := runner_named(name)) and runner.flags.get(words[1]) == "module":
         return len(words) if runner_named(words[2]) else 2 + kind_length(words[2:])
     if not has_subcommands(name):

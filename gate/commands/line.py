@@ -13,6 +13,7 @@ from sayso.gate.commands.search import Index
 from sayso.gate.commands.words import Glob, expand
 
 LONGEST_LINE = 256 * 1024
+MOST_COMMANDS = 200  # different ones. Each is compared with every rule
 _NO_COMMAND = "no command"
 _TOO_LONG = "more than 256 KiB of text"
 _UNUSUAL_CHARACTER = "a control character or an unusual space"
@@ -41,7 +42,7 @@ class SimpleCommand:
 
 @dataclass(frozen=True)
 class CommandLine:
-    # An `allow` must cover each of these.
+    # An `allow` must cover each of these. A command that is repeated is here once.
     commands: tuple[SimpleCommand, ...]
     # Completes "This line has …", with none of the caller's text. No rule or grant may allow a line that has one.
     hidden: str | None
@@ -70,8 +71,6 @@ def read_line(value: str | Sequence[str]) -> CommandLine:
 def _read_text(text: str) -> CommandLine:
     script = shell.parse(text[:LONGEST_LINE])
     hidden = _TOO_LONG if len(text) > LONGEST_LINE else _hidden_in_text(text, script)
-    commands = []
-    # A command that is repeated is checked only once.
     known: dict[tuple[object, ...], SimpleCommand] = {}
     for parsed in script.commands:
         if parsed.is_value:
@@ -85,9 +84,13 @@ def _read_text(text: str) -> CommandLine:
         # `'~'/x` is in a folder named `~`, so it must not pass for `~/x`.
         if words[0].startswith("~") and not parsed.words[0].is_bare:
             hidden = hidden or UNUSUAL_NAME
-        commands.append(known.setdefault((*words, *map(type, words)), SimpleCommand(tuple(words))))
-        hidden = hidden or commands[-1].hidden
-    return CommandLine(tuple(commands), hidden or (None if commands else _NO_COMMAND), script)
+        if (key := (*words, *map(type, words))) not in known:
+            if len(known) == MOST_COMMANDS:
+                hidden = hidden or f"more than {MOST_COMMANDS} different commands"
+                break
+            known[key] = SimpleCommand(tuple(words))
+            hidden = hidden or known[key].hidden
+    return CommandLine(tuple(known.values()), hidden or (None if known else _NO_COMMAND), script)
 
 
 def _hidden_in_text(text: str, script: shell.Script) -> str | None:

@@ -10,7 +10,7 @@ from sayso.gate import shell
 from sayso.gate.commands.hiding import hidden_in
 from sayso.gate.commands.kinds import has_subcommands
 from sayso.gate.commands.line import CommandLine, SimpleCommand
-from sayso.gate.commands.runners import program_name
+from sayso.gate.commands.runners import checker_position, program_name
 from sayso.gate.commands.search import Found, Index, flag_names, normal
 from sayso.gate.commands.words import Glob, expand
 from sayso.gate.errors import Refused
@@ -87,6 +87,9 @@ class CommandPattern:
         first, program = self._words[0], command.words[0]
         if program != first.text if first.is_literal else "/" in program:
             return False
+        # `uv run *` must not allow `uv run pytest`: the rule has to name what is run.
+        if (at := checker_position(command.words)) and not all(word.is_literal for word in self._words[: at + 1]):
+            return False
         return self._covers(command.words) and not command.hidden
 
     def is_in(self, line: CommandLine) -> bool:
@@ -102,6 +105,8 @@ class CommandPattern:
             return None
         if first.marked.endswith(":*"):
             return "`:*` is part of the program's name here; put a space before the `*`"
+        if len(self._words) == 2 and has_subcommands(first.text) and self._words[1].marked.endswith(":*"):
+            return "`:*` is part of the subcommand here; write a space in place of the colon"
         if not first.is_literal:
             return "a wildcard never matches a program with a path" if "/" in first.text else None
         words = ["x" if word.is_star else _WILDCARDS.sub("x", word.marked).translate(_SHOW) for word in self._words]

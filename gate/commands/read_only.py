@@ -41,7 +41,10 @@ _XXD = Flags("-abeipru -c= -g= -l= -s=", most_operands=1)
 _JQ_SECRETS = re.compile(r"(?<![\w.])(?:env|ENV|import|include)\b")
 _JQ_PAIRS = ("--arg", "--argjson", "--slurpfile", "--rawfile")
 # Only whole forms: when flags clash, `ps` reads them again in the BSD style, where `e` prints each environment.
-_PS = re.compile(r"(?:-?[auxwfA]++ |-e[fFlH]? |-[eA]o [\w%,=]++ |-f?p [\d,]++ )?(?:--sort[= ][\w%,+-]++ )?")
+_PS = re.compile(
+    r"(?:-?[auxwfA]++ |-e[fFlH]? |-[eA]o [\w%,=]++ |-fp [\d,]++ |-p [\d,]++ (?:-o [a-z%,=]++ )?)?"
+    r"(?:--sort[= ][\w%,+-]++ )?"
+)
 _PROCESS = re.compile(r"(?:\A|/)proc/++(?:self|thread-self|[\d*?\[])|/environ\Z")
 
 
@@ -90,6 +93,7 @@ _CHECKS: dict[str, Callable[[Sequence[str]], bool]] = {
     **dict.fromkeys(("awk", "gawk", "mawk", "nawk"), lambda arguments: awk_effect(arguments) == "reads"),
     **dict.fromkeys(("python", "python3"), lambda arguments: list(arguments) in (["--version"], ["-V"])),
     "node": lambda arguments: list(arguments) in (["--version"], ["-v"]),
+    **dict.fromkeys(("npm", "pip", "pip3"), lambda arguments: list(arguments) == ["--version"]),
     "sed": lambda arguments: sed_effect(arguments) == "reads",
     "git": git.only_reads,
     "find": _find,
@@ -114,6 +118,7 @@ _CHECKS: dict[str, Callable[[Sequence[str]], bool]] = {
         "--files-without-match --count --count-matches --fixed-strings --ignore-case --smart-case --case-sensitive "
         "--word-regexp --line-regexp --invert-match --line-number --no-line-number --with-filename --no-filename "
         "--heading --no-heading --column --vimgrep --json --only-matching --hidden --no-ignore --no-ignore-vcs "
+        "--no-ignore-parent --no-ignore-dot --no-ignore-global --no-require-git --glob-case-insensitive "
         "--unrestricted --follow --multiline --multiline-dotall --pcre2 --text --binary --null --quiet --stats --trim "
         "--pretty --passthru --no-messages --no-config --crlf --byte-offset --version --help"
     ),

@@ -1,6 +1,7 @@
 """Programs that run something named in their arguments, and what their flags mean."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -97,6 +98,10 @@ _LAUNCHERS = {name: runner for names, runner in _LAUNCHERS_BY_NAMES.items() for 
 REREADERS = frozenset({"eval", "ssh", "watch", "parallel", "alias", "trap"})
 # `find` runs what follows one of these.
 FIND_ACTIONS = frozenset({"-exec", "-execdir", "-ok", "-okdir"})
+_CHECKER_IN_A_PROJECT = re.compile(
+    r"(?:(?:uv|poetry|pdm|pipenv) run(?: python3? -m)?|(?:bundle|pnpm) exec|npx) "
+    r"(?:pytest|unittest|mypy|pyright|pylint|flake8|ruff|black|isort|tsc|eslint|prettier|jest|vitest|mocha|rspec|rubocop)"
+)
 _VERSION = re.compile(r"(?<=[a-z])-?\d[\d.]*t?$")  # as in python3.12
 
 
@@ -106,6 +111,17 @@ def runner_named(program: str) -> Runner | None:
 
 def runner_or_launcher_named(name: str) -> Runner | None:
     return runner_named(name) or _LAUNCHERS.get(name) or _LAUNCHERS.get(name.rstrip(".0123456789"))
+
+
+def checker_position(words: Sequence[str]) -> int:
+    """Where the test runner or checker is in a command such as `uv run pytest`. For any other command, 0."""
+    if words[0] in ("uv", "poetry", "pdm", "pipenv", "bundle", "pnpm", "npx"):
+        for at, word in enumerate(words[:5]):
+            if " " in word:
+                break
+            if _CHECKER_IN_A_PROJECT.fullmatch(" ".join(words[: at + 1])):
+                return at
+    return 0
 
 
 def program_name(program: str) -> str:

@@ -9,7 +9,13 @@ from functools import cached_property
 from sayso.gate import shell
 from sayso.gate.commands.hiding import ASSIGNMENT, RUNS_ANOTHER, hidden_in, wraps
 from sayso.gate.commands.kinds import is_known, takes_no_value
-from sayso.gate.commands.runners import FIND_ACTIONS, REREADERS, program_name, runner_or_launcher_named
+from sayso.gate.commands.runners import (
+    FIND_ACTIONS,
+    REREADERS,
+    checker_position,
+    program_name,
+    runner_or_launcher_named,
+)
 from sayso.gate.commands.words import Glob, expand
 
 # Characters of nested text to parse. Past that, text is only split at spaces and operators.
@@ -142,15 +148,15 @@ class Index:
                 self._add_wrapped(piece.split())
 
     def _add_script(self, script: shell.Script) -> None:
+        runs_others: dict[tuple[object, ...], bool] = {}
         for command in script.commands:
             if command.is_value:
                 continue
-            words = [each for word in command.words for each in expand(word) or [word.text]]
-            key = (None, *words, *map(type, words))
-            if key in self._seen and not (command.inputs or command.piped_from):
-                continue
-            self._seen.add(key)
-            if self._add_command(words):
+            # `cat < .env` reads the file as `cat .env` does.
+            words = [each for word in command.words + command.input_files for each in expand(word) or [word.text]]
+            if (key := (*words, *map(type, words))) not in runs_others:
+                runs_others[key] = self._add_command(words)
+            if runs_others[key]:
                 # What it reads may be commands, as in `echo 'rm x' | sh`.
                 writer = command.piped_from or shell.Command()
                 self._nest(each.text for each in (*command.inputs, *writer.inputs))
@@ -241,4 +247,5 @@ def _is_prefix(word: str) -> bool:
 def _ends_search(name: str, before: str, rest: Sequence[str]) -> bool:
     """Whether the rest are plain arguments, as in `sudo echo git push`."""
     may_be_a_name = before in ("ssh", "exec", "run", "flock", "chroot", "su") or (before[:1] == "-" and before != "--")
-    return not may_be_a_name and is_known(name) and not hidden_in([name, *rest])
+    words = [name, *rest]
+    return not may_be_a_name and is_known(name) and not (hidden_in(words) or checker_position(words))

@@ -1,5 +1,7 @@
 """What rules see of a request, and whether a rule's `command:` and `when` hold for it."""
 
+import re
+import shlex
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
@@ -13,7 +15,7 @@ from sayso.gate.policy.conditions import Condition, Facts, Undecided
 from sayso.gate.policy.rules import Rule
 from sayso.gate.request import Request
 
-_USUAL_NAMES = ("command", "cmd")
+_USUAL_NAME = re.compile(r"(?:shell[-_]?)?(?:command|cmd)(?:s|[-_]?line)?|argv", re.IGNORECASE)
 _MOST_COMPILED = 20_000
 pattern_of = lru_cache(maxsize=_MOST_COMPILED)(CommandPattern)
 
@@ -94,8 +96,12 @@ class Action:
         """For the rules that tighten. A caller that leaves out `shell` must not get past them."""
         if self.shell is not None:
             return self.line
-        found = (value for name in _USUAL_NAMES if is_command_line(value := self.args.get(name)))
-        return next(map(read_line, found), None)
+        found = ((name, value) for name, value in self.args.items() if _USUAL_NAME.fullmatch(name))
+        lines = [_as_text(name, value) for name, value in found if is_command_line(value)]
+        if len(lines) == 1 and is_command_line(rest := self.args.get("args")):  # the program and its arguments
+            lines[0] += f" {_as_text('args', rest)}"
+        # With one line break, a backslash at the end of a line would join it to the next.
+        return read_line("\n\n".join(lines)) if lines else None
 
     @cached_property
     def _facts(self) -> Facts:
@@ -118,6 +124,12 @@ class Action:
         if rule.command is None or self.line is None:
             return rule.command is None
         return not self.line.hidden and all(each.read_only or covers(rule, each) for each in self.line.commands)
+
+
+def _as_text(name: str, value: str | list[str]) -> str:
+    if isinstance(value, str):
+        return value
+    return "\n\n".join(value) if name.lower().endswith(("commands", "cmds")) else shlex.join(value)
 
 
 def covers(rule: Rule, command: SimpleCommand) -> bool:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 
+from msgspec.structs import replace
+
 from sayso.gate.errors import Refused
 from sayso.gate.policy.action import condition_of
 from sayso.gate.policy.commands import parse
@@ -11,6 +13,7 @@ from sayso.gate.policy.lines import cite
 from sayso.gate.policy.lookup import looked_up
 from sayso.gate.policy.people import Directory, Person
 from sayso.gate.policy.rules import MAX_RULES, Rule
+from sayso.gate.policy.scopes import identity
 from sayso.gate.tasks import yielding
 
 MAX_LINES = 100_000
@@ -58,7 +61,8 @@ async def read_rules(
         raise Refused(f"The file has more than {MAX_LINES:,} lines, which is the limit.")
     # A line that is exactly a current rule stands for it, even if its channel or one of its people has since gone.
     unchanged = {cite(rule): rule async for rule in yielding(current)}
-    found: dict[tuple[str, ...], tuple[int, Rule]] = {}
+    spellings = {identity(rule): rule.when async for rule in yielding(unchanged.values())}
+    found: dict[tuple[object, ...], tuple[int, Rule]] = {}
     problems: list[str] = []
     directory = _AskedOnce(directory)
     async for number, words in yielding(enumerate(lines, 1)):
@@ -67,7 +71,8 @@ async def read_rules(
             continue
         try:
             rule = unchanged.get(words) or await _read_line(words, directory)
-            first, same = found.setdefault(rule.key, (number, rule))
+            rule = replace(rule, when=spellings.get(key := identity(rule), rule.when))
+            first, same = found.setdefault(key, (number, rule))
             if not is_same(same, rule):
                 raise Refused(f"Line {first} gives the same rule another value. Keep one of the two.")
         except Refused as error:

@@ -183,8 +183,9 @@ def _allows(ruling: Ruling, rules: Iterable[Rule], action: Action) -> bool:
     line, used = action.line, []
     left = list(line.commands) if line else []
     for rule in rules:
-        rest = [command for command in left if not covers(rule, command)]
-        if (len(rest) == len(left) and not line.hidden) if line else rule.command is not None:
+        rest = left if line and line.hidden else [command for command in left if not covers(rule, command)]
+        is_about_it = (line.hidden or len(rest) < len(left)) if line else rule.command is None
+        if not is_about_it:
             continue
         holds = action.meets_condition(rule)
         if isinstance(holds, Undecided):

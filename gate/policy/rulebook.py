@@ -47,8 +47,9 @@ class Rulebook:
             if rule.when:
                 condition_of(rule.when)  # now, so that no ask waits for it
 
-    async def change(self, rule: Rule, *, by: str | None, via: str, words: str, remove: bool = False) -> None:
-        await self.change_all([RuleChange(rule, words, remove)], by=by, via=via)
+    async def change(self, rule: Rule, *, by: str | None, via: str, remove: bool = False) -> None:
+        change = Change(self._rules.get(rule.key, rule), None) if remove else Change(None, rule)
+        await self.change_all([_to_store(change)], by=by, via=via)
 
     async def change_all(self, changes: Sequence[RuleChange], *, by: str | None, via: str) -> None:
         """Make all of these changes, or none. Each is to a different rule."""
@@ -86,5 +87,6 @@ class Rulebook:
 
 
 def _to_store(change: Change) -> RuleChange:
+    """Its words, for the audit trail, are a command that would make the change."""
     words = cite(change.rule)
-    return RuleChange(change.rule, words if change.new else f"unset {words.removeprefix('set ')}", not change.new)
+    return RuleChange(change.rule, words if change.new else f"unset {words}", not change.new)

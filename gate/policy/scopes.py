@@ -1,4 +1,4 @@
-"""Compares the scopes of two rules, without a request. It is for advice to admins, and decides nothing."""
+"""Compares the scopes of two rules, without a request. It decides no request."""
 
 import operator
 import re
@@ -57,6 +57,11 @@ def includes(wide: Rule, narrow: Rule) -> bool:
 def meaning(condition: str) -> object:
     """Equal for two conditions that differ only in spacing, quotes or needless brackets."""
     return _shape(tree) if (tree := _tree(condition)) else condition
+
+
+def identity(rule: Rule) -> tuple[object, ...]:
+    """`Rule.key`, but equal for two spellings of one condition."""
+    return *rule.key[:-1], rule.when and meaning(rule.when)
 
 
 def compared_with(condition: str, variable: str) -> list[str]:

@@ -31,12 +31,12 @@ async def park(gate, **options):
 
 async def set_rules(gate, *lines):
     for line in lines:
-        await gate.rules.change(parse(f"set {line}").rule, by="UADMIN", via="typed", words=line)
+        await gate.rules.change(parse(f"set {line}").rule, by="UADMIN", via="typed")
 
 
 async def put_rules(gate, *rules):
     for rule in rules:
-        await gate.rules.change(rule, by="UADMIN", via="typed", words=rule.name)
+        await gate.rules.change(rule, by="UADMIN", via="typed")
 
 
 async def kinds(gate, id):

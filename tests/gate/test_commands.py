@@ -24,6 +24,10 @@ def allowed(pattern, value):
 
 READS = lines(r"""
     git status
+    node --version && npm --version; pip --version
+    ps -p 12 -o pid,etime
+    rg --no-ignore-parent x
+    git check-attr -a x
     git status --short --branch
     git diff
     git diff --stat HEAD~3..HEAD -- src
@@ -86,6 +90,9 @@ READS = lines(r"""
     ps -ef
 """)
 NOT_READS = lines(r"""
+    npm install --version
+    pip --version x
+    ps -p 12 -o environ
     rm x
     mystery
     /bin/ls
@@ -451,7 +458,17 @@ def test_a_bad_pattern_is_refused_with_its_cause(text, cause):
 
 
 def test_a_pattern_says_if_it_can_never_allow():
-    never = ["sudo *", "bash -c *", "python -c *", "A=1 make", "export *", "./bin/*", "uv run *", "find * -exec *"]
+    never = [
+        "sudo *",
+        "bash -c *",
+        "python -c *",
+        "A=1 make",
+        "export *",
+        "./bin/*",
+        "uv run *",
+        "git commit:*",
+        "find * -exec *",
+    ]
     can = ["read-only", "*", "pytest *", "git *", "python *", "bash *", "sed *", "find *", "uv *", "./x", "set *"]
     assert [text for text in never + can if CommandPattern(text).never_allows] == never
 
@@ -550,9 +567,9 @@ def check_against_bash(tails, folder):
         line = read_line(f"p {tail}")
         if line.hidden is None and all(command.words[0] == "p" for command in line.commands):
             script += f"eval {shlex.quote(f'p {tail}')}; wait; printf '\\35'\n"
-            expected.append((tail, sorted("\37".join(each.words[1:]) + "\37" for each in line.commands)))
+            expected.append((tail, {"\37".join(each.words[1:]) + "\37" for each in line.commands}))
     done = subprocess.run(["bash", "-c", script], cwd=folder, env={}, input="", capture_output=True, text=True)
-    printed = [sorted(each.split("\36")[:-1]) for each in done.stdout.split("\35")[:-1]]
+    printed = [set(each.split("\36")[:-1]) for each in done.stdout.split("\35")[:-1]]
     assert done.stderr == ""
     assert list(zip((tail for tail, _ in expected), printed, strict=True)) == expected
     assert not list(folder.iterdir())
@@ -592,3 +609,29 @@ def test_the_examples_in_the_manual_are_true():
     assert [line for line in [*asking, passing] if allowed("read-only", line)] == [passing]
     for [line], [kind] in rows("| Command |"):
         assert read_line(line).commands[0].kind == kind
+
+
+@pytest.mark.parametrize("start", ["uv run pytest", "poetry run python -m mypy", "npx tsc", "bundle exec rspec"])
+def test_a_checker_in_a_project_is_allowed_only_by_a_rule_that_names_it(start):
+    *runner, checker = start.split()
+    assert allowed(f"{start} *", f"{start} -x a")
+    assert CommandPattern(f"{start} *").never_allows is None
+    assert read_line(f"{start} -x a").commands[0].kind == start
+    for wider in "*", f"{runner[0]} *", f"{' '.join(runner)} *", f"{runner[0]} * {checker}":
+        assert not allowed(wider, start)
+    for line in f"{' '.join(runner)} --with x {checker}", f"{' '.join(runner)} rm {checker}", f"{start}* x":
+        assert read_line(line).hidden
+    for line in start, f"sudo {start}":
+        assert CommandPattern(f"{checker} *").is_in(read_line(line))
+
+
+def test_a_line_has_a_limit_of_different_commands_but_all_are_searched():
+    assert allowed("read-only", "ls a;" * 1000 + "".join(f"ls {n};" for n in range(199)))
+    line = read_line("".join(f"ls {n};" for n in range(201)) + "rm x")
+    assert (line.hidden, len(line.commands)) == ("more than 200 different commands", 200)
+    assert CommandPattern("rm *").is_in(line)
+
+
+@pytest.mark.parametrize("line", ["cat < .env", "< .env cat", "ls | cat 0<./.env", "sh -c 'cat <.env'"])
+def test_a_file_that_is_read_by_redirection_is_found(line):
+    assert all(CommandPattern(pattern).is_in(read_line(line)) for pattern in ("cat .env", "*.env*"))

@@ -213,7 +213,7 @@ def formulas(literals):
     )
 
 
-FORMULAS = {"number": formulas(st.sampled_from(["1", "100.0"])), "text": formulas(st.sampled_from(["'1'", "'100'"]))}
+FORMULAS = {"number": formulas(st.sampled_from(["1", "100.0"])), "text": formulas(st.sampled_from(["'a'", "'true'"]))}
 
 
 @given(st.sampled_from(list(FORMULAS)), st.data())
@@ -317,3 +317,17 @@ def test_the_manuals_rules_compile_and_its_budget_is_the_real_one():
 def test_the_libraries_load_only_when_a_condition_is_compiled():
     code = "import sys, sayso.gate.policy.conditions; sys.exit(bool({'cel', 're2'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_text_can_be_trimmed_and_put_in_upper_case():
+    assert answer("args.a.trim().upperAscii() == 'SELECT é'", a=" select é\n") is True
+
+
+@pytest.mark.parametrize(
+    ("source", "advice"),
+    [("args.a < '100'", "Write `100` with no quotes"), ("'1.5' >= args.a", "`1.5`"), ("args.dry-run", '["dry-run"]')],
+)
+def test_a_likely_slip_is_refused_with_its_cure(source, advice):
+    with pytest.raises(Refused) as refused:
+        Condition(source)
+    assert advice in str(refused.value)

@@ -223,7 +223,7 @@ async def test_a_caller_never_loosens_an_admins_rule(rules, ask):
 async def test_each_change_to_a_rule_holds_for_the_next_ask(gate):
     timeouts = [(await submit(gate)).terms.timeout_s]
     for line in ("set timeout 1m", "set timeout 2m", "unset timeout"):
-        await gate.rules.change(parse(line).rule, by="U1", via="typed", words=line, remove=line.startswith("unset"))
+        await gate.rules.change(parse(line).rule, by="U1", via="typed", remove=line.startswith("unset"))
         timeouts.append((await submit(gate)).terms.timeout_s)
     assert timeouts == [900, 60, 120, 900]
 

@@ -88,7 +88,7 @@ async def test_a_full_file_is_applied_and_one_more_rule_is_refused(database):
 
 async def test_changes_at_the_same_time_leave_no_mixture(gate):
     one, other = ([Rule("allow", tool=f"{name}{number}") for number in range(50)] for name in "ab")
-    abandoned = asyncio.create_task(gate.rules.change(Rule("deny", tool="x"), by=None, via="test", words=""))
+    abandoned = asyncio.create_task(gate.rules.change(Rule("deny", tool="x"), by=None, via="test"))
     replacing = [asyncio.create_task(gate.rules.replace_all(each, by=None, via="test")) for each in (one, other)]
     await asyncio.sleep(0)
     abandoned.cancel()
@@ -96,3 +96,11 @@ async def test_changes_at_the_same_time_leave_no_mixture(gate):
     assert set(gate.rules) == set(other)
     await gate.rules.load()
     assert set(gate.rules) == set(other)
+
+
+async def test_two_spellings_of_a_condition_are_one_rule(database):
+    async with open_gate(database, rules=["set quorum 2 when args.env == 'prod'"]) as gate:
+        stored, respelled = list(gate.rules), 'set quorum 2 when (args.env=="prod")'
+        assert await read_rules(respelled, Directory(), stored) == stored
+        with pytest.raises(Refused, match="Line 2: Line 1 gives the same rule another value"):
+            await read_rules(f"{respelled}\nset quorum 3 when args.env == 'prod'", Directory())

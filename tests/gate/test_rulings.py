@@ -196,7 +196,33 @@ async def test_a_queued_action_gets_its_card_if_the_rule_has_gone_by_its_turn(ga
     await put_rules(gate, TEAM, SMALL)
     request, _ = await gate.file(make_ask({"thread": "t"}, tool="refund", args={"amount": 5}), queued=True)
     assert (request.status, request.cardless) == ("pending", True)
-    await gate.rules.change(SMALL, by=None, via="test", words="", remove=True)
+    await gate.rules.change(SMALL, by=None, via="test", remove=True)
     await gate.apply_rule(request.id)
     assert await kinds(gate, request.id) == ["asked", "referred"]
     assert await gate.decide(request.id, "yes", by="U1") == "ok"
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        {"Command": "rm -rf x"},
+        {"commandLine": "rm -rf x"},
+        {"argv": ["rm", "-rf", "x"]},
+        {"commands": ["ls", "rm -rf x"]},
+        {"command": "ls \\", "cmd": "rm -rf x"},
+        {"command": "rm", "args": ["-rf", "x"]},
+    ],
+)
+def test_a_denied_command_is_found_in_each_usual_shape(args):
+    assert judge([Rule("allow", tool="*"), Rule("deny", command="rm -rf *")], args=args).verdict == "deny"
+
+
+@pytest.mark.parametrize(
+    "when",
+    ["tool == 'Drop_X'", "tool in ['drop_x']", "tool.startsWith('drop_')", "tool.matches('^drop')", "'CI' == client"],
+)
+def test_letter_case_gets_no_name_past_a_condition(when):
+    denying, sparing = [Rule("deny", when=when)], [Rule("allow", tool="*", when=f"!({when})")]
+    for tool in "drop_x", "DROP_X":
+        assert [judge(rules, tool, client="ci").verdict for rules in (denying, sparing)] == ["deny", "ask"]
+    assert judge(sparing, "look", client="other").verdict == "allow"

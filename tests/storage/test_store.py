@@ -55,7 +55,7 @@ async def test_writes_that_undo_each_other_keep_their_order(gate, store):
     await asyncio.gather(*(store.writer.write([step]) for step in steps))
     assert await store.threads.running_turns() == [("C", "1", "U2")]
     rule = Rule("quorum", count=2)
-    await asyncio.gather(*(gate.rules.change(rule, by="U1", via="x", words="", remove=n == 1) for n in range(3)))
+    await asyncio.gather(*(gate.rules.change(rule, by="U1", via="x", remove=n == 1) for n in range(3)))
     assert await store.rules() == list(gate.rules) == [rule]
 
 

@@ -209,3 +209,20 @@ async def test_the_manuals_examples_run(bot, tmp_path):
     done = await run("set -e\n" + "".join(examples("docs/rules-as-code.md", "sh")), cwd=tmp_path)
     assert done.status == 0, done.err
     assert (len(bot.gate.rules), done.out.count("a person is asked")) == (2, 2)
+
+
+async def test_a_file_and_a_command_are_audited_in_the_same_words(rules, bot, slack):
+    await slack.command("UALICE", "COPS", "set approvers @sre tool:a #ops")
+    await slack.command("UALICE", "COPS", "unset approvers tool:a #ops")
+    await rules("apply", "-", typed="set approvers @sre tool:a #ops")
+    await rules("apply", "-", "--allow-empty", typed="")
+    line = "set approvers @SSRE tool:a #COPS"
+    assert [each.detail for each in await events(bot, "rule")] == [line, f"unset {line}"] * 2
+
+
+async def test_only_an_admin_sees_a_secret_in_the_list_of_rules(bot, slack):
+    token = "xoxb-1234567890-abcdefghijkl"
+    await slack.command("UALICE", "COPS", f'deny tool:a when args.token == "{token}"')
+    await slack.command("UALICE", "COPS", f'set quorum 1 command:"deploy {token}"')
+    shown = [await slack.command(user, "COPS", "rules") for user in ("UALICE", "UBOB")]
+    assert [(each.count(token), each.count("[masked]")) for each in shown] == [(2, 0), (0, 2)]

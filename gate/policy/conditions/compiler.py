@@ -14,6 +14,12 @@ from sayso.gate.policy.conditions.values import ANY, BOOL, DURATION, LIST, MAP, 
 MAX_PATTERN_SIZE = 1000  # in RE2's instructions
 
 _VARIABLES = {"args": MAP, "tool": TEXT, "client": TEXT, "requester": TEXT}
+_ANY_CASE = ("tool", "client")  # as in `tool:` and `client:`, so that `DROP_TABLE` gets past no rule
+_EDITS: dict[str, Callable[[bytes], bytes]] = {
+    "lowerAscii": bytes.lower,
+    "upperAscii": bytes.upper,
+    "trim": bytes.strip,
+}
 _MACROS = ("all", "exists", "exists_one", "filter", "map")
 _SEARCHES = {"contains": 8, "startsWith": 1, "endsWith": 1}  # how many times slower than a copy, at worst
 _CONVERSIONS = {  # what each gives, and what it takes
@@ -26,9 +32,10 @@ _CONVERSIONS = {  # what each gives, and what it takes
 _USAGE = {name: f"list.{name}(x, …)" for name in _MACROS}
 _USAGE |= {name: f'text.{name}("…")' for name in (*_SEARCHES, "matches")}
 _USAGE |= {name: f"{name}(args.name)" for name in (*_CONVERSIONS, "has", "size", "type")}
-_USAGE |= {"lowerAscii": "text.lowerAscii()"}
+_USAGE |= {name: f"text.{name}()" for name in _EDITS}
 _OTHER_NAMES = {"len": "size", "length": "size", "float": "double", "str": "string", "any": "exists"}
 _OTHER_NAMES |= {"includes": "contains", "lower": "lowerAscii", "toLowerCase": "lowerAscii"}
+_OTHER_NAMES |= {"upper": "upperAscii", "toUpperCase": "upperAscii", "strip": "trim"}
 _GUARD_STEPS = 5
 _NO_FACTS = Facts({}, "", "", None)
 
@@ -56,6 +63,35 @@ def _short(name: str) -> str:
 def _require(term: Term, *kinds: str) -> None:
     if term.kind not in (ANY, *kinds):
         raise refusal(term.at, f"`{term.name}` is {term.kind}, where {values.either(kinds)} is needed")
+
+
+def _in_one_case(parts: list[Term]) -> list[Term]:
+    """If `tool` or `client` is compared with what is written in the rule, both in lower case."""
+
+    def folded(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key.casefold(): item for key, item in value.items()}
+        return (
+            list(map(folded, value)) if isinstance(value, list) else value.casefold() if type(value) is str else value
+        )
+
+    def fold(term: Term) -> Term:
+        if term.written:
+            return _written(folded(_value(term)), term.name, term.at)
+        read = term.read
+        assert read
+        return replace(term, read=lambda facts: folded(read(facts)))
+
+    applies = any(part.any_case for part in parts) and all(part.any_case or part.written for part in parts)
+    return list(map(fold, parts)) if applies else parts
+
+
+def _hyphened_field(minus: Node) -> str | None:
+    """The name that was meant in `args.dry-run`."""
+    match minus.parts:
+        case Node("field", _, _, first), Node("name", at, _, second) if at == minus.at + 1:
+            return f"{first}-{second}"
+    return None
 
 
 class _Writer:
@@ -106,7 +142,12 @@ class _Writer:
             return self.variable(node.value, at)
         if op in ("function", "method"):
             return self.function(node)
+        if op == "-" and node.parts[1].value not in self.loop_variables and (hyphened := _hyphened_field(node)):
+            raise refusal(
+                at, "`-` subtracts", f'For a name with a hyphen, write `["{hyphened}"]` in place of the dot and name.'
+            )
         parts = [self.term(part) for part in node.parts]
+        parts = _in_one_case(parts) if op in ("==", "!=", "in") else parts
         if op == "field":
             return self.pick(parts[0], _written(node.value, node.value, at), f"{parts[0].name}.{node.value}")
         if op == "index":
@@ -147,7 +188,7 @@ class _Writer:
             advice = f'Write `args.{name}` for an argument, or `"{name}"` for text.'
             raise refusal(at, f"`{name}` is not known", f"Did you mean `{close[0]}`?" if close else advice)
         self.names.add(name)
-        return Term(_VARIABLES[name], name, at, read=read)
+        return Term(_VARIABLES[name], name, at, read=read, any_case=name in _ANY_CASE)
 
     def pick(self, holder: Term, key: Term, name: str) -> Term:
         def action(facts: Facts, value: Any, index: Any) -> Any:
@@ -194,6 +235,10 @@ class _Writer:
         if not equality:
             _require(left, *values.ORDERED)
             _require(right, *values.ORDERED)
+            for side in (left, right):
+                if side.written and values.is_numeral(_value(side)):
+                    advice = f"Write `{_value(side)}` with no quotes, and `double(…)` around an argument that is text."
+                    raise refusal(side.at, f"`{op}` would compare `{side.name}` letter by letter", advice)
         if left.kind != ANY and right.kind == ANY:  # the message blames the side that can be wrong
             if equality:
                 return BOOL, lambda facts, a, b: values.equal(facts, b, a, right.name) == wanted
@@ -251,7 +296,7 @@ class _Writer:
         term, *others = map(self.term, node.parts)
         shown = f"{term.name}.{name}({', '.join(o.name for o in others)})" if is_method else f"{name}({term.name})"
         if name in _SEARCHES:
-            within, wanted = (self.text(part, _SEARCHES[name]) for part in (term, others[0]))
+            within, wanted = (self.text(part, _SEARCHES[name]) for part in _in_one_case([term, others[0]]))
             return Term(BOOL, _short(shown), term.at, f"{within}.{name}({wanted})")
         kind, takes, action = _matcher(term, others[0]) if name == "matches" else _function(name, term.name)
         _require(term, *takes)
@@ -290,16 +335,16 @@ _Function = tuple[str, tuple[str, ...], Callable[[Facts, Any], Any]]  # what it 
 
 
 def _function(function: str, name: str) -> _Function:
-    def lower(facts: Facts, text: str) -> str:
+    def edit(facts: Facts, text: str) -> str:
         facts.scan(text, name, 100)  # priced for its memory
-        return text.encode().lower().decode()
+        return _EDITS[function](text.encode()).decode()
 
     if function == "size":
         return NUMBER, (TEXT, LIST, MAP), lambda _, value: len(value)
     if function == "type":
         return TYPE, (BOOL, NUMBER, TEXT, NULL, LIST, MAP), lambda _, value: type(value)
-    if function == "lowerAscii":
-        return TEXT, (TEXT,), lower
+    if function in _EDITS:
+        return TEXT, (TEXT,), edit
     return *_CONVERSIONS[function], lambda facts, value: values.convert(facts, function, value, name)
 
 
@@ -316,6 +361,7 @@ def _matcher(text: Term, pattern: Term) -> _Function:
     _require(pattern, TEXT)
     options = re2.Options()
     options.log_errors, options.never_capture, options.max_mem = False, True, 256 * 1024
+    options.case_sensitive = not text.any_case
     try:
         compiled = re2.compile(_value(pattern).encode(errors="replace"), options)
     except re2.error as error:

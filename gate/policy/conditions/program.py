@@ -32,6 +32,7 @@ class Term:
     read: Callable[[Facts], Any] | None = None
     written: bool = False  # its value is in the rule, so `read` needs no facts
     steps: int = 1  # what `read` costs
+    any_case: bool = False  # it is a name, whose letter case means nothing
     computed: bool = False  # whatever its kind turns out to be, it is not true or false
 
 

@@ -49,6 +49,11 @@ def kind_of(value: Any) -> str:
     return "not a number" if type(value) is float and value != value else _KINDS.get(type(value), "not JSON")
 
 
+def is_numeral(value: Any) -> bool:
+    """Text such as "1000", which comes before "200" in the order of text."""
+    return type(value) is str and len(value) <= _LONGEST_CONVERTED and bool(_DECIMAL.fullmatch(value))
+
+
 def either(kinds: tuple[str, ...]) -> str:
     return " or ".join(kinds)
 
@@ -97,6 +102,8 @@ def ordered(facts: Facts, op: str, left: Any, right: Any, name: str) -> bool:
     if (kind := _same_kind(left, right, name)) not in ORDERED:
         raise Problem(f"{name} is {kind}, which has no order")
     if kind == TEXT:
+        if is_numeral(left) and is_numeral(right):
+            raise Problem(f"{name} is a number written as text, which needs double() to be compared")
         facts.scan(min(left, right, key=len), name, 8)
     return bool(_ORDERS[op](left, right))
 
