@@ -5,11 +5,13 @@ import json
 import signal
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 from click.testing import CliRunner
 
 from sayso.cli import sayso
 from sayso.gate.policy.rules import Rule
-from tests.cli.terminal import run
+from tests.cli.terminal import run, started
 from tests.gate.support import put_rules
 from tests.mcp.support import Wire, call
 from tests.support import cards, closed, code, free_port, next_card, reply
@@ -146,6 +148,42 @@ async def test_a_call_rejoins_its_card_and_nothing_starts_while_it_is_away(bot, 
     await closed(slack, approved, "Approved but not run")
     await closed(slack, pending, "The MCP client exited.")
     assert (await wire.process.wait(), len(wire.logged()), len(cards(slack))) == (0, 1, 4)
+
+
+async def test_an_approval_that_is_collected_too_late_for_its_call_is_handed_back(bot, stack, tmp_path, monkeypatch):
+    call_has_left, poll = asyncio.Event(), bot.gate.poll
+
+    async def held_up(id, *more):
+        await call_has_left.wait()
+        await bot.gate.decide(id, "yes", by="UALICE")
+        return await poll(id, *more)
+
+    monkeypatch.setattr(bot.gate, "poll", held_up)
+    wire = await Wire.start(stack, tmp_path, "--wait", "2s")
+    wire.send(call(1))
+    assert "still waiting" in await wire.text(1)
+    call_has_left.set()
+    assert "was not waiting" in (await newest(bot, "unused")).detail
+    assert await wire.received() == []
+
+
+async def test_a_server_that_refuses_or_forgets_the_proxy_is_explained(stack):
+    async def serve(request):
+        if (message := await request.json())["method"] != "initialize":
+            return web.Response(status=message["id"])
+        answer = {"jsonrpc": "2.0", "id": message["id"], "result": {"protocolVersion": request.headers["X-Key"]}}
+        return web.json_response(answer, headers={"Mcp-Session-Id": "s"})
+
+    app = web.Application()
+    app.router.add_post("/", serve)
+    server = await stack.enter_async_context(TestServer(app))
+    async with started(f"exec env X-Key=k sayso mcp --header X-Key --url {server.make_url('/')}") as process:
+        wire = Wire(process, None)
+        for id, method, told in ((1, "initialize", '"k"'), (401, "ping", "error"), (404, "ping", "terminated")):
+            wire.send({"jsonrpc": "2.0", "id": id, "method": method})
+            assert told in json.dumps(await wire.reply(id))
+        assert await process.wait() == 1  # so that the client starts a new session
+        assert b"refused the proxy (HTTP 401)" in await process.stderr.read()
 
 
 @pytest.mark.parametrize("who", ["client", "server"])

@@ -9,9 +9,9 @@ import sys
 import pytest
 
 from sayso.settings import config_file, save_variables
-from tests.cli.terminal import SECRET, run
+from tests.cli.terminal import SECRET, run, started
 from tests.docs import examples
-from tests.mcp.support import HERE, PROXY, listening, mcp_client, npm_server, text_of
+from tests.mcp.support import HERE, PROXY, Wire, listening, mcp_client, npm_server, text_of
 from tests.support import cards, closed, code, next_card, reply, thread_of
 
 
@@ -54,6 +54,16 @@ async def test_the_manuals_example_gates_a_real_file_server(bot, bots, slack, tm
         assert "c.txt" in text_of(await client.call_tool("list_directory", {"path": str(notes)}))
     assert (sorted(os.listdir(notes)), len(cards(slack))) == (["b.txt", "c.txt"], 3)
     assert ((await run(unwrap)).status, file.read_text()) == (0, before)
+
+
+async def test_the_manuals_command_line_starts_a_real_server(tmp_path):
+    (tmp_path / "home/notes").mkdir(parents=True)
+    line = examples("docs/mcp.md", "sh")[1].splitlines()[0]
+    line = line.replace("npx -y @modelcontextprotocol/server-filesystem", shlex.join(npm_server("filesystem")))
+    async with started(line) as process:
+        wire = Wire(process, None)
+        wire.send({"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
+        assert "write_file" in [each["name"] for each in (await wire.reply(1))["result"]["tools"]]
 
 
 @pytest.mark.parametrize(("kind", "path"), [("stdio", ""), ("streamableHttp", "/mcp"), ("sse", "/sse")])

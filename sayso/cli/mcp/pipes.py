@@ -15,7 +15,7 @@ from sayso.cli.terminal import note
 from sayso.gate.errors import SaysoError, SetupError
 
 SLACK_SECRETS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "SLACK_SIGNING_SECRET")
-_EXIT_S = 1.0
+_EXIT_S = 0.5
 
 
 class Server(Protocol):
@@ -87,7 +87,7 @@ async def started(command: Sequence[str], env: dict[str, str]) -> AsyncIterator[
     try:
         yield Pipes(child.stdout, child.stdin)
     finally:
-        for stop in (child.terminate, child.kill):
+        for stop in (child.stdin.close, child.terminate, child.kill):
             with suppress(ProcessLookupError, TimeoutError):
                 stop()
                 await asyncio.wait_for(child.wait(), _EXIT_S)

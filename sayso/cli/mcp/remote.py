@@ -78,6 +78,14 @@ def _routing_headers(method: str, params: Json, schema: Json | None) -> dict[str
     return headers
 
 
+async def _explain_refusal(response: httpx2.Response) -> None:
+    if response.status_code in (401, 403):
+        note(
+            f"The MCP server refused the proxy (HTTP {response.status_code}). Check --header. The proxy cannot sign in"
+            " by OAuth: for that, put a bridge such as mcp-remote after --."
+        )
+
+
 @asynccontextmanager
 async def connected(url: str, headers: dict[str, str], *, sse: bool) -> AsyncIterator[Remote]:
     try:
@@ -88,6 +96,7 @@ async def connected(url: str, headers: dict[str, str], *, sse: bool) -> AsyncIte
             else:
                 http = httpx2.AsyncClient(
                     headers=headers,
+                    event_hooks={"response": [_explain_refusal]},
                     timeout=httpx2.Timeout(_CONNECT_S, read=None),
                     limits=httpx2.Limits(max_connections=None),  # an approved call must not queue behind others
                 )
