@@ -48,7 +48,9 @@ class Decisions:
         ask = case.ask
         for granting in self._granting(case):
             self._check_live(case, granting)
-        stops = self._heard(case, "stop", ask, since=case.stored)
+        # Limit: with no card, only the server's clock says when it was asked. If that is ahead, a `stop` seems older.
+        ahead_s = max(0, self._record.skew(ask.asked), self._record.skew(case.stored))
+        stops = self._heard(case, "stop", ask, since=case.stored + ahead_s)
         require(not stops, 7, case, f"started after {stops}")
 
     def settled(self):
