@@ -12,25 +12,25 @@ from tests.simulation.record import Broken
 from tests.simulation.slack import FAILURES, LIMITS
 from tests.simulation.world import FAULTS, World
 
-QUICK_SEEDS = range(14)
-FURTHER_SEEDS = (30, *range(14, 150))  # until the rarest events have happened. The first is known to have one
-MUTANT_SEEDS = range(100)  # a run ends at its first complaint, which is often about another promise
+QUICK_SEEDS = range(10)
+FURTHER_SEEDS = range(10, 150)  # until the rarest events have happened
+MUTANT_SEEDS = range(200)  # a run ends at its first complaint, which is often about another promise
 # Tried first, to save the search. When the code changes and one stops working, the test is only slower.
 LIKELY_SEEDS = {
-    "route_removal": 42,
-    "guarded_close": 8,
-    "collect_once": 1,
-    "timestamp_check": 39,
-    "approver_check": 1,
-    "late_no": 6,
-    "eager_start": 1,
-    "unseen_hold": 25,
-    "undecided_allows": 3,
-    "allow_beats_deny": 7,
-    "expired_grant": 29,
-    "revoked_grant": 7,
-    "grant_elsewhere": 19,
-    "grant_past_a_hold": 15,
+    "route_removal": 1,
+    "guarded_close": 6,
+    "collect_once": 0,
+    "timestamp_check": 0,
+    "approver_check": 4,
+    "late_no": 0,
+    "eager_start": 2,
+    "unseen_hold": 13,
+    "undecided_allows": 1,
+    "allow_beats_deny": 17,
+    "expired_grant": 9,
+    "revoked_grant": 3,
+    "grant_elsewhere": 7,
+    "grant_past_a_hold": 51,
     "outdated_yes": 0,
     "unapplied_edit": 16,
 }
