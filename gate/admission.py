@@ -101,6 +101,7 @@ class Admission:
             question=ask.question,
             choices=ask.choices,
             shell=ask.shell,
+            file_before=ask.file_before,
             programs=programs_of(action.line) if ask.shell else (),
             secret=ask.secret,
             links=clean_links(ask.links) if ask.links else (),
@@ -152,7 +153,7 @@ class Admission:
         request, ruling, cover, problem, contents = prepared
         needs_no_person = not problem and self._approvals.would_decide(request, ruling, cover)
         if needs_no_person:
-            request = replace(request, cardless=True, why_asked=())
+            request = replace(request, cardless=True, why_asked=(), file_before=None)
         elif (why := self._approvals.why_asked(request, ruling, cover)) != request.why_asked:
             request = replace(request, why_asked=why)
         draft = Draft(request, request.created_at, new=True)

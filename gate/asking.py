@@ -14,7 +14,7 @@ from msgspec import Meta, Struct
 from sayso.gate.arguments import expand_arguments
 from sayso.gate.clock import LONGEST_S, SHORTEST_S, parse_duration
 from sayso.gate.errors import Refused
-from sayso.gate.request import Decision, Denied, Request
+from sayso.gate.request import Decision, Denied, FileBefore, Request
 
 MAX_TEXT = 4000
 MAX_REPLY = 40_000  # the longest message that Slack carries
@@ -58,6 +58,7 @@ class Ask(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_de
     key: Name | None = None
     lease_s: Annotated[float, Meta(ge=1, le=3600)] | None = None
     holder: Annotated[Name, Meta(description="As in `wait`. It collects at once what a rule approves.")] | None = None
+    file_before: FileBefore | None = None
     will_report: Annotated[
         bool, Meta(description="The asker will post a `result`, and renew its lease with `wait` until then.")
     ] = False
@@ -110,6 +111,7 @@ class Options(TypedDict, total=False):
     quorum: int | None
     auto_approvable: bool
     shell: str | None
+    file_before: FileBefore | None
     editable: Sequence[str] | None
     schema: Mapping[str, Any] | None
     key: str | None

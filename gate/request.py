@@ -2,9 +2,9 @@
 
 import json
 from datetime import datetime, timedelta
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from sayso.gate.errors import SaysoError
@@ -18,6 +18,7 @@ OwnerKind = Literal["wait", "kept", "lease", "queue", "nobody"]  # kept: a wait 
 Result = Literal["ok", "counted", "duplicate", "unknown", "forbidden", "held", "lifted", "outdated", "early"]
 EditResult = Literal["ok", "duplicate", "unknown", "forbidden", "outdated"]
 
+MAX_FILE_BEFORE = 128 * 1024
 GRANT_S = 3600.0  # the longest grant, unless an admin sets another length
 MOST_EDITS = 10  # of one request
 
@@ -128,6 +129,14 @@ class Edit(Act, frozen=True, kw_only=True, gc=False):
     was_json: str  # the values that it changed
 
 
+class FileBefore(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """What the asker found where its action will write. With no `size`, there was no file."""
+
+    is_known: bool = True  # false if it could not look
+    size: Annotated[int, Meta(ge=0, le=2**53)] | None = None
+    text: Annotated[str, Meta(max_length=MAX_FILE_BEFORE)] | None = None  # none if it is too large, or is not text
+
+
 class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """An action to approve or a question to answer, and what has happened to it.
 
@@ -152,6 +161,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     links: tuple[tuple[str, str], ...] = ()
     """Each link's label and URL."""
     files: tuple[File, ...] = ()
+    file_before: FileBefore | None = None
     auto_approvable: bool = False
     editable: tuple[str, ...] = ()
     """The arguments that an approver may change."""

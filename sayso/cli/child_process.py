@@ -4,38 +4,60 @@ import asyncio
 import os
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
+from typing import TYPE_CHECKING, Any
 
 from sayso.cli.terminal import note
 from sayso.cli.wait import on_signals
 from sayso.client import Client
+
+if TYPE_CHECKING:
+    from sayso.cli.output import Output
 
 CANNOT_START = 126
 _FORWARDED = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
 
 
-async def run_and_report(client: Client, id: str, program: str, argv: Sequence[str]) -> int:
-    ok, detail, code = await _run(program, argv)
-    reporting = asyncio.create_task(client.report(id, ok, detail))
-    on_signals(_FORWARDED, lambda number: reporting.cancel())
-    await asyncio.wait([reporting])
+async def run_and_report(
+    client: Client, id: str, program: str, argv: Sequence[str], output: "Output | None" = None
+) -> int:
+    ok, detail, code = await _run(program, argv, output)
+    printed = await _tail_of(output, argv) if output else ""
+    await _unless_signalled(client.report(id, ok, detail, output=printed))
     return code
 
 
-async def _run(program: str, argv: Sequence[str]) -> tuple[bool | None, str, int]:
+async def _tail_of(output: "Output", argv: Sequence[str]) -> str:
+    from sayso.cli.output.tail import known_secrets, tail
+
+    await _unless_signalled(output.drain())
+    data, is_cut = output.end()
+    return tail(data, is_cut=is_cut, secrets=known_secrets(argv, os.environ))
+
+
+async def _unless_signalled(work: Coroutine[Any, Any, None]) -> None:
+    task = asyncio.create_task(work)
+    on_signals(_FORWARDED, lambda number: task.cancel())
+    await asyncio.wait([task])
+
+
+async def _run(program: str, argv: Sequence[str], output: "Output | None") -> tuple[bool | None, str, int]:
     def forward(number: signal.Signals) -> None:
         # The terminal has already sent this signal to the command. Many programs force a quit on a second Ctrl-C.
         if not (number.name in _FROM_THE_KEYBOARD and _in_foreground()):
             child.send_signal(number)
 
     on_signals(_FORWARDED, forward)
+    stdout, stderr = (output.stdout, output.stderr) if output else (None, None)
     try:
         # Start it without an await, so that no signal handler runs before `child` is set. It inherits our files.
-        child = subprocess.Popen(argv, executable=program, close_fds=False)  # noqa: ASYNC220
+        child = subprocess.Popen(argv, executable=program, close_fds=False, stdout=stdout, stderr=stderr)  # noqa: ASYNC220
     except OSError as error:
         note(f"Cannot start {program}: {error.strerror}.")
         return False, f"could not start: {error.strerror}", CANNOT_START
+    if output:
+        output.start()
     status = await asyncio.to_thread(child.wait)
     if status < 0:
         return None, f"killed by signal {-status}", 128 - status

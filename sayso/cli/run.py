@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -18,6 +18,9 @@ from sayso.cli.options import (
     request_options,
 )
 from sayso.cli.terminal import note, print_json
+
+if TYPE_CHECKING:
+    from sayso.cli.output import Output
 
 NOT_FOUND = 127
 _OWN_ARGUMENTS = {"command", "program", "host", "folder", "pinned", "pinnedbysayso"}
@@ -39,6 +42,7 @@ def _bare(name: str) -> str:
 @click.option("--tool", default="run", help="The action's name, which rules match. Default: run.")
 @named_argument_options
 @evidence_options
+@click.option("--output", "posts_output", is_flag=True, help="Post the end of its output in the thread, masked.")
 @request_options
 @client_options
 @click.option("--json", "as_json", is_flag=True, help="Print the decision as JSON on stderr; stdout is the command's.")
@@ -47,6 +51,7 @@ def run(
     tool: str,
     pairs: tuple[str, ...],
     args_json: str | None,
+    posts_output: bool,
     lease: float,
     patience: float,
     as_json: bool,
@@ -86,11 +91,25 @@ def run(
     read_evidence(options, keep_stdin=True)
     options["summary"] = options["summary"] or f"Run {os.path.basename(program)} on {host}"
 
+    output = _output() if posts_output else None
+
     async def wait() -> int:
         waiting = DecisionWait(lease, patience, pins.find_change)
         decision = await waiting.decision(waiting.client.ask_to_run(tool, args, **given_options(options)))
         if as_json:
             print_json(decision, err=True)
-        return await run_and_report(waiting.client, decision.id, program, command) if decision else exit_code(decision)
+        return (
+            await run_and_report(waiting.client, decision.id, program, command, output)
+            if decision
+            else exit_code(decision)
+        )
 
     exit_with(wait())
+
+
+def _output() -> "Output":
+    if os.name != "posix":
+        raise click.UsageError("--output needs Linux or macOS.")
+    from sayso.cli.output import Output
+
+    return Output()

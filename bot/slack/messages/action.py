@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from cachetools import LRUCache, cached
 
 from sayso.bot.slack.client import Json
+from sayso.bot.slack.messages.arguments import drawn_arguments, effect, is_drawn_plainly
 from sayso.bot.slack.messages.evidence import evidence_blocks, file_link, names
 from sayso.bot.slack.messages.markup import literal, reveal, section, shown
 from sayso.bot.slack.messages.overflow import ROOM, Split, room_for, split
@@ -16,13 +17,12 @@ from sayso.gate.masking.declared import without_secrets
 from sayso.gate.request import Request
 
 _SURELY_FITS = 150  # characters, however they are drawn
-_LONGEST_SPREAD = 6000
 
 
 def overflows(request: Request) -> bool:
     """Whether a part of the action is too long for the card, and goes in a file."""
     texts = request.args_json, request.summary, request.tool, request.question or ""
-    if sum(map(len, texts)) <= _SURELY_FITS and room_for(request) == ROOM:
+    if sum(map(len, texts)) <= _SURELY_FITS and room_for(request) == ROOM and not request.file_before:
         return False
     return _parts(request).split.overflows
 
@@ -40,9 +40,10 @@ def has_guesses(request: Request) -> bool:
 
 def overflow_text(request: Request) -> str:
     (_, long_args, long_prose), prose, _ = _parts(request)
-    values = list(long_args.values())
-    if len(values) == 1 and not long_prose and isinstance(values[0], str):  # as it is, so that a diff reads as one
-        return reveal(values[0].replace("\r\n", "\n")).removesuffix("\n") + "\n"
+    if len(long_args) == 1 and not long_prose:
+        [(name, text)], args = long_args.items(), shown_args(request)
+        if isinstance(args.get(name), str) and is_drawn_plainly(name, args, text):  # so that a diff reads as one
+            return reveal(args[name].replace("\r\n", "\n")).removesuffix("\n") + "\n"
     return (
         "\n\n".join(filter(None, (prose if long_prose else "", _call(request, long_args) if long_args else ""))) + "\n"
     )
@@ -79,7 +80,7 @@ class _Parts(NamedTuple):
 
 
 def _drawn_from(request: Request) -> tuple[object, ...]:
-    action = request.tool, request.args_json, request.shell, request.secret
+    action = request.tool, request.args_json, request.shell, request.secret, request.file_before
     return *action, request.summary, request.question, request.choices, room_for(request)
 
 
@@ -97,7 +98,8 @@ def _parts(request: Request) -> _Parts:
 
     texts = request.tool, request.summary, request.question or "", *request.choices
     guessed = args != without_secrets(request.args, request.secret) or any(mask(each) != each for each in texts)
-    return _Parts(split(args, len(json.dumps(prose)) if prose else 0, room, size_of), prose, guessed)
+    drawn = drawn_arguments(request, args)
+    return _Parts(split(drawn, len(json.dumps(prose)) if prose else 0, room, size_of), prose, guessed)
 
 
 def _prose(request: Request) -> str:
@@ -105,22 +107,8 @@ def _prose(request: Request) -> str:
     return shown("\n".join(filter(None, (request.question, choices, request.summary))))
 
 
-def _call(request: Request, args: dict[str, Any]) -> str:
-    """The tool and these masked arguments, laid out so that no value can pass for another argument."""
-    if request.question is not None and not args:
+def _call(request: Request, drawn: dict[str, str]) -> str:
+    """The tool, above these arguments as `drawn_arguments` gave them."""
+    if request.question is not None and not drawn:
         return ""
-    lines = [mask(request.tool)]
-    for name, value in args.items():
-        label = name if name.isidentifier() and name.isascii() else _json(name)
-        if isinstance(value, str) and any(special in value for special in '\n"\\'):
-            # Scripts are easier to check as they are than behind a second layer of escapes.
-            lines += [f"  {label}:", *(f"    │ {line}" for line in value.split("\n"))]
-        else:
-            compact = _json(value)
-            spread = 80 < len(compact) <= _LONGEST_SPREAD
-            lines.append(f"  {label}: " + (_json(value, indent=2).replace("\n", "\n  ") if spread else compact))
-    return reveal("\n".join(lines))
-
-
-def _json(value: Any, indent: int | None = None) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=indent)
+    return "\n".join([reveal(mask(request.tool)) + effect(request), *drawn.values()])

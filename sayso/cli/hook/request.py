@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from sayso.cli.hook.file_before import file_before
 from sayso.cli.hook.hosts import Host, Verdict
 from sayso.cli.pins.scripts import Scripts
 from sayso.client import Client
@@ -49,9 +50,15 @@ async def ask_about(
         raise Refused(f"The tool's input has a field {PINNED!r}, which would pass for Sayso's own on the card.")
     pins = Pins(lambda: _scripts(call, args))
     shown = args | ({PINNED: pins.shown} if pins.shown else {})
+    before = options["file_before"] = file_before(call.tool_name, args, call.cwd)
+
+    def find_change() -> str | None:
+        is_same = before == file_before(call.tool_name, args, call.cwd)
+        return pins.find_change() if is_same else "The file that it would write has changed since it was asked about."
+
     async with Client(settings.url, settings.token, patience=patience_s, on_submit=lambda _: on_submit()) as sayso:
         decision = await sayso.ask(call.tool_name, shown, **options)
-        if decision and (change := pins.find_change()):
+        if decision and (change := find_change()):
             await sayso.hand_back(decision.id, change)
             raise Refused(f"{change} Nothing ran; ask again.")
     if decision:
