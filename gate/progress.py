@@ -46,8 +46,8 @@ def finish(draft: Draft, ok: bool | None, detail: str, holder: str | None, outpu
         move = "interrupted" if ok is None else "succeeded" if ok else "failed"
         draft.move(move, detail=detail or None).detail = detail or None
         if output.strip() or (draft.request.owner == "queue" and not (ok and draft.request.is_summarised)):
-            secrets = Secrets.of(draft.request.args, draft.request.secret) if output else None
-            draft.announce("result", detail=secrets and mask(secrets.hide_in_cut(output)))
+            secrets = Secrets.of(draft.request.args, draft.request.secret)
+            draft.announce("result", detail=mask(secrets.hide_in_cut(output)) or None)
         elif not (ok or (ok is None and draft.request.lost_touch)):
             endings.announce(draft)
     return draft.request

@@ -30,7 +30,7 @@ class Output:
     def start(self) -> None:
         for target, (source, sink) in self._channels.items():
             os.close(sink)
-            self._copies.append(done := Future())
+            self._copies.append(done := Future[None]())
             done.set_running_or_notify_cancel()
             # A daemon, so that a reader that has stopped reading cannot keep an interrupted `sayso` from exiting.
             threading.Thread(target=self._copy, args=(source, target, done), daemon=True).start()
