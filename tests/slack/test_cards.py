@@ -14,7 +14,7 @@ from sayso.bot.slack.messages import action, cards, notices
 from sayso.bot.slack.messages.wording import words
 from sayso.gate.errors import Refused
 from sayso.gate.events import Event
-from sayso.gate.request import Grant, Request, Terms, Vote
+from sayso.gate.request import Edit, Grant, Request, Terms, Vote
 from sayso.gate.routing.actions import Tell
 from sayso.gate.withdrawal import close_after_restore
 from sayso.sandbox.chat_methods import UPDATE_BYTES, content_of
@@ -161,13 +161,17 @@ def test_slack_would_post_and_edit_any_card_and_no_callers_text_is_live(request)
 
 @given(requests(), st.sampled_from([1, 12]), st.sampled_from(get_args(Tell.__annotations__["topic"])))
 def test_slack_would_post_any_notice_and_no_callers_text_is_live(request, count, topic):
+    if topic == "outdated":  # it is said only of a request that was edited
+        request = replace(
+            request, edits=(Edit("U1", NOW, "typed", code="A1B2", card=None, terms=request.terms, was_json="{}"),)
+        )
     several = (request,) * count
     check(
         notices.notice(
             notices.line("C1", "1.1", words([Tell(topic, several, person="U2")], lambda _: "") or "-", to="U1"), []
         )
     )
-    for announcement in ("expiry", "cancellation", "reminder", "escalation", "result"):
+    for announcement in ("expiry", "cancellation", "reminder", "escalation", "result", "ending"):
         check(notices.notice(Event(at=NOW, kind="notice", topic=announcement), several))
 
 
