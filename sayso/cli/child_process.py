@@ -20,20 +20,25 @@ _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
 
 
 async def run_and_report(
-    client: Client, id: str, program: str, argv: Sequence[str], output: "Output | None" = None
+    client: Client,
+    id: str,
+    program: str,
+    argv: Sequence[str],
+    output: "Output | None" = None,
+    secrets: Sequence[str] = (),
 ) -> int:
     ok, detail, code = await _run(program, argv, output)
-    printed = await _tail_of(output, argv) if output else ""
+    printed = await _tail_of(output, argv, secrets) if output else ""
     await _unless_signalled(client.report(id, ok, detail, output=printed))
     return code
 
 
-async def _tail_of(output: "Output", argv: Sequence[str]) -> str:
+async def _tail_of(output: "Output", argv: Sequence[str], secrets: Sequence[str]) -> str:
     from sayso.cli.output.tail import known_secrets, tail
 
     await _unless_signalled(output.drain())
     data, is_cut = output.end()
-    return tail(data, is_cut=is_cut, secrets=known_secrets(argv, os.environ))
+    return tail(data, is_cut=is_cut, secrets={*secrets, *known_secrets(argv, os.environ)})
 
 
 async def _unless_signalled(work: Coroutine[Any, Any, None]) -> None:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -18,6 +19,7 @@ from sayso.cli.options import (
     request_options,
 )
 from sayso.cli.terminal import note, print_json
+from sayso.gate.errors import Refused
 
 if TYPE_CHECKING:
     from sayso.cli.output import Output
@@ -92,6 +94,7 @@ def run(
     options["summary"] = options["summary"] or f"Run {os.path.basename(program)} on {host}"
 
     output = _output() if posts_output else None
+    secrets = _declared_secrets(args, options.get("secret") or ()) if output else []
 
     async def wait() -> int:
         waiting = DecisionWait(lease, patience, pins.find_change)
@@ -99,7 +102,7 @@ def run(
         if as_json:
             print_json(decision, err=True)
         return (
-            await run_and_report(waiting.client, decision.id, program, command, output)
+            await run_and_report(waiting.client, decision.id, program, command, output, secrets)
             if decision
             else exit_code(decision)
         )
@@ -113,3 +116,12 @@ def _output() -> "Output":
     from sayso.cli.output import Output
 
     return Output()
+
+
+def _declared_secrets(args: dict[str, Any], names: Sequence[str]) -> list[str]:
+    from sayso.gate.masking.declared import Secrets
+
+    try:
+        return [form for form in Secrets.of(args, names).forms if len(form) > 3]  # the server hides shorter ones
+    except Refused:  # asking is refused too, and says why
+        return []

@@ -186,6 +186,7 @@ def _place(request: Request) -> str:
 def _line(web: SlackClient, request: Request) -> Json:
     votes = f", with {len(request.votes)} of {request.terms.quorum} approvals" if request.status == "pending" else ""
     text = f"{full_title(request)} {cards.outcome(request)}{votes if request.terms.quorum > 1 else ''}."
+    text = f"{cards.heading(request)}  ·  {text}" if request.run else text
     result = f" {cards.what_ran(request)}" if request.run in cards.RESULTS else ""
     link = f"  ·  <{_link(web, request)}|Card>" if request.card else ""
     return section(f"{text}{result}  ·  {when(request.closed_at or request.created_at)}{link}")

@@ -68,21 +68,21 @@ def how_to_edit(request: Request, *, by_code: bool = False) -> str:
 
 def words(tell: Tell, title: Callable[[Request], str]) -> str | None:
     match tell.topic, tell.requests:
-        case "outdated", [first]:
+        case "outdated", [first, *_]:
             what = "Your edit changed nothing" if tell.detail else "Your yes did not count"
             then = example(first, by_code=True) if tell.detail else f"`yes {first.code}`"
             edited = f"{mention(first.edits[-1].by)} edited the request, which is now {title(first)}"
             return f"{what}, because {edited}. Read its new card, and then reply {then}."
-        case "not-edited", [first]:
+        case "not-edited", [first, *_]:
             how = f" Reply as in {example(first)}." if "name=value" in tell.detail else ""
             return (
                 f"{title(first)} is unchanged{'.' if tell.detail[:1].isupper() else ':'} {_as_text(tell.detail)}{how}"
             )
-        case "not-editable", [first] if first.editable:
+        case "not-editable", [first, *_] if first.editable:
             return f"{title(first)} has been approved, so it can no longer be edited."
-        case "not-editable", [first]:
+        case "not-editable", [first, *_]:
             return f"{title(first)} cannot be edited, because its asker has not allowed that."
-        case "cannot-edit", [first]:
+        case "cannot-edit", [first, *_]:
             return f"Only an approver can edit {title(first)}."
         case "edit-which", [first, *_]:
             titles = "".join(f"\n• {title(each)}" for each in tell.requests[:8])
