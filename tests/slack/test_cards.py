@@ -165,7 +165,9 @@ def test_slack_would_post_any_notice_and_no_callers_text_is_live(request, count,
         request = replace(
             request, edits=(Edit("U1", NOW, "typed", code="A1B2", card=None, terms=request.terms, was_json="{}"),)
         )
-    several = (request,) * count
+    if topic == "edit-which":
+        request = replace(request, editable=("amount",), args_json='{"amount": 1}')
+    several = (request,) * (1 if topic == "no-grant" else count)
     check(
         notices.notice(
             notices.line("C1", "1.1", words([Tell(topic, several, person="U2")], lambda _: "") or "-", to="U1"), []
