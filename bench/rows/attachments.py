@@ -61,8 +61,9 @@ async def attachments(rig: Rig) -> AsyncIterator[Figure]:
     """Yeses are typed in other threads, one after another, while an attachment is stored, masked and uploaded."""
     size, count = rig.sizes.attached_kib * 1024, min(rig.sizes.samples, 50)
     async with rig.serving() as server:
-        usual = median_ms([await _answer_s(server, root) for root in await _waiting_turns(server, count)])
-        yield Figure("typed yes to resumed turn, with no attachment", usual, "ms")
+        alone = [await _answer_s(server, root) for root in await _waiting_turns(server, count)]
+        yield Figure("typed yes to resumed turn, with no attachment", usual := median_ms(alone), "ms")
+        yield Figure("worst delay with no attachment, which is noise", max(alone) * 1000 - usual, "ms")
         for name, text in _texts(size).items():
             body = json.dumps({"tool": "apply", "attachments": {"plan.txt": text}}).encode()
             storing, sharing, took = zip(

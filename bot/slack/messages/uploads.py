@@ -18,7 +18,7 @@ from sayso.gate.gate import Gate
 from sayso.gate.masking import mask
 from sayso.gate.reach import seen_in
 from sayso.gate.request import File, Request
-from sayso.gate.tasks import Lanes, backoff
+from sayso.gate.tasks import Lanes, Tasks, backoff, yielding
 
 log = logging.getLogger("sayso")
 
@@ -32,17 +32,23 @@ class Uploads:
     def __init__(self, web: SlackClient, gate: Gate, channels: Channels) -> None:
         self._web, self._gate, self._channels, self._limits = web, gate, channels, web.limits
         self._lanes: Lanes[str] = Lanes(self._work)  # by request
+        self._starting = Tasks()
         self._sending = asyncio.Semaphore(_AT_ONCE)
         self._changed: dict[str, asyncio.Event] = {}
 
     def __len__(self) -> int:
-        return len(self._lanes)
+        return len(self._lanes) + len(self._starting)
 
     def start(self) -> None:
-        for request in self._gate.pending():
+        self._starting.spawn(self._take_up(self._gate.pending()))
+
+    async def _take_up(self, inherited: list[Request]) -> None:
+        """In the background, since finding what is too long means drawing each card."""
+        async for request in yielding(inherited):
             self._begin(request)
 
     async def close(self) -> None:
+        await self._starting.close()
         await self._lanes.close()
 
     def on_event(self, event: Event) -> None:
