@@ -179,7 +179,8 @@ class Asker(ABC):
             return await self._ask(make_ask(options, tool=tool, args=args), reports=reports)
         from sayso.gate.pins import PINNED, unless_changed, with_pins
 
-        ask = await with_pins(make_ask(options, tool=tool, args=args), paths)
+        ask = make_ask(options, tool=tool, args=args)
+        ask = msgspec.structs.replace(ask, args=await with_pins(ask.args, paths))
         decision = await self._ask(ask, reports=reports)
         return await unless_changed(decision, ask.args[PINNED], self.hand_back) if decision.granted else decision
 

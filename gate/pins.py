@@ -6,9 +6,6 @@ import os
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Self
 
-from msgspec.structs import replace
-
-from sayso.gate.asking import Ask
 from sayso.gate.errors import Refused
 from sayso.gate.request import Decision
 
@@ -51,18 +48,18 @@ class Pins:
         return {path: _pin(path) for path in self._find() if os.path.isfile(path)}
 
 
-async def with_pins(ask: Ask, paths: Any) -> Ask:
-    """The ask, with the hash of each file among its arguments."""
+async def with_pins(args: dict[str, Any], paths: Any) -> dict[str, Any]:
+    """The arguments, and the hash of each file."""
     paths = [paths] if isinstance(paths, str | os.PathLike) else paths
     if not (isinstance(paths, list | tuple) and all(isinstance(each, str | os.PathLike) for each in paths)):
         raise Refused("`pins` is a list of paths.")
-    if len(paths) > _MOST or PINNED in ask.args:
+    if len(paths) > _MOST or PINNED in args:
         raise Refused(f"`pins` takes up to {_MOST} files, and no argument may be called {PINNED!r}.")
     whole = [os.path.join(os.getcwd(), each) for each in paths]
     pins = await asyncio.to_thread(Pins, lambda: whole)
     if missing := set(whole) - {each["file"] for each in pins.shown}:
         raise Refused(f"{min(missing)} is not a regular file, so it cannot be pinned.")
-    return replace(ask, args=ask.args | {PINNED: pins.shown})
+    return args | {PINNED: pins.shown}
 
 
 async def unless_changed(

@@ -121,7 +121,7 @@ class Turn(Asker):
         await self.checkpoint()
         paths = options.pop("pins", None)
         ask = self._with_defaults(self._services.registry.ask_for(action, args, options))
-        ask = await with_pins(ask, paths) if paths else ask
+        ask = replace(ask, args=await with_pins(ask.args, paths)) if paths else ask
         if (denial := self._context.denial_of(ask)) is not None:
             return await self._gate.get(denial.id)
         request, _ = await self._gate.file(
