@@ -186,8 +186,9 @@ async def test_the_form_checks_its_fields_hides_secrets_and_is_a_yes(slack, bot,
     task, old = await bots.park(bot, "refund", args, **OPTIONS | {"editable": ["amount", "note", "password"]})
     assert "You cannot edit" in (await form(slack, "UBOB", old)).text_content
     await form(slack, "UCAROL", old)
-    shown = str((await form(slack, "UALICE", old)).wire)
-    assert [part in shown for part in ("broken", "hunter2", "[masked]")] == [True, False, False]
+    blocks = (await form(slack, "UALICE", old)).blocks
+    assert [each["element"].get("initial_value") for each in blocks if "element" in each] == ["500", "broken", None]
+    assert "hunter2" not in str(blocks)
     for values, field, problem in [
         ({"amount": "1,000"}, "amount", "no commas"),
         ({"password": "[masked]"}, "password", "hidden value"),
@@ -299,3 +300,19 @@ async def test_home_takes_an_edit_and_a_yes_only_for_the_version_that_it_showed(
         clock.tick(10)
         await slack.click("UCAROL", slack.home("UCAROL"), "Approve")
         assert (await outcome(task)).changes == {"amount": 50}
+
+
+async def test_an_edit_keeps_secrets_and_attachments_and_gets_a_new_file_for_a_long_value(slack, bot, bots):
+    args = {"amount": 500, "pin": "swordfish", "note": "pin swordfish", "script": "echo hello\n" * 900}
+    options = {"editable": ["amount", "note", "script"], "secret": ["pin"], "attachments": {"plan.txt": "a plan"}}
+    task, old = await bots.park(bot, "refund", args, **OPTIONS | options)
+    await slack.until(lambda: "Approve" in str(old.buttons))
+    assert "swordfish" not in str((await form(slack, "UALICE", old)).wire)
+    new = await edit(slack, bot, old, 'edit amount=50 note="none"')
+    await slack.until(lambda: "Approve" in str(new.buttons))
+    assert ("plan.txt" in new.text_content, f"{code(new)}.txt" in new.text_content) == (True, True)
+    await slack.click("UCAROL", new, "Approve")
+    assert (await outcome(task)).changes == {"amount": 50, "note": "none"}
+    await quiet(slack, bot)
+    assert "swordfish" not in str([each.to_wire() for each in slack.all_messages()])
+    assert "swordfish" not in str(await bot.service.store.log.page())
