@@ -127,6 +127,10 @@ class Checker:
             "kept its code",
         )
         require(args == case.args, 2, case, f"is stored with the arguments {args}")
+        if case.amendment and case.status == "pending" and row.get("votes", []) != before.get("votes", []):
+            voters = {vote["by"] for vote in row.get("votes", ())}
+            valid = {act.user for act in self._possible(case, "yes")}
+            require(voters <= valid, 1, case, f"counts {voters - valid}, with no valid yes since its edit")
         votes = filter(None, (*row.get("votes", ()), row.get("veto")))
         case.votes.update((vote["by"], round(_seconds(vote["at"]), 6)) for vote in votes)
         self._votes |= case.votes

@@ -70,7 +70,7 @@ def test_other_talk_of_editing_is_no_command():
 
 
 async def test_a_typed_edit_replaces_the_card_and_only_a_yes_to_the_new_one_counts(slack, bot, bots):
-    task, old = await refund(bots, bot, schema={"properties": {"amount": {"maximum": 900}}})
+    task, old = await refund(bots, bot, summary="Pay 500", schema={"properties": {"amount": {"maximum": 900}}})
     stale = old.snapshot()
     for user, text, told in [
         ("UALICE", "edit amount=$50", "amount must be a number"),
@@ -85,6 +85,7 @@ async def test_a_typed_edit_replaces_the_card_and_only_a_yes_to_the_new_one_coun
     new = await edit(slack, bot, old)
     assert (new.thread_ts, code(new) == code(old), "On hold" in new.text_content) == (old.ts, False, False)
     assert "amount: 500 → 50" in new.text_content
+    assert ("amount=50 " in new.text, "Pay 500" in new.text) == (True, False)
     await closed(slack, old, "its new card")
 
     before = len(remarks(slack))

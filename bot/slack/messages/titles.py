@@ -18,6 +18,8 @@ def title(request: Request) -> str:
 def full_title(request: Request) -> str:
     """The title and then the summary, for where a request is read about for the first time, or among others."""
     summary = request.summary.strip()
+    if request.edits:  # the summary may still give the old values
+        return f"{title(request)} (edited)"
     is_said = request.question is not None or not request.args_json.strip("{}")
     is_said = is_said or action_in_a_line(request).startswith(shown(summary, 30).rstrip("…"))
     return title(request) if is_said else f"{title(request)} {inline(summary, 80)}"
