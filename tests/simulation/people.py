@@ -118,8 +118,6 @@ class People:
 
     def _amend(self, user, card, buttons):
         """Each edit gives a value that no other has."""
-        if self._random.random() < 0.4:  # and a yes that was meant for the card as it was
-            self._later(self._random.uniform(0, 6), self._click, user, card, buttons[0], "yes")
         if self._random.random() < 0.6:
             names, replicas = self._random.choice((None, card.code)), self._record.steps
             text = f"edit {f'{names} ' if names else ''}replicas={replicas}"

@@ -163,7 +163,7 @@ class Redraws:
                 request, changes, permit, here.retired.setdefault(id, set())
             ):
                 return False
-            if not request.awaits_card:  # otherwise posting it will draw it as it is by then
+            if request.card and not request.awaits_card:  # otherwise posting it will draw it as it is by then
                 await self.draw(request, request.card, permit)
         except SlackError as error:
             # Keep trying after a bad token: once it is replaced, the card must still lose its buttons.
