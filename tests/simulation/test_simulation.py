@@ -31,7 +31,7 @@ LIKELY_SEEDS = {
     "revoked_grant": 3,
     "grant_elsewhere": 7,
     "grant_past_a_hold": 51,
-    "outdated_yes": 0,
+    "outdated_yes": 4,
     "unapplied_edit": 16,
 }
 ASKERS = ("turn", "kept", "queue", "lease", "wait")
