@@ -69,8 +69,8 @@ async def test_a_thread_has_one_summary_that_counts_everything_and_notifies_nobo
     )
     assert latest == [
         "Allowed: read  Rule: allow tool:read*",
-        f'Approved: refund {{"order": 7}}  Approved under Alice\'s grant on {bot.gate.granting()[0].code}.',
-        'Denied: wipe {"note": "<!channel> <@UCAROL> *x*", "password": "[masked]"}  Rule: deny tool:wipe',
+        f"Approved: refund order=7  Approved under Alice's grant on {bot.gate.granting()[0].code}.",
+        'Denied: wipe note="<!channel> <@UCAROL> *x*" password="[masked]"  Rule: deny tool:wipe',
         'Allowed, but failed: curl -u bob:[masked] example.com ↵ curl b  Rule: allow command:"curl *"',
         "Allowed, but did not run: read_later  Rule: allow tool:read*",
     ]
