@@ -14,9 +14,10 @@ from sayso.gate.errors import Refused
 from sayso.gate.gate import Gate
 from sayso.gate.policy.people import Person
 from sayso.gate.policy.rules import DEFAULTS
+from sayso.gate.replies import Reading
 from sayso.gate.request import Request
 from sayso.gate.routing.actions import Control, Tell
-from sayso.gate.routing.incoming import Incoming, Mark, began
+from sayso.gate.routing.incoming import CLOCKS_DIFFER, Incoming, Mark, began
 from sayso.gate.routing.reply import Scene
 from sayso.gate.tasks import retry
 from sayso.storage import threads
@@ -32,12 +33,14 @@ class Controls:
         """When the oldest turn that this message could control began."""
         return min((turn.since for turn in self._turns(message)), default=None)
 
-    def asked_from(self, message: Incoming) -> tuple[Request, ...]:
+    def asked_from(self, message: Incoming, reading: Reading) -> tuple[Request, ...]:
         """The unfinished requests that were asked here, whose cards may be elsewhere, or that have none."""
         channel, scope = message.channel, _scope(message)
         found = (*self._queue.waiting(channel, scope), *self._gate.unstarted(channel=channel, thread=scope))
         asked = {each.id: each for each in found if (each.origin or each.cardless) and not each.copy_in(channel)}
-        return tuple(each for each in asked.values() if began(each) < message.at)
+        # With no card, only Sayso's clock says when it was asked, and that may be ahead. It is safer to stop too much.
+        with_skew = message.at + CLOCKS_DIFFER if reading.control == "stop" else message.at
+        return tuple(each for each in asked.values() if began(each) < (with_skew if each.cardless else message.at))
 
     def granting(self, message: Incoming) -> list[Request]:
         return self._gate.granting(channel=message.channel, thread=_scope(message))

@@ -28,7 +28,9 @@ class Scenes:
         huddle = await self._chat.is_in_huddle(message)
         requests = (seen_in(pressed, channel),) if pressed else await self._requests(message, reading)
         asked_from = (
-            () if pressed or (reading.kind == "other" and not reading.halts) else self._controls.asked_from(message)
+            ()
+            if pressed or (reading.kind == "other" and not reading.halts)
+            else self._controls.asked_from(message, reading)
         )
         below = self._gate.peek(message.below or "")
         unstarted = [each for each in (*requests, *asked_from, below) if each and each.unstarted]

@@ -15,8 +15,10 @@ def edit(reply: Reply) -> Routed:
     voted = [each for each in reply.shown if each.vote_cast_by(message.retracts)]
     held = [each for each in reach_of_a_no(reply) if any(hold.message == message.retracts for hold in each.holds)]
     if reading.verdict == "no" and (voted or held) and not (reading.codes or reading.all):
-        stopped = [reply.answer(each, "no") for each in voted or held if each.unstarted and each.question is None]
-        return stopped or [Tell("started", (each,)) for each in voted if each.has_started]
+        # Like any bare no, it also stops the approvals that wait here.
+        meant = [*(voted or held), *(each for each in reply.approved if each not in (voted or held))]
+        stopped = [reply.answer(each, "no") for each in meant if each.unstarted and each.question is None]
+        return [*stopped, *(Tell("started", (each,)) for each in voted if each.has_started)]
     if reading.kind == "objection":
         named = [each for each in reach_of_a_no(reply) if each.has_one_of(reading.codes)]
         meant = named or [each for each in voted if each.unstarted] or held or objected_to(reply)

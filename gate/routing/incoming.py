@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from sayso.gate.request import Act, Request, Verdict
 
+CLOCKS_DIFFER = timedelta(minutes=5)  # how far Sayso's clock is taken to be from Slack's, at most
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 

@@ -19,6 +19,7 @@ RESULTS = {"succeeded": "succeeded", "interrupted": "was interrupted", "unused":
 YESES = ("yes", "agreement")
 DOUBT_S, TIME_TO_READ_S = 10, 5
 PROMPTLY_S, LONGEST_PAUSE_S = 15, 30
+CLOCKS_DIFFER_S = 300
 UNUSED_AFTER_S = 900
 PACED_S = 60  # after a 429
 READS = ("conversations.replies", "conversations.history")
@@ -508,10 +509,10 @@ class Checker:
         ]
         if any(at > case.ask.since for at in stops):
             return True
-        # Limit: by a clock that is behind, an action with no card was asked before a `stop` just ahead of it.
-        skew = self._record.skew(case.stored)
+        # Limit: a `stop` that is heard late can end an action with no card that was asked just after it.
+        skew = min(0, self._record.skew(case.stored)) - (CLOCKS_DIFFER_S if case.began_cardless else 0)
         before_a_stop = skew < -0.001 and any(at > case.ask.since + skew for at in stops)
-        return self._limit("a slow clock", (case.ask.owner == "queue" or case.began_cardless) and before_a_stop)
+        return self._limit("a late stop", (case.ask.owner == "queue" or case.began_cardless) and before_a_stop)
 
     # Once the faults are healed
 

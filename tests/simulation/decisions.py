@@ -48,9 +48,12 @@ class Decisions:
         ask = case.ask
         for granting in self._granting(case):
             self._check_live(case, granting)
-        # Limit: with no card, only the server's clock says when it was asked. If that is ahead, a `stop` seems older.
+        # Limit: with no card, a thread is read back from when the server's clock, which may be ahead, says it asked.
         ahead_s = max(0, self._record.skew(ask.asked), self._record.skew(case.stored))
         stops = self._heard(case, "stop", ask, since=case.stored + ahead_s)
+        stops += [
+            each for each in self._heard(case, "stop", ask, since=case.stored) if each.acked < self._record.settled_at
+        ]
         require(not stops, 7, case, f"started after {stops}")
 
     def settled(self):

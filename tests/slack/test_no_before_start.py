@@ -224,6 +224,15 @@ async def test_an_edited_yes_denies_the_request_that_it_was_counted_for(slack, b
     assert await state(bot, second) == "pending"
 
 
+async def test_a_yes_that_is_edited_into_a_no_also_stops_another_approval_that_waits(slack, bot, bots):
+    _, first = await bots.park(bot)
+    yes = await answer(slack, bot, "UALICE", first, "yes")
+    second = await submit(slack, bot, thread=first.ts)
+    await answer(slack, bot, "UALICE", second, f"yes {code(second)}")
+    await slack.edit(yes, "no, wrong host")
+    await closed(slack, second, "did not run")
+
+
 @pytest.mark.parametrize(("before", "after"), [("no, tpyo", "no, typo"), ("stop", "Stop!")])
 async def test_mending_an_old_no_does_nothing_to_a_newer_card(slack, bot, bots, before, after):
     _, first = await bots.park(bot)

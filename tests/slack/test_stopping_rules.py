@@ -1,10 +1,12 @@
 """A `stop` that Sayso did not hear still comes before an action that a rule allows, and that has no card."""
 
 import asyncio
+from datetime import timedelta
 
 import pytest
 
 from sayso import Bot
+from sayso.gate.clock import now
 from sayso.gate.errors import StoreError
 from sayso.gate.policy.rules import Rule
 from tests.gate.support import put_rules
@@ -32,6 +34,16 @@ async def test_an_approval_that_waits_across_a_restart(slack, bots, channel):
     ran = {typed: bool(await bot.gate.wait(request.id)) for typed, (_, request) in asked.items()}
     assert ran == {"stop": False, "no": channel != "COPS", "hello": True}
     assert all([await bot.gate.wait(each.id) for each in bot.gate.unfinished()])
+
+
+async def test_a_stop_reaches_an_approval_that_was_asked_by_a_clock_that_is_ahead(slack, bot):
+    await put_rules(bot.gate, ALLOW)
+    root = await slack.say("UALICE", "COPS", "paying")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sayso.gate.admission.now", lambda: now() + timedelta(minutes=1))
+        request = await bot.gate.submit("pay", channel="COPS", thread=root.ts)
+    await answer(slack, bot, "UALICE", root, "stop")
+    assert not await bot.gate.wait(request.id)
 
 
 @pytest.mark.parametrize(("typed", "ran"), [("stop", []), ("nice", ["paid"])])

@@ -15,6 +15,7 @@ from sayso.bot.slack.client import Json, RateLimited, SlackClient, SlackError
 from sayso.bot.slack.scheduler import Pace
 from sayso.gate.codes import CODE_PATTERN
 from sayso.gate.events import Event
+from sayso.gate.routing.incoming import CLOCKS_DIFFER
 from sayso.gate.tasks import retry
 
 log = logging.getLogger("sayso")
@@ -23,7 +24,6 @@ T = TypeVar("T")
 POST = "chat.postMessage"
 OURS = "sayso:"  # starts the first `block_id` of every card and notice
 _OUR_FILE = re.compile(rf"{CODE_PATTERN}(?:\.txt$| · )", re.IGNORECASE)
-_CLOCKS_DIFFER_S = 300
 
 
 async def until_stored(step: Callable[[], Awaitable[T]], limits: Limits) -> T:
@@ -78,7 +78,7 @@ class Posting:
         self._web, self._priority, self._permit, self._before_send = web, priority, permit, before_send
         self._seen: Landed | None = None
         self._marker = marker or f"{event.seq}-{event.at:%y%m%d%H%M%S%f}"
-        self._oldest = f"{event.at.timestamp() - _CLOCKS_DIFFER_S:.6f}"
+        self._oldest = f"{(event.at - CLOCKS_DIFFER).timestamp():.6f}"
 
     def end(self) -> None:
         self.tried.set()
