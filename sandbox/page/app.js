@@ -90,8 +90,11 @@ function drawHome() {
 }
 
 function drawSuggestions() {
-  const chip = ({ label, text }) => {
-    const onclick = () => Object.assign(composer, { value: text }).focus();
+  const chip = ({ label, text, dm }) => {
+    const onclick = async () => {
+      if (dm) await visit({ user: dm, channel: state.users[dm].dm, tab: "" });
+      Object.assign(composer, { value: text }).focus();
+    };
     return h("button", { type: "button", title: text, onclick }, label);
   };
   drawList(byId("suggestions"), state.suggestions, chip);

@@ -9,18 +9,16 @@ from sayso.demo.stage import open_stage
 from sayso.demo.tour import Tour
 
 _SUGGESTIONS = [
-    ("Ask for something risky", "@sayso drop orders"),
-    ("Get asked a question", "@sayso drop a table"),
-    ("Queue two actions", "@sayso clean up"),
-    ("Steer, pause or stop a job", "@sayso count"),
-    ("Make five refunds", "@sayso refund"),
-    ("Let small refunds through", "/sayso allow tool:refund when args.amount < 100"),
-    ("Never drop customers", '/sayso deny tool:drop_table because "We need them." when args.name == "customers"'),
-    ("Expire sooner", "/sayso set timeout 20s"),
-    ("See the rules", "/sayso rules"),
-    ("Let @sre approve", "/sayso set approvers @sre @alice"),
-    ("Then need two approvals", "/sayso set quorum 2"),
-    ("Put the tables back", "@sayso reset"),
+    {"label": "Ask for something risky", "text": "@sayso drop orders"},
+    {"label": "Run a command that fails", "text": "@sayso migrate"},
+    {"label": "Review a diff", "text": "@sayso fix the migration"},
+    {"label": "Correct a refund", "text": "@sayso refund"},
+    {"label": "Ask as Bob, in a DM", "text": "drop sessions", "dm": "UBOB"},
+    {"label": "See what waits", "text": "/sayso pending"},
+    {"label": "Let small refunds through", "text": "/sayso allow tool:refund when args.amount < 100"},
+    {"label": "Let Carol approve", "text": "/sayso set approvers @alice @carol"},
+    {"label": "Then go away", "text": "/sayso away 3d @carol"},
+    {"label": "More", "text": "@sayso help"},
 ]
 
 
@@ -39,11 +37,11 @@ async def _page(port: int, browser: bool) -> None:
     with suppress(NotImplementedError):  # Windows
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
     async with open_stage(port) as stage:
-        stage.slack.suggestions = [{"label": label, "text": text} for label, text in _SUGGESTIONS]
+        stage.slack.suggestions = _SUGGESTIONS
         print(f"The Sayso demo is at {stage.slack.url}", flush=True)
         print("Write `@sayso drop orders` there, then answer in the thread. Ctrl-C ends it and deletes its data.")
-        print("To be asked less, write `@sayso refund` and answer `yes for 30m`, or set a rule from the suggestions.")
-        print("A request made in a huddle's chat expires sooner. App Home shows what waits for you.")
+        print("After `@sayso refund`, press Edit or reply `edit amount=5`. To be asked less, reply `yes for 30m`.")
+        print("Alice is the approver: she gets a copy of what Bob asks in a DM, and her App Home shows what waits.")
         print("\nOr ask from another terminal:")
         print(f"  SAYSO_URL={stage.bot.url} SAYSO_TOKEN={stage.token} {stage.command} run -- echo hello")
         print("In place of `run -- echo hello`, `audit` shows who asked and who answered.", flush=True)

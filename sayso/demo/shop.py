@@ -7,6 +7,10 @@ TABLES = {"customers": 120, "logs": 5000, "orders": 840, "sessions": 310}
 CLAIMS = {101: 12, 102: 40, 103: 250, 104: 8, 105: 180}  # for each order, what its customer wants back
 
 
+class NoSuchTable(LookupError):
+    pass
+
+
 class Shop:
     def __init__(self, path: Path) -> None:
         self._db = sqlite3.connect(path)
@@ -21,19 +25,22 @@ class Shop:
         with self._db:
             for table, rows in TABLES.items():
                 self._db.execute(f"CREATE TABLE IF NOT EXISTS {table} (id INTEGER PRIMARY KEY)")
-                self._db.executemany(f"INSERT OR IGNORE INTO {table} VALUES (?)", ((id,) for id in range(rows)))
+                self._db.executemany(f"INSERT OR IGNORE INTO {table} (id) VALUES (?)", ((id,) for id in range(rows)))
 
     def tables(self) -> dict[str, int]:
         """Return each table's number of rows."""
         names = self._db.execute("SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY name").fetchall()
         return {name: self._db.execute(f"SELECT COUNT(*) FROM {name}").fetchone()[0] for (name,) in names}
 
+    def rows(self, table: str) -> int:
+        return self.tables()[self.known(table)]
+
     def drop(self, table: str) -> None:
-        self._db.execute(f"DROP TABLE IF EXISTS {self._known(table)}")
+        self._db.execute(f"DROP TABLE {self.known(table)}")
 
     def empty(self, table: str) -> int:
         with self._db:
-            return self._db.execute(f"DELETE FROM {self._known(table)}").rowcount
+            return self._db.execute(f"DELETE FROM {self.known(table)}").rowcount
 
     def refund(self, order: int, amount: int) -> None:
         with self._db:
@@ -42,7 +49,7 @@ class Shop:
     def refunded(self) -> int:
         return int(self._db.execute("SELECT TOTAL(amount) FROM refunds").fetchone()[0])
 
-    def _known(self, table: str) -> str:
-        if table not in TABLES:
-            raise LookupError(table)
+    def known(self, table: str) -> str:
+        if table not in self.tables():
+            raise NoSuchTable(table)
         return table

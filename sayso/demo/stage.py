@@ -13,6 +13,7 @@ from sayso.bot.bot import Bot
 from sayso.bot.limits import Limits
 from sayso.bot.slack.manifest import manifest
 from sayso.demo.agent import shopkeeper
+from sayso.demo.migration import Migration
 from sayso.demo.shop import Shop
 from sayso.gate.errors import SetupError
 from sayso.sandbox import Sandbox
@@ -44,7 +45,7 @@ async def open_stage(port: int) -> AsyncIterator[Stage]:
             "SAYSO_CHANNEL": "#ops",  # the channel that the page opens on
             "SAYSO_TOKENS": f"terminal:admin:{token}",
         }
-        bot = shopkeeper(shop)
+        bot = shopkeeper(shop, Migration(folder))
         bot.settings = Settings.of(slack.env(), own)
         bot.limits = Limits(summary_s=1)  # someone is watching, and this Slack has no rate limits
         yield Stage(slack, await stack.enter_async_context(bot), shop, token)

@@ -1,4 +1,4 @@
-"""Plays a yes, a no, an expiry, a teardown, a rule and a grant in the terminal, and checks what each did."""
+"""Plays a yes, a no, an expiry, a teardown, a rule, an edit and a grant in the terminal, and checks what each did."""
 
 import re
 
@@ -10,8 +10,9 @@ from sayso.gate.errors import SaysoError
 from sayso.sandbox import Message
 
 _CHANNEL = "COPS"
+_CORRECTED = 150  # for order 103
 _SUMMARY = "Decided without asking"
-_EMOJI = re.compile(r":[a-z_]+: ?")
+_EMOJI = re.compile(r":[a-z][a-z_\d]*: ?")
 _DATE = re.compile(r"<!date[^|]*\|([^>]*)>")
 
 
@@ -52,7 +53,8 @@ class Tour:
         await self._command("allow tool:refund when args.amount < 100", "5. A rule lets small refunds through")
         await self._start("refund")
         await self._until("allowed by rules")
-        _head("6. A grant covers the other large one")
+        _head("6. An edit corrects a large one, and a grant covers the other")
+        await self._reply("UALICE", f"edit amount={_CORRECTED}", "Edited by")
         await self._reply("UALICE", "yes for 30m", "Refunded")
         await self._until("approved under a grant")
         await self._check_refunds()
@@ -90,7 +92,7 @@ class Tour:
             raise SaysoError(f"The tour expected {table} to be {'there' if there else 'gone'}.")
 
     async def _check_refunds(self) -> None:
-        refunded, claimed = self._stage.shop.refunded(), sum(CLAIMS.values())
+        refunded, claimed = self._stage.shop.refunded(), sum((CLAIMS | {103: _CORRECTED}).values())
         click.secho(f"  In the database, ${refunded} is refunded.", fg="green")
         if refunded != claimed:
             raise SaysoError(f"The tour expected ${claimed} to be refunded.")
