@@ -482,11 +482,17 @@ class Gate(Asker):
     # Results
 
     async def finish(
-        self, id: str, ok: bool | None, detail: str = "", holder: str | None = None, output: str = ""
+        self,
+        id: str,
+        ok: bool | None,
+        detail: str = "",
+        holder: str | None = None,
+        output: str = "",
+        client: str | None = None,
     ) -> Request:
-        """Record a collected action's result. Only the first report counts, and none from another `holder`."""
+        """Record a collected action's result. Only the first counts, and none from another `holder` or `client`."""
         detail = detail[:MAX_TEXT].encode(errors="replace").decode()
-        return await self._ledger.change(id, lambda draft: progress.finish(draft, ok, detail, holder, output))
+        return await self._ledger.change(id, lambda draft: progress.finish(draft, ok, detail, holder, output, client))
 
     async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
         """Record an approved action's result. `ok=None` means that it was interrupted.

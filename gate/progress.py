@@ -40,9 +40,13 @@ def lose_touch(draft: Draft) -> None:
         endings.announce(draft)
 
 
-def finish(draft: Draft, ok: bool | None, detail: str, holder: str | None, output: str = "") -> Request:
+def finish(draft: Draft, ok: bool | None, detail: str, holder: str | None, output: str, client: str | None) -> Request:
     """`output` is kept only until it is posted."""
-    if draft.request.run == "started" and holder in (None, draft.request.holder):
+    if (
+        draft.request.run == "started"
+        and holder in (None, draft.request.holder)
+        and client in (None, draft.request.client)
+    ):
         move = "interrupted" if ok is None else "succeeded" if ok else "failed"
         draft.move(move, detail=detail or None).detail = detail or None
         if output.strip() or (draft.request.owner == "queue" and not (ok and draft.request.is_summarised)):

@@ -40,6 +40,11 @@ class Call:
     def service(self) -> Service:
         return self.api.service
 
+    @property
+    def is_brief(self) -> bool:
+        """Whether the caller can do without `args` in the reply. Masking large ones takes longer than all the rest."""
+        return "return=minimal" in self.http.headers.get("Prefer", "")
+
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:

@@ -47,7 +47,7 @@ async def ask(call: Call, body: Ask) -> web.Response:
 @endpoints.add("POST /v1/requests/{id}/wait", roles=["ask"], body=Wait, replies={200: Waited})
 async def wait(call: Call, id: str, body: Wait) -> Waited:
     """Renew the lease, wait for the decision, and collect an approval. Poll again while it is pending."""
-    await _own(call, id)
+    _require_own(call, await call.service.gate.get(id))
     if not body.collect:
         return _as_told(call, await call.service.gate.renew(id, body.holder), body.holder)
     async with call.api.open_calls.holding(call.caller.name, "polls", limits.POLLS):
@@ -77,8 +77,8 @@ async def cancel(call: Call, id: str, body: Cancel) -> RequestView:
 @endpoints.add("POST /v1/requests/{id}/result", roles=["ask"], body=Report, replies={200: RequestView})
 async def report(call: Call, id: str, body: Report) -> RequestView:
     """Put a granted action's result on its card. Only the first report counts."""
-    await _own(call, id)
-    request = await call.service.gate.finish(id, body.ok, body.detail, body.holder, body.output)
+    request = await call.service.gate.finish(id, body.ok, body.detail, body.holder, body.output, call.caller.name)
+    _require_own(call, request)  # if it is another token's, `finish` changed nothing
     if request.run in (None, "unused"):
         raise Rejected(409, f"Nobody holds an approval for this request, so it has no result. It is {request.state}.")
     if body.holder not in (None, request.holder):
@@ -183,12 +183,16 @@ async def person_id(call: Call, name: str) -> str:
 
 
 async def _visible(call: Call, id: str) -> Request:
-    request = await call.service.gate.get(id)
-    if request.client != call.caller.name and "read" not in call.caller.roles:
-        raise UnknownRequest(id)  # not 403, which would say that it exists
+    _require_visible(call, request := await call.service.gate.get(id))
     return request
 
 
-async def _own(call: Call, id: str) -> None:
-    if (await _visible(call, id)).client != call.caller.name:
+def _require_visible(call: Call, request: Request) -> None:
+    if request.client != call.caller.name and "read" not in call.caller.roles:
+        raise UnknownRequest(request.id)  # not 403, which would say that it exists
+
+
+def _require_own(call: Call, request: Request) -> None:
+    _require_visible(call, request)
+    if request.client != call.caller.name:
         raise Rejected(403, "Only the token that asked can collect an approval or report its result.")

@@ -101,7 +101,9 @@ class Client(Asker):
 
         async def send() -> None:
             try:
-                await self._transport.call_with_retries(f"{_path(id)}/cancel", RequestView, FINAL_CALL_S, body=body)
+                await self._transport.call_with_retries(
+                    f"{_path(id)}/cancel", RequestView, FINAL_CALL_S, body=body, brief=True
+                )
             except SaysoError as error:
                 log.error("The approval of request %s went unused, and its card does not say so: %s", id, error)
             finally:
@@ -120,7 +122,9 @@ class Client(Asker):
 
         async def send() -> None:
             try:
-                await self._transport.call_with_retries(f"{_path(id)}/result", RequestView, patience_s, body=body)
+                await self._transport.call_with_retries(
+                    f"{_path(id)}/result", RequestView, patience_s, body=body, brief=True
+                )
             except SaysoError as error:  # the action has run; if we raised, the caller might run it again
                 log.error("The result of request %s was not reported: %s", id, error)
             finally:

@@ -51,16 +51,19 @@ class RemoteAsk:
     async def run(self, patience_s: float, on_submit: Callable[[RequestView], object] | None) -> Decision:
         freeze_args(self._ask.args)  # JSON would turn NaN into null, and the card would differ from what runs
         left_s = countdown(patience_s)
-        waited = await retry(lambda: self._post(left_s()), patience_s, on=Unavailable, first_s=FIRST_RETRY_S)
-        if on_submit:
-            on_submit(waited)
-        while waited.status == "pending":
-            waited = await self._poll(waited)
+        async with self._transport.kept_open():
+            waited = await retry(
+                lambda: self._post(left_s(), brief=not on_submit), patience_s, on=Unavailable, first_s=FIRST_RETRY_S
+            )
+            if on_submit:
+                on_submit(waited)
+            while waited.status == "pending":
+                waited = await self._poll(waited)
         return self._decision(waited)
 
-    async def _post(self, within_s: float) -> Waited:
+    async def _post(self, within_s: float, brief: bool) -> Waited:
         async def post() -> Waited:
-            view = await self._transport.call("v1/requests", Waited, body=self._ask, within_s=within_s)
+            view = await self._transport.call("v1/requests", Waited, body=self._ask, within_s=within_s, brief=brief)
             self.id = view.id
             return view
 
@@ -80,7 +83,7 @@ class RemoteAsk:
 
         async def attempt() -> Waited:
             fitted = await self._presence.fit(body) if self._presence else body
-            return await self._transport.call(path, Waited, body=fitted, within_s=2 * seconds)
+            return await self._transport.call(path, Waited, body=fitted, within_s=2 * seconds, brief=True)
 
         return await retry(
             attempt,
@@ -121,6 +124,6 @@ class RemoteAsk:
                 if self.id:
                     reason = self._presence.why_gone if self._presence else ""
                     path, body = f"v1/requests/{self.id}/cancel", Cancel(holder=self.holder, reason=reason)
-                    await self._transport.call_with_retries(path, RequestView, FINAL_CALL_S, body=body)
+                    await self._transport.call_with_retries(path, RequestView, FINAL_CALL_S, body=body, brief=True)
         except (SaysoError, TimeoutError):
             log.warning("Sayso could not be told to withdraw the request. It closes when its lease runs out.")

@@ -4,7 +4,8 @@ import asyncio
 import errno
 import ssl
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from functools import cached_property
 from typing import TypeVar
 from urllib.parse import quote, urlencode, urlsplit
@@ -42,6 +43,14 @@ class Transport:
             if pool := self._pools.pop(loop, None):
                 await pool.close()
 
+    @asynccontextmanager
+    async def kept_open(self) -> AsyncIterator[None]:
+        self.acquire()
+        try:
+            yield
+        finally:
+            await self.release()
+
     async def call(
         self,
         path: str,
@@ -50,9 +59,14 @@ class Transport:
         within_s: float,
         body: msgspec.Struct | None = None,
         query: msgspec.Struct | None = None,
+        brief: bool = False,
     ) -> T:
-        """POST the `body`, or GET. Raises `Unavailable` if trying again may help, and another `SaysoError` if not."""
-        (server, prefix), headers, base = self._base, self._headers, self._url
+        """POST the `body`, or GET. Raises `Unavailable` if trying again may help, and another `SaysoError` if not.
+
+        A `brief` reply has no `args`, so the server need not mask them.
+        """
+        (server, prefix), base = self._base, self._url
+        headers = [*self._headers, ("Prefer", "return=minimal")] if brief else self._headers
         target = f"{prefix}/{quote(path)}"
         if query and (fields := urlencode(msgspec.to_builtins(query), errors="replace")):
             target += f"?{fields}"
@@ -82,11 +96,12 @@ class Transport:
         *,
         body: msgspec.Struct | None = None,
         query: msgspec.Struct | None = None,
+        brief: bool = False,
     ) -> T:
         """Repeat `call` while the server is unavailable, for up to `patience_s` in all."""
         left_s = countdown(patience_s)
         return await retry(
-            lambda: self.call(path, reply, within_s=left_s(), body=body, query=query),
+            lambda: self.call(path, reply, within_s=left_s(), body=body, query=query, brief=brief),
             patience_s,
             on=Unavailable,
             first_s=FIRST_RETRY_S,

@@ -80,6 +80,14 @@ async def test_an_admin_may_withdraw_but_never_collect_someone_elses_request(htt
     assert "root" in (await http.post(f"{path}/cancel", who="root")).json["reason"]
 
 
+async def test_only_the_token_that_asked_can_report_a_result(http):
+    await http.decide(path := await http.ask())
+    await http.post(f"{path}/wait", {"holder": "h"})
+    for who, status in (("other", 404), ("root", 403)):
+        assert (await http.post(f"{path}/result", {"ok": False, "holder": "h"}, who=who)).is_problem(status)
+    assert (await http.post(f"{path}/result", {"ok": True})).json["run"] == "succeeded"
+
+
 async def test_no_reply_holds_a_secret_a_holder_or_anothers_key(http):
     path = await http.ask(args={"password": "hunter2", "sh": "TOKEN=$(cat f)"}, summary="API_KEY=hunter2", key="my-key")
     await http.decide(path)

@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from sayso import Client, Denied, Refused, SaysoError
-from sayso.client import remote_ask
+from sayso.bot.api import views
+from sayso.client import connections, remote_ask
 from sayso.settings import config_file
 from tests.api.support import ENV, Http, secret
 from tests.support import cards, closed, free_port, kill, moving_clock, next_card, reply
@@ -24,6 +25,19 @@ async def test_a_yes_is_true_and_a_no_is_false_with_its_reason(client, bots, sla
         await reply(slack, "UALICE", await next_card(slack, count), text)
         decision = await asking
         assert (bool(decision), decision.reason, decision.by) == (*expected, "UALICE")
+
+
+async def test_an_ask_takes_one_connection_and_only_on_submit_is_sent_the_arguments(bot, bots, slack, monkeypatch):
+    opened, masked, seen, connect, mask = [], [], [], connections._connect, views.masked_args
+    monkeypatch.setattr(connections, "_connect", lambda server: opened.append(server) or connect(server))
+    monkeypatch.setattr(views, "masked_args", lambda request: masked.append(request) or mask(request))
+    for count, on_submit in enumerate((None, seen.append)):
+        client = Client(bot.url, secret("ci"), on_submit=on_submit)
+        asking = bots.spawn(client.ask("deploy", {"password": "hunter2"}))
+        await reply(slack, "UALICE", await next_card(slack, count), "yes")
+        await client.report((await asking).id, True)
+        assert (len(opened), len(masked)) == (2 * (count + 1), count)  # the report takes the second
+    assert seen[0].args == {"password": "[masked]"}
 
 
 async def test_approved_reports_how_the_block_went(client, bots, slack):
