@@ -49,7 +49,7 @@ async def test_everything_but_health_and_the_document_needs_the_right_token(http
         if each.path not in ("/healthz", "/readyz", "/openapi.json"):
             for header in wrong:
                 reply = await http.call(
-                    each.method, each.path.format(id="a", key="a", who="a"), headers={"Authorization": header}
+                    each.method, each.path.format(id="a", key="a", who="a", name="a"), headers={"Authorization": header}
                 )
                 assert reply.is_problem(401)
                 assert reply.headers["WWW-Authenticate"] == "Bearer"
