@@ -17,6 +17,7 @@ from sayso.gate.clock import LONGEST_S, SHORTEST_S, describe_duration, now
 from sayso.gate.editing.editor import Editor
 from sayso.gate.errors import Refused, StoreError, Unavailable, UnknownRequest
 from sayso.gate.files import Files, Overflows, named
+from sayso.gate.grant_ends import GrantEnds
 from sayso.gate.ledger import Ledger
 from sayso.gate.live_grants import LiveGrants
 from sayso.gate.owner import Owner
@@ -57,6 +58,8 @@ class Gate(Asker):
         self.files = Files(store, self._ledger, overflows)
         self._timers = Timers(store, answers, self._on_due)
         self._grants = LiveGrants()
+        self._grant_ends = GrantEnds(directory, self.rules, self._ledger, self._grants)
+        self.rules.after_change = self._grant_ends.after_rules_changed
         self._waits = Waits(store, self._ledger, self._timers, self._grants, answers)
         approvals = Approvals(directory, self._ledger, self._grants, answers)
         self._admission = Admission(directory, self.rules, approvals, store, self._ledger, self._waits)
@@ -336,6 +339,8 @@ class Gate(Asker):
             request = await self._ledger.get(id)
         except UnknownRequest:
             return "unknown"
+        if verdict == "no" and via == "relay" and not refusal:
+            await self._grant_ends.after_a_no(request, Act(by, at or now(), via, message))
         if not (request.unstarted if verdict == "no" else request.takes_a_yes):
             return "duplicate"
         answer = votes.fitting_answer(request, verdict, answer)
@@ -354,8 +359,8 @@ class Gate(Asker):
                 draft, vote, permissions, reason=reason, answer=answer, refusal=refusal, early=early, shown_at=shown_at
             )
             if result == "ok":
-                if grant_s:
-                    grants.give(draft, vote, grant_s, permissions)
+                if grant_s and (longest_s := self._grant_ends.longest_s(draft.request)):
+                    grants.give(draft, vote, min(grant_s, longest_s), permissions)
                 self._waits.collect_at_once(draft)
             return result
 
@@ -466,8 +471,7 @@ class Gate(Asker):
 
         An action that it has approved, and that has yet to start, never starts. Raises `UnknownRequest`.
         """
-        self._grants.stop_using(id)
-        return await self._ledger.change(id, lambda draft: grants.revoke(draft, reason, act))
+        return await self._grant_ends.revoke(id, reason, act)
 
     def _is_open_at(self, draft: Draft, at: datetime) -> bool:
         """Whether something done `at` that time can still change a pending request."""

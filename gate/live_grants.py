@@ -29,7 +29,7 @@ class LiveGrants:
         self._granting[request.id] = request
         for key in _keys(request):
             self._ids.setdefault(key, set()).add(request.id)
-        if not known:
+        if not (known and known.grant == request.grant):
             heapq.heappush(self._ends, (request.grant.until, request.id))
 
     def stop_using(self, id: str) -> None:

@@ -13,6 +13,7 @@ STATES = (
     *("pending", "approved", "denied", "answered"),
     *("started", "succeeded", "failed", "interrupted", "unused"),
 )
+_ONCE_APPROVED = [state for state in STATES if state not in ("pending", "denied", "answered")]
 
 # (state, move) -> state. A pair that is not here cannot happen.
 TABLE: dict[tuple[str, str], str] = {
@@ -42,7 +43,7 @@ TABLE: dict[tuple[str, str], str] = {
     ("started", "interrupted"): "interrupted",
     ("denied", "explained"): "denied",
     ("unused", "explained"): "unused",
-    **{(state, "revoked"): state for state in STATES if state not in ("pending", "denied", "answered")},
+    **{(state, move): state for state in _ONCE_APPROVED for move in ("revoked", "shortened")},
     **{(state, move): state for state in STATES for move in ("placed", "copied", "uploaded", "shared")},
 }
 _NOT_ON_THE_CARD = {"reminded", "meeting-ended", "placed", "copied", "refused", "uploaded", "revealed"}

@@ -58,7 +58,8 @@ def why_no_grant(request: Request, permissions: Permissions | None = None) -> st
 
 def why_not_given(request: Request, permissions: Permissions | None) -> str:
     """For a yes that counted and asked for a grant, but gave none."""
-    usual = "it has given one already" if request.grant else "its time was over before I could count it"
+    usual = "its time was over before I could count it, or an admin has since turned grants off"
+    usual = "it has given one already" if request.grant else usual
     return why_no_grant(request, permissions) or usual
 
 
@@ -88,6 +89,17 @@ def revoke(draft: Draft, reason: str, act: Act | None = None) -> bool:
     event = draft.move("revoked", grant=ended)
     (event.credit(act) if act else event).detail = reason
     return True
+
+
+def shorten(draft: Draft, longest_s: float) -> None:
+    request = draft.request
+    assert request.grant
+    until = request.grant.at + timedelta(seconds=longest_s)
+    if not longest_s or until <= draft.now:
+        revoke(draft, f"An admin {'shortened' if longest_s else 'turned off'} grants.")
+    elif request.grants_at(until):
+        grant = replace(request.grant, until=until)
+        draft.move("shortened", grant=grant).detail = _terms(request, grant)
 
 
 def _terms(request: Request, grant: Grant) -> str:

@@ -1,7 +1,7 @@
 """The rules in force. Every change is stored, with its audit event, before it applies."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 
 from sayso.gate.clock import now
 from sayso.gate.events import Event
@@ -17,6 +17,7 @@ from sayso.gate.tasks import yielding
 class Rulebook:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.after_change: Callable[[Sequence[RuleChange]], Awaitable[None]] | None = None
         self._rules: dict[tuple[str, ...], Rule] = {}
         self._policy: Policy | None = None
         self._changing = asyncio.Lock()
@@ -84,6 +85,8 @@ class Rulebook:
         saving = self._store.save_rules(changes, events, settled)
         self._settled = done
         await saving
+        if self.after_change:
+            await self.after_change(changes)
 
 
 def _to_store(change: Change) -> RuleChange:

@@ -180,3 +180,26 @@ async def test_a_grant_does_not_pass_a_hold_in_its_thread(gate):
     assert (asked.status, "objected" in asked.why_asked[0]) == ("pending", True)
     await gate.decide(other.id, "no", by="U2")
     assert await covered(gate)
+
+
+async def test_a_grant_says_when_it_really_ends_after_an_admin_limits_grants(gate):
+    granting, early = await give(gate), await gate.submit("deploy", **HERE)
+    await put_rules(gate, Rule("grants", seconds=600))
+    [grant] = [each.grant for each in gate.granting()]
+    assert (grant.until - grant.at).total_seconds() == 600
+    await put_rules(gate, Rule("grants"))
+    assert (gate.granting(), (await gate.get(granting.id)).grant.revoked) == ([], True)
+    assert await gate.decide(early.id, "yes", by="U1", grant_s=60) == "ok"
+    assert gate.granting() == []
+
+
+@pytest.mark.parametrize("has_started", [False, True])
+async def test_a_relayed_no_ends_the_grant_behind_the_action(gate, has_started):
+    await give(gate)
+    request = await gate.submit("refund", **HERE)
+    if has_started:
+        assert await gate.wait(request.id)
+    await gate.decide(request.id, "no", by="U7")
+    assert await covered(gate)
+    assert await gate.decide(request.id, "no", by="U2") == ("duplicate" if has_started else "ok")
+    assert not await covered(gate)

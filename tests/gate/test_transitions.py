@@ -42,7 +42,7 @@ async def test_each_move_from_a_state_is_stored_with_its_event_or_changes_nothin
             await gate._ledger.change(id, lambda draft, step=step: draft.move(step))
         before = await gate._store.request(id)
         keeps_state = move in ("placed", "copied", "uploaded", "shared") or (
-            move == "revoked" and "approved" in WAY_TO[state]
+            move in ("revoked", "shortened") and "approved" in WAY_TO[state]
         )
         expected = state if keeps_state else ALLOWED.get(state, {}).get(move)
         changing = gate._ledger.change(id, lambda draft, move=move: draft.move(move))

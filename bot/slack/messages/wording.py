@@ -157,8 +157,10 @@ def _giving(tell: Tell) -> str | None:
 
 
 def _granted(granting: Request, asked_s: float) -> str:
-    longest = granting.terms.grant_s or 0
-    cut = f" (cut to {grants.length(longest)}, the longest that a grant may last here)" if asked_s > longest else ""
+    assert granting.grant
+    longest = round((granting.grant.until - granting.grant.at).total_seconds())
+    is_cut = asked_s >= longest + 1 and not granting.grant.revoked
+    cut = f" (cut to {grants.length(longest)}, the longest that a grant may last here)" if is_cut else ""
     text = f"{title(granting)} is approved, with a grant until {grants.ends(granting)}{cut}. It covers"
     which = "its" if len(granting.threads) > 1 or granting.shown_copy else "this"
     text += f" {grants.covered(granting)}, in {which} thread."
