@@ -58,8 +58,15 @@ class Admission:
 
     def code_after(self, request: Request) -> str:
         """A code for its next version."""
-        while (code := self._mint.code()) in request.codes:
+        while (code := self._code()) in request.codes:
             pass
+        return code
+
+    def _code(self, *, long: bool = False) -> str:
+        """The database keeps present codes apart. It does not know those that edits have replaced."""
+        code = self._mint.code(long=long)
+        while self._ledger.is_replaced_code(code):
+            code = self._mint.code(long=True)
         return code
 
     async def prepare(
@@ -94,7 +101,7 @@ class Admission:
         created_at = now()
         request = Request(
             id=self._mint.id(created_at),
-            code=self._mint.code(),
+            code=self._code(),
             tool=action.tool,
             args_json=args_json,
             summary=ask.summary,
@@ -175,7 +182,7 @@ class Admission:
                 prepared.contents.clear()
                 return draft.request
             except Conflict:  # its key or its code is taken: too rare to be worth checking beforehand
-                prepared = prepared._replace(request=replace(request, code=self._mint.code(long=attempt >= 2)))
+                prepared = prepared._replace(request=replace(request, code=self._code(long=attempt >= 2)))
             if same := await self._with_its_key(request):
                 prepared.contents.clear()
                 return same
@@ -186,12 +193,14 @@ class Admission:
     async def apply_rules(self, id: str) -> None:
         """Decide a queued action by today's rules and grants. If they no longer decide it, it gets its card."""
         request = await self._ledger.get(id)
-        ruling = await self.judge(Action.stored(request), len(request.args_json))
+        ruling, judged = await self.judge(Action.stored(request), len(request.args_json)), request.code
         cover = await self._approvals.find_cover(request, ruling)
 
         def step(draft: Draft) -> None:
             request = draft.request
             if request.status != "pending" or self._waits.apply_withdrawal(draft) or request.overdue(draft.now):
+                return
+            if request.code != judged:  # it has been edited meanwhile, and that applied the rules again
                 return
             if not self._approvals.would_decide(request, ruling, cover):
                 draft.refer_to_people(*self._approvals.why_asked(request, ruling, cover))

@@ -38,7 +38,7 @@ class Approvals:
 
     async def find_cover(self, request: Request, ruling: Ruling) -> Cover:
         """The look-ups that a transaction cannot make. `decide` checks the grants again."""
-        candidates = self._grants.like(request) if ruling.verdict == "ask" else []
+        candidates = self._grants.like(request) if ruling.verdict == "ask" and not request.edits else []
         if not candidates or ruling.people_only or why_no_grant(request):  # the rules may be newer than its terms
             return Cover()
         granting, names, left = [], [], ruling.uncovered

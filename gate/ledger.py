@@ -64,6 +64,10 @@ class Ledger:
     def with_replaced_card(self, channel: str, card: str) -> Request | None:
         return next(iter(self._in_order(self._routes.replaced(channel, card))), None)
 
+    def is_replaced_code(self, code: str) -> bool:
+        """Whether a request that has yet to start had this code before an edit."""
+        return self._routes.has_replaced_code(code)
+
     def _in_order(self, ids: set[str]) -> list[Request]:
         return [self._unfinished[id] for id in sorted(ids)]
 
@@ -162,6 +166,9 @@ class _Routes:
     def replaced(self, channel: str, card: str) -> set[str]:
         return self._ids.get(("replaced", channel, card), set())
 
+    def has_replaced_code(self, code: str) -> bool:
+        return ("code", code) in self._ids
+
     def stoppable(self, channel: str | None, thread: str | None) -> set[str]:
         """The other requests that a no or a `stop` here can stop, apart from the pending ones that `find` returns."""
         return self._ids.get(("stoppable", channel, thread), set())
@@ -169,6 +176,7 @@ class _Routes:
 
 def _places(request: Request) -> list[_Place]:
     places: list[_Place] = [("replaced", request.channel, card) for card in request.replaced_cards]
+    places += [("code", edit.code) for edit in request.edits]
     pending = request.status == "pending"
     if pending and request.channel is not None:
         places.append(("channel", request.channel))

@@ -97,6 +97,7 @@ class File(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     id: str | None = None  # Slack's, once it is uploaded
     message: str | None = None  # the message that shares it, once people can read it
     url: str | None = None
+    lost: bool = False  # it is for a copy, and Slack refused it or no longer shows it
 
 
 class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -147,7 +148,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     id: str
     """Unique. Ids sort in the order of submission."""
     code: str
-    """The short code that people type, as in `yes K7Q2`. It is never reused in a thread or meeting."""
+    """The short code that people type, as in `yes K7Q2`. No other in its thread or meeting has it."""
     tool: str
     args_json: str
     summary: str = ""

@@ -12,6 +12,7 @@ from sayso.gate.admission import Admission
 from sayso.gate.approvals import BEHIND, Approvals, Cover
 from sayso.gate.arguments import expand_arguments, freeze_args
 from sayso.gate.asking import Ask, is_command_line
+from sayso.gate.editing.pins import check_pins
 from sayso.gate.editing.values import changed_values, describe
 from sayso.gate.errors import BadValue, Refused
 from sayso.gate.files import Files
@@ -23,7 +24,7 @@ from sayso.gate.policy.lines import cite
 from sayso.gate.policy.people import Directory, Permissions, Place
 from sayso.gate.policy.policy import Ruling
 from sayso.gate.policy.terms import OnlyAuthorsLeft, settle_terms
-from sayso.gate.request import MOST_EDITS, Act, Edit, EditResult, Request, Terms, Vote
+from sayso.gate.request import MOST_EDITS, Act, Edit, EditResult, FileBefore, Request, Terms, Vote
 from sayso.gate.transitions import Draft
 from sayso.gate.waits import Waits
 
@@ -82,6 +83,7 @@ class Editor:
                 edits=edited.edits,
                 votes=(),
                 terms=edited.terms,
+                file_before=_file_before(seen, changes),
                 programs=programs_of(action.line) if seen.shell else (),
                 rules_in_force=tuple(map(cite, ruling.in_force)),
                 why_asked=(BEHIND,) if self._is_behind(edited, ruling) else tuple(ruling.why_asked),
@@ -136,6 +138,7 @@ async def _checked(request: Request, values: Mapping[str, Any]) -> dict[str, Any
         raise Refused("Its card has yet to be posted. Try again once it is there.")
     if request.shell in changes and not is_command_line(changes[request.shell]):
         raise BadValue(request.shell, "must be a command line: text, or a list of words.")
+    check_pins(request.args, changes)
     try:
         freeze_args(changes)
     except UnicodeError:
@@ -149,6 +152,12 @@ def _check_schema(schema_json: str, args: dict[str, Any], changes: dict[str, Any
     from sayso.gate.editing import schema
 
     schema.check(schema_json, args, changes)
+
+
+def _file_before(request: Request, changes: dict[str, Any]) -> FileBefore | None:
+    """Any argument but the new text may change which file is written."""
+    is_same_file = request.file_before is None or changes.keys() == {"content"}
+    return request.file_before if is_same_file else FileBefore(is_known=False)
 
 
 def _deadline(draft: Draft, terms: Terms) -> datetime | None:

@@ -1,6 +1,7 @@
 """Checks edited arguments against a JSON Schema. The library is slow to load, so only an edit imports this."""
 
 import json
+import re
 import time
 from collections.abc import Callable, Iterator
 from datetime import date, datetime, timedelta
@@ -47,7 +48,7 @@ _DEMANDS = {
 def check(schema_json: str, before: dict[str, Any], changes: dict[str, Any]) -> None:
     """Raises `Refused`. A fault that the asker's own arguments have does not stand in the way of an edit to others."""
     try:
-        validator = _validator(json.loads(schema_json))
+        validator = _validator(schema_json, {*_keys(before), *_keys(changes)})
         known = {(each.message, *each.absolute_schema_path) for each in validator.iter_errors(before)}
         errors = list(validator.iter_errors(before | changes))
     except Unresolvable:
@@ -64,7 +65,7 @@ def check(schema_json: str, before: dict[str, Any], changes: dict[str, Any]) -> 
             raise BadValue(name, f"{'has a part that ' if len(error.absolute_path) > 1 else ''}{_demand(error)}.")
 
 
-def _validator(schema: dict[str, Any]) -> Any:
+def _validator(schema_json: str, keys: set[str]) -> Any:
     deadline = time.monotonic() + _LONGEST_S
 
     def in_time(keyword: Callable[..., Any], *arguments: Any) -> Any:
@@ -73,12 +74,26 @@ def _validator(schema: dict[str, Any]) -> Any:
         return keyword(*arguments)
 
     def pattern(validator: Any, wanted: str, value: object, schema: object) -> Iterator[ValidationError]:
-        if isinstance(value, str) and not regex.search(wanted, value, timeout=_LONGEST_S, concurrent=True):
+        if isinstance(value, str) and not _matches(wanted, value):
             yield ValidationError(f"{value!r} does not match")
 
-    draft = validators.validator_for(schema, default=Draft202012Validator)
-    draft.check_schema(schema, format_checker=None)
-    schema.pop("$schema", None)  # or a reference to the root would go back to the draft's own keywords
+    def with_limits(part: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(part.get("$schema"), str):
+            del part["$schema"]  # or this part would go back to the draft's own keywords
+        if isinstance(patterns := part.get("patternProperties"), dict):
+            # Three keywords run these with no time limit. So each becomes a list of the keys that it matches.
+            part["patternProperties"] = {
+                _one_of([key for key in keys if in_time(_matches, wanted, key)], number): each
+                for number, (wanted, each) in enumerate(patterns.items())
+            }
+            if not all(isinstance(each, dict | bool) for each in patterns.values()):
+                raise TypeError("It is a property with that name, and not the keyword.")
+        return part
+
+    written = json.loads(schema_json)
+    draft = validators.validator_for(written, default=Draft202012Validator)
+    draft.check_schema(written, format_checker=None)
+    schema = json.loads(schema_json, object_hook=with_limits)
     keywords = {name: partial(in_time, each) for name, each in {**draft.VALIDATORS, "pattern": pattern}.items()}
     formats = FormatChecker(["email", "ipv4", "ipv6", "uuid"])
     for name, (kind, _) in _FORMATS.items():
@@ -86,6 +101,22 @@ def _validator(schema: dict[str, Any]) -> Any:
     extend: Any = validators.extend
     # With an empty registry, a reference to another document fails. By default it would be downloaded.
     return extend(draft, keywords)(schema, registry=Registry(), format_checker=formats)
+
+
+def _matches(pattern: str, text: str) -> bool:
+    return regex.search(pattern, text, timeout=_LONGEST_S, concurrent=True) is not None
+
+
+def _one_of(keys: list[str], number: int) -> str:
+    """A pattern for exactly these. The number keeps it apart from another for the same keys."""
+    return rf"(?#{number})\A(?:{'|'.join(map(re.escape, keys)) if keys else '(?!)'})\Z"
+
+
+def _keys(value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from value
+    for each in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _keys(each)
 
 
 def _reads_as(kind: type, value: object) -> bool:

@@ -27,6 +27,10 @@ _KINDS = {
 }
 
 
+class NoChange(Refused):
+    """The edit asks for what is there already."""
+
+
 def read_values(request: Request, typed: Mapping[str, str]) -> dict[str, Any]:
     """What a person means by these texts, by argument. Raises `Refused`."""
     args, values = request.args, {}
@@ -51,7 +55,7 @@ def changed_values(request: Request, values: Mapping[str, Any]) -> dict[str, Any
                 raise BadValue(name, f"has {MASK} in it, which only stands for a hidden value. Give the whole value.")
             changed[name] = value
     if not changed:
-        raise Refused("Those are the values that it has already.")
+        raise NoChange("Those are the values that it has already.")
     return changed
 
 

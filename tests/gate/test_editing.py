@@ -10,8 +10,9 @@ from sayso import Refused, open_gate
 from sayso.gate.clock import now
 from sayso.gate.editing.values import changed_values, read_values
 from sayso.gate.errors import KeyInUse
-from sayso.gate.request import MOST_EDITS, Hold
-from tests.gate.support import kinds, submit
+from sayso.gate.pins import PINNED
+from sayso.gate.request import MOST_EDITS, FileBefore, Hold
+from tests.gate.support import held_writes, kinds, set_rules, spin, submit
 from tests.support import both_engines
 
 ARGS = {"order": 42, "amount": 500}
@@ -197,3 +198,57 @@ async def test_a_schema_checks_an_edit_and_fetches_nothing(gate):
     assert not fetched
     request = await refund(gate, schema={"properties": {"order": {"type": "string"}}})
     assert await gate.edit(request.id, {"amount": 50}, by="U1") == "ok"
+
+
+async def test_no_regular_expression_in_a_schema_can_hold_up_the_server(gate):
+    slow, text = "^(a|a)*$", "a" * 27 + "!"
+    nested = {"$schema": "http://json-schema.org/draft-07/schema#", "patternProperties": {"^n": {"pattern": "^\\pL$"}}}
+    for schema, value, why in [
+        ({"patternProperties": {slow: {}}, "additionalProperties": False}, {text: 1}, "too long|additionalProperties"),
+        ({"patternProperties": {"^n": {"maximum": 1}, "1$": {"minimum": 0}}}, {"n1": 2}, "at most 1"),
+        ({"patternProperties": {"^n": {}}, "unevaluatedProperties": False}, {"m": 2}, "unevaluatedProperties"),
+        (nested, {"n": "7"}, "must match"),  # only the engine that has a time limit knows this syntax
+    ]:
+        request = await submit(gate, "t", {"map": {}}, editable=["map"], schema={"properties": {"map": schema}})
+        with pytest.raises(Refused, match=why):
+            await gate.edit(request.id, {"map": value}, by="U1")
+    assert await gate.edit(request.id, {"map": {"n": "é", "m": "7"}}, by="U1") == "ok"
+
+
+async def test_an_edit_cannot_leave_a_pin_on_a_file_that_is_no_longer_used(gate):
+    args = {"line": "sh ./up.sh 5", "files": ["up.sh"], PINNED: [{"file": "/srv/up.sh", "sha256": "0"}]}
+    request = await submit(gate, "t", args, editable=list(args))
+    for changes in ({"line": "sh ./down.sh 5"}, {"line": "sh old/up.sh 5"}, {"files": []}, {PINNED: []}):
+        with pytest.raises(Refused, match="pinned"):
+            await gate.edit(request.id, changes, by="U1")
+    assert await gate.edit(request.id, {"line": "sh ./up.sh 6"}, by="U1") == "ok"
+
+
+async def test_what_the_asker_found_at_one_path_is_not_shown_for_another(gate):
+    args = {"file_path": "new.txt", "content": "x"}
+    request = await submit(gate, "Write", args, editable=list(args), file_before=FileBefore())
+    await gate.edit(request.id, {"file_path": "precious.txt"}, by="U1")
+    assert gate.peek(request.id).file_before == FileBefore(is_known=False)
+
+
+async def test_a_ruling_on_the_old_values_does_not_approve_the_new(database):
+    rules = ["set approvers @alice", "ask tool:refund when args.amount > 1000"]
+    async with open_gate(database, rules=rules) as gate:
+        request = await refund(gate, approvers=None)
+        await set_rules(gate, "allow tool:refund")
+        async with held_writes(gate) as reached:
+            editing = asyncio.create_task(gate.edit(request.id, {"amount": 5000}, by="alice"))
+            await reached.wait()
+            its_turn = asyncio.create_task(gate.apply_rule(request.id))
+            await spin(5)
+        await asyncio.gather(editing, its_turn)
+        assert (await gate.get(request.id)).status == "pending"
+
+
+async def test_a_code_that_an_edit_replaced_is_not_given_out_again(database, monkeypatch):
+    monkeypatch.setattr("secrets.randbelow", lambda _: 0)  # each start gives the same codes
+    async with open_gate(database) as gate:
+        first = await refund(gate)
+        await gate.edit(first.id, {"amount": 50}, by="U1")
+    async with open_gate(database) as gate:
+        assert (await refund(gate)).code not in gate.peek(first.id).codes
