@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from sayso.gate import progress
 from sayso.gate.errors import Refused
 from sayso.gate.ledger import Ledger
 from sayso.gate.masking import mask
@@ -67,6 +68,12 @@ def to_share(request: Request, overflows: Overflows) -> list[File]:
     return own + [file_in(request, each) for each in request.attachments if each.size]
 
 
+def lacks_a_file(request: Request) -> bool:
+    """Whether the copy that `seen_in` gave will never have all its files. Its reader can only say no."""
+    lost = (each for each in request.files if each.lost and each.to == request.channel)
+    return any(each.digest or each.name == overflow_file(request).name for each in lost)
+
+
 class Files:
     def __init__(self, store: Store, ledger: Ledger, overflows: Overflows) -> None:
         self._store, self._ledger, self._overflows = store, ledger, overflows
@@ -75,7 +82,7 @@ class Files:
     def unshared(self, request: Request) -> list[File]:
         """Those that its card, or a copy of it, is still waiting for."""
         shown = (request, *(seen_in(request, copy.channel) for copy in request.copies))
-        cards = (each for each in shown if not each.awaits_card)
+        cards = (each for each in shown if not (each.awaits_card or lacks_a_file(each)))
         return [file for each in cards for file in to_share(each, self._overflows) if file.message is None]
 
     def is_too_early(self, request: Request, vote: Vote, person: Person) -> bool:
@@ -99,6 +106,22 @@ class Files:
 
     async def shared(self, id: str, file: File, message: str, url: str | None) -> None:
         await self._record(id, file, "shared", message=message, url=url)
+
+    async def lost(self, id: str, file: File, why: str) -> None:
+        """Nobody may approve what they cannot read. If the file was for a copy, the other cards can still be used."""
+
+        def step(draft: Draft) -> None:
+            request = draft.request
+            if file.to is None:
+                progress.fail_delivery(draft, why)
+            elif request.status == "pending" and (copy := request.copy_in(file.to)):
+                others = (e for e in request.files if (e.name, e.digest, e.to) != (file.name, file.digest, file.to))
+                lost = replace(file, id=None, message=None, url=None, lost=True)
+                draft.move("copied", files=(*others, lost)).detail = f"{copy.person} lacks {mask(file.name)}."
+                draft.announce("redraw")
+                draft.announce("redraw", (copy.channel, copy.card))
+
+        await self._ledger.change(id, step)
 
     async def _record(self, request_id: str, file: File, move: str, **fields: Any) -> None:
         def step(draft: Draft) -> None:

@@ -6,7 +6,9 @@ from sayso.bot.chat import Chat
 from sayso.bot.inbox.amendments import amend
 from sayso.bot.inbox.inbox import Inbox
 from sayso.bot.inbox.response import Response
+from sayso.gate.files import lacks_a_file
 from sayso.gate.gate import Gate
+from sayso.gate.reach import seen_in
 from sayso.gate.request import Hold, Request
 from sayso.gate.routing.actions import Amend, Decide, Explain, Object, Tell
 from sayso.gate.routing.incoming import Incoming
@@ -46,12 +48,14 @@ class Votes:
         repeats_a_vote = any(vote.by in scene.person.ids and vote.verdict == verdict for vote in votes)
         if result in ("held", "lifted"):
             response.tells.append(Tell("turned-back" if result == "held" else "lifted", (request,)))
-        elif result == "outdated":
+        elif result == "outdated" and id not in scene.cannot_approve:  # the edit may have changed who approves
             response.tells.append(Tell("outdated", (request,)))
         elif result == "early":
             why = "it came before its files were in the thread. Read them there, and then answer again"
+            if any(lacks_a_file(seen_in(request, c.channel)) for c in request.copies if c.person in scene.person.ids):
+                why = "I could not get its files to you, so you can only say no"
             response.tells.append(Tell("refused", (request,), why))
-        elif result == "forbidden":
+        elif result in ("forbidden", "outdated"):
             why = decide.refusal or scene.cannot_approve.get(id, "you may not answer it")
             response.tells.append(Tell("refused", (request,), why))
         elif verdict == "no" and request.has_started:
@@ -80,9 +84,10 @@ class Votes:
         response.explained = True
 
     async def amend(self, message: Incoming, action: Amend, scene: Scene, response: Response) -> None:
-        """Someone who may not edit it, but may deny it, still does not want it to run as it is."""
-        result = await amend(self._gate, self._inbox, message, action, response)
-        if result == "forbidden" and action.request.id not in scene.cannot_deny:
+        """If the edit does not go through, its writer still does not want the request to run as it is."""
+        if await amend(self._gate, self._inbox, message, action, response) or action.request.id in scene.cannot_deny:
+            return
+        if (request := self._gate.peek(action.request.id)) and request.unstarted:
             await self.hold(message, Object((action.request,)), scene, response)
 
     async def lift(self, message: Incoming, request: Request, response: Response) -> None:

@@ -213,7 +213,9 @@ def by_their_codes(
     for code in codes:
         known = (*reply.shown, *(each for each in reply.elsewhere if each.cardless or reply.reading.verdict == "no"))
         matches = [each for each in known if code in each.codes]
-        if len(matches) != 1:  # two threads of one DM can share a code
+        if reply.reading.verdict == "no" and (meant := [each for each in matches if each in reach]):
+            found += meant
+        elif len(matches) != 1:  # two threads of one DM can share a code, and so can a closed request's old version
             unknown.append(code)
         elif matches[0] in reach:
             found.append(matches[0])

@@ -6,6 +6,8 @@ from sayso.gate.routing.controls import control_word
 from sayso.gate.routing.grants import revoke
 from sayso.gate.routing.reply import Reply, reach_of_a_no
 
+_SEND_IT_ANEW = "An edited message changes no value. Send that as a new message."
+
 
 def edit(reply: Reply) -> Routed:
     """An edit never approves, answers or reaches the agent. An edit into a no, a `stop` or an objection acts as one."""
@@ -22,7 +24,9 @@ def edit(reply: Reply) -> Routed:
     if reading.kind == "objection":
         named = [each for each in reach_of_a_no(reply) if each.has_one_of(reading.codes)]
         meant = named or [each for each in voted if each.unstarted] or held or objected_to(reply)
+        editable = [each for each in meant if reading.edit and each.editable and each.status == "pending"]
         return [
+            *(Tell("not-edited", (each,), _SEND_IT_ANEW) for each in editable[:1]),
             *(Withdraw(each) for each in (*voted, *held) if each.unstarted and each not in meant),
             *reply.hold(meant),
         ]

@@ -26,9 +26,9 @@ def edit_command(reply: Reply) -> Routed:
     meant = [each for each in actions if each.has_one_of(reading.codes) or not reading.codes]
     meant = [each for each in meant if each.status == "pending"] or meant
     if not meant:
-        return [Tell("unknown", reply.live, ", ".join(reading.codes))]
+        return [Tell("unknown", reply.live, ", ".join(reading.codes)), *reply.hold(actions)]
     if len(meant) > 1 and (editable := tuple(each for each in meant if each.editable and each.status == "pending")):
-        return [Tell("edit-which", editable)]
+        return [Tell("edit-which", editable), *reply.hold(meant)]
     request = meant[0]
     if request.editable and request.status == "pending":
         return [Amend(request, reading.edit, code_seen(reply, request))]

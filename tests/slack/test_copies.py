@@ -226,3 +226,33 @@ async def test_the_reader_of_a_copy_approves_only_the_latest_version_with_all_it
     assert not any(each.buttons for each in cards(slack))
     for message in slack.all_messages():
         assert all(slack.follow(slack.channels[message.channel].user, url) for url in links_of(message.blocks))
+
+
+@pytest.mark.parametrize("how", ["refused", "deleted"])
+async def test_a_file_that_one_copy_lacks_keeps_only_its_reader_from_approving(slack, bot, how):
+    if how == "refused":
+        slack.fail("files.completeUploadExternal", "not_in_channel", channel=slack.dm("UALICE"))
+    card = await asked_in_a_dm(slack, bot, approvers=["UALICE", "UCAROL"], attachments={"plan.txt": "13 resources"})
+    [alices], [carols] = copies(slack, "UALICE"), copies(slack, "UCAROL")
+    if how == "deleted":
+        await slack.delete(alices.replies[0])
+    await slack.until(lambda: "files to <@UALICE>" in card.text_content)
+    await answer(slack, bot, "UALICE", alices, "yes")
+    assert (alices.buttons, "on its way" in alices.text_content) == (["Deny"], False)
+    assert "could not get its files to you" in under(slack, alices)[-1]
+    await slack.click("UCAROL", carols, "Approve")
+    await closed(slack, card, "approved by <@UCAROL>")
+
+
+async def test_copies_follow_an_edit_that_changes_who_is_asked(slack, bot):
+    await rule(slack, "approvers @alice @carol", "approvers @alice @dave when args.env == 'eu'", "quorum 2")
+    await asked_in_a_dm(slack, bot, editable=["env"])
+    [alices], [carols] = copies(slack, "UALICE"), copies(slack, "UCAROL")
+    await bot.gate.edit(bot.gate.pending()[0].id, {"env": "eu"}, by="UALICE", approve=True)
+    await copy_for(slack, bot, "UDAVE")
+    await answer(slack, bot, "UCAROL", carols, "yes")
+    assert "not one of its approvers" in under(slack, carols)[-1]
+    await answer(slack, bot, "UALICE", alices, "wait")  # it takes back her yes, so she now needs the new card
+    assert "Approve" in (await copy_for(slack, bot, "UALICE", 1)).buttons
+    [*_, card] = copies(slack, "UBOB")
+    assert "I am asking <@UALICE>, <@UDAVE> by" in card.text_content

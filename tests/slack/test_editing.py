@@ -73,12 +73,12 @@ async def test_a_typed_edit_replaces_the_card_and_only_a_yes_to_the_new_one_coun
     task, old = await refund(bots, bot, summary="Pay 500", schema={"properties": {"amount": {"maximum": 900}}})
     stale = old.snapshot()
     for user, text, told in [
+        ("UALICE", "make it 50", "press *Edit* or reply `edit amount=…`"),
         ("UALICE", "edit amount=$50", "amount must be a number"),
         ("UALICE", "edit amount=901", "amount must be at most 900"),
         ("UALICE", "edit order=1", "You can edit: amount, note"),
         ("UALICE", "edit amount 50", "`edit amount=…`"),
         ("UBOB", "edit amount=50", "Only an approver can edit"),
-        ("UALICE", "make it 50", "press *Edit* or reply `edit amount=…`"),
     ]:
         await answer(slack, bot, user, old, text)
         assert told in remarks(slack)[-1]
@@ -95,7 +95,7 @@ async def test_a_typed_edit_replaces_the_card_and_only_a_yes_to_the_new_one_coun
         await answer(slack, bot, "UCAROL", old, text)
     assert [f"which is now *{code(new)}*" in each for each in remarks(slack)[before:]] == [True] * 5
     await answer(slack, bot, "UCAROL", old, "yes")
-    assert "Do you mean" in remarks(slack)[-1]
+    assert "Nothing is decided yet" in remarks(slack)[-1]
     await slack.delete(old)
     await quiet(slack, bot)
     assert not task.done()
@@ -317,3 +317,26 @@ async def test_an_edit_keeps_secrets_and_attachments_and_gets_a_new_file_for_a_l
     await quiet(slack, bot)
     assert "swordfish" not in str([each.to_wire() for each in slack.all_messages()])
     assert "swordfish" not in str(await bot.service.store.log.page())
+
+
+async def test_an_edit_that_does_not_go_through_holds_the_request(slack, bot, bots):
+    task, card = await refund(bots, bot)
+    typo = await answer(slack, bot, "UALICE", card, "edit amount=$50")
+    await slack.edit(typo, "edit amount=50")
+    await slack.click("UCAROL", card, "Approve")
+    await quiet(slack, bot)
+    assert (task.done(), "On hold" in card.text_content) == (False, True)
+    assert any("new message" in each for each in remarks(slack))
+    await refund(bots, bot, thread=card.ts)
+    await answer(slack, bot, "UCAROL", card, "edit amount=5")
+    assert ["UCAROL" in each.objectors for each in bot.gate.pending()] == [True, True]
+
+
+async def test_a_no_stops_every_request_that_has_had_its_code(slack, bot, bots, monkeypatch):
+    _, old = await refund(bots, bot)
+    await slack.click("UALICE", await edit(slack, bot, old), "Deny")
+    await slack.until(lambda: not bot.gate.pending())
+    monkeypatch.setattr("sayso.gate.codes.Mint.code", lambda self, long: code(old))
+    task, _ = await refund(bots, bot, thread=old.ts)
+    await reply(slack, "UCAROL", old, f"no {code(old)}")
+    assert (await outcome(task)).by == "UCAROL"

@@ -254,7 +254,7 @@ class Intake:
         if message is None or message.user == self._bot:
             return
         old, new = read(plain(before.get("text") or "", self._bot)), read(message.text)
-        meanings = {(each.kind, each.control, each.codes, each.all) for each in (old, new)}
+        meanings = {(each.kind, each.control, each.codes, each.all, each.edit) for each in (old, new)}
         same_stop = len(meanings) == 1 and (new.stops or new.kind == "objection")
         # Those words have acted already, or were typed before any of these cards.
         if same_stop and (

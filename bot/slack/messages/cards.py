@@ -26,7 +26,7 @@ from sayso.bot.slack.messages.markup import (
 from sayso.bot.slack.messages.titles import full_title
 from sayso.bot.slack.messages.titles import title as title
 from sayso.bot.slack.messages.why_asked import why_asked
-from sayso.gate.files import to_share
+from sayso.gate.files import lacks_a_file, to_share
 from sayso.gate.policy.votes import short_panels
 from sayso.gate.reach import notified
 from sayso.gate.request import Request
@@ -250,6 +250,8 @@ def _awaits_files(request: Request) -> bool:
 
 def _how(request: Request) -> str:
     code = request.code
+    if lacks_a_file(request):
+        return f"Without its files you cannot say yes, so that is for someone else. `no {code}` still counts."
     if _awaits_files(request):
         verb = "approve" if request.question is None else "answer"
         return f"You can {verb} this once its files are in the thread. `no {code}` counts at any time."

@@ -2,6 +2,8 @@
 
 from sayso.bot.slack.client import Json
 from sayso.bot.slack.messages.markup import context, mention, mentions
+from sayso.gate.files import lacks_a_file
+from sayso.gate.reach import seen_in
 from sayso.gate.request import Request
 
 _COPY = "This was asked in a conversation that you cannot see. Your answer counts here."
@@ -18,10 +20,13 @@ def reach_blocks(request: Request) -> list[Json]:
 
 def _copies(request: Request) -> list[str]:
     lines = []
-    if asked := [each.person for each in request.copies if not each.failed]:
+    current = [c for c in request.copies if c.due == len(request.edits) or not seen_in(request, c.channel).awaits_card]
+    if asked := [each.person for each in current if not each.failed]:
         lines.append(
             f"I am asking {mentions(asked)} by direct message. They see this card, and nothing else from here."
         )
-    if missed := [each.person for each in request.copies if each.failed]:
+    if missed := [each.person for each in current if each.failed]:
         lines.append(f"Slack would not take my message to {mentions(missed)}, who can find this with `/sayso pending`.")
+    if lacking := [each.person for each in request.copies if lacks_a_file(seen_in(request, each.channel))]:
+        lines.append(f"I could not get its files to {mentions(lacking)}, who can only say no.")
     return lines

@@ -86,7 +86,7 @@ def words(tell: Tell, title: Callable[[Request], str]) -> str | None:
             return f"Only an approver can edit {title(first)}."
         case "edit-which", [first, *_]:
             titles = "".join(f"\n• {title(each)}" for each in tell.requests[:8])
-            return f"Nothing has changed. Say which, as in {example(first, by_code=True)}:{titles}"
+            return f"Nothing was edited. Say which, as in {example(first, by_code=True)}:{titles}"
     return None
 
 

@@ -6,7 +6,7 @@ import humanize
 
 from sayso.bot.slack.client import Json
 from sayso.bot.slack.messages.markup import button, context, inline, link, section, sections, shown
-from sayso.gate.files import file_in
+from sayso.gate.files import file_in, lacks_a_file
 from sayso.gate.masking import MASK, mask
 from sayso.gate.request import File, Request
 
@@ -39,6 +39,8 @@ def names(every: list[str]) -> str:
 def file_link(request: Request, file: File, label: str) -> str:
     if file.message:
         return link(file.url, label) if file.url else "it is in the thread"
+    if lacks_a_file(request):
+        return "I could not put it here"
     return "on its way to the thread" if request.status == "pending" else "it was not shared before this closed"
 
 

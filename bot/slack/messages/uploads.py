@@ -74,7 +74,7 @@ class Uploads:
         for request in self._gate.unstarted(channel=channel):
             here = (each for each in request.files if (each.to or request.channel, each.message) == (channel, ts))
             if file := next((each for each in here if each.id not in left), None):
-                await self._gate.undeliverable(request.id, f"Its file {mask(file.name)} was deleted. Ask again.")
+                await self._gate.files.lost(request.id, file, f"Its file {mask(file.name)} was deleted. Ask again.")
 
     def _begin(self, request: Request) -> None:
         if request.status == "pending" and self._gate.files.unshared(request):
@@ -82,39 +82,43 @@ class Uploads:
 
     async def _work(self, id: str) -> None:
         try:
-            reason = await until_stored(partial(self._share_all, id), self._limits)
-        except SlackError as error:
-            log.warning("A file of request %s could not be shared: %s", id, error)
-            reason = await self._channels.cure((await self._gate.get(id)).channel or "", error, "Its file")
+            await until_stored(partial(self._share_all, id), self._limits)
         except Exception as error:
             log.exception("A file of request %s could not be prepared", id)
             why = str(error) if isinstance(error, Unavailable) else "The server's log says why."
             reason = f"Its file could not be prepared. {why}"
-        if reason:
             await until_stored(partial(self._gate.undeliverable, id, reason), self._limits)
 
     def _unshared(self, id: str) -> list[File]:
         request = self._gate.peek(id)
         return self._gate.files.unshared(request) if request and request.status == "pending" else []
 
-    async def _share_all(self, id: str) -> str | None:
-        """Returns the reason if Slack never shows a file."""
+    async def _share_all(self, id: str) -> None:
         for file in self._unshared(id):
             if file.id:  # an earlier attempt may have shared it, or stopped just short of that
                 await self._look(id)
             async with self._sending:
                 if file in self._unshared(id):
-                    await self._send(await self._gate.get(id), file)
+                    await self._send_or_give_up(await self._gate.get(id), file)
         self._changed[id] = changed = asyncio.Event()
         try:
             for pause in backoff(self._limits.card_s, first_s=4 * self._limits.first_retry_s):
                 if not await self._wait(id, changed, pause):
-                    return None
+                    return
                 await self._look(id)  # its event may have been lost
         finally:
             del self._changed[id]
-        late = self._awaited(id)
-        return f"Slack took its file {mask(late[0].name)}, but never showed it. Ask again." if late else None
+        for file in self._awaited(id):
+            why = f"Slack took its file {mask(file.name)}, but never showed it. Ask again."
+            await self._gate.files.lost(id, file, why)
+
+    async def _send_or_give_up(self, request: Request, file: File) -> None:
+        try:
+            await self._send(request, file)
+        except SlackError as error:
+            log.warning("A file of request %s could not be shared: %s", request.id, error)
+            why = await self._channels.cure(file.to or request.channel or "", error, "Its file")
+            await self._gate.files.lost(request.id, file, why)
 
     def _awaited(self, id: str) -> list[File]:
         return [each for each in self._unshared(id) if each.id]

@@ -45,7 +45,7 @@ class Forwarding:
 
     def on_event(self, event: Event) -> None:
         landed = event.kind == "copied" and event.message  # it may show a version that has been edited since
-        if (landed or event.kind in ("placed", "reminded", "escalated", "delegated")) and event.request:
+        if (landed or event.kind in ("placed", "reminded", "escalated", "delegated", "withdrawn")) and event.request:
             self._add(event.channel, event.request)
 
     async def with_stand_ins(self, request: Request) -> Request:
