@@ -90,7 +90,7 @@ async def test_one_request_whose_deadline_passes_unseen_gets_a_line_in_its_threa
         await quiet(slack, bot)
     assert not cards(slack)
     why = "it could not be posted in time, and nothing ran. <@UBOB>"
-    assert [each.text for each in root.replies] == [f"*{request.code}* `flood` ended before I could show it: {why}"]
+    assert [each.text for each in root.replies] == [f"*{request.code}* `flood n=0` ended before I could show it: {why}"]
 
 
 async def test_an_approval_that_came_before_the_card_is_still_shown(slack, bot):
