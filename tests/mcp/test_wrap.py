@@ -2,6 +2,7 @@
 
 import json
 import sys
+from itertools import takewhile
 
 import json5
 import pytest
@@ -22,6 +23,9 @@ ENTRIES = [
     '{"type": "streamable-http", "url": "${env:URL}", "headers": {/* secret */ "Authorization": "Bearer ${K}"}}',
     '{"headers": {}, "httpUrl": "https://shop.example/sse", "timeout": 5}',
     '{"serverUrl": "https://shop.example/sse", "env": {"A": "b"}}',
+    '{"url": "https://shop.example/mcp", "env": {}}',
+    '{"url": "https://shop.example/mcp", "env": {}, "headers": {}}',
+    '{"command": "uv", "args": ["run", "--directory", "/srv/sayso", "mcp", "run", "shop.py"]}',
 ]
 FILES = [
     '{"mcpServers": {"my shop": %s}}',
@@ -59,6 +63,34 @@ def test_it_can_be_undone_after_the_client_has_rewritten_the_file(file, entry):
     file.write_text(json.dumps(json5.loads(file.read_text()), indent=2, sort_keys=True))
     mcp("unwrap", file)
     assert json.loads(file.read_text()) == json5.loads(text)
+
+
+@pytest.mark.parametrize("entry", [ENTRIES[0], ENTRIES[7]])
+def test_wrapping_again_applies_new_options_and_replaces_a_python_that_has_gone(file, entry):
+    file.write_text(text := FILES[0] % entry)
+    mcp("wrap", file, "--channel", "#old", "--wait", "20s")
+    file.write_text(file.read_text().replace(sys.executable, "/gone/python"))
+    assert "now asks first" in mcp("wrap", file, "--channel", "#new", "--requester", "UBOB").stdout
+    found = json5.loads(file.read_text())["mcpServers"]["my shop"]
+    ours = set(takewhile(lambda word: word not in ("--", "--url"), found["args"]))
+    assert (found["command"], "--channel=#old" in ours) == (sys.executable, False)
+    assert {"--channel=#new", "--requester=UBOB", "--wait=20s"} < ours
+    assert "already" in mcp("wrap", file, "--channel", "#new").stdout
+    assert (mcp("unwrap", file).exit_code, file.read_text()) == (0, text)
+
+
+@pytest.mark.parametrize("words", [["mcp", "shop"], ["mcp", "--", "shop"], ["mcp", "--url=https://shop.example"]])
+def test_an_entry_written_by_hand_is_not_wrapped_twice(file, words):
+    file.write_text(FILES[0] % json.dumps({"command": "sayso", "args": words}))
+    assert mcp("wrap", file).stdout == "my shop: already asks first.\n"
+
+
+def test_unwrapping_turns_no_added_variable_into_a_header(file):
+    file.write_text(FILES[0] % ENTRIES[7])
+    mcp("wrap", file)
+    file.write_text(text := file.read_text().replace("/* secret */", '"SAYSO_TOKEN": "t",'))
+    result = mcp("unwrap", file)
+    assert (result.exit_code, "`SAYSO_TOKEN` in its `env`" in result.stdout, file.read_text()) == (1, True, text)
 
 
 def test_what_is_written(file, tmp_path, monkeypatch):

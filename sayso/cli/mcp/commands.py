@@ -150,7 +150,7 @@ def wrap(file: Path, only: tuple[str, ...], wait: float | None, **options: Any) 
     flags = [f"--{name}={f'{value:.10g}s' if isinstance(value, float) else value}" for name, value in given.items()]
     # A client may start its servers with hardly any environment.
     saved, here = Settings.of(read_variables(config_file())), Settings.load()
-    outcomes = change_file(file, lambda text, entry: wrap_entry(entry, [f"--config={config_file()}", *flags]), only)
+    outcomes = change_file(file, lambda text, entry: wrap_entry(entry, config_file(), flags), only)
     if not saved.token or (saved.url, saved.token) != (here.url, here.token):
         note(f"The client may not see this shell's settings. Put SAYSO_URL and SAYSO_TOKEN in {config_file()}.")
     undo = f"To undo: sayso mcp unwrap {shlex.quote(str(file))}"

@@ -2,10 +2,12 @@
 
 import json
 import re
+import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 from sayso.cli.mcp import jsonc
 from sayso.cli.mcp.jsonc import Edit, Node
@@ -21,6 +23,15 @@ _SAYSO = ("-E", "-P", "-m", "sayso", "mcp")
 _SIGN_IN = ("oauth", "auth", "authProviderType", "headersHelper")
 
 Change = Callable[[str, Node], list[Edit]]  # from the file's text and one entry. Raises `ValueError`
+
+
+class _Proxy(NamedTuple):
+    """An entry that starts the proxy."""
+
+    command: Node
+    args: Node
+    words: list[str]
+    marker: int  # where `--` or `--url` is or, with neither, the word after `mcp`
 
 
 def change_file(path: Path, change: Change, only: Sequence[str]) -> list[tuple[str, bool | str]]:
@@ -50,12 +61,12 @@ def change_file(path: Path, change: Change, only: Sequence[str]) -> list[tuple[s
     return outcomes
 
 
-def wrap_entry(entry: Node, flags: Sequence[str]) -> list[Edit]:
-    if _own_words(entry) is not None:
-        return []
+def wrap_entry(entry: Node, config: Path, flags: Sequence[str]) -> list[Edit]:
+    if own := _proxy_in(entry):
+        return _update(own, flags)
     kind, command, url = _field(entry, *TYPE), _field(entry, "command"), _field(entry, *URL)
     transport = named_transport(_text(kind) if kind else "")
-    words = [*_SAYSO, f"--name={tool_prefix(entry.name)}", *flags]
+    words = [*_SAYSO, f"--name={tool_prefix(entry.name)}", f"--config={config}", *flags]
     if command and url:
         raise ValueError("it has both a command and a URL. Take one out")
     if command:
@@ -69,7 +80,7 @@ def wrap_entry(entry: Node, flags: Sequence[str]) -> list[Edit]:
     if not find_spec("mcp"):
         raise ValueError("a URL needs the MCP library. Install Sayso with its `mcp` extra")
     edits = [_put(kind, '"stdio"')] if kind else []
-    if headers := _field(entry, "headers"):
+    if (headers := _field(entry, "headers")) and headers.members:
         if _field(entry, "env"):
             raise ValueError("it has both `headers` and `env`. Take `env` out")
         # They become variables, because other users of a machine can read a command line.
@@ -92,15 +103,28 @@ def _wrap_command(entry: Node, command: Node, words: list[str]) -> list[Edit]:
     return [_put(command, _PYTHON), (args.start + 1, args.start + 1, first)]
 
 
+def _update(own: _Proxy, flags: Sequence[str]) -> list[Edit]:
+    """Give an entry that already starts the proxy these flags, and this Python if its own has gone."""
+    words, nodes = own.words[: own.marker], own.args.children
+    gone = tuple(words[: len(_SAYSO)]) == _SAYSO and not shutil.which(_text(own.command))
+    edits, added = [_put(own.command, _PYTHON)] if gone else [], ""
+    for flag in flags:
+        same = [at for at, word in enumerate(words) if word.partition("=")[0] == flag.partition("=")[0]]
+        if not same or "=" not in words[same[-1]]:  # of two, the last one counts
+            added += f"{json.dumps(flag)}, "
+        elif words[same[-1]] != flag:
+            edits.append(_put(nodes[same[-1]], json.dumps(flag)))
+    return edits + [(each.start, each.start, added) for each in nodes[own.marker :][:1] if added]
+
+
 def unwrap_entry(text: str, entry: Node) -> list[Edit]:
-    command, args = _field(entry, "command"), _field(entry, "args")
-    if (words := _own_words(entry)) is None or not (command and args):
+    if not (own := _proxy_in(entry)):
         return []
-    marker = next((each for each in ("--", "--url") if each in words[:-1]), None)
-    if not marker:
+    command, args, words, at = own
+    if at + 1 >= len(words) or (marker := words[at]) not in ("--", "--url"):
         raise ValueError("its `args` have no `--` or `--url` with a server after it. Edit it by hand")
-    target = args.children[words.index(marker) + 1]
-    ours = words[: words.index(marker)] if marker == "--" else words
+    target = args.children[at + 1]
+    ours = words[:at] if marker == "--" else words
     was = next((each.removeprefix("--was=") for each in ours if each.startswith("--was=")), "")
     edits, no_args = [_put(command, target.source)], jsonc.removal(text, entry, args, args)
     if marker == "--":
@@ -112,9 +136,11 @@ def unwrap_entry(text: str, entry: Node) -> list[Edit]:
     if type_now := _field(entry, *TYPE):
         transport = "sse" if "--transport=sse" in words else "http"
         edits.append(_put(type_now, json.dumps(kind or transport)))
-    if env := _field(entry, "env"):
-        if not env.members or any(each.startswith("--header=") for each in words):
-            edits.append(_rename(env, "headers"))
+    headers = {each.removeprefix("--header=") for each in words if each.startswith("--header=")}
+    if headers and (env := _field(entry, "env")):
+        if other := {each.name for each in env.members} - headers:
+            raise ValueError(f"`{min(other)}` in its `env` would be sent to the server as a header. Take it out")
+        edits.append(_rename(env, "headers"))
     return [*edits, _rename(command, field), no_args]
 
 
@@ -129,15 +155,19 @@ def _entries(top: Node) -> Iterator[Node]:
             yield from (entry for group in (*groups, *nested) for entry in group.members)
 
 
-def _own_words(entry: Node) -> list[str] | None:
-    """The entry's arguments, if it starts the proxy."""
+def _proxy_in(entry: Node) -> _Proxy | None:
     command, args = _field(entry, "command"), _field(entry, "args")
     if not (command and args and args.kind == "["):
         return None
     words = [each.text or "" for each in args.children]
     line = [_text(command), *words]
     at = line.index("mcp") if "mcp" in line else 0
-    return words if at and re.search(r"(^|[/\\])sayso(\.exe)?$", line[at - 1]) and "--" not in line[:at] else None
+    if not (at and re.search(r"(^|[/\\])sayso(\.exe)?$", line[at - 1])) or "--" in line[:at]:
+        return None
+    marker = next((n for n, word in enumerate(words) if word == "--" or word.partition("=")[0] == "--url"), None)
+    if marker is None and at > 1 and line[at - 2].startswith("--"):  # a folder, as in `uv run --directory ~/sayso mcp`
+        return None
+    return _Proxy(command, args, words, at if marker is None else marker)
 
 
 def _fields(node: Node, *names: str) -> list[Node]:
