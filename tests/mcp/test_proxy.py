@@ -3,6 +3,7 @@
 import asyncio
 import json
 import signal
+from asyncio.subprocess import PIPE
 
 import pytest
 from aiohttp import web
@@ -10,10 +11,12 @@ from aiohttp.test_utils import TestServer
 from click.testing import CliRunner
 
 from sayso.cli import sayso
+from sayso.cli.mcp.messages import Call
+from sayso.cli.mcp.tools import Tools
 from sayso.gate.policy.rules import Rule
 from tests.cli.terminal import run, started
 from tests.gate.support import put_rules
-from tests.mcp.support import Wire, call
+from tests.mcp.support import PROXY, Wire, call
 from tests.support import cards, closed, code, free_port, next_card, reply
 
 
@@ -208,6 +211,39 @@ async def test_when_either_end_goes_each_card_says_so(bot, slack, stack, tmp_pat
     assert (await bot.gate.get(running.id)).run == "interrupted"
 
 
+@pytest.mark.parametrize("kind", ["stdio", "http"])
+async def test_a_cancellation_is_read_while_the_server_reads_nothing(bot, slack, stack, kind):
+    behind = ["--", "sleep", "60"]
+    if kind == "http":
+        writers = []
+        deaf = await stack.enter_async_context(await asyncio.start_server(lambda _, w: writers.append(w), "127.0.0.1"))
+        stack.callback(lambda: [each.close() for each in writers])
+        behind = ["--url", f"http://127.0.0.1:{deaf.sockets[0].getsockname()[1]}/mcp"]
+    wire = Wire(await asyncio.create_subprocess_exec(*PROXY, *behind, stdin=PIPE, stdout=PIPE), None)
+    stack.push_async_callback(wire.process.wait)
+    stack.callback(wire.process.terminate)
+    for _ in range(4):
+        wire.send({"jsonrpc": "2.0", "method": "notifications/message", "params": {"data": "x" * 200_000}})
+    wire.send(call(1))
+    card = await next_card(slack)
+    wire.send(cancel(1))
+    await closed(slack, card, "cancelled the call")
+
+
+async def test_while_the_list_is_read_again_its_schemas_stay_and_its_hints_do_not():
+    sent, look = asyncio.Queue(), Call(1, {"name": "look"})
+    tools = Tools(sent.put)
+    listed = {"name": "look", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
+    for schema in ({}, listed["inputSchema"]):
+        tools.forget()
+        reading = asyncio.create_task(tools.refresh(look))
+        id = json.loads(await sent.get())["id"]
+        assert (tools.schema("look"), tools.is_read_only("look")) == (schema, False)
+        tools.takes(id, {"result": {"tools": [listed]}})
+        await reading
+        assert tools.is_read_only("look")
+
+
 async def test_each_kind_of_ending_is_reported(bot, stack, tmp_path):
     await put_rules(bot.gate, Rule("allow", tool="db_*"))
     wire = await Wire.start(stack, tmp_path)
@@ -257,9 +293,12 @@ async def test_a_read_only_hint_counts_only_while_the_server_gives_it(bot, bots,
     wire.send(call(1, "look"))
     assert await wire.text(1) == "ran"
     await newest(bot, "succeeded")
+    await put_rules(bot.gate, Rule("deny", command="rm *"), Rule("allow", command="read-only"))
+    wire.send(call("rm", "look", {"command": "ls; rm x"}))
+    assert "an admin's rule forbids it" in await wire.text("rm")
     wire.send({"jsonrpc": "2.0", "method": "make-look-write"})
     await wire.hear(lambda each: each.get("method") == "notifications/tools/list_changed")
-    wire.send(call(2, "look"))
+    wire.send(call(2, "look", {"command": "ls"}))
     card = await next_card(slack)
     wire.send(cancel(2))
     await closed(slack, card, "cancelled the call")

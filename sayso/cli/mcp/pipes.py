@@ -23,7 +23,10 @@ class Server(Protocol):
         """The next line, or nothing once the other end has gone."""
 
     async def send(self, line: bytes, schema: Json | None = None) -> None:
-        """For a tool call, `schema` is the tool's."""
+        """For a tool call, `schema` is the tool's.
+
+        Lines queue up for a busy server. Waiting for it would keep the proxy from reading a cancellation.
+        """
 
     def hang_up(self) -> None:
         """Say that nothing more will be sent."""
@@ -84,6 +87,7 @@ async def started(command: Sequence[str], env: dict[str, str]) -> AsyncIterator[
         raise SetupError(f"Cannot start the MCP server {command[0]!r}: {cause}.") from None
     assert child.stdin
     assert child.stdout
+    child.stdin.transport.set_write_buffer_limits(LONGEST_LINE)  # see `Server.send`
     try:
         yield Pipes(child.stdout, child.stdin)
     finally:

@@ -1,5 +1,6 @@
 """A server at a URL, reached through the MCP library's transports."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
@@ -21,14 +22,17 @@ from mcp_types import (
 from sayso.cli.mcp.messages import LONGEST_LINE, Id, Json, part
 from sayso.cli.terminal import note
 from sayso.gate.errors import Refused, SetupError
+from sayso.gate.tasks import Tasks
 
 _CONNECT_S = 30.0
+_MOST_QUEUED = 10_000
 _CLOSED = (anyio.EndOfStream, anyio.ClosedResourceError, anyio.BrokenResourceError)
 
 
 class Remote:
     def __init__(self, incoming: Any, outgoing: Any) -> None:
         self._incoming, self._outgoing = incoming, outgoing
+        self._queued: asyncio.Queue[SessionMessage] = asyncio.Queue(_MOST_QUEUED)
         self._handshake: Id | None = None
         self._version: str | None = None
         self._session_lost = False
@@ -57,8 +61,12 @@ class Remote:
             if message.method == "initialize":
                 self._handshake, headers = message.id, {}
             headers |= _routing_headers(message.method, message.params or {}, schema)
+        await self._queued.put(SessionMessage(message, ClientMessageMetadata(headers=headers)))
+
+    async def pass_on(self) -> None:
         with suppress(*_CLOSED):  # `receive` reports it
-            await self._outgoing.send(SessionMessage(message, ClientMessageMetadata(headers=headers)))
+            while True:
+                await self._outgoing.send(await self._queued.get())
 
     def hang_up(self) -> None:
         """The session ends when `connected` is left."""
@@ -106,7 +114,10 @@ async def connected(url: str, headers: dict[str, str], *, sse: bool) -> AsyncIte
                     max_sse_event_size=LONGEST_LINE,
                     keep_open_on_network_error=True,
                 )
-            yield Remote(*await stack.enter_async_context(transport))
+            remote, tasks = Remote(*await stack.enter_async_context(transport)), Tasks()
+            stack.push_async_callback(tasks.close)
+            tasks.spawn(remote.pass_on())
+            yield remote
     except* httpx2.HTTPError as failures:
         first: BaseException = failures
         while isinstance(first, BaseExceptionGroup):

@@ -98,7 +98,8 @@ class Runs:
 def _outcome(reply: Json) -> tuple[bool | None, str]:
     """The tool's own words stay off the card: they may hold things that a channel should not see."""
     if part(reply, "error").get("code") in (CONNECTION_CLOSED, TIMED_OUT):
-        return None, "The tool did not answer in time, or its answer was lost."
+        # Some servers also use the first code for any error of their own.
+        return None, "The call ended with an error that does not say whether the tool ran."
     failed = reply.get("error") is not None or part(reply, "result").get("isError")
     return (False, _TOOL_ERROR) if failed else (True, "")
 

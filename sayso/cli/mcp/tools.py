@@ -19,6 +19,7 @@ class Tools:
         self._prefix, self._numbers = f"sayso-{secrets.token_hex(8)}-", count()
         self._replies: dict[Id, asyncio.Future[Json]] = {}
         self._listed: dict[str, Json] = {}
+        self._is_current = False  # an older list still gives the schemas, but its hints do not count
         self._fresh_until = 0.0
         self._lock = asyncio.Lock()
 
@@ -26,7 +27,7 @@ class Tools:
         return part(self._listed, tool, "inputSchema")
 
     def is_read_only(self, tool: str) -> bool:
-        return part(self._listed, tool, "annotations").get("readOnlyHint") is True
+        return self._is_current and part(self._listed, tool, "annotations").get("readOnlyHint") is True
 
     def forget(self) -> None:
         self._fresh_until = 0
@@ -37,9 +38,9 @@ class Tools:
         with suppress(TimeoutError):
             async with asyncio.timeout(_LISTING_S), self._lock:
                 if clock() >= self._fresh_until:
-                    self._listed, self._fresh_until = {}, clock() + _FRESH_S
+                    self._is_current, self._fresh_until = False, clock() + _FRESH_S
                     try:
-                        self._listed = await self._list(call)
+                        self._listed, self._is_current = await self._list(call), True
                     except asyncio.CancelledError:
                         self.forget()
                         raise
