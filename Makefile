@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: mcp-servers demo test soak lint tree bench
+.PHONY: agents mcp-servers demo test soak lint tree bench
 
 demo: .venv/.installed
 	$(BIN)/sayso demo
@@ -18,6 +18,16 @@ test: .venv/.installed-dev
 mcp-servers: build/mcp-servers/.installed
 
 build/mcp-servers/.installed: tests/mcp/package.json
+	mkdir -p $(@D) && cp $< $(@D)
+	npm install --prefix $(@D) --no-package-lock --ignore-scripts --no-audit --no-fund
+	@touch $@
+
+# The hook, with the real Claude Code, Codex and Gemini CLI. It needs npm, Linux, `unshare` and `ip`.
+agents: .venv/.installed-dev build/agents/.installed
+	unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' - \
+		env $(PYTEST) -o python_files='check_*.py' tests/agents $(ARGS)
+
+build/agents/.installed: tests/agents/package.json
 	mkdir -p $(@D) && cp $< $(@D)
 	npm install --prefix $(@D) --no-package-lock --ignore-scripts --no-audit --no-fund
 	@touch $@

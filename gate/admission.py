@@ -109,6 +109,7 @@ class Admission:
             choices=ask.choices,
             shell=ask.shell,
             file_before=ask.file_before,
+            asked_elsewhere=ask.asked_elsewhere,
             programs=programs_of(action.line) if ask.shell else (),
             secret=ask.secret,
             links=clean_links(ask.links) if ask.links else (),

@@ -59,6 +59,7 @@ class Ask(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_de
     lease_s: Annotated[float, Meta(ge=1, le=3600)] | None = None
     holder: Annotated[Name, Meta(description="As in `wait`. It collects at once what a rule approves.")] | None = None
     file_before: FileBefore | None = None
+    asked_elsewhere: Annotated[bool, Meta(description="A yes from outside Sayso could also run the action.")] = False
     will_report: Annotated[
         bool, Meta(description="The asker will post a `result`, and renew its lease with `wait` until then.")
     ] = False
@@ -112,6 +113,7 @@ class Options(TypedDict, total=False):
     auto_approvable: bool
     shell: str | None
     file_before: FileBefore | None
+    asked_elsewhere: bool
     editable: Sequence[str] | None
     schema: Mapping[str, Any] | None
     key: str | None

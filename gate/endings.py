@@ -6,6 +6,8 @@ from sayso.gate.transitions import Draft
 
 def people_to_tell(request: Request) -> list[str]:
     """The requester or, if there is none, those who approved it and now believe that it is done."""
+    if request.bypassed:  # they believe that they stopped it
+        return [vote.by for vote in (*request.votes, request.veto) if vote and vote.verdict == "no"]
     if request.requester:
         return [request.requester]
     return [vote.by for vote in request.votes] if request.status == "approved" and not request.veto else []

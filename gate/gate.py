@@ -498,6 +498,10 @@ class Gate(Asker):
         detail = detail[:MAX_TEXT].encode(errors="replace").decode()
         return await self._ledger.change(id, lambda draft: progress.finish(draft, ok, detail, holder, output, client))
 
+    async def bypass(self, id: str, how: str) -> Request:
+        """Record that the action ran without an approval, and close the request. A collected one is left as it is."""
+        return await self._ledger.change(id, lambda draft: progress.bypass(draft, how))
+
     async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
         """Record an approved action's result. `ok=None` means that it was interrupted.
 

@@ -7,6 +7,7 @@ from sayso.gate.masking import mask
 from sayso.gate.masking.declared import Secrets
 from sayso.gate.request import Request
 from sayso.gate.transitions import Draft
+from sayso.gate.withdrawal import Withdrawal
 
 
 def place(draft: Draft, channel: str, thread: str, card: str, drawn: int | None) -> None:
@@ -38,6 +39,16 @@ def lose_touch(draft: Draft) -> None:
     if draft.request.is_running:
         draft.move("lost-touch", lost_touch=True).detail = "The asker stopped renewing its lease."
         endings.announce(draft)
+
+
+def bypass(draft: Draft, how: str) -> Request:
+    """Its action ran with no approval from Sayso. Whoever said no is told, since they believe that it did not."""
+    request = Withdrawal(how, departed_holders={None}).apply(draft)
+    if request.state in ("denied", "unused") and request.question is None and not request.bypassed:
+        draft.move("bypassed", bypassed=True, detail=how).detail = how
+        if request.veto or (request.status == "denied" and not request.unanswered):
+            draft.announce("result")
+    return draft.request
 
 
 def finish(draft: Draft, ok: bool | None, detail: str, holder: str | None, output: str, client: str | None) -> Request:

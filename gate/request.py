@@ -163,6 +163,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """Each link's label and URL."""
     files: tuple[File, ...] = ()
     file_before: FileBefore | None = None
+    asked_elsewhere: bool = False  # a yes from outside Sayso could also run it, so we never say that nothing ran
     auto_approvable: bool = False
     editable: tuple[str, ...] = ()
     """The arguments that an approver may change."""
@@ -224,6 +225,8 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     paused: bool = False  # its approval has had to wait for a paused turn
     run: Run | None = None
     """After approval: `started`, then `succeeded`, `failed` or `interrupted`. `unused` if it never started."""
+    bypassed: bool = False
+    """Its asker reported that the action ran without this approval. `detail` says how."""
     holder: str | None = None
     detail: str | None = None
 
@@ -317,6 +320,11 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     @property
     def has_started(self) -> bool:
         return self.run not in (None, "unused")
+
+    @property
+    def may_run_anyway(self) -> bool:
+        """Whether it may have run even though it was not granted."""
+        return self.asked_elsewhere or self.bypassed or self.restored
 
     @property
     def is_running(self) -> bool:

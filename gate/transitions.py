@@ -43,6 +43,8 @@ TABLE: dict[tuple[str, str], str] = {
     ("started", "interrupted"): "interrupted",
     ("denied", "explained"): "denied",
     ("unused", "explained"): "unused",
+    ("denied", "bypassed"): "denied",
+    ("unused", "bypassed"): "unused",
     **{(state, move): state for state in _ONCE_APPROVED for move in ("revoked", "shortened")},
     **{(state, move): state for state in STATES for move in ("placed", "copied", "uploaded", "shared")},
 }

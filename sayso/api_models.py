@@ -50,6 +50,7 @@ class Report(Input, frozen=True, kw_only=True):
     ok: bool | None
     detail: Text = ""
     output: Annotated[Text, Meta(description="The end of what the action printed, to post in the thread.")] = ""
+    bypass: Annotated[Text, Meta(description="How the action came to run, in case it was not granted.")] = ""
     holder: Name | None = None
 
 
@@ -186,6 +187,7 @@ class RequestView(Struct, frozen=True, kw_only=True):
     votes: tuple[VoteView, ...]
     holds: tuple[HoldView, ...] = ()
     run: Run | None
+    bypassed: Annotated[bool, Meta(description="Its asker reported that the action ran without this approval.")] = False
     detail: str | None
 
     created_at: datetime

@@ -73,7 +73,7 @@ async def coding(rig: Rig) -> AsyncIterator[Figure]:
     async def cards(session: str, words: str = "") -> int:
         approver = _Approver(server)
         for tool, args in workloads.CODING_SESSION:
-            if re.match(host.changing_tools, tool):
+            if re.match(host.matcher, tool):
                 is_push = args.get("command", "").startswith("git push")
                 await approver.see_through(hook(session, tool, args), "" if is_push else words)
         return len(approver.cards)

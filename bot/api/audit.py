@@ -99,6 +99,8 @@ def _about(request: Request, names: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _outcome(request: Request) -> str | None:
+    if request.bypassed:
+        return "bypassed"
     if request.unanswered:
         return request.cause
     return "approved" if request.run == "started" else request.state  # many askers never report a result

@@ -77,6 +77,10 @@ async def cancel(call: Call, id: str, body: Cancel) -> RequestView:
 @endpoints.add("POST /v1/requests/{id}/result", roles=["ask"], body=Report, replies={200: RequestView})
 async def report(call: Call, id: str, body: Report) -> RequestView:
     """Put a granted action's result on its card. Only the first report counts."""
+    if body.bypass:
+        await _own(call, id)
+        if (request := await call.service.gate.bypass(id, body.bypass)).bypassed:
+            return view_request(call, request)
     request = await call.service.gate.finish(id, body.ok, body.detail, body.holder, body.output, call.caller.name)
     _require_own(call, request)  # if it is another token's, `finish` changed nothing
     if request.run in (None, "unused"):

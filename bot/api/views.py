@@ -72,6 +72,7 @@ def view_request(call: Call, request: Request) -> RequestView:
         ),
         holds=view_holds(request),
         run=request.run,
+        bypassed=request.bypassed,
         detail=_masked(request.detail),
         created_at=request.created_at,
         expires_at=request.expires_at,

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from sayso.gate.commands import git
 from sayso.gate.commands.filters import awk_effect, is_input, sed_effect
+from sayso.gate.commands.interactive import is_interactive
 from sayso.gate.commands.kinds import kind_length
 from sayso.gate.commands.runners import FIND_ACTIONS, Runner, checker_position, program_name, runner_or_launcher_named
 from sayso.gate.commands.words import Glob, may_become_flag
@@ -92,6 +93,10 @@ _RUNNING_SUBCOMMANDS = {"eval", "repl", "x", "exec"}
 
 def hidden_in(words: Sequence[str]) -> str | None:
     """A phrase that completes "This line has …", or None."""
+    return _hidden_in_words(words) or ("an interactive program" if is_interactive(words) else None)
+
+
+def _hidden_in_words(words: Sequence[str]) -> str | None:
     program, arguments = words[0], words[1:]
     if ASSIGNMENT.match(program):
         return "a variable assignment"

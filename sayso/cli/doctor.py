@@ -13,7 +13,7 @@ from sayso.gate.errors import SaysoError
 def doctor() -> None:
     """Find what is wrong with the set-up.
 
-    Checks the tokens, scopes, admins, channel, database and port. Exits 1 if any has a fault.
+    Checks the tokens, scopes, admins, channel, database, port and coding agents' hooks. Exits 1 if any has a fault.
     """
     import asyncio
 
@@ -24,6 +24,8 @@ def doctor() -> None:
 
 async def _examine() -> int:
     from sayso.cli import local_checks
+    from sayso.cli.hook import checks as hook_checks
+    from sayso.cli.hook.hosts import HOSTS
     from sayso.cli.slack_checks import SlackChecks
     from sayso.gate.masking import mask
     from sayso.settings import Settings
@@ -59,4 +61,7 @@ async def _examine() -> int:
     await check("API tokens", local_checks.api_tokens(settings))
     await check("database", local_checks.database(settings))
     await check("port", local_checks.port(settings))
+    for host in HOSTS.values():
+        async for verdict, text in hook_checks.findings(host):
+            show(verdict, f"{host.name} hook", text)
     return faults

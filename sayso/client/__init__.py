@@ -111,13 +111,16 @@ class Client(Asker):
 
         await self._finish_even_if_cancelled(send())
 
-    async def report(self, id: str, ok: bool | None, detail: str = "", *, output: str = "") -> None:
+    async def report(self, id: str, ok: bool | None, detail: str = "", *, output: str = "", bypass: str = "") -> None:
         """Report how an approved action ended, for its card and the audit trail.
 
         `ok` is True if it succeeded, False if it failed, and None if it was interrupted. If the report cannot be
         delivered, that is logged and not raised. `output`, of up to 4,000 characters, is posted in the thread.
+        If the action may have run without this approval, `bypass` says how, and the card then says that it ran.
         """
-        body = Report(ok=ok, detail=_storable(detail), output=_storable(output), holder=self._holder(id))
+        body = Report(
+            ok=ok, detail=_storable(detail), output=_storable(output), bypass=_storable(bypass), holder=self._holder(id)
+        )
         patience_s = min(self._patience_s, FINAL_CALL_S) if ok is None else self._patience_s
 
         async def send() -> None:

@@ -34,13 +34,25 @@ async def test_the_manuals_commands_write_each_agents_own_format():
     for block in examples("docs/hooks.md", "sh"):
         assert (await run(f"set -e\n{block}")).status == 0
     for file, event, timeout, asked, spared in [
-        (".claude/settings.json", "PreToolUse", 920, ["Bash", "Write", "mcp__db__drop"], "TodoWrite"),
-        (".codex/hooks.json", "PreToolUse", 920, ["Bash", "apply_patch"], "update_plan"),
-        (".gemini/settings.json", "BeforeTool", 920_000, ["run_shell_command", "mcp_db_drop"], "read_file"),
+        (
+            ".claude/settings.json",
+            "PreToolUse",
+            920,
+            ["Bash", "Skill", "WebFetch", "ReadAndWipe", "mcp__db__drop"],
+            "TodoWrite",
+        ),
+        (".codex/hooks.json", "PreToolUse", 920, ["Bash", "apply_patch"], None),
+        (
+            ".gemini/settings.json",
+            "BeforeTool",
+            920_000,
+            ["run_shell_command", "web_fetch", "mcp_db_drop"],
+            "read_file",
+        ),
     ]:
         [group] = groups(file, event)
         [hook] = group["hooks"]
-        assert [tool for tool in [*asked, spared] if re.search(group["matcher"], tool)] == asked
+        assert [tool for tool in [*asked, spared] if tool and re.search(group["matcher"], tool)] == asked
         assert (hook["type"], hook["timeout"]) == ("command", timeout)
         assert re.fullmatch(r"'?/.* \|\| exit 2", hook["command"])
         assert hook.get("onFailure") == ("block" if "claude" in file else None)
@@ -60,7 +72,11 @@ async def test_everything_else_is_kept_and_a_second_install_replaces_the_first(s
     await run("sayso hook install claude --matcher Bash --timeout '30 min'")
     merged = json.loads(settings.read_text())
     ours = merged["hooks"]["PreToolUse"].pop()
-    assert merged == other | {"hooks": hooks | {"PreToolUse": [{"matcher": "Bash", "hooks": [THEIRS]}]}}
+    assert [len(each) for each in merged["hooks"].values()] == [2, 1, 1, 1, 1]
+    assert "Removed" in (await run("sayso hook uninstall claude")).out
+    theirs = other | {"hooks": hooks | {"PreToolUse": [{"matcher": "Bash", "hooks": [THEIRS]}]}}
+    assert json.loads(settings.read_text()) == theirs
+    assert "no Sayso hook" in (await run("sayso hook uninstall claude")).out
     assert (ours["matcher"], ours["hooks"][0]["timeout"]) == ("Bash", 1820)
     assert (settings.stat().st_mode & 0o777, list(settings.parent.iterdir())) == (0o640, [settings])
 

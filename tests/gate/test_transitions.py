@@ -21,8 +21,8 @@ ALLOWED = {
     "pending": dict.fromkeys(WHILE_PENDING, "pending") | {end: end for end in ("approved", "denied", "answered")},
     "approved": dict.fromkeys([*UNTIL_STARTED, "paused", "granted"], "approved")
     | {"collected": "started", "unused": "unused"},
-    "denied": {"explained": "denied"},
-    "unused": {"explained": "unused"},
+    "denied": {"explained": "denied", "bypassed": "denied"},
+    "unused": {"explained": "unused", "bypassed": "unused"},
     "started": {end: end for end in ("succeeded", "failed", "interrupted", "unused")} | {"lost-touch": "started"},
 }
 MOVES = sorted({move for _, move in TABLE} | {move for moves in ALLOWED.values() for move in moves})

@@ -129,7 +129,7 @@ def settled_row(web: SlackClient, request: Request, person: Person) -> list[Json
     terms = cards.terms_blocks(request)
     if request.status != "pending":
         *kept, _expiry = "\n".join(block["text"]["text"] for block in terms).split("\n")
-        ran = f" {cards.what_ran(request)}" if request.run in cards.RESULTS else ""
+        ran = f" {cards.what_ran(request)}" if request.run or request.bypassed else ""
         text = "\n".join([*kept, f"This request {cards.outcome(request)}.{ran}"])
         terms = sections(text.replace("Who may answer", "Who could answer"))
     result = {"type": "actions", "elements": [button(_result(request, person), _RESULT, "none")]}
@@ -187,7 +187,7 @@ def _line(web: SlackClient, request: Request) -> Json:
     votes = f", with {len(request.votes)} of {request.terms.quorum} approvals" if request.status == "pending" else ""
     text = f"{full_title(request)} {cards.outcome(request)}{votes if request.terms.quorum > 1 else ''}."
     text = f"{cards.heading(request)}  ·  {text}" if request.run else text
-    result = f" {cards.what_ran(request)}" if request.run in cards.RESULTS else ""
+    result = f" {cards.what_ran(request)}" if request.run or request.bypassed else ""
     link = f"  ·  <{_link(web, request)}|Card>" if request.card else ""
     return section(f"{text}{result}  ·  {when(request.closed_at or request.created_at)}{link}")
 

@@ -65,6 +65,7 @@ RESULTS = {
     "unused": "It did not run: the approval went unused.",
 }
 _LOST_TOUCH = "Its asker went silent while it ran, so its result is unknown. Check before you run it again."
+ELSEWHERE = "It was also asked outside Slack, and may have run on a yes there."
 _UNWATCHED = "It has started. Its asker may not report how it ends."
 
 
@@ -107,6 +108,8 @@ def heading_words(request: Request) -> str:
 def _heading(request: Request) -> tuple[str, str]:
     if request.status == "pending" and request.question is not None:
         return (":question:", "Question")
+    if request.bypassed:
+        return (":warning:", "Ran without this approval")
     if request.unstarted and request.holds:
         return (":raised_hand:", "On hold")
     if request.run == "started":
@@ -281,6 +284,10 @@ def outcome(request: Request) -> str:
 
 
 def what_ran(request: Request) -> str:
+    if request.bypassed:
+        return "It ran without this approval."
+    if request.asked_elsewhere and not request.has_started:
+        return f"The approval went unused. {ELSEWHERE}" if request.run else ELSEWHERE
     if request.veto:
         return f"It did not run: {mention(request.veto.by)} said no before it started, so the approval went unused."
     if request.run == "started" and not request.is_running:
@@ -304,17 +311,17 @@ def waits_for(request: Request) -> str:
 def _outcome(request: Request) -> list[Json]:
     assert request.closed_at
     line = f"This request {outcome(request)}  ·  {when(request.closed_at)}"
-    if request.status == "denied" and request.question is None and not request.restored:
-        line += "\nNothing ran."
+    if request.status == "denied" and request.question is None and not (request.restored or request.bypassed):
+        line += f"\n{ELSEWHERE}" if request.asked_elsewhere else "\nNothing ran."
     if over := [by for vote in request.votes if request.status == "approved" for by in vote.over]:
         line += f"\nA yes was given over the objection of {mentions(over)}."
     blocks = [section(line), *_notes(request)]
-    has_reason = request.status == "denied" or request.cause == "rule"
+    has_reason = (request.status == "denied" or request.cause == "rule") and request.reason != request.detail
     if said := shown(request.answer or (request.reason if has_reason else "") or "", 500).strip():
         blocks.append(literal(said, "quote"))
     if request.state == "approved":
         blocks.append(section(f"{waits_for(request)} To stop it, reply `no {request.code}`."))
-    elif request.run:
+    elif request.run or request.bypassed:
         blocks.append(section(what_ran(request)))
         if not request.restored and (detail := shown(request.detail or "", 500).strip()):
             blocks.append(literal(detail, "quote"))

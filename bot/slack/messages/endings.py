@@ -14,6 +14,10 @@ _ASK_AGAIN = "Ask again if you still want it."
 def ending(request: Request) -> str:
     """What happened, and what to do next."""
     emoji, name = cards.emoji(request), title(request)
+    if request.bypassed:
+        return f"{emoji} {name} ran without this approval. Check what it changed."
+    if request.asked_elsewhere and request.status == "denied":
+        return f"{emoji} {name}: {cards.heading_words(request).lower()}. {cards.ELSEWHERE}"
     if request.veto or (request.status, request.cause) == ("denied", "person"):  # a mention would notify the denier
         if request.question is not None:
             return f"{emoji} {name} was declined, so it gets no answer. Ask someone else."
@@ -26,9 +30,8 @@ def ending(request: Request) -> str:
 
 def why(request: Request) -> str:
     """The asker's or the denier's own words."""
-    return (
-        "" if request.restored else ((request.reason if request.status == "denied" else request.detail) or "").strip()
-    )
+    said = request.reason if request.status == "denied" and not request.bypassed else request.detail
+    return "" if request.restored else (said or "").strip()
 
 
 def in_brief(request: Request) -> str:
@@ -39,7 +42,7 @@ def in_brief(request: Request) -> str:
 
 def opening(requests: Sequence[Request]) -> str:
     """Goes above the list."""
-    if any(each.has_started for each in requests):
+    if any(each.has_started or each.bypassed or each.asked_elsewhere for each in requests):
         return f":x: {len(requests):,} requests did not succeed. Check what they changed before you ask again."
     return f":no_entry: {len(requests):,} requests did not run. Ask again for any that you still want."
 

@@ -56,7 +56,7 @@ def frozen(request: Request) -> Event:
 def unshown(channel: str, thread: str | None, requests: Sequence[Request]) -> Event:
     """In place of the cards of requests that ended before they could be posted."""
     askers = mentions(list(dict.fromkeys(each.requester for each in requests if each.requester))[:_LISTED])
-    ran = "" if any(each.restored for each in requests) else ", and nothing ran"
+    ran = "" if any(each.may_run_anyway for each in requests) else ", and nothing ran"
     first = requests[0]
     if len(requests) > 1:
         text = f"{len(requests):,} requests ended before I could show them{ran}. {askers}".strip()
@@ -88,7 +88,8 @@ def listed(lines: Sequence[str], total: int = 0) -> str:
 
 def standing(request: Request) -> str:
     if request.status != "pending":
-        after = what_ran(request) if request.run else waits_for(request) if request.status == "approved" else ""
+        after = waits_for(request) if request.status == "approved" else ""
+        after = what_ran(request) if request.run or request.bypassed else after
         return f"{title(request)} {outcome(request)}. {after}".rstrip()
     if request.cardless and request.holds:
         return f"{title(request)} has not started. {waits_for(request)}"
@@ -150,11 +151,14 @@ def _announcement(topic: str | None, requests: Sequence[Request]) -> str:
         case "expiry":
             unread = any(each.expired_unread for each in requests)
             caveat = " I could not read this thread for a last check, so I may have missed an answer." if unread else ""
+            if any(each.asked_elsewhere for each in requests):
+                summary = f":hourglass: Expired here, but a yes outside Slack may still count.{caveat} {askers}"
+                return summary.strip() + listed([title(each) for each in requests])
             if len(requests) == 1:
                 return f":hourglass: {title(first)} expired, so nothing ran.{caveat} {askers}".strip()
             summary = f":hourglass: {len(requests)} requests expired, so none ran.{caveat} {askers}".strip()
             return summary + listed([title(each) for each in requests])
-        case "cancellation" if first.restored:
+        case "cancellation" if first.may_run_anyway:
             return f"{title(first)} was cancelled. {what_ran(first)} {askers}".strip()
         case "cancellation":
             why = escape(shown(first.reason or "", 300))

@@ -116,6 +116,10 @@ def _outcome(tell: Tell) -> str | None:
         case "status" | "started", requests:
             lines = [standing(each) if tell.topic == "status" else _had_started(each) for each in requests]
             return _NO_CHANGE + (f" {lines[0]}" if len(lines) == 1 else listed(lines))
+        case "late", [first, *_] if first.bypassed:
+            return f"That came too late: {title(first)} has already run, without this approval."
+        case "late", [first, *_] if first.asked_elsewhere:
+            return f"That came too late: {title(first)} {outcome(first)}. {what_ran(first)}"
         case "late", [first, *_] if first.restored:
             return f"That came too late: {title(first)} was cancelled. {what_ran(first)}"
         case "late", [first, *_]:
@@ -125,7 +129,8 @@ def _outcome(tell: Tell) -> str | None:
         case "taken-back", [first, *_]:
             return f"Your yes to {title(first)} was changed or removed, so it will not run."
         case "card-deleted", [first, *_]:
-            return f"The card for {title(first)} was deleted, so the request is closed and nothing ran."
+            ran = f". {what_ran(first)}" if first.may_run_anyway else " and nothing ran."
+            return f"The card for {title(first)} was deleted, so the request is closed{ran}"
     return None
 
 

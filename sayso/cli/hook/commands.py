@@ -1,4 +1,4 @@
-"""`sayso hook claude | codex | gemini | install`.
+"""`sayso hook claude | codex | gemini | install | uninstall | follow-up`.
 
 Imports are inside the functions, so that a failed import blocks the tool call and does not just crash the hook.
 """
@@ -28,6 +28,16 @@ _request_options = option_group(
     link_option,
     click.option("--secret", metavar="NAME", multiple=True, help="A field of a tool's input that nobody may be shown."),
 )
+_server_options = option_group(
+    click.option("--config", type=Path, metavar="FILE", help="Find the server in this file, not the environment."),
+    click.option("--url", metavar="URL", help="Use this server, whatever the environment says."),
+)
+_host_argument = click.argument(
+    "name", metavar="claude|codex|gemini", type=click.Choice(list(HOSTS), case_sensitive=False)
+)
+_file_option = click.option(
+    "--file", type=click.Path(dir_okay=False, path_type=Path), help="Default: your user settings."
+)
 
 
 def _ask_options(channel: str | None, requester: str | None, approvers: tuple[str, ...]) -> "Options":
@@ -40,7 +50,7 @@ class _Hooks(click.Group):
         try:
             return super().invoke(ctx)
         except (click.UsageError, Refused, ImportError) as error:
-            if ctx.invoked_subcommand == "install" or (sys.stdin and sys.stdin.isatty()):
+            if ctx.invoked_subcommand in ("install", "uninstall", "follow-up") or (sys.stdin and sys.stdin.isatty()):
                 raise
             from sayso.cli.hook.responder import Responder
 
@@ -64,13 +74,14 @@ def _add_host(host: Host) -> None:
     @click.option("--event", type=click.Choice(host.events), help="The form of a block if the input names no event.")
     @click.option("--timeout", metavar="TIME", help="How long people have. Default: as long as the host allows.")
     @click.option("--host-timeout", metavar="TIME", help=f"The hook's `timeout` in the host. Default: {host.limit_s}s.")
-    @click.option("--config", type=Path, metavar="FILE", help="Find the server in this file, not the environment.")
-    @click.option("--url", metavar="URL", help="Ask this server, whatever the environment says.")
+    @click.option("--spare-harmless", is_flag=True, help="Do not ask about tools that are known to be harmless.")
+    @_server_options
     @_request_options
     def answer(
         event: str | None,
         timeout: str | None,
         host_timeout: str | None,
+        spare_harmless: bool,
         config: Path | None,
         url: str | None,
         channel: str | None,
@@ -86,7 +97,7 @@ def _add_host(host: Host) -> None:
         if limit_s < _SHORTEST_LIMIT_S:
             raise Refused(f"--host-timeout must be at least {_SHORTEST_LIMIT_S}s.")
         evidence: Options = {"links": read_links(links) or None, "secret": secret}
-        responder = Responder(host, event, limit_s, config=config, url=url)
+        responder = Responder(host, event, limit_s, config=config, url=url, spared=host.harmless * spare_harmless)
 
         def options() -> "Options":
             timeout_s = min(parse_duration(timeout) if timeout else limit_s, responder.longest_request_s)
@@ -99,13 +110,23 @@ for _host in HOSTS.values():
     _add_host(_host)
 
 
+@hook.command("follow-up")
+@_host_argument
+@_server_options
+def follow_up(name: str, config: Path | None, url: str | None) -> None:
+    """Settle cards from an agent's after-tool or stop event, read from standard input."""
+    from sayso.cli.hook.follow_up import LARGEST_INPUT, follow_up
+
+    follow_up(HOSTS[name], sys.stdin.buffer.read(LARGEST_INPUT), config, url)
+
+
 @hook.command()
-@click.argument("name", metavar="claude|codex|gemini", type=click.Choice(list(HOSTS), case_sensitive=False))
+@_host_argument
 @click.option("--event", help=f"Default: before each tool call. {PERMISSION}: only where the agent would prompt.")
-@click.option("--matcher", metavar="REGEX", help="Which tools. Default: the shell, file edits and MCP tools.")
+@click.option("--matcher", metavar="REGEX", help="Which tools. Default: all but those known to be harmless.")
 @click.option("--timeout", metavar="TIME", default="15m", show_default=True, help="How long people have.")
 @_request_options
-@click.option("--file", type=click.Path(dir_okay=False, path_type=Path), help="Default: your user settings.")
+@_file_option
 @click.option("--print", "only_print", is_flag=True, help="Show the settings, and change nothing.")
 def install(
     name: str,
@@ -121,27 +142,50 @@ def install(
     only_print: bool,
 ) -> None:
     """Add the hook to an agent's settings. It replaces an earlier one for the same event."""
-    from sayso.cli.hook.install import hook_entry, install_hook, settings_file, switched_off
+    from sayso.cli.hook.checks import skipped_here, switched_off
+    from sayso.cli.hook.install import hook_entry, install_hook, settings_file, with_hook
     from sayso.cli.hook.settings import server_flags
     from sayso.gate.asking import make_ask
     from sayso.gate.clock import parse_duration
 
     host = HOSTS[name]
     event = str(click.Choice(host.events, case_sensitive=False)(event or host.events[0]))
-    matcher = matcher or (".*" if event == PERMISSION else host.changing_tools)
+    tools = matcher or ("every prompt" if event == PERMISSION else "every tool that is not known to be harmless")
+    spares = not (matcher or event == PERMISSION or host.has_lookahead)
+    matcher = matcher or (".*" if event == PERMISSION else host.matcher)
     make_ask(_ask_options(channel, requester, approvers), tool="-", links=read_links(links))  # or all calls fail
     given = [("channel", channel), ("requester", requester), *(("approver", each) for each in approvers)]
     given += [*(("link", each) for each in links), *(("secret", each) for each in secret)]
-    flags = [f"--{flag}={value}" for flag, value in given if value] + server_flags()
-    entry = hook_entry(host, event, parse_duration(timeout, longest_s=_LONGEST_S), flags)
+    flags = [f"--{flag}={value}" for flag, value in given if value] + ["--spare-harmless"] * spares
+    server = server_flags()
+    entry = hook_entry(host, event, parse_duration(timeout, longest_s=_LONGEST_S), flags + server)
     if only_print:
-        click.echo(json.dumps({"hooks": {event: [{"matcher": matcher, "hooks": [entry]}]}}, indent=2))
+        click.echo(json.dumps({"hooks": with_hook({}, host, event, matcher, entry, server)}, indent=2))
         return
     path = file or settings_file(host)
-    changed = install_hook(host, path, event, matcher, entry)
-    click.echo(f"{'Installed' if changed else 'Already installed'} in {path}: {event} for {matcher}")
-    if setting := switched_off(path):
-        raise SetupError(f"`{setting}` in that file turns hooks off, so nothing is asked until you remove it.")
+    changed = install_hook(host, path, event, matcher, entry, server)
+    click.echo(f"{'Installed' if changed else 'Already installed'} in {path}: {event} for {tools}")
+    if problem := switched_off(host, path):
+        raise SetupError(problem)
+    if warning := skipped_here(host):
+        click.echo(warning)
     click.echo(host.then)
     click.echo("To let commands that only read through with no card, have an admin type this in Slack:")
     click.echo("/sayso allow command:read-only")
+
+
+@hook.command()
+@_host_argument
+@_file_option
+def uninstall(name: str, file: Path | None) -> None:
+    """Remove Sayso's hooks from an agent's settings, and keep the rest."""
+    from sayso.cli.hook.install import settings_file, uninstall_hook
+
+    host = HOSTS[name]
+    path = file or settings_file(host)
+    if not uninstall_hook(host, path):
+        click.echo(f"{path} has no Sayso hook. Nothing was changed.")
+        return
+    click.echo(f"Removed from {path}. Restart {host.title}; it will no longer ask in Slack.")
+    if name == "codex":  # it remembers trust by a hook's position
+        click.echo("If you have other hooks, check under /hooks that Codex still trusts them.")

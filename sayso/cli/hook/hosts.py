@@ -4,10 +4,11 @@ This is needed to block a call when other imports fail, so it imports only the s
 """
 
 import json
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 PERMISSION = "PermissionRequest"
+FAILED = "PostToolUseFailure"
+SESSION_END = "SessionEnd"
 
 
 class Verdict(NamedTuple):
@@ -15,24 +16,45 @@ class Verdict(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Host:
+NO_SAY = Verdict(True, "")  # the host does what it would do with no hook
+
+
+class Host(NamedTuple):
     name: str
     title: str
     events: tuple[str, ...]  # the first one fires before each tool call
     limit_s: int  # when the host gives up on a hook, unless told otherwise
-    ticks_per_s: int = 1  # the unit of `timeout` in its settings
+    after_tool: tuple[str, ...]  # the events that say that a tool has run
+    stops: tuple[str, ...]  # the events that say that a turn or a session is over
     home_variable: str  # the environment variable that sets its config folder
-    home_is_folder: bool = True  # if False, the variable names that folder's parent
     file: str
-    changing_tools: str  # a matcher for the tools that run or write something
+    question_tool: str  # it asks the person at the terminal, and a yes would answer nothing
+    harmless_tools: str  # they only read this machine, or keep the agent's own notes. Separated by spaces
     extras: dict[str, str]  # further fields of an installed hook
     then: str  # what to do after installing
+    ticks_per_s: int = 1  # the unit of `timeout` in its settings
+    home_is_folder: bool = True  # if False, `home_variable` names that folder's parent
+    has_lookahead: bool = True  # in a matcher. Without it, the hook itself has to pass over harmless tools
+
+    @property
+    def harmless(self) -> list[str]:
+        return [*self.harmless_tools.split(), self.question_tool]
+
+    @property
+    def matcher(self) -> str:
+        """For every tool that is not known to be harmless, so that a new one is gated."""
+        return f"^(?!({'|'.join(self.harmless)})$).*" if self.has_lookahead else ".*"
+
+    def also_prompts(self, event: str) -> bool:
+        """Whether its terminal asks while the hook waits, and acts on the first answer."""
+        return self.name == "claude" and event == PERMISSION
 
     def reply(self, event: str, verdict: Verdict) -> str:
         """Return the text that gives the host this verdict."""
         word = "allow" if verdict.allowed else "deny"
         body: dict[str, Any]
+        if verdict is NO_SAY:
+            return ""
         if self.name == "gemini":
             return json.dumps({"decision": word, "reason": verdict.reason})
         if event == PERMISSION:
@@ -54,7 +76,11 @@ HOSTS = {
             limit_s=600,
             home_variable="CLAUDE_CONFIG_DIR",
             file="settings.json",
-            changing_tools="^(Bash|PowerShell|Edit|MultiEdit|Write|NotebookEdit|mcp__.*)$",
+            after_tool=("PostToolUse", FAILED),
+            stops=("Stop", SESSION_END),
+            question_tool="AskUserQuestion",
+            harmless_tools="Read Glob Grep ToolSearch TodoWrite TaskCreate TaskGet TaskList TaskUpdate TaskOutput "
+            "ListAgents CronList EnterPlanMode ExitPlanMode ReportFindings",
             extras={"onFailure": "block"},
             then="Restart Claude Code, and look for it under /hooks.",
         ),
@@ -65,9 +91,13 @@ HOSTS = {
             limit_s=600,
             home_variable="CODEX_HOME",
             file="hooks.json",
-            changing_tools="^(Bash|apply_patch|mcp__.*)$",
+            after_tool=("PostToolUse",),
+            stops=("Stop", "Interrupt", SESSION_END),
+            question_tool="request_user_input",
+            harmless_tools="view_image tool_search update_plan list_agent_models wait_agent",
+            has_lookahead=False,
             extras={"statusMessage": "Waiting for a yes in Slack"},
-            then="Start Codex and trust it under /hooks. Until then Codex skips it, and asks nobody.",
+            then="Start Codex and trust Sayso's hooks under /hooks. It skips a new or changed one, and asks nobody.",
         ),
         Host(
             name="gemini",
@@ -78,7 +108,11 @@ HOSTS = {
             home_variable="GEMINI_CLI_HOME",
             home_is_folder=False,
             file="settings.json",
-            changing_tools="^(run_shell_command|write_file|replace|mcp_.*)$",
+            after_tool=("AfterTool",),
+            stops=("AfterAgent", SESSION_END),
+            question_tool="ask_user",
+            harmless_tools="read_file read_many_files list_directory glob grep_search write_todos update_topic "
+            "list_background_processes read_background_output enter_plan_mode exit_plan_mode complete_task",
             extras={"name": "sayso"},
             then="Restart Gemini CLI, and look for it under /hooks.",
         ),

@@ -8,17 +8,20 @@ import shlex
 import subprocess
 import sys
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from sayso.cli.hook.hosts import PERMISSION, Host, Verdict
+from sayso.cli.hook.hosts import PERMISSION, SESSION_END, Host, Verdict
 from sayso.cli.hook.responder import SPARE_S
 from sayso.files import replace_file
 from sayso.gate.errors import Refused, SetupError
 
+Hooks = dict[str, Any]  # each event's matcher groups
+
 # -P keeps the agent's working folder off the import path, and -E ignores PYTHONPATH.
 _PYTHON = (sys.executable, "-E", "-P")
-_STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\])*"|//|/\*')  # a // inside a string is no comment
+_STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\])*"|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _NOT_RUN = Verdict(False, "Sayso blocked this: its hook could not run. Install the hook again.")
 
 
@@ -41,29 +44,73 @@ def hook_entry(host: Host, event: str, timeout_s: float, flags: list[str]) -> di
     } | host.extras
 
 
-def install_hook(host: Host, path: Path, event: str, matcher: str, entry: dict[str, Any]) -> bool:
-    """Add or replace Sayso's hook in the settings file. Return whether the file changed."""
+def _follow_up_entry(host: Host, event: str, server: list[str]) -> dict[str, Any]:
+    command = shlex.join([*_PYTHON, "-m", "sayso", "hook", "follow-up", host.name, *server])
+    limit_s = 3 if host.name == "codex" and event in ("Interrupt", SESSION_END) else 10  # Codex warns of more
+    # Status 2 would keep the agent from stopping.
+    entry = {"type": "command", "command": f"{command} || true", "timeout": limit_s * host.ticks_per_s}
+    return entry | ({"name": "sayso-follow-up"} if "name" in host.extras else {})
+
+
+def with_hook(hooks: Hooks, host: Host, event: str, matcher: str, entry: dict[str, Any], server: list[str]) -> Hooks:
+    """Add or replace the hook that asks, and those that settle its cards."""
+    hooks = hooks | {event: _merged(hooks.get(event, []), {"matcher": matcher, "hooks": [entry]}, host)}
+    asks_twice = sum(bool(our_commands(hooks, host, each)) for each in host.events) > 1
+    for each in (*host.after_tool, *host.stops):
+        tools = {"matcher": ".*" if asks_twice else matcher} if each in host.after_tool else {}
+        hooks[each] = _merged(hooks.get(each, []), tools | {"hooks": [_follow_up_entry(host, each, server)]}, host)
+    return hooks
+
+
+def install_hook(host: Host, path: Path, event: str, matcher: str, entry: dict[str, Any], server: list[str]) -> bool:
+    """Return whether the file changed."""
     _check(matcher)
-    settings = _read(path)
-    before = json.dumps(settings)
-    hooks = settings.setdefault("hooks", {}) if isinstance(settings, dict) else None
-    groups = hooks.setdefault(event, []) if isinstance(hooks, dict) else None
-    if not (isinstance(groups, list) and all(map(_is_group, groups))):
-        raise SetupError(f"{path} does not hold `hooks.{event}` as a list of matcher groups. Nothing was changed.")
-    groups[:] = _merged(groups, {"matcher": matcher, "hooks": [entry]}, host)
-    if changed := json.dumps(settings) != before:
-        text = json.dumps(settings, indent=2, ensure_ascii=False) + "\n"
-        replace_file(path, text.encode(errors="backslashreplace").decode(), private=False)
-    return changed
+    return _change_hooks(host, path, lambda hooks: with_hook(hooks, host, event, matcher, entry, server))
 
 
-def switched_off(path: Path) -> str | None:
-    """The setting, if any, that keeps the host from running hooks."""
+def uninstall_hook(host: Host, path: Path) -> bool:
+    """Return whether the file changed."""
+
+    def without_ours(hooks: Hooks) -> Hooks:
+        left = {each: _merged(hooks[each], None, host) for each in _events(host) if our_commands(hooks, host, each)}
+        return {event: groups for event, groups in (hooks | left).items() if groups or event not in left}
+
+    return _change_hooks(host, path, without_ours)
+
+
+def our_commands(hooks: Hooks, host: Host, event: str) -> list[str]:
+    return [each["command"] for group in hooks.get(event, ()) for each in group["hooks"] if is_ours(each, host)]
+
+
+def is_ours(hook: object, host: Host) -> bool:
+    ours = rf"(?:^|[\s/])sayso['\"]? hook (?:follow-up )?{host.name}\b"
+    return isinstance(hook, dict) and bool(re.search(ours, str(hook.get("command"))))
+
+
+def hooks_in(settings: Any, host: Host, path: Path) -> Hooks:
+    hooks = settings.get("hooks", {}) if isinstance(settings, dict) else None
+    for event in _events(host):
+        groups = hooks.get(event, []) if isinstance(hooks, dict) else None
+        if not (isinstance(groups, list) and all(map(_is_group, groups))):
+            raise SetupError(f"{path} does not hold `hooks.{event}` as a list of matcher groups. Nothing was changed.")
+    return hooks or {}
+
+
+def _events(host: Host) -> tuple[str, ...]:
+    return *host.events, *host.after_tool, *host.stops
+
+
+def _change_hooks(host: Host, path: Path, change: Callable[[Hooks], Hooks]) -> bool:
     settings = _read(path)
-    if settings.get("disableAllHooks") is True:
-        return "disableAllHooks"
-    own = settings.get("hooksConfig")
-    return "hooksConfig.enabled" if isinstance(own, dict) and own.get("enabled") is False else None
+    before = hooks_in(settings, host, path)
+    if (hooks := change(before)) == before:
+        return False
+    settings["hooks"] = hooks
+    if not hooks:
+        del settings["hooks"]
+    text = json.dumps(settings, indent=2, ensure_ascii=False) + "\n"
+    replace_file(path, text.encode(errors="backslashreplace").decode(), private=False)
+    return True
 
 
 def _check(matcher: str) -> None:
@@ -81,30 +128,29 @@ def _is_group(item: object) -> bool:
     return isinstance(item, dict) and isinstance(item.get("hooks"), list)
 
 
-def _merged(groups: list[dict[str, Any]], ours: dict[str, Any], host: Host) -> list[dict[str, Any]]:
+def _merged(groups: list[dict[str, Any]], ours: dict[str, Any] | None, host: Host) -> list[dict[str, Any]]:
     """Put our hook at the position of an earlier install, because Codex remembers trusted hooks by position."""
-    earlier = re.compile(rf"(?:^|[\s/])sayso['\"]? hook {host.name}\b")
-
-    def is_earlier(hook: object) -> bool:
-        return isinstance(hook, dict) and bool(earlier.search(str(hook.get("command"))))
-
     merged = []
     for group in groups:
-        others = [each for each in group["hooks"] if not is_earlier(each)]
+        others = [each for each in group["hooks"] if not is_ours(each, host)]
         if others or not group["hooks"]:
             merged.append(group | {"hooks": others})
-        elif ours not in merged:
+        elif ours and ours not in merged:
             merged.append(ours)
-    return merged if ours in merged else [*merged, ours]
+    return [*merged, ours] if ours and ours not in merged else merged
+
+
+def without_comments(text: str) -> str:
+    return _STRING_OR_COMMENT.sub(lambda found: found[0] if found[0].startswith('"') else "", text)
 
 
 def _read(path: Path) -> Any:
     try:
         text = path.read_text("utf-8-sig").strip() or "{}"
-        if any(not found[0].startswith('"') for found in _STRING_OR_COMMENT.finditer(text)):
+        if without_comments(text) != text:
             raise SetupError(
-                f"{path} has comments, which installing would lose. Nothing was changed."
-                " Run this again with --print and add what it shows by hand, or remove the comments."
+                f"{path} has comments, which Sayso would lose. Nothing was changed."
+                " Edit it by hand (`sayso hook install --print` shows the entries), or remove the comments."
             )
         return json.loads(text, object_pairs_hook=_without_repeats)
     except FileNotFoundError:

@@ -11,7 +11,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -48,8 +48,9 @@ class Responder:
         *,
         config: Path | None = None,
         url: str | None = None,
+        spared: Sequence[str] = (),
     ) -> None:
-        self._config, self._url = config, url
+        self._config, self._url, self._spared = config, url, spared
         self._host, self._installed_for, self._event = host, installed_for, installed_for
         limit_s = limit_s or host.limit_s
         margin_s = min(_MARGIN_S, limit_s / 4)
@@ -112,7 +113,8 @@ class Responder:
         from sayso.cli.hook.settings import hook_settings
 
         settings = hook_settings(self._config, self._url)
-        task = asyncio.ensure_future(ask_about(self._host, data, options, settings, PATIENCE_S, self._submitted.set))
+        asking = ask_about(self._host, data, options, settings, PATIENCE_S, self._submitted.set, self._spared)
+        task = asyncio.ensure_future(asking)
         self._withdraw = lambda: task.get_loop().call_soon_threadsafe(task.cancel)
         return await task
 

@@ -1,0 +1,37 @@
+"""Reads what a coding agent sends to its hook."""
+
+from typing import Any
+
+import msgspec
+
+from sayso.gate.errors import Refused
+
+BASH_TOOLS = ("Bash", "run_shell_command")
+
+
+class Input(msgspec.Struct, kw_only=True):
+    hook_event_name: str
+    session_id: str = ""
+    agent_id: str | None = None  # of a subagent
+
+
+class Call(Input, kw_only=True):
+    tool_name: str
+    tool_input: Any
+    tool_use_id: str | None = None
+    cwd: str = ""
+    # Only after the tool has run:
+    tool_response: Any = None
+    error: Any = None
+    is_interrupt: Any = False
+
+    @property
+    def args(self) -> dict[str, Any]:
+        return self.tool_input if isinstance(self.tool_input, dict) else {"input": self.tool_input}
+
+
+def read_call(data: bytes) -> Call:
+    try:
+        return msgspec.json.decode(data.decode("utf-8-sig"), type=Call)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise Refused(f"The hook's input is not a tool call in UTF-8 JSON ({error}).") from None
