@@ -78,7 +78,7 @@ async def cancel(call: Call, id: str, body: Cancel) -> RequestView:
 async def report(call: Call, id: str, body: Report) -> RequestView:
     """Put a granted action's result on its card. Only the first report counts."""
     if body.bypass:
-        await _own(call, id)
+        _require_own(call, await call.service.gate.get(id))
         if (request := await call.service.gate.bypass(id, body.bypass)).bypassed:
             return view_request(call, request)
     request = await call.service.gate.finish(id, body.ok, body.detail, body.holder, body.output, call.caller.name)

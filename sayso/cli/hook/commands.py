@@ -114,7 +114,7 @@ for _host in HOSTS.values():
 @_host_argument
 @_server_options
 def follow_up(name: str, config: Path | None, url: str | None) -> None:
-    """Settle cards from an agent's after-tool or stop event, read from standard input."""
+    """Settle cards after a tool has run, or an agent has stopped."""
     from sayso.cli.hook.follow_up import LARGEST_INPUT, follow_up
 
     follow_up(HOSTS[name], sys.stdin.buffer.read(LARGEST_INPUT), config, url)
@@ -178,7 +178,7 @@ def install(
 @_host_argument
 @_file_option
 def uninstall(name: str, file: Path | None) -> None:
-    """Remove Sayso's hooks from an agent's settings, and keep the rest."""
+    """Remove the hook from an agent's settings."""
     from sayso.cli.hook.install import settings_file, uninstall_hook
 
     host = HOSTS[name]
