@@ -9,11 +9,11 @@ from msgspec.structs import asdict
 from sayso.api_models import AuditEntry, AuditFilter, AuditPage
 from sayso.bot.api import limits
 from sayso.bot.api.endpoints import Call, Endpoints
-from sayso.bot.api.views import explained, masked_args, view_event, view_policy
+from sayso.bot.api.views import explained, view_event, view_policy
 from sayso.gate.codes import CODE_PATTERN
 from sayso.gate.errors import Refused
 from sayso.gate.events import Event
-from sayso.gate.masking import mask
+from sayso.gate.masking import mask, shown_args
 from sayso.gate.request import Request
 
 endpoints = Endpoints()
@@ -85,7 +85,7 @@ def _about(request: Request, names: Mapping[str, str]) -> dict[str, Any]:
     return {
         "code": request.code,
         "summary": mask(request.question or request.summary),
-        "args": masked_args(request),
+        "args": shown_args(request),
         "requester": request.requester,
         "requester_name": names.get(request.requester or ""),
         "client": request.client,

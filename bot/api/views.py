@@ -1,9 +1,7 @@
 """What a caller is shown. Fields are listed one by one, so that a new internal one never leaks."""
 
-import json
 from typing import Any
 
-from cachetools import LRUCache, cached
 from msgspec.structs import replace
 
 from sayso.api_models import EditView, EventView, GrantView, HoldView, RequestView, VoteView
@@ -13,8 +11,6 @@ from sayso.gate.events import Event
 from sayso.gate.masking import mask, shown_args
 from sayso.gate.policy.lines import CITED_ID, cited_ids, with_names
 from sayso.gate.request import Grant, Request
-
-_WORTH_REMEMBERING = 200
 
 
 def view_event(event: Event) -> EventView:
@@ -42,7 +38,7 @@ def view_request(call: Call, request: Request) -> RequestView:
         id=request.id,
         code=request.code,
         tool=mask(request.tool),
-        args={} if call.is_brief else masked_args(request),
+        args={} if call.is_brief else shown_args(request),
         shell=request.shell,
         summary=mask(request.summary),
         question=_masked(request.question),
@@ -116,21 +112,6 @@ def _view_grant(request: Request, grant: Grant) -> GrantView:
 
 def view_holds(request: Request) -> tuple[HoldView, ...]:
     return tuple(HoldView(hold.by, hold.at, hold.link) for hold in request.holds if request.unstarted)
-
-
-def masked_args(request: Request) -> dict[str, Any]:
-    large = len(request.args_json) > _WORTH_REMEMBERING
-    masked: dict[str, Any] = json.loads(_masked_json(request)) if large else shown_args(request)
-    return masked
-
-
-# Arguments change only with the code, and masking large ones is too slow to repeat for every poll.
-@cached(
-    LRUCache[tuple[str, str], str](16 * 1024 * 1024, getsizeof=lambda text: len(text) + 200),
-    key=lambda request: (request.id, request.code),
-)
-def _masked_json(request: Request) -> str:
-    return json.dumps(shown_args(request))
 
 
 def _all_masked(texts: tuple[str, ...]) -> tuple[str, ...]:

@@ -3,11 +3,15 @@
 A value is hidden only if it cannot run as code. Where it could be either a secret or code, the approver sees it.
 """
 
+import json
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, groupby
+from threading import Lock
 from typing import Any
+
+from cachetools import LRUCache, cached
 
 from sayso.gate.masking import commands, patterns
 from sayso.gate.masking.declared import without_secrets
@@ -41,8 +45,18 @@ def mask(text: str) -> str:
 
 def shown_args(request: Request) -> dict[str, Any]:
     """The arguments as anyone may see them. Every view gets them here, and never from `request.args`."""
-    shown: dict[str, Any] = mask_args(without_secrets(request.args, request.secret))
+    shown: dict[str, Any] = json.loads(_shown_json(request))
     return shown
+
+
+# A card, its title, its file and each reply all need this, and masking large arguments is slow.
+@cached(
+    LRUCache[tuple[str, int], str](16 * 1024 * 1024, getsizeof=lambda text: len(text) + 400),
+    key=lambda request: (request.id, hash((request.args_json, request.secret))),
+    lock=Lock(),
+)
+def _shown_json(request: Request) -> str:
+    return json.dumps(mask_args(without_secrets(request.args, request.secret)))
 
 
 def mask_args(value: Any) -> Any:

@@ -9,6 +9,7 @@ import pytest
 from sayso import Client, Denied, Refused, SaysoError
 from sayso.bot.api import views
 from sayso.client import connections, remote_ask
+from sayso.gate import masking
 from sayso.settings import config_file
 from tests.api.support import ENV, Http, secret
 from tests.support import cards, closed, free_port, kill, moving_clock, next_card, reply
@@ -28,9 +29,9 @@ async def test_a_yes_is_true_and_a_no_is_false_with_its_reason(client, bots, sla
 
 
 async def test_an_ask_takes_one_connection_and_only_on_submit_is_sent_the_arguments(bot, bots, slack, monkeypatch):
-    opened, masked, seen, connect, mask = [], [], [], connections._connect, views.masked_args
+    opened, masked, seen, connect, mask = [], [], [], connections._connect, views.shown_args
     monkeypatch.setattr(connections, "_connect", lambda server: opened.append(server) or connect(server))
-    monkeypatch.setattr(views, "masked_args", lambda request: masked.append(request) or mask(request))
+    monkeypatch.setattr(views, "shown_args", lambda request: masked.append(request) or mask(request))
     for count, on_submit in enumerate((None, seen.append)):
         client = Client(bot.url, secret("ci"), on_submit=on_submit)
         asking = bots.spawn(client.ask("deploy", {"password": "hunter2"}))
@@ -38,6 +39,15 @@ async def test_an_ask_takes_one_connection_and_only_on_submit_is_sent_the_argume
         await client.report((await asking).id, True)
         assert (len(opened), len(masked)) == (2 * (count + 1), count)  # the report takes the second
     assert seen[0].args == {"password": "[masked]"}
+
+
+async def test_the_arguments_are_masked_once_for_the_card_its_title_and_the_replies(client, bots, slack, monkeypatch):
+    masked, mask = [], masking.mask_args
+    monkeypatch.setattr(masking, "mask_args", lambda args: masked.append(args) or mask(args))
+    asking = bots.spawn(client.ask("deploy", {"masked": "once", "password": "hunter2"}))
+    await reply(slack, "UALICE", await next_card(slack), "yes")
+    assert (await client.get((await asking).id)).args == {"masked": "once", "password": "[masked]"}
+    assert len(masked) == 1
 
 
 async def test_approved_reports_how_the_block_went(client, bots, slack):
