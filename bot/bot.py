@@ -21,6 +21,7 @@ from sayso.bot.slack.client import Json, SlackClient
 from sayso.bot.tokens import Tokens
 from sayso.bot.turns.agent import Agent
 from sayso.bot.turns.registry import EVENTS, Action, Listener, Registry
+from sayso.bot.webhooks.receivers import receivers
 from sayso.gate.asking import Ask, Asker
 from sayso.gate.editing.signatures import Editable
 from sayso.gate.errors import Refused, SaysoError, SetupError, Unavailable
@@ -247,6 +248,7 @@ class Bot(Asker):
         raise SetupError("The agent must be an `async def` function that takes a turn, or a pydantic-ai Agent.")
 
     def _check(self, settings: Settings) -> None:
+        receivers(settings)
         if self._host is None:
             _ = settings.address, Tokens(settings.tokens)
             if settings.slack_bot_token and not (settings.slack_app_token or settings.slack_signing_secret):

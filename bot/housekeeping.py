@@ -48,7 +48,7 @@ async def tidy(store: SqlStore, gate: Gate) -> None:
     retention = gate.rules.applying(None, None).get("retention")
     if retention and retention.seconds:
         before = now() - timedelta(seconds=retention.seconds)
-        if deleted := await apply_retention(store.driver, store.writer, before):
+        if deleted := await apply_retention(store.driver, store.writer, before, store.subscribers):
             await store.log.append(
                 [Event(at=now(), kind="pruned", detail=f"{deleted} events before {before:%Y-%m-%d}")]
             )

@@ -27,6 +27,12 @@ class Limits:
     answer_s: float = 900  # holding an answer while Slack cannot say who gave it
     open_messages: int = 50_000
 
+    # Webhooks
+    webhook_call_s: float = 15
+    webhook_pause_s: float = 600  # the longest between two attempts
+    webhook_s: float = 3 * 24 * 3600  # retrying one
+    webhooks_at_once: int = 8  # for each token
+
     # A standby
     reach_leader_s: float = 2
     retry_lead_s: float = 5  # after a take-over has failed

@@ -1,5 +1,6 @@
 """The server's log: a line for each event, as text or JSON, with secrets masked."""
 
+import json
 import logging
 from collections.abc import Callable
 from typing import Any
@@ -8,13 +9,13 @@ from pythonjsonlogger.json import JsonFormatter
 
 from sayso.gate.errors import SetupError
 from sayso.gate.events import Event
-from sayso.gate.masking import MASK, mask, mask_args
-from sayso.settings import Settings
+from sayso.gate.masking import MASK, mask, mask_args, shown_metadata
+from sayso.settings import Settings, webhook_entries
 
 log = logging.getLogger("sayso.events")
 
 # Not `detail`, which holds people's words unless a rule or a grant decided.
-_FIELDS = ("seq", "request", "tool", "channel", "thread", "by", "via", "cause")
+_FIELDS = ("seq", "request", "tool", "channel", "thread", "by", "via", "cause", "traceparent")
 _SHORTEST_SECRET = 8  # masking a shorter secret would also mask ordinary words
 
 
@@ -28,6 +29,9 @@ def log_event(event: Event) -> None:
         if event.thread:
             fields["thread_ts"] = fields.pop("thread")  # a log record has a `thread` of its own
         words = " ".join(f"{name}={value}" for name, value in fields.items())
+        if event.metadata:
+            fields["metadata"] = shown_metadata(event.metadata)
+            words += f" metadata={json.dumps(fields['metadata'])}"
         log.info("%s %s", event.kind, words, extra={"event": event.kind, **fields})
 
 
@@ -47,6 +51,7 @@ def _hiding(settings: Settings) -> Callable[[str], str]:
     """The server's own secrets are masked by value, since they may not look like secrets."""
     tokens = (entry.split(":", 2)[-1].strip() for entry in settings.tokens.replace("\n", ",").split(","))
     own = {settings.slack_bot_token, settings.slack_app_token, settings.slack_signing_secret, settings.token, *tokens}
+    own |= {secret for _, _, secret in webhook_entries(settings.webhooks)}
     secrets = sorted((each for each in own if len(each) >= _SHORTEST_SECRET), key=len, reverse=True)
 
     def hide(text: str) -> str:

@@ -48,6 +48,8 @@ from sayso.bot.turns.queue import Queue
 from sayso.bot.turns.registry import Registry
 from sayso.bot.turns.runner import Runner
 from sayso.bot.turns.services import TurnServices
+from sayso.bot.webhooks.receivers import receivers
+from sayso.bot.webhooks.sender import Sender
 from sayso.gate.gate import Gate
 from sayso.gate.request import Request
 from sayso.gate.tasks import Tasks
@@ -145,6 +147,8 @@ class Service:
     async def running(self) -> AsyncIterator[Self]:
         """Shuts down in reverse order: stop taking events, end turns and waits, then post the notices about that."""
         async with AsyncExitStack() as stack:
+            for receiver in receivers(self._settings):  # first, so that no request closes without its webhook
+                await stack.enter_async_context(Sender(receiver, self.store, self.web.limits))
             await self._load(stack)
             await self._start_showing(stack)
             ended = await self._recover(stack)

@@ -22,6 +22,9 @@ FRESH_S = 2.0  # for this long after a poll begins, we trust that its caller is 
 
 Name = Annotated[str, Meta(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$(?!\n)")]
 Names = Annotated[tuple[Name, ...], Meta(max_length=50)]
+Tag = Annotated[str, Meta(max_length=200, pattern=r"^[^\x00-\x1f]*$(?!\n)")]
+Metadata = Annotated[dict[Name, Tag], Meta(max_length=20, description="Short texts for events, logs and webhooks.")]
+Traceparent = Annotated[str, Meta(pattern=r"^00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}$(?!\n)")]
 Choice = Annotated[str, Meta(min_length=1, max_length=75)]
 
 
@@ -44,6 +47,11 @@ class Ask(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_de
     meeting: Name | None = None
     requester: Name | None = None
     timeout_s: Annotated[float, Meta(ge=SHORTEST_S, le=LONGEST_S)] | None = None
+    pickup_s: (
+        Annotated[float, Meta(ge=SHORTEST_S, le=LONGEST_S, description="How long an approval can be collected.")] | None
+    ) = None
+    metadata: Metadata = {}
+    traceparent: Traceparent | None = None
     approvers: Names | None = None
     exclude: Names = ()
     quorum: Annotated[int, Meta(ge=1, le=50)] | None = None
@@ -107,6 +115,9 @@ class Options(TypedDict, total=False):
     meeting: str | None
     requester: str | None
     timeout: float | timedelta | str | None
+    pickup: float | timedelta | str | None
+    metadata: Mapping[str, str] | None
+    traceparent: str | None
     approvers: Sequence[str] | None
     exclude: Sequence[str] | None
     quorum: int | None
@@ -119,7 +130,7 @@ class Options(TypedDict, total=False):
     key: str | None
 
 
-_OPTIONS = {*Options.__annotations__, "timeout_s"}  # the last is the name of `timeout` over HTTP
+_OPTIONS = {*Options.__annotations__, "timeout_s", "pickup_s"}  # the last two are names over HTTP
 
 
 def make_ask(options: Options, **action: Any) -> Ask:
@@ -137,10 +148,12 @@ def make_ask(options: Options, **action: Any) -> Ask:
         from sayso.gate import evidence
 
         given["attachments"] = evidence.as_texts(given["attachments"])
-    if isinstance(given.get("links"), Mapping):
-        given["links"] = dict(given["links"])
-    if "timeout" in given:
-        given["timeout_s"] = _seconds(given.pop("timeout"))
+    for name in ("links", "metadata"):
+        if isinstance(given.get(name), Mapping):
+            given[name] = dict(given[name])
+    for name in ("timeout", "pickup"):
+        if name in given:
+            given[f"{name}_s"] = as_seconds(given.pop(name))
     args = expand_arguments(given.pop("args", {}))
     try:
         plain = msgspec.to_builtins(given) | {"args": args}
@@ -156,7 +169,7 @@ def fingerprint(action: Ask | Request) -> str:
     return json.dumps([action.tool or "question", action.args, action.question], sort_keys=True)
 
 
-def _seconds(timeout: object) -> object:
+def as_seconds(timeout: object) -> object:
     if isinstance(timeout, str):
         return parse_duration(timeout)
     return timeout.total_seconds() if isinstance(timeout, timedelta) else timeout

@@ -10,7 +10,9 @@ def people_to_tell(request: Request) -> list[str]:
         return [vote.by for vote in (*request.votes, request.veto) if vote and vote.verdict == "no"]
     if request.requester:
         return [request.requester]
-    return [vote.by for vote in request.votes] if request.status == "approved" and not request.veto else []
+    if request.status != "approved" or request.veto:
+        return []
+    return [vote.by for vote in request.votes] or list(request.editors)  # a rule may have allowed an edit
 
 
 def announce(draft: Draft, *, even_in_a_turn: bool = False) -> None:

@@ -22,6 +22,8 @@ class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
     given_at: datetime | None = None  # when the person acted, which may be long before `at`
     cause: Cause | None = None
     detail: str | None = None
+    metadata: tuple[tuple[str, str], ...] = ()
+    traceparent: str | None = None
     # A notice is a message to post in a thread. It is deleted once posted, and is not in the audit trail.
     topic: str | None = None
     found: bool = False  # a card was not confirmed when it was sent, and has been found since

@@ -262,6 +262,10 @@ class Gate(Asker):
         """Give up an approval that an asker in this process was granted, but will not act on."""
         await self._waits.withdraw(id, Withdrawal(reason, act, any_holder=True))
 
+    async def stop_polling(self, id: str, reason: str, holder: str) -> Request:
+        """End this holder's polls, and leave the request open for a later one."""
+        return stored(await self._waits.stop_polling(id, reason, holder))
+
     async def store_withdrawals(self, channel: str) -> None:
         """Make sure that the database shows every withdrawal in this channel. Raises `StoreError`."""
         await self._waits.store_withdrawals(channel)

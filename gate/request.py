@@ -196,6 +196,10 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     origin: tuple[str, str] | None = None  # the channel and thread of its turn, if it is queued or asks elsewhere
     client: str | None = None
     key: str | None = None
+    metadata: tuple[tuple[str, str], ...] = ()
+    """The asker's own names and values."""
+    traceparent: str | None = None
+    pickup_s: float | None = None  # how long an approval can be collected, if the asker chose that
     lease_s: float | None = None
     reports: bool = False  # the action runs in this process, and will report a result
     will_report: bool = False  # it runs in another process, which renews its lease until it reports a result

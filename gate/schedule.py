@@ -7,7 +7,7 @@ from sayso.gate.clock import LONGEST_S, describe_duration
 from sayso.gate.request import Act, Request
 from sayso.gate.transitions import Draft
 
-UNUSED_AFTER = timedelta(minutes=15)
+PICKUP_S = 900.0
 _WORTH_TELLING_S = 60
 _UNREAD = "Slack could not be read for a last check, so an answer may have been missed."
 
@@ -18,9 +18,13 @@ def next_due(request: Request) -> datetime | None:
             return request.expires_at
         times = (request.expires_at, _remind_at(request), _escalate_at(request))
         return min((time for time in times if time is not None), default=None)
-    # An approval does not lapse while it waits in the queue, or for a paused turn.
+    return collectable_until(request)
+
+
+def collectable_until(request: Request) -> datetime | None:
+    """An approval does not lapse while it waits in the queue, or for a paused turn."""
     if request.state == "approved" and request.owner != "queue" and not request.paused and request.closed_at:
-        return request.closed_at + UNUSED_AFTER
+        return request.closed_at + timedelta(seconds=request.pickup_s or PICKUP_S)
     return None
 
 
@@ -29,7 +33,8 @@ def advance(draft: Draft, now: datetime) -> None:
     request = draft.request
     if request.status != "pending":
         if _passed(next_due(request), now):
-            draft.move("unused").detail = "Nobody collected the approval."
+            why = f"Nobody collected the approval within {describe_duration(request.pickup_s or PICKUP_S)}."
+            draft.move("unused", detail=why).detail = why
             endings.announce(draft)
         return
     if _passed(_remind_at(request), now):

@@ -136,6 +136,8 @@ class Draft:
             tool=request.tool,
             channel=request.channel,
             thread=request.thread,
+            metadata=request.metadata,
+            traceparent=request.traceparent,
             topic="summary" if is_counted else None,
             unsent=request.channel is not None and is_shown,
         )

@@ -83,9 +83,15 @@ class Waiters:
         expected = {other for other, until in self._expected.get(id, {}).items() if until > self._loop.time()}
         if not (expected | {waiter.holder for waiter in self.waiting(id)}) - {holder}:
             return False
-        self._expected.setdefault(id, {})[holder] = _LEFT
-        wake([waiter for waiter in self.waiting(id) if waiter.holder == holder], None)
+        self.leave(id, holder)
         return True
+
+    def leave(self, id: str, holder: str) -> None:
+        known = self._expected.setdefault(id, {})
+        known[holder] = _LEFT
+        if len(known) > _MOST_LEFT:
+            del known[next(other for other, until in known.items() if until == _LEFT)]
+        wake([waiter for waiter in self.waiting(id) if waiter.holder == holder], None)
 
     def _has_left(self, id: str, holder: str) -> bool:
         """A poll can arrive after its own holder's cancellation."""
@@ -97,6 +103,7 @@ class Waiters:
 
 
 _LEFT = -math.inf
+_MOST_LEFT = 1000  # a submitted request can be waited for, and left, any number of times
 
 
 def wake(waiters: Iterable[Waiter], request: Request | None) -> None:

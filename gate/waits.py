@@ -245,6 +245,12 @@ class Waits:
             return self.withdraw(id, withdrawal)
         return asyncio.shield(self._undo_collection(id, withdrawal))
 
+    def stop_polling(self, id: str, reason: str, holder: str) -> asyncio.Future[Request | None]:
+        """One holder has left, and the request stays. If its last poll collected the approval, that goes unused."""
+        if (request := self._ledger.peek(id)) and request.unstarted:
+            self._waiters.leave(id, holder)
+        return asyncio.shield(self._undo_collection(id, Withdrawal(reason, announce=True, departed_holders={holder})))
+
     def leave(self, owner: Owner, reason: str, act: Act | None) -> None:
         if not owner.gone:
             owner.gone, owner.stopped_by = reason, act

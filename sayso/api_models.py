@@ -42,6 +42,11 @@ class Cancel(Input, frozen=True, kw_only=True):
 
     holder: Name | None = None
     reason: Text = ""
+    keep: Annotated[bool, Meta(description="End only this `holder`'s polls, and leave the request open.")] = False
+
+    def __post_init__(self) -> None:
+        if self.keep and self.holder is None:
+            raise ValueError("`keep` needs a `holder`.")
 
 
 class Report(Input, frozen=True, kw_only=True):
@@ -167,6 +172,8 @@ class RequestView(Struct, frozen=True, kw_only=True):
     requester: str | None
     client: Annotated[str | None, Meta(description="The name of the token that asked.")]
     key: Annotated[str | None, Meta(description="Shown only to the token that asked.")]
+    metadata: dict[str, str] = {}
+    traceparent: str | None = None
     lease_s: float | None
     approvers: tuple[str, ...]
     exclude: tuple[str, ...]
@@ -193,6 +200,7 @@ class RequestView(Struct, frozen=True, kw_only=True):
     created_at: datetime
     expires_at: datetime | None
     closed_at: datetime | None
+    collectable_until: Annotated[datetime | None, Meta(description="When an uncollected approval lapses.")] = None
     seconds_left: Annotated[float | None, Meta(description="Until a pending request expires, by the server's clock.")]
 
 
@@ -210,9 +218,7 @@ class Page(Struct, frozen=True):
     next: str | None
 
 
-class EventView(Struct, frozen=True, kw_only=True):
-    """One entry of the event log, with its secrets masked."""
-
+class _EventFields(Struct, frozen=True, kw_only=True):
     seq: int
     at: datetime
     kind: str
@@ -228,7 +234,14 @@ class EventView(Struct, frozen=True, kw_only=True):
     detail: str | None
 
 
-class AuditEntry(EventView, frozen=True, kw_only=True):
+class EventView(_EventFields, frozen=True, kw_only=True):
+    """One entry of the event log, with its secrets masked."""
+
+    metadata: dict[str, str] = {}
+    traceparent: str | None = None
+
+
+class AuditEntry(_EventFields, frozen=True, kw_only=True):
     """An event, and its request as that stands now. Names are as last listed, and null if unknown."""
 
     by_name: str | None = None
@@ -255,6 +268,8 @@ class AuditEntry(EventView, frozen=True, kw_only=True):
     quorum: int | None = None
     self_approval: bool | None = None
     timeout_s: Timeout = None
+    metadata: dict[str, str] = {}  # last, since this order is also that of a CSV export's columns
+    traceparent: str | None = None
 
 
 class AuditPage(Struct, frozen=True):

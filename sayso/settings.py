@@ -19,7 +19,14 @@ from sayso.gate.errors import SetupError
 DEFAULT_LISTEN = "127.0.0.1:8470"
 _OURS = re.compile("SAYSO_|SLACK_", re.IGNORECASE)
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-_SECRETS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "SLACK_SIGNING_SECRET", "SAYSO_TOKEN", "SAYSO_TOKENS")
+_SECRETS = (
+    "SLACK_BOT_TOKEN",
+    "SLACK_APP_TOKEN",
+    "SLACK_SIGNING_SECRET",
+    "SAYSO_TOKEN",
+    "SAYSO_TOKENS",
+    "SAYSO_WEBHOOKS",
+)
 # One statement of a config file: a line, or several lines if a quoted value spans them.
 _STATEMENT = re.compile(r"""(?:[^\n=#]*=[ \t]*(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"))?[^\n]*\n?""", re.DOTALL)
 
@@ -50,6 +57,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename=_variable):
         channel: Where cards go when a request names no channel.
         agent: The agent that `sayso serve` runs, as MODULE:NAME.
         tokens: The API tokens that the server accepts, as NAME:ROLE:SECRET, separated by commas.
+        webhooks: Where to post when a token's requests close, as NAME:URL:SECRET, separated by commas.
         url: Where a client finds the server.
         token: The secret that a client sends.
         advertise: Where standbys reach this server.
@@ -66,6 +74,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename=_variable):
     channel: str = ""
     agent: str = ""
     tokens: str = ""
+    webhooks: str = ""
     url: str = f"http://{DEFAULT_LISTEN}"
     token: str = ""
     advertise: str = ""
@@ -129,7 +138,17 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename=_variable):
         return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+def webhook_entries(setting: str) -> list[tuple[str, str, str]]:
+    """The name, URL and secret of each entry of SAYSO_WEBHOOKS, unchecked."""
+    named = (entry.partition(":") for entry in re.split(r"[,\n]", setting) if entry.strip())
+    split = ((name, *rest.rpartition(":")) for name, _, rest in named)
+    return [(name.strip(), url.strip(), secret.strip()) for name, url, _, secret in split]
+
+
 def _placeholder(name: str, value: str) -> str | None:
+    if name == "SAYSO_WEBHOOKS":
+        found = (placeholders.in_url(url) or placeholders.in_secret(key) for _, url, key in webhook_entries(value))
+        return placeholders.in_secret(value) or next(filter(None, found), None)
     if name == "SAYSO_TOKENS":
         entries = [entry.split(":", 2) for entry in re.split(r"[,\n]", value)]
         # Check the whole entry too: if a part is missing, we cannot tell which part is the secret.

@@ -22,6 +22,7 @@ TABLES = {
     "memories": ("channel", "thread"),
     "summaries": ("id",),
     "absences": ("person",),
+    "webhooks": ("request", "version"),
     "directory": ("id",),
     "listings": ("method",),
 }

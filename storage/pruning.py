@@ -1,9 +1,9 @@
 """Deletes old rows, in small batches so that no decision waits long behind them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import datetime
 
-from sayso.storage.driver import Driver, Sql, to_us
+from sayso.storage.driver import Driver, Row, Sql, to_us
 from sayso.storage.writer import Writer
 
 _SLICE = 2000
@@ -24,12 +24,19 @@ async def forget_seen(driver: Driver, writer: Writer, before: datetime) -> None:
     )
 
 
-async def apply_retention(driver: Driver, writer: Writer, before: datetime) -> int:
-    """Delete finished requests, their files and events, summaries and memories. Returns the number of events."""
+async def apply_retention(driver: Driver, writer: Writer, before: datetime, subscribers: Collection[str] = ()) -> int:
+    """Delete finished requests, their files and events, summaries and memories. Returns the number of events.
+
+    A request is kept while its webhook is owed to one of the `subscribers`.
+    """
+    clients = ("", *subscribers)  # PostgreSQL refuses an empty list
+    unwanted = f"at < ? AND client NOT IN ({', '.join('?' * len(clients))})"
+    await _delete(driver, writer, "webhooks", "request, version", unwanted, before, more=clients)
+    owed = "EXISTS (SELECT 1 FROM webhooks WHERE webhooks.request = requests.id)"
     unsent = "SELECT request FROM events WHERE unsent = 1 AND request IS NOT NULL"
     await _delete(driver, writer, "memories", "channel, thread", "at < ?", before)
     await _delete(driver, writer, "summaries", "id", "shown = counted AND at < ?", before)
-    done = f"unfinished = 0 AND id NOT IN ({unsent}) AND COALESCE(grant_until, closed_at) < ?"
+    done = f"unfinished = 0 AND id NOT IN ({unsent}) AND NOT {owed} AND COALESCE(grant_until, closed_at) < ?"
     await _delete(driver, writer, "requests", "id", done, before)
     left = "NOT EXISTS (SELECT 1 FROM requests WHERE requests.id = attachments.request) AND at < ?"
     await _delete(driver, writer, "attachments", "request, digest, part", left, before, _SLICE_OF_FILES)
@@ -55,11 +62,11 @@ async def forget_threads(driver: Driver, writer: Writer, before: datetime, in_us
 
 
 async def _delete(
-    driver: Driver, writer: Writer, table: str, key: str, old: str, before: datetime, size: int = _SLICE
+    driver: Driver, writer: Writer, table: str, key: str, old: str, before: datetime, size: int = _SLICE, more: Row = ()
 ) -> int:
     delete = Sql(f"DELETE FROM {table} WHERE {key.replace(',', ' = ? AND')} = ?")
     deleted = 0
-    while rows := await driver.fetch(f"SELECT {key} FROM {table} WHERE {old} LIMIT {size}", (to_us(before),)):
+    while rows := await driver.fetch(f"SELECT {key} FROM {table} WHERE {old} LIMIT {size}", (to_us(before), *more)):
         await writer.write([(delete, tuple(row)) for row in rows])
         deleted += len(rows)
     return deleted

@@ -76,6 +76,11 @@ class Requests:
         """Return the requests with these ids. Pass at most 500."""
         return await self._where(f"id IN ({', '.join('?' * len(ids))})", ids) if ids else []
 
+    async def asked_by(self, client: str, ids: Sequence[str]) -> set[str]:
+        """Return those of these ids whose requests this client made. Pass at most 500."""
+        query = f"SELECT id FROM requests WHERE id IN ({', '.join('?' * len(ids))}) AND COALESCE(client, '') = ?"
+        return {id for (id,) in await self._driver.fetch(query, (*ids, client))} if ids else set()
+
     async def request_with_key(self, client: str | None, key: str) -> Request | None:
         return await self._one("claim = ?", (_claim(client, key),))
 

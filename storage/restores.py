@@ -11,7 +11,7 @@ from sayso.gate.events import Event
 from sayso.gate.policy import grants
 from sayso.gate.transitions import Draft
 from sayso.gate.withdrawal import close_after_restore
-from sayso.storage import threads
+from sayso.storage import threads, webhooks
 from sayso.storage.driver import Driver, Sql
 from sayso.storage.log import EventLog
 from sayso.storage.requests import Requests, saving
@@ -38,7 +38,8 @@ async def close_what_was_open(requests: Requests, inbox: threads.Threads, events
     drafts = [Draft(request, now()) for request in await requests.unfinished()]
     for draft in drafts:  # normal recovery would read each thread and act on its replies again
         close_after_restore(draft)
-    await asyncio.gather(*(events.append(draft.events, [saving(draft)]) for draft in drafts))
+    # It is not yet known which tokens have a webhook. The rows of the others are never sent.
+    await asyncio.gather(*(events.append(draft.events, [saving(draft), *webhooks.owing(draft)]) for draft in drafts))
     granting = [Draft(request, now()) for request in await requests.with_grants(now())]
     revoked = [draft for draft in granting if grants.revoke(draft, _MAY_BE_REVOKED)]
     await asyncio.gather(*(events.append(draft.events, [saving(draft)]) for draft in revoked))

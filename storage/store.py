@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from sayso.gate import reach
@@ -11,7 +11,7 @@ from sayso.gate.events import Event
 from sayso.gate.policy.rules import Rule
 from sayso.gate.store import RuleChange, Settled
 from sayso.gate.transitions import Draft
-from sayso.storage import attachments, restores, rules, schema
+from sayso.storage import attachments, restores, rules, schema, webhooks
 from sayso.storage.directory import StoredDirectory
 from sayso.storage.driver import DatabaseLock, Driver, Engine
 from sayso.storage.engines import Database, open_engine
@@ -31,6 +31,8 @@ class SqlStore(Requests):
         self.threads = Threads(driver)
         self.summaries = StoredSummaries(driver)
         self.directory = StoredDirectory(driver)
+        # The clients that have a webhook, and what to call once one is owed to each.
+        self.subscribers: dict[str, Callable[[], None]] = {}
 
     @property
     def is_down(self) -> bool:
@@ -41,6 +43,8 @@ class SqlStore(Requests):
 
     def save(self, draft: Draft, settled: Settled) -> asyncio.Future[None]:
         beside = [saving(draft), *attachments.saving(draft)] if draft.contents else [saving(draft)]
+        if (wake := self.subscribers.get(draft.request.client or "")) and (owed := webhooks.owing(draft)):
+            beside, settled = beside + owed, _and_then(settled, wake)
         return self.log.append([*draft.events, *reach.redraws(draft)], beside, settled)
 
     async def attachment(self, request: str, digest: str) -> bytes:
@@ -53,6 +57,14 @@ class SqlStore(Requests):
 
     async def rules(self) -> list[Rule]:
         return await rules.stored(self.driver)
+
+
+def _and_then(settled: Settled, wake: Callable[[], None]) -> Settled:
+    def both(committed: bool) -> None:
+        wake()
+        settled(committed)
+
+    return both
 
 
 @asynccontextmanager

@@ -13,6 +13,7 @@ DEPEND_ON_THE_ENGINE = (
     "api/test_access.py",
     "api/test_events.py",
     "api/test_requests.py",
+    "api/test_webhooks.py::test_what_is_owed_outlasts_a_restart_and_retention",
     "cli/test_reading.py",
     "team/test_audit.py",
     "team/test_home.py",

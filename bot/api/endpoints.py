@@ -3,7 +3,7 @@
 import asyncio
 import codecs
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import msgspec
@@ -12,6 +12,7 @@ from aiohttp import web
 from sayso.bot.api import limits
 from sayso.bot.api.problems import Rejected
 from sayso.bot.api.quotas import OpenCalls, Pending
+from sayso.bot.api.wrong_tokens import WrongTokens
 from sayso.bot.service import Service
 from sayso.bot.tokens import NOBODY, Caller, Role, Tokens
 from sayso.gate.arguments import MAX_ARGS_DEPTH
@@ -28,6 +29,7 @@ class Api:
     tokens: Tokens
     pending: Pending
     open_calls: OpenCalls
+    wrong_tokens: WrongTokens = field(default_factory=WrongTokens)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +66,7 @@ class Endpoint:
 
     def route(self, api: Api) -> web.RouteDef:
         async def handle(http: web.Request) -> web.StreamResponse:
-            call = Call(api, self._admit(api.tokens, http), http)
+            call = Call(api, self._admit(api, http), http)
             given: dict[str, Any] = dict(http.match_info)
             if self.query:
                 given["query"] = _read_query(http, self.query)
@@ -79,13 +81,14 @@ class Endpoint:
             return web.get(self.path, handle, allow_head=not self.roles)
         return web.route(self.method, self.path, handle)
 
-    def _admit(self, tokens: Tokens, http: web.Request) -> Caller:
+    def _admit(self, api: Api, http: web.Request) -> Caller:
         if not self.roles:
             return NOBODY
-        if not tokens:
-            raise Rejected(401, "This server admits nobody, because it has no SAYSO_TOKENS. Run `sayso init`.")
-        caller = tokens.identify(http.headers.get("Authorization", ""))
+        caller = api.tokens.identify(http.headers.get("Authorization", ""))
         if caller is None:
+            api.wrong_tokens.note(http.remote, f"{self.method} {self.path}")
+            if not api.tokens:
+                raise Rejected(401, "This server admits nobody, because it has no SAYSO_TOKENS. Run `sayso init`.")
             raise Rejected(401, "The token is missing or wrong. Send a secret from SAYSO_TOKENS as the bearer token.")
         if caller.roles.isdisjoint(self.roles):
             needed = f"This call needs the role {' or '.join(self.roles)}, which {caller.name!r} lacks."

@@ -12,6 +12,7 @@ from sayso.bot.api import limits
 from sayso.bot.api.endpoints import NOT_STORED, Call, Endpoints
 from sayso.bot.api.views import view_event
 from sayso.gate.errors import Refused, Unavailable
+from sayso.gate.events import Event
 from sayso.storage.log import EventLog
 
 endpoints = Endpoints()
@@ -27,16 +28,19 @@ class Start(Input, frozen=True, kw_only=True):
     after: Seq | None = None
 
 
-@endpoints.add("GET /v1/events", roles=["read"], query=Start, headers=[_RESUME], replies={200: _MEDIA_TYPE})
+@endpoints.add("GET /v1/events", roles=["ask", "read"], query=Start, headers=[_RESUME], replies={200: _MEDIA_TYPE})
 async def events(call: Call, query: Start) -> web.StreamResponse:
-    """Follow the event log as server-sent events: from now, or from after `Last-Event-ID` or `after`."""
+    """Follow the event log as server-sent events: from now, or from after `Last-Event-ID` or `after`.
+
+    An `ask` token gets the events of its own requests.
+    """
     log = call.service.store.log
     after = await _position(log, call.http.headers.get(_RESUME) or query.after)
     stream = web.StreamResponse(headers={"Content-Type": _MEDIA_TYPE, "X-Accel-Buffering": "no", **NOT_STORED})
     try:
         async with call.api.open_calls.holding(call.caller.name, "event streams", limits.STREAMS):
             await stream.prepare(call.http)
-            await _follow(log, stream, after)
+            await _follow(call, stream, after)
     except (Unavailable, TimeoutError, ConnectionError):
         if not stream.prepared:
             raise
@@ -59,10 +63,20 @@ async def _position(log: EventLog, given: str | int | None) -> int:
     return after
 
 
-async def _follow(log: EventLog, stream: web.StreamResponse, after: int) -> NoReturn:
-    more = asyncio.Event()
+async def _visible(call: Call, events: list[Event]) -> list[Event]:
+    if "read" in call.caller.roles:
+        return events
+    own = await call.service.store.asked_by(call.caller.name, list({each.request for each in events if each.request}))
+    return [each for each in events if each.request in own]
+
+
+async def _follow(call: Call, stream: web.StreamResponse, after: int) -> NoReturn:
+    log, more, clock = call.service.store.log, asyncio.Event(), asyncio.get_running_loop().time
+    beat_at = 0.0
 
     async def send(data: bytes) -> None:
+        nonlocal beat_at
+        beat_at = clock() + limits.HEARTBEAT_S
         async with asyncio.timeout(limits.SLOW_READER_S):
             await stream.write(data)
 
@@ -72,10 +86,11 @@ async def _follow(log: EventLog, stream: web.StreamResponse, after: int) -> NoRe
             more.clear()
             if batch := await log.page(after=after, limit=_BATCH):
                 after = batch[-1].seq
-                frames = (b"id: %d\ndata: %b\n\n" % (each.seq, msgspec.json.encode(view_event(each))) for each in batch)
+            if shown := await _visible(call, batch):
+                frames = (b"id: %d\ndata: %b\n\n" % (each.seq, msgspec.json.encode(view_event(each))) for each in shown)
                 await send(b"".join(frames))
             if len(batch) < _BATCH:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(more.wait(), limits.HEARTBEAT_S)
-                if not more.is_set():
-                    await send(b":\n\n")
+                    await asyncio.wait_for(more.wait(), beat_at - clock())
+            if clock() >= beat_at:
+                await send(b":\n\n")

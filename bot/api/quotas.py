@@ -9,6 +9,7 @@ from sayso.bot.api.problems import Rejected
 from sayso.gate.errors import Unavailable
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
+from sayso.gate.request import Request
 
 
 class Pending:
@@ -16,7 +17,9 @@ class Pending:
 
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
-        self._clients = {request.id: request.client for request in gate.pending() if request.client}
+        self._clients = {
+            request.id: request.client for request in gate.unfinished() if request.client and _is_open(request)
+        }
         self._counts = Counter(self._clients.values())
 
     def __getitem__(self, client: str) -> int:
@@ -34,9 +37,14 @@ class Pending:
         if client := self._clients.pop(event.request or "", None):
             self._counts[client] -= 1
         request = self._gate.peek(event.request or "")
-        if request and request.client and request.status == "pending":
+        if request and request.client and _is_open(request):
             self._clients[request.id] = request.client
             self._counts[request.client] += 1
+
+
+def _is_open(request: Request) -> bool:
+    """An approval with its own `pickup` can wait as long as a pending request."""
+    return request.unstarted if request.pickup_s else request.status == "pending"
 
 
 class OpenCalls:

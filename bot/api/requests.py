@@ -1,5 +1,8 @@
 """Asking, waiting, withdrawing, reporting, reading and relaying."""
 
+from contextlib import suppress
+
+import msgspec
 from aiohttp import web
 from msgspec.structs import asdict, replace
 
@@ -9,7 +12,7 @@ from sayso.bot.api.endpoints import NOT_STORED, Call, Endpoints, reply
 from sayso.bot.api.problems import Rejected
 from sayso.bot.api.views import explained, view_holds, view_request
 from sayso.gate.arguments import expand_arguments
-from sayso.gate.asking import Ask
+from sayso.gate.asking import Ask, Traceparent
 from sayso.gate.clock import now
 from sayso.gate.errors import UnknownRequest
 from sayso.gate.files import named
@@ -19,8 +22,12 @@ from sayso.gate.request import Act, Decision, Request
 
 endpoints = Endpoints()
 
+_LEFT = "The asker left just as it collected the approval."
 
-@endpoints.add("POST /v1/requests", roles=["ask"], body=Ask, replies={201: Waited, 200: Waited})
+
+@endpoints.add(
+    "POST /v1/requests", roles=["ask"], body=Ask, headers=["traceparent"], replies={201: Waited, 200: Waited}
+)
 async def ask(call: Call, body: Ask) -> web.Response:
     """Ask for an approval or an answer.
 
@@ -28,6 +35,9 @@ async def ask(call: Call, body: Ask) -> web.Response:
     that of `wait`: act if `granted` is true, and call `wait` while it is pending.
     """
     expand_arguments(body.args)  # refuses what is nested too deep
+    if body.traceparent is None and (header := call.http.headers.get("traceparent")):
+        with suppress(msgspec.ValidationError, UnicodeError):  # Trace Context says to ignore a bad header
+            body = replace(body, traceparent=msgspec.convert(header, Traceparent))
     client, pending = call.caller.name, call.api.pending
     if pending[client] >= limits.PENDING:
         if not (body.key and await call.service.store.request_with_key(client, body.key)):  # a retry adds nothing
@@ -69,6 +79,9 @@ def _as_told(call: Call, request: Request, holder: str) -> Waited:
 async def cancel(call: Call, id: str, body: Cancel) -> RequestView:
     """Cancel a pending request, or mark its approval as unused. An earlier decision is not changed."""
     gate = call.service.gate
+    if body.keep and body.holder:
+        _require_own(call, await gate.get(id))
+        return view_request(call, await gate.stop_polling(id, body.reason.strip() or _LEFT, body.holder))
     if (await _visible(call, id)).client == call.caller.name:
         return view_request(call, await gate.cancel(id, body.reason.strip() or WITHDRAWN, holder=body.holder))
     return view_request(call, await gate.cancel(id, f"The admin token {call.caller.name} withdrew it.", announce=True))

@@ -8,9 +8,10 @@ from sayso.api_models import EditView, EventView, GrantView, HoldView, RequestVi
 from sayso.bot.api.endpoints import Call
 from sayso.gate.clock import now
 from sayso.gate.events import Event
-from sayso.gate.masking import mask, shown_args
+from sayso.gate.masking import mask, shown_args, shown_metadata
 from sayso.gate.policy.lines import CITED_ID, cited_ids, with_names
 from sayso.gate.request import Grant, Request
+from sayso.gate.schedule import collectable_until
 
 
 def view_event(event: Event) -> EventView:
@@ -28,6 +29,8 @@ def view_event(event: Event) -> EventView:
         given_at=event.given_at,
         cause=event.cause,
         detail=_masked(event.detail),
+        metadata=shown_metadata(event.metadata),
+        traceparent=event.traceparent,
     )
 
 
@@ -55,6 +58,8 @@ def view_request(call: Call, request: Request) -> RequestView:
         requester=request.requester,
         client=request.client,
         key=_masked(request.key) if request.client == call.caller.name else None,
+        metadata=shown_metadata(request.metadata),
+        traceparent=request.traceparent,
         lease_s=request.lease_s,
         **view_policy(request),
         status=request.status,
@@ -73,6 +78,7 @@ def view_request(call: Call, request: Request) -> RequestView:
         created_at=request.created_at,
         expires_at=request.expires_at,
         closed_at=request.closed_at,
+        collectable_until=collectable_until(request),
         seconds_left=round(max(0.0, (deadline - now()).total_seconds()), 3) if deadline else None,
     )
 

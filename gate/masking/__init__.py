@@ -138,3 +138,7 @@ def _strings(value: Any) -> Iterator[str]:
         for item in value.values() if isinstance(value, dict) else value:
             if item:
                 yield from _strings(item)
+
+
+def shown_metadata(metadata: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    return mask_args(dict(metadata)) if metadata else {}

@@ -90,6 +90,7 @@ def scrubbed(request: Request) -> Request:
         **{name: tuple(map(secrets.hide, each)) for name, each in lists.items()},
         programs=() if nameless else request.programs,
         links=tuple((secrets.hide(label), secrets.hide(url)) for label, url in request.links),
+        metadata=tuple((secrets.hide(name), secrets.hide(value)) for name, value in request.metadata),
         files=tuple(replace(each, name=secrets.hide(each.name)) if each.digest else each for each in request.files),
         votes=tuple(map(vote, request.votes)),
     )

@@ -16,6 +16,7 @@ _MODULES = {
     "doctor": "doctor",
     "serve": "serve",
     "ask": "ask",
+    "wait": "collect",
     "run": "run",
     "hook": "hook.commands",
     "mcp": "mcp.commands",

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from sayso.cli.exit_status import EXIT_CODES_HELP, exit_code, exit_with
+from sayso.cli.exit_status import EXIT_CODES_HELP, exit_with
 from sayso.cli.options import (
     argument_options,
     client_options,
@@ -15,7 +15,6 @@ from sayso.cli.options import (
     read_evidence,
     request_options,
 )
-from sayso.cli.terminal import PART_OF_TEXT, harmless, print_json
 
 
 @click.command(epilog=f"Exit status: 0 yes or answered, {EXIT_CODES_HELP}")
@@ -24,6 +23,7 @@ from sayso.cli.terminal import PART_OF_TEXT, harmless, print_json
 @argument_options
 @click.option("--question", is_flag=True, help="SUMMARY is a question. Print its answer.")
 @click.option("--choice", "choices", multiple=True, help="An answer to offer as a button. Implies --question.")
+@click.option("--no-wait", is_flag=True, help="Print the request's id for `sayso wait`. Exit 0 is then not a yes.")
 @evidence_options
 @request_options
 @client_options
@@ -35,13 +35,14 @@ def ask(
     args_json: str | None,
     question: bool,
     choices: tuple[str, ...],
+    no_wait: bool,
     lease: float,
     patience: float,
     as_json: bool,
     **options: Any,
 ) -> None:
     """Ask in Slack, and wait for a yes or an answer."""
-    from sayso.cli.wait import DecisionWait
+    from sayso.cli.wait import DecisionWait, print_decision, print_id
 
     args = read_arguments(args_json, pairs)
     if not summary.strip():
@@ -57,10 +58,17 @@ def ask(
             if question or choices
             else waiting.client.ask(tool or "ask", args, **given_options({**options, "summary": summary}))
         )
-        if as_json:
-            print_json(decision)
-        elif decision.answer is not None:
-            click.echo(harmless(decision.answer, keep=PART_OF_TEXT))
-        return exit_code(decision)
+        return print_decision(decision, as_json)
 
-    exit_with(wait())
+    async def submit() -> int:
+        return await print_id(
+            lambda client: (
+                client.submit_question(summary, choices, **given_options(options))
+                if question or choices
+                else client.submit(tool or "ask", args, **given_options({**options, "summary": summary}))
+            ),
+            patience,
+            as_json,
+        )
+
+    exit_with(submit() if no_wait else wait())

@@ -28,7 +28,7 @@ _COLUMNS = ("TIME", "EVENT", "WHO", "HOW", "CODE", "ASKED BY", "OUTCOME", "WHAT"
 _ACTION_WIDTH = 120
 # A spreadsheet reads these as a formula, a number or a date.
 _NOT_TEXT = re.compile(r"\s*[=+\-@\d]|\s*[.,]\d")
-_OUR_OWN = {"seq", "at", "given_at", "request", "quorum", "self_approval", "timeout_s"}
+_OUR_OWN = {"seq", "at", "given_at", "request", "quorum", "self_approval", "timeout_s", "traceparent"}
 _AS_JSON = ("args", "grant")
 _LISTS_AS_JSON = ("decided_by_rules", "rules_in_force", "why_asked")  # their items hold spaces
 _as_json = json.JSONEncoder(ensure_ascii=False).encode
@@ -141,6 +141,7 @@ def _csv_rows(page: "list[AuditEntry]") -> Iterator[list[object]]:
     for entry in msgspec.to_builtins(page):
         entry |= {name: _as_json(entry[name]) for name in _AS_JSON if entry[name] is not None}
         entry |= {name: _as_json(entry[name]) for name in _LISTS_AS_JSON if entry[name]}
+        entry["metadata"] = _as_json(entry["metadata"]) if entry["metadata"] else None
         yield [value if value is None or name in _OUR_OWN else cell(value) for name, value in entry.items()]
 
 
@@ -169,6 +170,7 @@ def _row(entry: "AuditEntry") -> tuple[str, ...]:
         said = entry.link if entry.kind == "asked" or entry.via in ("typed", "grant") else entry.message
         what = [f"{action} in {place}" if place else action, entry.detail, said]
         if entry.kind == "asked":
+            what += [f"{name}={value}" for name, value in entry.metadata.items()]
             what += [*entry.why_asked, *(f"under: {rule}" for rule in entry.rules_in_force)]
     elif entry.message:
         what.append(entry.message)

@@ -12,7 +12,7 @@ from sayso.gate.errors import Refused
 if TYPE_CHECKING:
     from sayso.gate.request import Decision
 
-UNREACHABLE = 13
+UNREACHABLE, STILL_PENDING = 13, 14
 _EXIT_CODES = {"person": 10, "rule": 10, "expired": 11, "cancelled": 12, "undeliverable": UNREACHABLE}
 EXIT_CODES_HELP = "10 no or denied by a rule, 11 expired, 12 cancelled, 13 undeliverable or unreachable, 2 wrong usage."
 
@@ -20,6 +20,8 @@ EXIT_CODES_HELP = "10 no or denied by a rule, 11 expired, 12 cancelled, 13 undel
 def exit_code(decision: "Decision") -> int:
     if decision:
         return 0
+    if decision.status == "pending":
+        return STILL_PENDING
     # If another caller collected the approval, nobody said no, so it counts as cancelled.
     return _EXIT_CODES[decision.cause if decision.status == "denied" and decision.cause else "cancelled"]
 

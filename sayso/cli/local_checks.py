@@ -12,6 +12,7 @@ from aiohttp import web
 from sayso.bot.api.health import Readiness
 from sayso.bot.api.server import listening
 from sayso.bot.tokens import Tokens
+from sayso.bot.webhooks.receivers import receivers
 from sayso.gate.errors import SetupError
 from sayso.settings import Settings, config_file
 from sayso.storage.engines import postgres_url, stored_format
@@ -31,6 +32,7 @@ async def config() -> str:
 
 async def api_tokens(settings: Settings) -> str:
     tokens = Tokens(settings.tokens)
+    receivers(settings)  # raises if SAYSO_WEBHOOKS does not fit them
     with suppress(SetupError):  # the port's check reports a bad address
         if settings.url.rstrip("/").replace("//localhost:", "//127.0.0.1:") != settings.local_url:
             return f"{len(tokens)} accepted here; this user's clients ask another server"

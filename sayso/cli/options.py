@@ -51,6 +51,13 @@ def read_links(given: tuple[str, ...]) -> dict[str, str]:
     return links
 
 
+def _metadata(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str] | None:
+    metadata = dict(each.split("=", 1) for each in given if "=" in each)
+    if len(metadata) < len(given):
+        raise click.BadParameter("each must be NAME=VALUE, with a name of its own.")
+    return metadata or None
+
+
 def option_group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
@@ -86,6 +93,11 @@ request_options = option_group(
     click.option("--quorum", type=click.IntRange(min=1), metavar="N", help="How many must say yes."),
     click.option("--auto-approvable", is_flag=True, help="Let an admin's auto-approve rule apply."),
     click.option("--key", help="An idempotency key: the same key and action find the same request."),
+    click.option("--pickup", type=Duration(), help="How long an approval can be collected. Default: 15 min."),
+    click.option(
+        "--metadata", metavar="NAME=VALUE", multiple=True, callback=_metadata, help="For events, logs and webhooks."
+    ),
+    click.option("--traceparent", help="A W3C trace context, for the same."),
 )
 
 link_option = click.option("--link", "links", metavar="LABEL=URL", multiple=True, help="A link to show on the card.")
@@ -107,12 +119,16 @@ evidence_options = option_group(
     ),
 )
 
+patience_option = click.option(
+    "--patience", type=Duration(), default=30, help="How long to try to reach the server. Default: 30s."
+)
+
 # These arrive as `lease` and `patience`, for `Client`.
 client_options = option_group(
     click.option(
         "--lease", type=Duration(), default=30, help="How soon the card closes if this is killed. Default: 30s."
     ),
-    click.option("--patience", type=Duration(), default=30, help="How long to try to reach the server. Default: 30s."),
+    patience_option,
 )
 
 

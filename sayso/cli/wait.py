@@ -10,9 +10,10 @@ import click
 
 from sayso.api_models import RequestView
 from sayso.cli.api import display_name
-from sayso.cli.terminal import format_seconds, harmless, note
+from sayso.cli.exit_status import UNREACHABLE, exit_code
+from sayso.cli.terminal import PART_OF_TEXT, format_seconds, harmless, note, print_json
 from sayso.client import Client
-from sayso.gate.errors import SaysoError
+from sayso.gate.errors import Refused, SaysoError
 from sayso.gate.request import Decision
 
 _INTERRUPTED = "The wait was interrupted."
@@ -99,6 +100,37 @@ class DecisionWait:
             return await self.client.get(view.id)
         except SaysoError:  # the wait itself reports an outage
             return view
+
+
+def print_decision(decision: Decision, as_json: bool) -> int:
+    """Returns the exit status."""
+    if as_json:
+        print_json(decision)
+    elif decision.answer is not None:
+        click.echo(harmless(decision.answer, keep=PART_OF_TEXT))
+    return exit_code(decision)
+
+
+async def print_id(submit: Callable[[Client], Awaitable[str]], patience: float, as_json: bool) -> int:
+    """Submit a request, and return the exit status. It is 0 unless the request was denied at once."""
+    stored: list[RequestView] = []
+    try:
+        await submit(Client(patience=patience, on_submit=stored.append))
+    except Refused:
+        raise
+    except SaysoError as error:
+        note(str(error))
+        return UNREACHABLE
+    [view] = stored
+    if as_json:
+        print_json(view)
+    else:
+        click.echo(harmless(view.id))
+    if view.status == "denied":
+        note(view.reason or "Denied.")
+        return exit_code(Decision.failure("", cause=view.cause or "cancelled"))
+    note(f"Stored as {view.code}. Act only after `sayso wait {view.id}` succeeds.")
+    return 0
 
 
 def _outcome(decision: Decision, decider: str | None) -> str:

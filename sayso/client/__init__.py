@@ -3,13 +3,15 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from contextlib import AbstractContextManager
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
 from cachetools import LRUCache
 
 from sayso.api_models import Cancel, Filter, Page, Report, RequestView
-from sayso.client.guard import GuardOptions, guarded, own_loop
+from sayso.client.guard import GuardOptions, blocking, guarded, own_loop
 from sayso.client.heartbeat import Heartbeat
 from sayso.client.remote_ask import FINAL_CALL_S, RemoteAsk
 from sayso.client.transport import Transport
@@ -87,12 +89,46 @@ class Client(Asker):
         except (asyncio.CancelledError, KeyboardInterrupt, SystemExit):
             await self._finish_even_if_cancelled(remote.withdraw())
             raise
-        if decision.status == "approved":
-            with self._holders_lock:
-                if decision.granted or decision.id not in self._holders:
-                    self._holders[decision.id] = remote.holder
+        self._remember(decision, remote.holder)
         if reports and decision.granted and decision.cause != "rule":  # that has no card
             self._heartbeat.start(decision.id, remote.holder)
+        return decision
+
+    async def submit(self, tool: str, args: Mapping[str, Any] | None = None, **options: Unpack[Options]) -> str:
+        """Store a request and return its id, without waiting. Any process with this token can `wait` for it.
+
+        It takes the same options as `ask`. Raises `Refused` if the input is wrong, or `SaysoError` if the server does
+        not take it.
+        """
+        return await self._submit(make_ask(options, tool=tool, args=args))
+
+    async def submit_question(self, text: str, choices: Sequence[str] | None = None, **options: Unpack[Options]) -> str:
+        """Like `submit`, for a `question`."""
+        return await self._submit(make_ask(options, question=text, choices=choices))
+
+    async def _submit(self, ask: Ask) -> str:
+        from sayso.client.later import submit
+
+        view = await submit(self._transport, ask, self._patience_s)
+        if self._on_submit:
+            self._on_submit(view)
+        return view.id
+
+    async def wait(self, id: str, *, timeout: float | timedelta | str | None = None) -> Decision:
+        """Wait for a submitted request's decision, and collect its approval. It is true for only one caller.
+
+        After `timeout`, which may be 0, the decision is false and its `status` is `pending`. Leaving the wait does not
+        cancel the request. Raises `SaysoError` if the id is unknown or the server cannot be reached.
+        """
+        from sayso.client.later import RemoteWait
+
+        remote = RemoteWait(self._transport, id, _path(id), timeout)
+        try:
+            decision = await remote.run(self._patience_s)
+        except (Exception, asyncio.CancelledError, KeyboardInterrupt, SystemExit):
+            await self._finish_even_if_cancelled(remote.leave())
+            raise
+        self._remember(decision, remote.holder)
         return decision
 
     async def hand_back(self, id: str, reason: str) -> None:
@@ -140,6 +176,31 @@ class Client(Asker):
         with own_loop() as loop:
             return loop.run(self.ask(tool, args, **options))
 
+    def submit_sync(self, tool: str, args: Mapping[str, Any] | None = None, **options: Unpack[Options]) -> str:
+        """Like `submit`, for code with no event loop."""
+        with own_loop() as loop:
+            return loop.run(self.submit(tool, args, **options))
+
+    def wait_sync(self, id: str, *, timeout: float | timedelta | str | None = None) -> Decision:
+        """Like `wait`, for code with no event loop."""
+        with own_loop() as loop:
+            return loop.run(self.wait(id, timeout=timeout))
+
+    def report_sync(self, id: str, ok: bool | None, detail: str = "", *, output: str = "") -> None:
+        """Like `report`, for code with no event loop."""
+        with own_loop() as loop:
+            loop.run(self.report(id, ok, detail, output=output))
+
+    def approved_sync(
+        self, tool: str, args: Mapping[str, Any] | None = None, **options: Unpack[Options]
+    ) -> AbstractContextManager[Decision]:
+        """Like `approved`, for a plain `with` in code with no event loop."""
+        return blocking(self.approved(tool, args, **options))
+
+    def running_sync(self, decision: Decision) -> AbstractContextManager[None]:
+        """Like `running`, for a plain `with` in code with no event loop."""
+        return blocking(self.running(decision))
+
     @overload
     def guard(self, function: Function, /, **options: Unpack[GuardOptions]) -> Function: ...
     @overload
@@ -175,6 +236,12 @@ class Client(Asker):
         """
         query = Filter(status=status, code=code, before=before, limit=limit)
         return await self._transport.call_with_retries("v1/requests", Page, self._patience_s, query=query)
+
+    def _remember(self, decision: Decision, holder: str) -> None:
+        if decision.status == "approved":
+            with self._holders_lock:
+                if decision.granted or decision.id not in self._holders:
+                    self._holders[decision.id] = holder
 
     def _holder(self, id: str) -> str | None:
         with self._holders_lock:

@@ -27,7 +27,7 @@ log = logging.getLogger("sayso")
 MARGIN_S = 30.0
 NO_DEADLINE_S = 3600.0
 FINAL_CALL_S = 3.0  # the time limit for a withdrawal or a report, when the caller is leaving
-_POLL_S = 25.0  # under the idle limit of common proxies
+POLL_S = 25.0  # under the idle limit of common proxies
 
 
 class RemoteAsk:
@@ -59,7 +59,7 @@ class RemoteAsk:
                 on_submit(waited)
             while waited.status == "pending":
                 waited = await self._poll(waited)
-        return self._decision(waited)
+        return decision_in(waited, self.id, self._ask)
 
     async def _post(self, within_s: float, brief: bool) -> Waited:
         async def post() -> Waited:
@@ -73,7 +73,7 @@ class RemoteAsk:
 
     async def _poll(self, last: RequestView) -> Waited:
         # Poll for a third of the lease, and allow another third for a late reply. That leaves a third for a retry.
-        seconds = min(self._lease_s / 3, _POLL_S)
+        seconds = min(self._lease_s / 3, POLL_S)
         # With `fresh_s=0`, a yes ends this poll and only the next poll collects it. So a process that is suspended
         # during a poll does not collect an approval.
         path, body = f"v1/requests/{self.id}/wait", Wait(holder=self.holder, seconds=seconds, fresh_s=0)
@@ -93,24 +93,6 @@ class RemoteAsk:
             longest_s=min(seconds, 1),
         )
 
-    def _decision(self, waited: Waited) -> Decision:
-        closes_as = "approved" if self._ask.question is None else "answered"
-        started = (waited.status, waited.run) == ("approved", "started")
-        if waited.id != self.id or waited.status not in (closes_as, "denied") or (waited.granted and not started):
-            raise SaysoError("The server's reply does not fit the request.")
-        if not waited.changes.keys() <= set(self._ask.editable):
-            raise SaysoError("The server's reply changes an argument that is not editable.")
-        return Decision(
-            id=waited.id,
-            status=waited.status,
-            cause=waited.cause,
-            by=waited.by,
-            reason=waited.reason or (SPENT if waited.status == "approved" and not waited.granted else None),
-            answer=waited.answer,
-            granted=waited.granted,
-            changes=waited.changes,
-        )
-
     async def withdraw(self) -> None:
         """Withdraw the request, or hand back its approval if that was collected but the reply was lost.
 
@@ -127,3 +109,22 @@ class RemoteAsk:
                     await self._transport.call_with_retries(path, RequestView, FINAL_CALL_S, body=body, brief=True)
         except (SaysoError, TimeoutError):
             log.warning("Sayso could not be told to withdraw the request. It closes when its lease runs out.")
+
+
+def decision_in(waited: Waited, id: str, asked: Ask | RequestView) -> Decision:
+    closes_as = "approved" if asked.question is None else "answered"
+    started = (waited.status, waited.run) == ("approved", "started")
+    if waited.id != id or waited.status not in (closes_as, "denied") or (waited.granted and not started):
+        raise SaysoError("The server's reply does not fit the request.")
+    if not waited.changes.keys() <= set(asked.editable):
+        raise SaysoError("The server's reply changes an argument that is not editable.")
+    return Decision(
+        id=waited.id,
+        status=waited.status,
+        cause=waited.cause,
+        by=waited.by,
+        reason=waited.reason or (SPENT if waited.status == "approved" and not waited.granted else None),
+        answer=waited.answer,
+        granted=waited.granted,
+        changes=waited.changes,
+    )

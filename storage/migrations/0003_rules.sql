@@ -52,3 +52,16 @@ CREATE TABLE attachments (
     data    BYTEA NOT NULL,
     PRIMARY KEY (request, digest, part)
 );
+
+-- The webhooks that are still owed. A row is written in the transaction that closes its request.
+CREATE TABLE webhooks (
+    request  TEXT NOT NULL,
+    version  INTEGER NOT NULL,
+    client   TEXT NOT NULL,
+    kind     TEXT NOT NULL,
+    at       BIGINT NOT NULL,
+    attempts INTEGER NOT NULL,
+    due_at   BIGINT NOT NULL,
+    PRIMARY KEY (request, version)
+);
+CREATE INDEX webhooks_due ON webhooks (client, due_at, at);

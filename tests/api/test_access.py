@@ -21,7 +21,7 @@ ALLOWED = {
     "GET /v1/requests": {"ask", "read", "relay"},
     "GET /v1/requests/{id}": {"ask", "read", "relay"},
     "GET /v1/requests/{id}/names/{who}": {"ask", "read", "relay"},
-    "GET /v1/events": {"read", "relay"},
+    "GET /v1/events": {"ask", "read", "relay"},
     "GET /v1/audit": {"read", "relay"},
     "GET /v1/rules": {"read", "relay"},
     "GET /v1/rules/export": {"read", "relay"},

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from sayso import open_gate
+from sayso.gate.asking import Ask
 from sayso.gate.clock import now
 from sayso.gate.errors import SetupError, StoreError
 from sayso.gate.routing.incoming import Mark
@@ -26,6 +27,8 @@ async def fill(database):
     """A row in every table. Gives the pending request."""
     async with open_gate(database) as gate:
         await set_rules(gate, "timeout 1h")
+        gate._store.subscribers["ci"] = lambda: None
+        await gate.cancel((await gate.file(Ask(tool="deploy", approvers=("U1",)), client="ci"))[0].id)
         await gate.decide((await submit(gate)).id, "no", by="U1", reason="naïve \0 🙂")
         rows = [threads.receive(message(key)) for key in ("a", "B", "a\0", "é", "a-1")]
         rows += [threads.mark("C", thread, Mark("turn", now())) for thread in "123"]

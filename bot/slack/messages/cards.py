@@ -26,10 +26,12 @@ from sayso.bot.slack.messages.markup import (
 from sayso.bot.slack.messages.titles import full_title
 from sayso.bot.slack.messages.titles import title as title
 from sayso.bot.slack.messages.why_asked import why_asked
+from sayso.gate.clock import describe_duration
 from sayso.gate.files import lacks_a_file, to_share
 from sayso.gate.policy.votes import short_panels
 from sayso.gate.reach import notified
 from sayso.gate.request import Request
+from sayso.gate.schedule import collectable_until
 from sayso.gate.withdrawal import RESTORED
 
 YES, GRANT, NO, CHOICE = "sayso:yes", "sayso:grant", "sayso:no", "sayso:choice:"
@@ -195,6 +197,8 @@ def terms_blocks(request: Request) -> list[Json]:
     if barred and request.question is None:
         who += f" (not {mentions(barred)})"
     lines = [f"*Expires:* {deadline(request.expires_at) if request.expires_at else 'never'}"]
+    if request.pickup_s and request.question is None and request.owner != "queue":
+        lines.append(f"*May start:* up to {describe_duration(request.pickup_s)} after it is approved")
     if request.holds:
         lines.insert(0, f"*On hold:* {objections(request)}")
     if request.authors and request.steered_by:
@@ -305,7 +309,8 @@ def waits_for(request: Request) -> str:
         return "It has not started: it waits for its place in the queue."
     if request.paused:
         return "It has not started: it waits for someone to say `resume`."
-    return "It has not started: it waits for its asker to collect the approval."
+    until = f", which lapses {when(lapses)}" if (lapses := collectable_until(request)) else ""
+    return f"It has not started: it waits for its asker to collect the approval{until}."
 
 
 def _outcome(request: Request) -> list[Json]:

@@ -1,0 +1,1 @@
+"""Tells a token's own server when its requests close."""
