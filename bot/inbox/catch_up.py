@@ -40,20 +40,22 @@ class CatchUp:
         turns = [conversation(*each) for each in self._runner.threads()]
         self._inbox.mark_gap(_places((*approved, *nearest_first, *just_ended)), self._gate.granting(), turns)
         # A card that is in flight is read once it is known where it landed.
-        self._inbox.missed(each for each in nearest_first if each.channel and each in self._chat.arriving(each.channel))
+        self._inbox.unread.missed(
+            each for each in nearest_first if each.channel and each in self._chat.arriving(each.channel)
+        )
         if self._sweep:
             self._sweep.cancel()
         self._sweep = self._tasks.spawn(self._read_all())
 
     def on_event(self, event: Event) -> None:
         id = event.request or ""
-        if event.kind == "placed" and event.channel and (event.found or self._inbox.is_blocked(id)):
+        if event.kind == "placed" and event.channel and (event.found or self._inbox.unread.blocks(id)):
             # People could see the card before Sayso knew its thread, which may not be the one that was asked for.
-            self._inbox.unblock(id)
+            self._inbox.unread.unblock(id)
             self._inbox.read(where := conversation(event.channel, event.thread), Priority.CARD)
-            self._inbox.missed(where.at_stake(self._gate))
+            self._inbox.unread.missed(where.at_stake(self._gate))
         elif event.kind in ("denied", "answered", "collected", "unused"):
-            self._inbox.unblock(id)
+            self._inbox.unread.unblock(id)
 
     async def _watch(self) -> None:
         while True:
@@ -63,33 +65,33 @@ class CatchUp:
     async def _read_all(self) -> None:
         """Skip what can be skipped, read the rest, and try again with those that could not be read."""
         likely = await self._survey_all()
-        await self._read_each(dict.fromkeys([*likely, *self._inbox.unread_since_gap()]))
+        await self._read_each(dict.fromkeys([*likely, *self._inbox.unread.sweep.left()]))
         await asyncio.gather(self._read_for_grants(), self._read_again())
 
     async def _read_for_grants(self) -> None:
         """These come last, and hold nothing up: a grant that is needed sooner has its thread read then."""
         for where in dict.fromkeys(where for each in self._gate.granting() for where in conversations(each)):
-            if self._inbox.is_unread_for_grants(where) and where.granting(self._gate):
+            if self._inbox.unread.for_grants(where) and where.granting(self._gate):
                 await self._inbox.read(where, Priority.HOUSEKEEPING)
-        self._inbox.note_swept()
+        self._inbox.unread.sweep.end()
 
     async def _read_again(self) -> None:
         for pause in backoff(self._limits.answer_s, first_s=self._limits.first_retry_s * 4):
-            if not self._inbox.unread_since_gap():
+            if not self._inbox.unread.sweep.left():
                 break
             await asyncio.sleep(pause)
-            await self._read_each(self._inbox.unread_since_gap())
-        self._inbox.forget_gap()
+            await self._read_each(self._inbox.unread.sweep.left())
+        self._inbox.unread.sweep.give_up()
 
     async def _read_each(self, places: Iterable[Conversation]) -> None:
         for where in places:
-            if self._inbox.is_unread_since_gap(where):
+            if where in self._inbox.unread.sweep:
                 await self._inbox.read(where, Priority.HOUSEKEEPING)
 
     async def _survey_all(self) -> list[Conversation]:
         """Gives the threads that seem to hold an answer. A reply made in the gap is a recent one, so those lead."""
         threads: dict[str, list[str]] = {}
-        for channel, thread in self._inbox.unread_since_gap():
+        for channel, thread in self._inbox.unread.sweep.left():
             if thread:
                 threads.setdefault(channel, []).append(thread)
         found = await asyncio.gather(*(self._survey_channel(*each) for each in threads.items()))
@@ -101,9 +103,9 @@ class CatchUp:
         roots, likely = await self._survey(channel, threads, Priority.HOUSEKEEPING), {}
         for root in filter(None, map(roots.get, threads)):
             where = Conversation(channel, root.ts)
-            requests = [*self._inbox.closed_before_gap(where), *where.at_stake(self._gate)]
+            requests = [*self._inbox.unread.sweep.closed_at(where), *where.at_stake(self._gate)]
             if all(map(root.proves_untouched, requests)):
-                self._inbox.skip_read(where, requests)
+                self._inbox.unread.skip_read(where, requests)
             elif any(map(root.suggests_answer, requests)):
                 # Slack keeps no time for a reaction.
                 likely[where] = _NEVER if root.has_answering_reaction else root.latest_reply or _NEVER

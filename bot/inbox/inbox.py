@@ -1,7 +1,7 @@
-"""For each conversation: the messages that have yet to act, and whether Slack may hold others that never arrived.
+"""For each conversation: the messages that have yet to act, and the reads that must come before them.
 
-This is only the state. `Worker` acts on the messages, `CatchUp` decides what to read after a gap, and the gate asks
-here before it starts or expires a request.
+This is only the state. `Worker` acts on the messages, `Unread` knows what may never have arrived, `CatchUp` decides
+what to read after a gap, and the gate asks here before it starts or expires a request.
 """
 
 import asyncio
@@ -11,8 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
-from sayso.bot.inbox.conversations import Conversation, conversation, conversations, is_placed
+from sayso.bot.inbox.conversations import Conversation, conversation, conversations
 from sayso.bot.inbox.roots import Survey
+from sayso.bot.inbox.unread import Unread, needs_no_person_in_a_turn
 from sayso.bot.limits import Limits
 from sayso.bot.priority import Priority, Urgency
 from sayso.gate.errors import Unavailable
@@ -64,27 +65,17 @@ class Inbox:
         self._lanes: dict[Conversation, _Lane] = {}
         self._open = 0
         self._work: asyncio.Queue[Conversation | Entry] = asyncio.Queue()  # one item for each lane or entry at most
-        # By request: where it may have an answer that never arrived. Until those are read, it does not go ahead.
-        self._blocked_requests: dict[str, set[Conversation]] = {}
-        # Not read since a start or a reconnect. With each, the closed requests whose answers still need a reply.
-        self._unread_since_gap: dict[Conversation, dict[str, Request]] = {}
-        # Of those, the ones in which nothing has happened since. Only for these can a survey stand in for a read.
-        self._still_since_gap: set[Conversation] = set()
-        # Where a `revoke` may have been missed. Only a read that works lets a grant be used there again.
-        self._unread_for_grants: set[Conversation] = set()
-        # Where a running turn's `stop` may have been missed. A rule starts nothing for that turn until it is read.
-        self._unread_for_turns: set[Conversation] = set()
+        self.unread = Unread(self._read_again_if_busy)
         self._gap, self._no_gap = asyncio.Event(), asyncio.Event()  # neither is set until `CatchUp` has started
         self._online = asyncio.Event()
         self._online.set()
-        self._is_sweeping = False
 
     def __len__(self) -> int:
         return self._open
 
     @property
     def idle(self) -> bool:
-        return not (self._lanes or self._gap.is_set() or self._is_sweeping)
+        return not (self._lanes or self._gap.is_set() or self.unread.sweep.is_running)
 
     @property
     def full(self) -> bool:
@@ -116,7 +107,7 @@ class Inbox:
     def _lane(self, where: Conversation) -> _Lane:
         if (lane := self._lanes.get(where)) is None:
             lane = self._lanes[where] = _Lane()
-            self._still_since_gap.discard(where)
+            self.unread.sweep.note_activity(where)
             self._work.put_nowait(where)
         return lane
 
@@ -142,94 +133,15 @@ class Inbox:
         self, places: Iterable[tuple[Conversation, Request]], granting: Iterable[Request], turns: Iterable[Conversation]
     ) -> None:
         """After a gap: each conversation to read with a request there, the live grants, and where turns run."""
-        self._unread_for_grants.clear()
-        self._unread_for_turns.clear()
-        self.missed(granting)
-        for where in turns:
-            self.missed_for_turns(where)
-            self._unread_since_gap.setdefault(where, {})
-        for where, request in places:
-            closed = self._unread_since_gap.setdefault(where, {})
-            if request.unstarted:
-                self._blocked_requests.setdefault(request.id, set()).add(where)
-                self._unread_for_grants.add(where)  # its yes may give one
-            else:
-                closed[request.id] = request
-            self._read_again_if_busy(where)
-        self._still_since_gap = self._unread_since_gap.keys() - self._lanes.keys()
-        self._is_sweeping = True
+        self.unread.after_gap(places, granting, turns)
+        self.unread.sweep.begin(busy=self._lanes)
         self._gap.clear()
         self._no_gap.set()
-
-    def unread_since_gap(self) -> list[Conversation]:
-        return list(self._unread_since_gap)
-
-    def is_unread_since_gap(self, where: Conversation) -> bool:
-        return where in self._unread_since_gap
-
-    def is_unread_for_grants(self, where: Conversation) -> bool:
-        return where in self._unread_for_grants
-
-    def is_unread_for_turns(self, where: Conversation) -> bool:
-        return where in self._unread_for_turns
-
-    def closed_before_gap(self, where: Conversation) -> list[Request]:
-        return list(self._unread_since_gap.get(where, {}).values())
-
-    def skip_read(self, where: Conversation, requests: list[Request]) -> None:
-        """A survey showed nothing to find here. That is void if anything has happened here since the gap."""
-        if where in self._still_since_gap and where not in self._unread_for_turns:
-            self._unblock_at(where, requests)
-            self._unread_for_grants.discard(where)
-            self._unread_since_gap.pop(where, None)
-
-    def note_swept(self) -> None:
-        """Each conversation has been skipped, read or tried once."""
-        self._still_since_gap.clear()
-        self._is_sweeping = False
-
-    def forget_gap(self) -> None:
-        """Stop reading in the background. A blocked request is still read before it goes ahead."""
-        self._unread_since_gap.clear()
-
-    def missed(self, requests: Iterable[Request]) -> None:
-        """An answer to these may have gone by, so their threads are read before anything newer acts there."""
-        for request in requests:
-            if _needs_no_person_in_a_turn(request):
-                self.missed_for_turns(conversations(request)[0])
-            blocks = request.unstarted and (is_placed(request) or request.status == "pending")
-            bears_on_a_grant = request.card or request.grant or request.under_grants
-            for where in conversations(request) if blocks or request.grant or request.under_grants else ():
-                if blocks:
-                    self._blocked_requests.setdefault(request.id, set()).add(where)
-                if bears_on_a_grant:
-                    self._unread_for_grants.add(where)
-                self._still_since_gap.discard(where)
-                self._read_again_if_busy(where)
-
-    def missed_for_turns(self, where: Conversation) -> None:
-        self._unread_for_turns.add(where)
-        self._read_again_if_busy(where)
 
     def missed_if_offline(self, requests: Iterable[Request]) -> None:
         """The API works while the socket is down, so what it brings could overtake a no that was typed in Slack."""
         if self._is_offline:
-            self.missed(requests)
-
-    def is_blocked(self, id: str, where: Conversation | None = None) -> bool:
-        places = self._blocked_requests.get(id, ())
-        return where in places if where else bool(places)
-
-    def unblock(self, id: str) -> None:
-        self._blocked_requests.pop(id, None)
-
-    def _unblock_at(self, where: Conversation, requests: list[Request]) -> None:
-        for request in requests:
-            may_yet_land_here = not is_placed(request) and where == conversations(request)[-1]
-            if (places := self._blocked_requests.get(request.id)) and not may_yet_land_here:
-                places.discard(where)
-                if not places:
-                    del self._blocked_requests[request.id]
+            self.unread.missed(requests)
 
     def _read_again_if_busy(self, where: Conversation) -> None:
         if lane := self._lanes.get(where):
@@ -253,7 +165,7 @@ class Inbox:
         if not (request.card and request.takes_a_yes):
             return
         where = conversations(request)[-1]
-        if self.is_blocked(request.id, where) or self._gap.is_set():
+        if self.unread.blocks(request.id, where) or self._gap.is_set():
             lane = self._lane(where)
             lane.must_read |= not lane.is_reading
             lane.asked_at = Priority.PERSON
@@ -268,11 +180,11 @@ class Inbox:
             self.require_read(request)
 
     def is_caught_up(self, request: Request) -> bool:
-        may_be_stopped = request.card or request.under_grants or _needs_no_person_in_a_turn(request)
+        may_be_stopped = request.card or request.under_grants or needs_no_person_in_a_turn(request)
         return not (may_be_stopped and self._is_offline) and self._nothing_waits(request)
 
     def is_grant_caught_up(self, granting: Request) -> bool:
-        is_read = self._unread_for_grants.isdisjoint(conversations(granting))
+        is_read = not any(map(self.unread.for_grants, conversations(granting)))
         return is_read and not self._is_offline and self._nothing_waits(granting)
 
     async def wait_until_grant_caught_up(self, granting: Request) -> None:
@@ -316,11 +228,7 @@ class Inbox:
 
     def _nothing_waits(self, request: Request) -> bool:
         """Whether nothing, other than the yes that approves this request, has yet to act or to be read."""
-        if not self._no_gap.is_set() or (is_placed(request) and request.id in self._blocked_requests):
-            return False
-        if _needs_no_person_in_a_turn(request) and not self._unread_for_turns.isdisjoint(conversations(request)):
-            return False
-        if request.under_grants and not self._unread_for_grants.isdisjoint(conversations(request)):
+        if not self._no_gap.is_set() or self.unread.holds_up(request):
             return False
         for lane in filter(None, map(self._lanes.get, conversations(request))):
             other_acts = lane.acting and not request.vote_cast_by(lane.acting.message.source)
@@ -335,8 +243,8 @@ class Inbox:
         with suppress(TimeoutError):
             async with asyncio.timeout(within_s):
                 await self._no_gap.wait()
-                for_turn = _needs_no_person_in_a_turn(request) and where in self._unread_for_turns
-                if self.is_blocked(request.id, where) or for_turn or (for_grant and where in self._unread_for_grants):
+                for_turn = needs_no_person_in_a_turn(request) and self.unread.for_turns(where)
+                if self.unread.blocks(request.id, where) or for_turn or (for_grant and self.unread.for_grants(where)):
                     lane = self._lane(where)
                     lane.must_read |= not lane.is_reading
                 if where in self._lanes:
@@ -367,7 +275,7 @@ class Inbox:
         read: Callable[[list[Request], Urgency], Awaitable[ReadResult]],
     ) -> None:
         lane = self._lanes[where]
-        requests = [*self.closed_before_gap(where), *at_stake]
+        requests = [*self.unread.sweep.closed_at(where), *at_stake]
         lane.must_read = lane.read_is_stale = False
         lane.reads, lane.is_reading = lane.reads + 1, True
         try:
@@ -375,13 +283,8 @@ class Inbox:
         finally:
             lane.is_reading = False
         lane.could_read = result == "read"
-        if lane.read_is_stale or result == "failed":
-            return
-        self._unblock_at(where, requests)  # also after a refusal: a bot that may never read must still take approvals
-        self._unread_for_turns.discard(where)
-        if result == "read":
-            self._unread_for_grants.discard(where)
-            self._unread_since_gap.pop(where, None)
+        if not (lane.read_is_stale or result == "failed"):
+            self.unread.note_read(where, requests, refused=result == "refused")
 
     def could_read(self, where: Conversation) -> bool:
         return self._lanes[where].could_read
@@ -409,8 +312,3 @@ class Inbox:
         for done in lane.drained:
             if not done.done():
                 done.set_result(lane.could_read)
-
-
-def _needs_no_person_in_a_turn(request: Request) -> bool:
-    """Then a `stop` from before it was asked matters too: that would have ended its turn."""
-    return request.from_turn and request.cardless and bool(conversations(request))

@@ -85,9 +85,9 @@ class Worker:
         """A message from after a deadline brings on the expiry, and a thread is always read before that."""
         if self._reads_first and entry.message.kind == "typed":
             return True
-        if self._inbox.is_unread_for_grants(where) and where.granting(self._gate):
+        if self._inbox.unread.for_grants(where) and where.granting(self._gate):
             return True
-        blocked = (each for each in where.unstarted(self._gate) if self._inbox.is_blocked(each.id, where))
+        blocked = (each for each in where.unstarted(self._gate) if self._inbox.unread.blocks(each.id, where))
         return bool(self._overdue(where, entry.message)) or any(blocked)
 
     def _overdue(self, where: Conversation, message: Incoming) -> list[Request]:

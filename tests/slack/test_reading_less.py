@@ -134,7 +134,7 @@ async def test_a_page_from_before_a_no_was_lost_does_not_skip_its_thread(slack, 
     if sign == "a gap":
         bot.service.catch_up.everywhere()
     else:
-        bot.service.inbox.missed([await row(bot, card)])
+        bot.service.inbox.unread.missed([await row(bot, card)])
     page.release()
     await closed(slack, card, "denied by <@UCAROL>")
 

@@ -148,8 +148,8 @@ class Intake:
         else:
             here = conversation(channel, ts).at_stake(self._gate)
             if self._may_have_had_turn(channel, ts):
-                self._inbox.missed_for_turns(conversation(channel, ts))
-        self._inbox.missed([*here, *self._delivery.arriving(channel)])
+                self._inbox.unread.missed_for_turns(conversation(channel, ts))
+        self._inbox.unread.missed([*here, *self._delivery.arriving(channel)])
 
     def note_delay(self, body: Json) -> None:
         """One event that comes late is a sign that others are late too, and one of those may be a no."""
@@ -223,7 +223,7 @@ class Intake:
         if len(places) == 1:
             await self.keep(payloads.reaction(event, places.pop()))
         elif places:  # it may be on any of several cards, so each is read once it has landed
-            self._inbox.missed(arriving)
+            self._inbox.unread.missed(arriving)
         return request is not None and request.unstarted and read_reaction(event["reaction"]).verdict is not None
 
     async def _change(self, event: Json) -> None:
@@ -275,7 +275,7 @@ class Intake:
     async def _channel_lost(self, event: Json) -> None:
         # Only requests from before the event. It may be an old retry, and the bot may have been invited back since.
         at = moment(event["event_ts"]) if "event_ts" in event else now()
-        self._inbox.missed(self._gate.granting(channel=event["channel"]))  # a `revoke` there would go unheard
+        self._inbox.unread.missed(self._gate.granting(channel=event["channel"]))  # a `revoke` there would go unheard
         lost = shown_before(at, self._gate.pending(channel=event["channel"]))
         await asyncio.gather(*(self._gate.undeliverable(each.id, _CHANNEL_LOST[event["type"]]) for each in lost))
 

@@ -60,7 +60,7 @@ class ReadBack:
         requests = [seen_in(each, where.channel) for each in requests]
         starts = [(each, *start) for each in requests for start in _starts(where, each)]
         left = self._left.get(where, [])
-        turns = self._runner.turns(*where) if self._inbox.is_unread_for_turns(where) else []
+        turns = self._runner.turns(*where) if self._inbox.unread.for_turns(where) else []
         begins = [(thread, ts) for _, thread, ts in starts] + [(each.thread, each.ts) for each in left]
         firsts: dict[str | None, str] = {}  # by thread
         for thread, ts in (*begins, *((each.thread, f"{each.since.timestamp():.6f}") for each in turns)):
