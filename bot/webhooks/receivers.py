@@ -4,7 +4,6 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from standardwebhooks import Webhook
 from yarl import URL
 
 from sayso.bot.tokens import Tokens
@@ -17,7 +16,7 @@ _SECRET = re.compile(r"(whsec_)?([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2,3})?={0,2
 class Receiver(NamedTuple):
     client: str
     url: URL
-    signer: Webhook
+    secret: str
 
 
 def receivers(settings: Settings) -> list[Receiver]:
@@ -33,7 +32,7 @@ def receivers(settings: Settings) -> list[Receiver]:
         elif (url := _url(address)) is None:
             fault = "needs an http(s) URL"
         else:
-            found[name] = Receiver(name, url, Webhook(secret))
+            found[name] = Receiver(name, url, secret)
             continue
         raise SetupError(f"Entry {position} of SAYSO_WEBHOOKS {fault}. Write name:URL:secret, comma-separated.")
     return list(found.values())

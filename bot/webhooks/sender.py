@@ -30,7 +30,10 @@ class Sender:
     """Each has its own connections and tasks, so that a slow receiver holds up no other."""
 
     def __init__(self, receiver: Receiver, store: SqlStore, limits: Limits) -> None:
+        from standardwebhooks import Webhook  # here, so that a server with no webhooks does not load it
+
         self._receiver, self._store, self._limits = receiver, store, limits
+        self._signer = Webhook(receiver.secret)
         self._tasks = Tasks()
         self._sending: set[str] = set()
         self._changed = asyncio.Event()
@@ -96,7 +99,7 @@ class Sender:
             "User-Agent": "sayso",
             "webhook-id": owed.id,
             "webhook-timestamp": str(int(at.timestamp())),
-            "webhook-signature": self._receiver.signer.sign(owed.id, at, body.decode()),
+            "webhook-signature": self._signer.sign(owed.id, at, body.decode()),
         }
         if request.traceparent:
             headers["traceparent"] = request.traceparent
