@@ -25,7 +25,7 @@ async def test_the_manuals_example_gates_a_real_file_server(bot, bots, slack, tm
     wrap, unwrap = examples("docs/mcp.md", "sh")[0].splitlines()
     assert (await run(wrap))[::2] == (0, "")
     assert SECRET not in file.read_text()
-    for line in examples("docs/mcp.md", "text")[0].splitlines():
+    for line in (line for block in examples("docs/mcp.md", "text") for line in block.splitlines()):
         assert "Nothing was changed" not in await slack.command("UALICE", "COPS", line.removeprefix("/sayso "))
     entry = json.loads(file.read_text())["mcpServers"]["files"]
 
