@@ -15,7 +15,7 @@ class _DurationOrZero(Duration):
         return 0 if value in ("0", "0s") else super().convert(value, param, ctx)
 
 
-@click.command(epilog=f"Exit status: 0 yes or answered, 14 still waiting at --timeout, {EXIT_CODES_HELP}")
+@click.command(epilog=f"Exit status: 0 yes or answered, 14 timed out or interrupted, {EXIT_CODES_HELP}")
 @click.argument("id")
 @click.option("--timeout", type=_DurationOrZero(), help="Stop waiting after this, as in 0 or 5 min. It stays open.")
 @patience_option
@@ -23,6 +23,7 @@ class _DurationOrZero(Duration):
 def wait(id: str, timeout: float | None, patience: float, as_json: bool) -> None:
     """Collect the decision on a request from `ask --no-wait`."""
     from sayso.cli.wait import DecisionWait, print_decision
+    from sayso.gate.request import Decision
 
     async def collect() -> int:
         waiting = DecisionWait(30, patience)
@@ -33,6 +34,9 @@ def wait(id: str, timeout: float | None, patience: float, as_json: bool) -> None
         except SaysoError as error:
             note(str(error))
             return UNREACHABLE
+        if not decision.id:  # a signal ended the wait, which does not cancel the request
+            decision = Decision(id=id, status="pending", cause=None, reason=decision.reason)
+            note(f"To go on, run: sayso wait {id}")
         return print_decision(decision, as_json)
 
     exit_with(collect())

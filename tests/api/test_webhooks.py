@@ -119,12 +119,14 @@ async def test_what_is_owed_outlasts_a_restart_and_retention(bots, slack, receiv
 async def test_a_standby_posts_what_its_leader_owed(bots, slack, receiver):
     receiver.status = 500
     leader = await bots.start(env=receiver.env, webhook_pause_s=0.02)
-    http = Http((await bots.start(env=receiver.env)).url)
-    await http.decide(await http.ask())
+    standby = await bots.start(env=receiver.env)
+    id = await (client := Client(standby.url, secret("ci"))).submit("deploy")
+    await leader.gate.decide(id, "yes", by="UALICE")
     await slack.until(lambda: receiver.posts)
     await bots.stop(leader)
     receiver.status = 204
     await slack.until(lambda: receiver.taken, timeout=30)
+    assert await client.wait(id)
 
 
 async def test_retries_end(bots, slack, receiver, caplog):

@@ -3,12 +3,14 @@
 import asyncio
 import logging
 import runpy
+import signal
 
 import aiohttp
 import pytest
 from werkzeug.serving import make_server
 
 from sayso import Client, Denied, Refused, SaysoError
+from sayso.bot.api import limits
 from tests.api.support import ENV, bearer, secret
 from tests.api.test_events import Stream
 from tests.api.test_webhooks import KEY, TRACE, owed
@@ -79,6 +81,29 @@ async def test_an_approval_waits_for_its_pickup_unless_it_is_stopped(client, bot
         (True, "approved"),
         (False, "denied"),
     ]
+
+
+async def test_a_killed_or_interrupted_command_leaves_the_approval_for_the_next(client, bot, slack):
+    id = await client.submit("deploy")
+    for number, status in {signal.SIGINT: 14, signal.SIGKILL: -9}.items():
+        await slack.until(lambda: not bot.gate.statistics().waiters)
+        async with started(f"exec sayso wait {id}") as process:
+            await slack.until(lambda: bot.gate.statistics().waiters, timeout=60)
+            process.send_signal(number)
+            assert (await finish(process)).status == status
+    await reply(slack, "UALICE", card := await next_card(slack), "yes")
+    await closed(slack, card, "which lapses")
+    assert await client.wait(id, timeout=0)
+
+
+async def test_uncollected_approvals_count_against_their_tokens_limit(client, bot, monkeypatch):
+    monkeypatch.setattr(limits, "PENDING", 1)
+    await set_rules(bot.gate, "allow tool:read")
+    id = await client.submit("read", pickup="30 days")
+    with pytest.raises(SaysoError, match="limit"):
+        await client.submit("read")
+    assert await client.wait(id)
+    assert await client.submit("read") != id
 
 
 async def test_bad_input_is_refused(client):
