@@ -13,7 +13,7 @@ from sayso.bot.api.endpoints import NOT_STORED, Call, Endpoints
 from sayso.bot.api.views import view_event
 from sayso.gate.errors import Refused, Unavailable
 from sayso.gate.events import Event
-from sayso.storage.log import EventLog
+from sayso.storage.store import SqlStore
 
 endpoints = Endpoints()
 
@@ -34,8 +34,7 @@ async def events(call: Call, query: Start) -> web.StreamResponse:
 
     An `ask` token gets the events of its own requests.
     """
-    log = call.service.store.log
-    after = await _position(log, call.http.headers.get(_RESUME) or query.after)
+    after = await _position(call.service.store, call.http.headers.get(_RESUME) or query.after)
     stream = web.StreamResponse(headers={"Content-Type": _MEDIA_TYPE, "X-Accel-Buffering": "no", **NOT_STORED})
     try:
         async with call.api.open_calls.holding(call.caller.name, "event streams", limits.STREAMS):
@@ -49,7 +48,8 @@ async def events(call: Call, query: Start) -> web.StreamResponse:
     return stream
 
 
-async def _position(log: EventLog, given: str | int | None) -> int:
+async def _position(store: SqlStore, given: str | int | None) -> int:
+    log = store.log
     if given is None:
         # Find the last stored event that is not a notice. Notices are deleted, so a restart can reuse their numbers.
         earlier = max(0, log.committed - _BATCH)
@@ -58,6 +58,8 @@ async def _position(log: EventLog, given: str | int | None) -> int:
         after: int = msgspec.convert(given, Seq, strict=False)
     except (msgspec.ValidationError, UnicodeError):
         raise Refused(f"{_RESUME} must be the `id` of an event, which is a whole number.") from None
+    if after > log.committed:
+        await store.writer.flush()  # the reader may have seen a commit that `committed` has yet to show
     if after > log.committed:
         raise Refused(f"This log ends at event {log.committed}, so that position is from another database.")
     return after
