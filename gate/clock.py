@@ -17,15 +17,21 @@ def now() -> datetime:
 
 def parse_duration(text: str, *, longest_s: float = LONGEST_S) -> float:
     """Seconds in `90s`, `30 min` or `1h30m`."""
-    import pytimeparse2  # slow to import, and many commands never get here
-
     typed = " ".join(word for word in text[:80].lower().split() if word != "and")
-    seconds = pytimeparse2.parse(typed) if len(text) <= 80 and _WITH_UNITS.fullmatch(typed) else None
+    seconds = _seconds(typed) if len(text) <= 80 and _WITH_UNITS.fullmatch(typed) else None
     if not isinstance(seconds, int | float):
         raise Refused(f"{text[:80]!r} is not a length of time. Give a unit, as in 90s, 30 min or 1h30m.")
     if not SHORTEST_S <= seconds <= longest_s:
         raise Refused(f"{text!r} is out of range: give from 1 second to {describe_duration(longest_s)}.")
     return float(seconds)
+
+
+def _seconds(typed: str) -> object:
+    if typed.removesuffix("s").isdigit():  # as an installed hook gives it, on every call
+        return int(typed[:-1])
+    import pytimeparse2  # slow to import
+
+    return pytimeparse2.parse(typed)
 
 
 def describe_duration(seconds: float) -> str:

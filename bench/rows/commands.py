@@ -23,6 +23,13 @@ _ASKING = {
     "sayso ask": f"{_SAYSO} ask Deploy?",
     "sayso run": f"{_SAYSO} run -- true",
 }
+_BESIDE = "Python with aiohttp, beside the allowed calls"
+_ALLOWED = {
+    "the installed hook, allowed by a rule": _ASKING["the installed hook"],
+    "sayso ask, allowed by a rule": f"{_SAYSO} ask --tool deploy Deploy?",
+    "sayso run, allowed by a rule": _ASKING["sayso run"],
+    "the hook after a tool that had no card": f"{_SAYSO} hook follow-up claude",
+}
 _OTHERS = (
     "ask --help",
     "list",
@@ -48,7 +55,8 @@ async def _run(env: dict[str, str], command: str, given: str = "") -> float:
 async def commands(rig: Rig) -> AsyncIterator[Figure]:
     """Commands take turns with a Python that only imports aiohttp. Those that ask get a typed yes."""
     times: dict[str, list[float]] = defaultdict(list)
-    python = "Python with aiohttp"
+    allowed: dict[str, list[float]] = defaultdict(list)
+    python, reference_line = "Python with aiohttp", shlex.join([sys.executable, "-c", "import aiohttp"])
     async with rig.serving() as server:
         for number in range(rig.sizes.rounds):
             for name, command in _ASKING.items():
@@ -64,13 +72,23 @@ async def commands(rig: Rig) -> AsyncIterator[Figure]:
                 times[f"{name}: typed yes to exit"].append(running.result() - typed)
             [newest] = (await server.call("GET", "/v1/requests?limit=1"))["requests"]
             others = {f"sayso {words.format(id='ID')}": f"{_SAYSO} {words.format(**newest)}" for words in _OTHERS}
-            for name, command in {python: shlex.join([sys.executable, "-c", "import aiohttp"]), **others}.items():
+            for name, command in {python: reference_line, **others}.items():
                 began = perf_counter()
                 times[name].append(await _run(server.env, command) - began)
+        await _run(server.env, f"{_SAYSO} admin 'allow tool:*'")
+        for number in range(rig.sizes.rounds):
+            for name, command in {_BESIDE: reference_line, **_ALLOWED}.items():
+                began = perf_counter()
+                event = "PostToolUse" if "follow-up" in command else "PreToolUse"
+                given = json.dumps(_TOOL_CALL | {"session_id": f"allowed {number}", "hook_event_name": event})
+                allowed[name].append(await _run(server.env, command, given) - began)
     times["sayso serve: start to ready (once)"].append(server.ready_s)
     yield (reference := Figure(python, median_ms(times.pop(python)), "ms"))
     for name, each in times.items():
         yield Figure(name, median_ms(each), "ms", reference=None if name.endswith("exit") else reference)
+    yield (reference := Figure(_BESIDE, median_ms(allowed.pop(_BESIDE)), "ms"))
+    for name, each in allowed.items():
+        yield Figure(name, median_ms(each), "ms", reference=reference)
 
 
 async def offline(rig: Rig) -> AsyncIterator[Figure]:

@@ -7,7 +7,8 @@ from functools import cached_property, lru_cache
 from typing import Any, Self
 
 from sayso.gate.asking import Ask, is_command_line
-from sayso.gate.commands import CommandLine, CommandPattern, SimpleCommand, read_line
+from sayso.gate.commands.line import CommandLine, SimpleCommand, read_line
+from sayso.gate.commands.patterns import CommandPattern
 from sayso.gate.errors import Refused
 from sayso.gate.masking import mask, mask_args
 from sayso.gate.masking.declared import without_secrets

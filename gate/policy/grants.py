@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from sayso.gate.commands import CommandLine, SimpleCommand
+from sayso.gate.commands.line import CommandLine, SimpleCommand
 from sayso.gate.policy.people import Permissions
 from sayso.gate.request import Act, Grant, Request, Vote
 from sayso.gate.transitions import Draft

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal
 
-from sayso.gate.commands import SimpleCommand
+from sayso.gate.commands.line import SimpleCommand
 from sayso.gate.policy.action import Action, covers
 from sayso.gate.policy.conditions import Undecided
 from sayso.gate.policy.lines import cite

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sayso.gate.commands import CommandLine, read_line
+from sayso.gate.commands.line import CommandLine, read_line
 from sayso.gate.commands.patterns import READ_ONLY
 from sayso.gate.errors import Refused
 from sayso.gate.policy.action import pattern_of

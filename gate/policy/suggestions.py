@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from sayso.gate.commands import CommandPattern, SimpleCommand
+from sayso.gate.commands.line import SimpleCommand
+from sayso.gate.commands.patterns import CommandPattern
 from sayso.gate.errors import Refused
 from sayso.gate.masking import MASK
 from sayso.gate.policy.action import Action

@@ -233,3 +233,4 @@ def test_the_commands_that_call_the_server_load_nothing_slow():
     printed = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "sayso.client" in printed
     assert not {"aiohttp", "yarl", "urllib.request", "slack_sdk", "sayso.gate.gate", "regex"} & set(printed)
+    assert "sayso.gate.commands.line" not in printed

@@ -9,7 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.gate.commands import CommandPattern, read_line, read_only
+from sayso.gate.commands import read_only
+from sayso.gate.commands.line import read_line
+from sayso.gate.commands.patterns import CommandPattern
 from sayso.gate.errors import Refused
 
 

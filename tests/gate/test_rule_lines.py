@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from sayso import Refused
-from sayso.gate.commands import CommandPattern
+from sayso.gate.commands.patterns import CommandPattern
 from sayso.gate.policy.commands import Command, parse
 from sayso.gate.policy.lines import line
 from sayso.gate.policy.rules import VERDICTS, Rule
