@@ -166,9 +166,10 @@ def _placeholder(name: str, value: str) -> str | None:
 
 def read_variables(path: Path) -> dict[str, str]:
     """Return the variables that a config file sets, without blank ones. A missing file sets none."""
-    last = {line.key.upper(): (line.value or "").strip() for line in _lines(path) if line.key}
+    lines = _lines(path)
+    last = {line.key.upper(): (line.value or "").strip() for line in lines if line.key}
     # Other programs' names are also kept as written, since `${shop_key}` in a servers.json is not `${SHOP_KEY}`.
-    last |= {line.key: (line.value or "").strip() for line in _lines(path) if line.key and not _OURS.match(line.key)}
+    last |= {line.key: (line.value or "").strip() for line in lines if line.key and not _OURS.match(line.key)}
     return {name: value for name, value in last.items() if value}
 
 
@@ -235,7 +236,7 @@ def _problem(line: _Line, before: _Line | None) -> str | None:
         return "write it as NAME=value, and close any quote."
     if name == "SAYSO_CHANNEL" and not value and re.search(r"=\s+#\w", line.text):
         return "after a space, # starts a comment. Write SAYSO_CHANNEL='#name'."
-    if re.search(rf"\n\s*({'|'.join(known)})\s*=", value):
+    if "\n" in value and re.search(rf"\n\s*({'|'.join(known)})\s*=", value):
         return "a quote is left open, and takes in the settings below it."
     if name in known and value.startswith(("“", "‘", "„")):
         return f"{name} is in curly quotes. Use straight ones, or none."

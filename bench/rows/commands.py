@@ -88,7 +88,7 @@ async def commands(rig: Rig) -> AsyncIterator[Figure]:
         yield Figure(name, median_ms(each), "ms", reference=None if name.endswith("exit") else reference)
     yield (reference := Figure(_BESIDE, median_ms(allowed.pop(_BESIDE)), "ms"))
     for name, each in allowed.items():
-        yield Figure(name, median_ms(each), "ms", reference=reference)
+        yield Figure(name, median_ms(each), "ms", at_most=0.6, reference=reference)
 
 
 async def offline(rig: Rig) -> AsyncIterator[Figure]:

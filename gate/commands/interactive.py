@@ -22,7 +22,7 @@ _ONE_OFF_FLAGS = {name.lower(): flags.split() for names, flags in _CONSOLES.item
 # Each is interactive with no more operands than this, as `sqlite3 app.db` is.
 _MOST_OPERANDS = {"sqlite3": 1, "duckdb": 1, "redis-cli": 0, "valkey-cli": 0, "ssh": 1, "mosh": 1}
 _WITH_A_VALUE = {"-h", "-p", "-a", "-n", "-u", "-i", "-l", "-o", "-J", "-F", "-L", "-R", "-D", "-cmd", "-init"}
-_WITH_A_VALUE |= {"--user", "--pass", "--cacert", "--cert", "--key", "-separator", "-nullvalue"}
+_WITH_A_VALUE |= {"--user", "--pass", "--cacert", "--cert", "--key", "-separator", "-nullvalue", "-r", "-s", "-d"}
 _SUBCOMMANDS = {
     "manage.py django-admin django flask": "shell dbshell shell_plus",
     "rails": "console c dbconsole db",
@@ -33,8 +33,11 @@ _SUBCOMMANDS = {
     "gcloud vagrant fly flyctl minikube": "ssh",
 }
 _CONSOLE_WORDS = {name: words.split() for names, words in _SUBCOMMANDS.items() for name in names.split()}
+_PROMPTING_FLAGS = dict.fromkeys(("pytest", "py.test"), ("--pdb", "--trace"))
+_GIT_PROMPTS = {"-i", "--interactive", "-p", "--patch", "-e", "--edit", "--edit-todo"}
 _STAYS_OPEN = {"-i", "-it", "-ti", "--interactive", "--stdin", "--login"}
 _CONSOLE_MODULES = {"code", "asyncio", "IPython"}
+_SWITCHES = "ABNXqst"  # the usual ones of psql and mysql that take no value
 _DEEPEST = 4  # wrappers around wrappers
 
 
@@ -43,8 +46,13 @@ def is_interactive(words: Sequence[str], depth: int = 0) -> bool:
     if not words or depth > _DEEPEST or (len(words) == 2 and words[1] in ("--version", "--help", "-V")):
         return False
     name, arguments = program_name(words[0]), words[1:]
+    if name in _PROMPTING_FLAGS:
+        return any(word.partition("=")[0] in _PROMPTING_FLAGS[name] for word in arguments)
+    if name == "git":
+        return not {"rebase", "add", "clean"}.isdisjoint(arguments[:3]) and not _GIT_PROMPTS.isdisjoint(arguments)
     if name in _ONE_OFF_FLAGS:
-        return not any(_has_flag(word, flag) for word in arguments for flag in _ONE_OFF_FLAGS[name])
+        reads_input = any(word.endswith(("/dev/stdin", "/dev/tty")) or word == "-" for word in arguments)
+        return reads_input or not any(_has_flag(word, flag) for word in arguments for flag in _ONE_OFF_FLAGS[name])
     if name in _MOST_OPERANDS:
         operands = [at for at in range(1, len(words)) if words[at][:1] != "-" and words[at - 1] not in _WITH_A_VALUE]
         most = _MOST_OPERANDS[name]
@@ -60,7 +68,7 @@ def is_interactive(words: Sequence[str], depth: int = 0) -> bool:
         return False
     inner = next((at for at, word in enumerate(arguments) if _is_known(program_name(word))), None)
     if inner is None:
-        return (name in ("sudo", "doas") and arguments[-1:] in (["-i"], ["-s"], ("-i",), ("-s",))) or (
+        return (name in ("sudo", "doas") and words[-1] in ("-i", "-s")) or (
             bool(runner.subcommands) and not _STAYS_OPEN.isdisjoint(arguments)
         )
     return is_interactive(arguments[inner:], depth + 1)
@@ -68,12 +76,12 @@ def is_interactive(words: Sequence[str], depth: int = 0) -> bool:
 
 def _has_flag(word: str, flag: str) -> bool:
     """A short flag may end a cluster, as in `psql -tAc`."""
-    is_cluster = len(flag) == 2 and word[:1] == "-" and word[1:].isalpha() and len(word) <= 5
-    return word.partition("=")[0] == flag or (is_cluster and word.endswith(flag[1]))
+    return word.partition("=")[0] == flag or (word[:1] == "-" and f"-{word[1:].lstrip(_SWITCHES)}" == flag)
 
 
 def _is_known(name: str) -> bool:
-    return name in _ONE_OFF_FLAGS or name in _MOST_OPERANDS or name in _CONSOLE_WORDS or bool(runner_named(name))
+    tables = _ONE_OFF_FLAGS, _MOST_OPERANDS, _CONSOLE_WORDS, _PROMPTING_FLAGS
+    return any(name in table for table in tables) or bool(runner_named(name))
 
 
 def _interprets_input(runner: Runner, arguments: Sequence[str], depth: int) -> bool:
@@ -88,5 +96,7 @@ def _interprets_input(runner: Runner, arguments: Sequence[str], depth: int) -> b
         if meaning in ("code", "script", "line") or word in ("--test", "-version", "-v"):
             return False
         if word[:1] not in "-+" and not (at and arguments[at - 1] in runner.flags):  # its script
-            return program_name(word) in _CONSOLE_WORDS and is_interactive(arguments[at:], depth + 1)
+            return word in ("inspect", "repl") or (
+                program_name(word) in _CONSOLE_WORDS and is_interactive(arguments[at:], depth + 1)
+            )
     return True

@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 # What a flag's value is. A `module` or a `script` is the program to run. A `library` is loaded before the program.
 Meaning = Literal["other", "folder", "library", "script", "module", "code", "line"]
 
 
-@dataclass(frozen=True, slots=True)
-class Runner:
+class Runner(NamedTuple):
     """A program that runs something else.
 
     Its first operand is another command for a wrapper, code for a filter, and a script for a shell or an interpreter.
@@ -67,8 +65,8 @@ _BY_NAMES = {
     "exec": _wrapper("-a"),
     "strace ltrace": _wrapper("-o -e -u"),
     "uvx": _PYTHON_TOOL,
-    "uv poetry pipenv pdm hatch pipx conda mamba micromamba": replace(
-        _PYTHON_TOOL, subcommands=frozenset({"run", "shell"})
+    "uv poetry pipenv pdm hatch pipx conda mamba micromamba": _PYTHON_TOOL._replace(
+        subcommands=frozenset({"run", "shell"})
     ),
     "aws-vault op dotenv direnv doppler chamber infisical sops mise asdf": _wrapper(),
     "coverage cProfile profile pdb trace debugpy": _interpreter("-o -s --rcfile --source --listen", module="-m"),

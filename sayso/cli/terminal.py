@@ -55,6 +55,8 @@ class Table:
 def describe_state(view: "RequestView") -> str:
     if view.status == "pending":
         return "pending" if view.seconds_left is None else f"pending, {format_seconds(view.seconds_left)} left"
+    if view.bypassed:
+        return "ran without this approval"
     if view.status == "denied" and view.cause not in ("person", "rule"):
         return str(view.cause)
     how = " under a grant" if view.under_grants else " by a rule" if view.cause == "rule" else ""

@@ -5,9 +5,12 @@ import json
 import os
 import signal
 import socket
+import sys
 
 import pytest
 
+from sayso.cli.hook.hosts import HOSTS
+from sayso.cli.hook.install import settings_file
 from sayso.settings import config_file
 from tests.agents.agents import PACKAGES, Claude, Codex, Gemini
 from tests.agents.model import Model
@@ -160,7 +163,7 @@ async def test_a_question_is_left_to_the_terminal(agent, slack):
     question = {"question": "Which colour?", "header": "Colour", "options": options, "multiSelect": False}
     async with agent.started(("AskUserQuestion", {"questions": [question]}), agent.shell("touch x"), **AT_THE_TERMINAL):
         await until(lambda: agent.shows("Plum"))
-        await asyncio.sleep(2)  # time for a card that must not come
+        await asyncio.sleep(2)  # a new prompt ignores keys for a moment
         agent.type("\r")
         assert "touch x" in (await card(slack)).text_content
     assert r"\"Which colour?\"=\"Teal\"" in agent.model.heard
@@ -187,6 +190,41 @@ async def test_a_card_claims_no_folder_and_no_rule_allows_an_interactive_shell(a
     assert (agent.work / "allowed").exists()
     assert "does not say which folder" in asked.text_content
     assert "all that is then typed into it" in asked.text_content
+
+
+@codex
+async def test_a_command_that_only_reads_gets_no_pager_to_type_into(agent):
+    async with agent.started(agent.shell('echo "$GIT_PAGER $PAGER" > pagers', tty=True)) as process:
+        await process.wait()
+    assert (agent.work / "pagers").read_text() == "cat cat\n"
+
+
+@every_agent
+async def test_a_hook_that_version_0_1_1_installed_still_asks(agent, slack):
+    event, tool, ticks = (
+        ("BeforeTool", "run_shell_command", 1000) if agent.name == "gemini" else ("PreToolUse", "Bash", 1)
+    )
+    flags = f"--event {event} --timeout 900s --host-timeout 920s"
+    agent.env["XDG_CONFIG_HOME"] = os.environ["XDG_CONFIG_HOME"]
+    command = f"{sys.executable} -E -P -m sayso hook {agent.name} {flags} || exit 2"
+    hooks = {event: [{"matcher": tool, "hooks": [{"type": "command", "command": command, "timeout": 920 * ticks}]}]}
+    path = settings_file(HOSTS[agent.name])
+    path.write_text(json.dumps(json.loads(path.read_text() if path.exists() else "{}") | {"hooks": hooks}))
+    async with agent.started(agent.shell("touch yes"), agent.shell("touch no")) as process:
+        await answer(slack, 0, "yes")
+        await answer(slack, 1, "no")
+        await process.wait()
+    assert os.listdir(agent.work) == ["yes"]
+    assert "get no results" in await doctor(agent)
+
+
+@claude
+async def test_a_subagents_call_is_asked_about_and_gets_its_result(agent, slack):
+    await install(agent)
+    subagent = "Agent", {"description": "Help", "prompt": "Go.", "run_in_background": False}
+    async with agent.started(subagent, agent.shell("touch x")):
+        await answer(slack, 0, "yes")
+        await says(await answer(slack, 1, "yes"), "It ran and succeeded")
 
 
 @codex

@@ -102,6 +102,11 @@ def test_an_interactive_program_is_marked_and_no_rule_may_allow_it():
         "bin/rails c",
         "vim a",
         "cat | sh",
+        "uv run pytest --pdb",
+        "git rebase -i main",
+        "mysql -uJoe",
+        "psql -f -",
+        "node inspect a.js",
         "cd a && irb",
     ]:
         assert _is_interactive(read_call(event("PreToolUse", line))), line
@@ -119,6 +124,8 @@ def test_an_interactive_program_is_marked_and_no_rule_may_allow_it():
         "ssh db ls",
         "sudo ls",
         "docker ps",
+        "git log -p",
+        "mysql -Nse x",
         "echo a | psql",
         "psql < a.sql",
         "python manage.py check",

@@ -1,11 +1,12 @@
 """Reads what a coding agent sends to its hook."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from sayso.gate.errors import Refused
 
+T = TypeVar("T")
 BASH_TOOLS = ("Bash", "run_shell_command")
 
 
@@ -30,8 +31,16 @@ class Call(Input, kw_only=True):
         return self.tool_input if isinstance(self.tool_input, dict) else {"input": self.tool_input}
 
 
+def read_input(data: bytes) -> Input:
+    return _read(data, Input, "an event")
+
+
 def read_call(data: bytes) -> Call:
+    return _read(data, Call, "a tool call")
+
+
+def _read(data: bytes, shape: type[T], name: str) -> T:
     try:
-        return msgspec.json.decode(data.decode("utf-8-sig"), type=Call)
+        return msgspec.json.decode(data.decode("utf-8-sig"), type=shape)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise Refused(f"The hook's input is not a tool call in UTF-8 JSON ({error}).") from None
+        raise Refused(f"The hook's input is not {name} in UTF-8 JSON ({error}).") from None

@@ -6,10 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from sayso.cli.hook import open_cards
-from sayso.cli.hook.calls import Call, Input, read_call
+from sayso.cli.hook.calls import Call, read_call, read_input
 from sayso.cli.hook.hosts import FAILED, SESSION_END, Host
 from sayso.cli.hook.open_cards import OpenCard
 
@@ -24,7 +22,7 @@ _GEMINI_STATUS = re.compile(r"^(?:Exit Code|(Signal)): (\w+)\n(?:(?:Signal|Backg
 
 
 def follow_up(host: Host, data: bytes, config: Path | None, url: str | None) -> None:
-    said = msgspec.json.decode(data.decode("utf-8-sig"), type=Input)
+    said = read_input(data)
     if said.hook_event_name in host.after_tool:
         call = read_call(data)
         # The same call may have a card for each event, or may have been made twice at once.
@@ -63,7 +61,7 @@ def _result(host: Host, call: Call) -> tuple[bool | None, str] | None:
     """None if the agent does not say how the tool ended. Its output is never sent, since it may hold secrets."""
     response = call.tool_response if isinstance(call.tool_response, dict) else {}
     if host.name == "codex":  # it gives a command's output, and not its exit status
-        return (not response.get("isError"), "") if "content" in response else None
+        return None
     if call.is_interrupt or response.get("interrupted"):
         return None, ""
     if call.hook_event_name == FAILED:

@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Sequence
 from string import Template
 
-from sayso.gate import shell
 from sayso.gate.commands.runners import Meaning, Runner, runner_named
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
@@ -27,6 +26,8 @@ class Scripts:
         self._variables = {**os.environ, "PWD": folder}
 
     def line(self, text: str) -> None:
+        from sayso.gate import shell  # `sayso run` seldom needs it
+
         if whole_file := re.fullmatch(r"\s*\$\((?:cat |<)\s*([^\s()]+)\s*\)\s*", text):  # the line is a file's text
             self.found += self._files(whole_file[1])
         # In the order written, because a `cd` or an assignment affects the commands after it.
