@@ -34,8 +34,8 @@ class Withdrawal:
             draft.announce("cancellation" if request.status == "pending" else "result")
         elif self.act and request.requester not in (None, self.act.by):
             endings.announce(draft, even_in_a_turn=True)  # a stopped turn does not reply
-        elif request.state == "approved" and not (self.act or self.departed_holders):  # its lease ran out
-            endings.announce(draft)
+        elif not self.act and (never_used or (request.state == "approved" and not self.departed_holders)):
+            endings.announce(draft)  # it was handed back, or its lease ran out
         return draft.request
 
 

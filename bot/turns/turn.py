@@ -155,6 +155,7 @@ class Turn(Asker):
     async def hand_back(self, id: str, reason: str) -> None:
         """Return an approval that was granted but has not been used. Its card then says that nothing ran."""
         await self._gate.hand_back(id, reason)
+        self._context.untold.append(id)
 
     async def report(self, id: str, ok: bool | None, detail: str = "") -> None:
         """Put an action's result on its card, after a plain `ask`. `ok=None` means that it was interrupted."""

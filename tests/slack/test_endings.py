@@ -92,6 +92,14 @@ async def test_an_approval_that_lapses_is_told_of(slack, bot):
     assert (notice.notified, "Ask again if you still want it." in notice.text) == ({"UBOB"}, True)
 
 
+async def test_an_approval_that_is_handed_back_is_told_of(slack, bot, bots):
+    asking, card = await bots.park(bot, requester="UBOB")
+    await answer(slack, bot, "UALICE", card, "yes")
+    await bot.hand_back((await asking).id, "plan.tf has changed.")
+    await quiet(slack, bot)
+    assert [(each.notified, "plan.tf has changed." in each.text) for each in told(slack)] == [({"UBOB"}, True)]
+
+
 async def test_a_turns_own_reply_is_not_doubled(slack, agent_bot):
     await answer(slack, agent_bot, "UALICE", await parked_turn(slack), "no")
     await slack.until(lambda: told(slack))
