@@ -141,6 +141,12 @@ def make_ask(options: Options, **action: Any) -> Ask:
     given = {name: value for name, value in {**options, **action}.items() if value is not None}
     if given.pop("pins", None):
         raise Refused("`pins` are for an action that this call waits for or queues, so that they can be checked again.")
+    for name in ("summary", "question"):
+        if isinstance(text := given.get(name), str) and len(text) > MAX_TEXT:
+            raise Refused(
+                f"The {name} has {len(text):,} characters, and the limit is {MAX_TEXT:,}."
+                " Send a long text as a file, with `--attach` or `attachments`."
+            )
     for name in ("approvers", "exclude", "editable", "secret"):
         if isinstance(given.get(name), str):
             given[name] = [given[name]]

@@ -245,7 +245,7 @@ LOOP["self"] = LOOP
         ({"args": {"a": "é" * 131_072}}, "256 KiB"),
         ({"args": nested(33)}, "32 levels"),
         ({"args": LOOP}, "32 levels"),
-        ({"summary": "x" * 4001}, "summary"),
+        ({"summary": "x" * 4001}, "summary has 4,001 characters.*--attach"),
         *(({"timeout": bad}, "timeout") for bad in (0, -1, 0.5, 31 * 86400, float("nan"), True)),
         ({"timeout": "30"}, "Give a unit"),
         ({"timout": 5}, "timout"),
