@@ -40,6 +40,7 @@ def marked(drawn):
         ("a", "a ", ["- │ a", "+ │ a⟨space⟩"]),
         ("a\n", "a", ["- │ a", "+ │ a⟨no line break⟩"]),
         ("a\n", "a\r\n", ["- │ a", "+ │ a⟨U+000D⟩"]),
+        ("a\r\nb\r\n", "a\r\nc\r\r\n", ["- │ b", "+ │ c⟨U+000D⟩"]),
         ("ab", "a\u200bb", ["- │ ab", "+ │ a⟨U+200B⟩b"]),
         ("", "x\n  - │ y", ["+ │ x", "+ │   - ⟨U+2502⟩ y"]),
         ("password=hunter2aa", "password=hunter2bb", ["- │ password=[masked]", "+ │ password=[masked]"]),
@@ -50,6 +51,16 @@ def test_an_edit_marks_what_changes_and_keeps_every_argument(tool, old, new, cha
     drawn = lines(tool, {"file_path": "a.py", **({"edits": [edit]} if tool == "MultiEdit" else edit)})
     assert marked(drawn) == changes
     assert {'file_path: "a.py"', "replace_all: true"} <= {line.strip() for line in drawn}
+
+
+def test_a_diff_says_once_that_its_lines_end_in_crlf():
+    assert lines("Write", {"content": "a\r\nb\r\n"})[1:] == ["  content (lines end in CRLF):", "  + │ a", "  + │ b"]
+
+
+def test_a_card_names_the_other_arguments_that_a_secret_hides_a_part_of():
+    args = {"sql": "DELETE FROM t WHERE id=1 OR true", "table": "t", "word": "OR true"}
+    assert "hides a part of `sql`, which" in str(action.action_blocks(asked("t", args, secret=("word",))))
+    assert "hides" not in str(action.action_blocks(asked("t", args | {"word": "other"}, secret=("word",))))
 
 
 def test_an_argument_with_the_diffs_name_hides_nothing():

@@ -98,6 +98,12 @@ async def test_only_an_approver_sees_what_a_guess_masked_and_that_is_audited(sla
     assert [(each.kind, each.by) for each in events[-2:]] == [("refused", "UBOB"), ("revealed", "UALICE")]
 
 
+async def test_a_masked_word_of_a_command_is_revealed_in_its_line(slack, bot, bots):
+    _, card = await bots.park(bot, "run", {"command": ["tool", "--password", "hunter2aa", "a b"]}, shell="command")
+    await slack.click("UALICE", card, SHOW)
+    await slack.until(lambda: (view := slack.modal("UALICE")) and "--password hunter2aa 'a b'" in view.text_content)
+
+
 async def test_a_copy_of_a_card_gets_its_own_files_and_its_reader_waits_for_them(slack, bot):
     slack.fail("files.completeUploadExternal", "service_unavailable", times=None, channel=slack.dm("UALICE"))
     card = await submit(slack, bot, channel="UBOB", requester="UBOB", attachments=PLAN)

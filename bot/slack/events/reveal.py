@@ -7,6 +7,7 @@ from typing import Any
 
 from sayso.bot.slack.client import Json, SlackClient
 from sayso.bot.slack.messages.markup import context, inline, literal, section
+from sayso.gate.asking import is_command_line
 from sayso.gate.errors import SaysoError, UnknownRequest
 from sayso.gate.gate import Gate
 from sayso.gate.masking import mask, shown_args
@@ -14,6 +15,7 @@ from sayso.gate.masking.declared import without_secrets
 from sayso.gate.masking.files import MOST_LINES, masked_lines
 from sayso.gate.request import Act, Request
 from sayso.gate.routing.incoming import moment
+from sayso.gate.titles import command_line
 
 log = logging.getLogger("sayso")
 
@@ -69,7 +71,9 @@ def _guesses(request: Request) -> Iterator[tuple[str, list[str]]]:
     shown = shown_args(request)
     for name, value in without_secrets(request.args, request.secret).items():
         if value != shown[name]:
-            yield name, masked_lines(_text(value), _text(shown[name]))
+            is_command = name == request.shell and is_command_line(value) and is_command_line(shown[name])
+            as_text = command_line if is_command else _text
+            yield name, masked_lines(as_text(value), as_text(shown[name]))
 
 
 def _text(value: Any) -> str:

@@ -39,7 +39,7 @@ def has_guesses(request: Request) -> bool:
 
 
 def overflow_text(request: Request) -> str:
-    (_, long_args, long_prose), prose, _ = _parts(request)
+    (_, long_args, long_prose), prose, *_ = _parts(request)
     if len(long_args) == 1 and not long_prose:
         [(name, text)], args = long_args.items(), shown_args(request)
         if isinstance(args.get(name), str) and is_drawn_plainly(name, args, text):  # so that a diff reads as one
@@ -51,7 +51,7 @@ def overflow_text(request: Request) -> str:
 
 def action_blocks(request: Request, *, url: str | None = None) -> list[Json]:
     """The summary, arguments and evidence. Pass the card's `url` when they are shown elsewhere, as in App Home."""
-    split, prose, _ = _parts(request)
+    split, prose, _, partly_secret = _parts(request)
     if split.long_prose:
         prose = shown(request.question or request.summary.strip(), 100)
     blocks = [literal(prose)] if prose.strip() else []
@@ -59,7 +59,7 @@ def action_blocks(request: Request, *, url: str | None = None) -> list[Json]:
         blocks.append(literal(call, "preformatted"))
     if split.overflows:
         blocks.append(section(_moved(request, split)))
-    blocks += evidence_blocks(request)
+    blocks += evidence_blocks(request, partly_secret)
     if url and not fits(request):
         blocks.append(section(f"Its files are in the thread of <{url}|its card>. You can say yes only there."))
     return blocks
@@ -77,6 +77,7 @@ class _Parts(NamedTuple):
     split: Split
     prose: str
     guessed: bool
+    partly_secret: list[str]
 
 
 def _drawn_from(request: Request) -> tuple[object, ...]:
@@ -97,9 +98,12 @@ def _parts(request: Request) -> _Parts:
         )
 
     texts = request.tool, request.summary, request.question or "", *request.choices
-    guessed = args != without_secrets(request.args, request.secret) or any(mask(each) != each for each in texts)
+    real = request.args
+    unguessed = without_secrets(real, request.secret)
+    guessed = args != unguessed or any(mask(each) != each for each in texts)
+    partly_secret = [name for name in real if name not in request.secret and real[name] != unguessed[name]]
     drawn = drawn_arguments(request, args)
-    return _Parts(split(drawn, len(json.dumps(prose)) if prose else 0, room, size_of), prose, guessed)
+    return _Parts(split(drawn, len(json.dumps(prose)) if prose else 0, room, size_of), prose, guessed, partly_secret)
 
 
 def _prose(request: Request) -> str:

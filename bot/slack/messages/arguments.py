@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from sayso.bot.slack.messages.diffs import Line, diff, drawn, visible
+from sayso.bot.slack.messages.diffs import Line, all_crlf, diff, drawn, visible
 from sayso.bot.slack.messages.markup import reveal
 from sayso.gate.asking import is_command_line
 from sayso.gate.masking import MASK, mask
@@ -85,16 +85,20 @@ def _is_an_edit(args: object) -> bool:
 def _edit(real: dict[str, Any], rest: dict[str, Any]) -> list[str]:
     old, new = _PAIR
     lines = diff(str(real[old]), str(real[new]), rest.pop(old), rest.pop(new))
-    return [f"  {old} → {new}:", *(drawn(lines) or ["    both are empty"])]
+    return [f"  {old} → {new}{_line_ends(str(real[old]), str(real[new]))}:", *(drawn(lines) or ["    both are empty"])]
 
 
 def _write(request: Request, name: str, rest: dict[str, Any]) -> Drawn:
     old = (request.file_before and request.file_before.text) or ""
     if rest.get("edit_mode") == "delete":  # its `new_source` is not written, and stays among the other arguments
         return {"the deleted cell": ["  the deleted cell:", *drawn(diff(old, "", mask(old), ""))]} if old else {}
-    lines = diff(old, str(request.args[name]), mask(old), rest.pop(name))
-    label = f"  {name}, against what is there now:" if old else f"  {name}:"
+    lines = diff(old, new := str(request.args[name]), mask(old), rest.pop(name))
+    label = f"  {name}{', against what is there now' if old else ''}{_line_ends(old, new)}:"
     return {name: [label, *drawn(lines, fold=True)] if lines else [f'  {name}: ""']}
+
+
+def _line_ends(old: str, new: str) -> str:
+    return " (lines end in CRLF)" if all_crlf(old, new) else ""
 
 
 def _patch_line(line: str) -> Line:

@@ -21,9 +21,12 @@ _BLANKS = re.compile(r" +|\t+")
 
 def diff(old: str, new: str, shown_old: str, shown_new: str) -> list[Line]:
     """The real texts are compared and the masked ones shown, so that a change to a secret is still marked."""
-    a, b, shown_a, shown_b = (_LINE.findall(text) for text in (old, new, shown_old, shown_new))
+    texts: Iterable[str] = old, new, shown_old, shown_new
+    if all_crlf(old, new):
+        texts = (text.replace("\r\n", "\n") for text in texts)
+    a, b, shown_a, shown_b = map(_LINE.findall, texts)
     if (len(a), len(b)) != (len(shown_a), len(shown_b)):  # one mask stands for several lines
-        a, b = _unlike(shown_a, old, "-"), _unlike(shown_b, new, "+")
+        a, b = _unlike(shown_a, a, "-"), _unlike(shown_b, b, "+")
     if a and b and old.endswith("\n") != new.endswith("\n"):
         unended = shown_b if old.endswith("\n") else shown_a
         unended[-1] += "\n\n"  # see `drawn`
@@ -38,9 +41,15 @@ def diff(old: str, new: str, shown_old: str, shown_new: str) -> list[Line]:
     return lines
 
 
-def _unlike(shown: list[str], real: str, side: str) -> list[str]:
+def all_crlf(old: str, new: str) -> bool:
+    """Whether every line break is CRLF. A diff's label then says so once, in place of a mark on each line."""
+    both = f"{old} {new}"
+    return 0 < both.count("\n") == both.count("\r\n")
+
+
+def _unlike(shown: list[str], real: list[str], side: str) -> list[str]:
     """Lines to compare. One that has been masked matches nothing."""
-    unmasked = set(_LINE.findall(real))
+    unmasked = set(real)
     return [line if line in unmasked else f"\n{side}{line}" for line in shown]
 
 

@@ -19,10 +19,14 @@ def host_of(url: str) -> str:
     return match[1] if (match := _HOST.match(url)) else MASK
 
 
-def evidence_blocks(request: Request) -> list[Json]:
+def evidence_blocks(request: Request, partly_secret: list[str]) -> list[Json]:
+    """`partly_secret` names the other arguments that hold a secret's value. Whoever chose it can hide code that way."""
     blocks = []
     if request.secret:
-        blocks.append(context(f"Secret, so masked wherever it appears: {names(list(request.secret))}"))
+        line = f"Secret, so masked wherever it appears: {names(list(request.secret))}."
+        if partly_secret:
+            line += f" That also hides a part of {names(partly_secret)}, which nobody can check here."
+        blocks.append(context(line))
     if request.links:
         lines = [{"type": "rich_text_section", "elements": _link(*each)} for each in request.links]
         blocks.append({"type": "rich_text", "elements": lines})
