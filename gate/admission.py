@@ -110,7 +110,7 @@ class Admission:
             shell=ask.shell,
             file_before=ask.file_before,
             asked_elsewhere=ask.asked_elsewhere,
-            programs=programs_of(action.line) if ask.shell else (),
+            programs=programs_of(action),
             secret=ask.secret,
             links=clean_links(ask.links) if ask.links else (),
             files=files,
@@ -148,7 +148,7 @@ class Admission:
 
     async def judge(self, action: Action, size: int) -> Ruling:
         policy = self._rules.policy
-        if size > _LARGE and (action.shell or len(self._rules)):
+        if size > _LARGE:
             return await asyncio.to_thread(policy.judge, action)
         return policy.judge(action)
 

@@ -45,7 +45,7 @@ class Approvals:
         for each in reversed(candidates):
             assert each.grant
             rest = not_covered(each, left)
-            if (request.shell and len(rest) == len(left)) or not self._is_live(each, ruling):
+            if (request.programs and len(rest) == len(left)) or not self._is_live(each, ruling):
                 continue
             permissions = await self._directory.permissions(each.grant.by, request)
             if not permissions.why_cannot_vote(request, "yes", request.created_at):

@@ -156,7 +156,8 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     choices: tuple[str, ...] = ()
     shell: str | None = None
     """The name of the argument that is a command line, if one is."""
-    programs: tuple[str, ...] = ()  # those in its command line, as a grant would cover them
+    # Those in its command line, as a grant would cover them. None with no line; empty if they cannot be listed.
+    programs: tuple[str, ...] | None = None
     secret: tuple[str, ...] = ()
     """The names of the arguments that are never shown."""
     links: tuple[tuple[str, str], ...] = ()

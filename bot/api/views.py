@@ -110,7 +110,7 @@ def view_policy(request: Request) -> dict[str, Any]:
 
 
 def _view_grant(request: Request, grant: Grant) -> GrantView:
-    programs = _all_masked(request.programs)
+    programs = _all_masked(request.programs or ())
     if (no := request.veto) and no.at < grant.until:  # a no that stops the action ends its grant too
         return GrantView(grant.by, grant.at, no.at, programs, True, no.by)
     return GrantView(grant.by, grant.at, grant.until, programs, grant.revoked, grant.revoked_by)

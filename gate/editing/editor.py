@@ -84,7 +84,7 @@ class Editor:
                 votes=(),
                 terms=edited.terms,
                 file_before=_file_before(seen, changes),
-                programs=programs_of(action.line) if seen.shell else (),
+                programs=programs_of(action),
                 rules_in_force=tuple(map(cite, ruling.in_force)),
                 why_asked=(BEHIND,) if self._is_behind(edited, ruling) else tuple(ruling.why_asked),
                 expires_at=_deadline(draft, edited.terms),

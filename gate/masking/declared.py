@@ -83,7 +83,7 @@ def scrubbed(request: Request) -> Request:
     texts = {name: getattr(request, name) for name in ("summary", "question", "reason", "detail")}
     lists = {name: getattr(request, name) for name in ("why_asked", "rules_in_force", "decided_by_rules")}
     # A grant must say what it covers, so there is none for a program that cannot be named.
-    nameless = request.shell in request.secret or any(secrets.hide(each) != each for each in request.programs)
+    nameless = any(secrets.hide(each) != each for each in request.programs or ())
     return replace(
         request,
         **{name: text and secrets.hide_in_cut(text) for name, text in texts.items()},

@@ -16,7 +16,7 @@ from sayso.gate.policy.conditions import Condition, Facts, Undecided
 from sayso.gate.policy.rules import Rule
 from sayso.gate.request import Request
 
-_USUAL_NAME = re.compile(r"(?:shell[-_]?)?(?:command|cmd)(?:s|[-_]?line)?|argv", re.IGNORECASE)
+_USUAL_NAME = re.compile(r"(?:shell[-_]?)?(?:command|cmd)(?:s|[-_]?line)?|argv|script", re.IGNORECASE)
 _MOST_COMPILED = 20_000
 pattern_of = lru_cache(maxsize=_MOST_COMPILED)(CommandPattern)
 
@@ -94,7 +94,7 @@ class Action:
 
     @cached_property
     def likely_line(self) -> CommandLine | None:
-        """For the rules that tighten. A caller that leaves out `shell` must not get past them."""
+        """For grants, and the rules that tighten. A caller that leaves out `shell` must not get past them."""
         if self.shell is not None:
             return self.line
         found = ((name, value) for name, value in self.args.items() if _USUAL_NAME.fullmatch(name))
@@ -103,6 +103,12 @@ class Action:
             lines[0] += f" {_as_text('args', rest)}"
         # With one line break, a backslash at the end of a line would join it to the next.
         return read_line("\n\n".join(lines)) if lines else None
+
+    @property
+    def line_is_secret(self) -> bool:
+        if self.shell is not None:
+            return self.shell in self.secret
+        return any(name == "args" or _USUAL_NAME.fullmatch(name) for name in self.secret)
 
     @cached_property
     def _facts(self) -> Facts:

@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from sayso.gate.commands.line import CommandLine, SimpleCommand
+from sayso.gate.commands.line import SimpleCommand
+from sayso.gate.policy.action import Action
 from sayso.gate.policy.people import Permissions
 from sayso.gate.request import Act, Grant, Request, Vote
 from sayso.gate.transitions import Draft
@@ -19,12 +20,15 @@ _MOST_COMMANDS = 200
 def likeness(request: Request) -> tuple[object, ...]:
     """What a later request must share with the one that gave a grant, apart from its programs."""
     asker = request.client, request.from_turn, request.threads[0]
-    return request.channel, request.thread, asker, request.requester, request.tool, request.shell
+    line = request.shell, request.programs is None
+    return request.channel, request.thread, asker, request.requester, request.tool, line
 
 
-def programs_of(line: CommandLine | None) -> tuple[str, ...]:
-    """What a grant for this line would cover. Empty if there can be none."""
-    if line is None or line.hidden or len(line.commands) > _MOST_COMMANDS:
+def programs_of(action: Action) -> tuple[str, ...] | None:
+    """What a grant would cover of its command line. None with no line, and empty if there can be no grant."""
+    if (line := action.likely_line) is None:
+        return None
+    if action.line_is_secret or line.hidden or len(line.commands) > _MOST_COMMANDS:
         return ()
     programs = tuple(dict.fromkeys(map(_program, line.commands)))
     return programs if len(programs) <= _MOST_PROGRAMS and all(len(p) <= _LONGEST_PROGRAM for p in programs) else ()
@@ -36,7 +40,7 @@ def _program(command: SimpleCommand) -> str:
 
 
 def not_covered(granting: Request, commands: Iterable[SimpleCommand]) -> list[SimpleCommand]:
-    return [each for each in commands if {each.kind, _program(each)}.isdisjoint(granting.programs)]
+    return [each for each in commands if {each.kind, _program(each)}.isdisjoint(granting.programs or ())]
 
 
 def why_no_grant(request: Request, permissions: Permissions | None = None) -> str | None:
@@ -45,7 +49,7 @@ def why_no_grant(request: Request, permissions: Permissions | None = None) -> st
         return "it is a question"
     if request.terms.grant_s is None:
         return "an admin has turned grants off here"
-    if request.shell is not None and not request.programs:
+    if request.programs == ():
         return "I cannot list all that its command line runs"
     if request.terms.people_only:
         return "a person must answer each request like this"
@@ -103,5 +107,5 @@ def shorten(draft: Draft, longest_s: float) -> None:
 
 
 def _terms(request: Request, grant: Grant) -> str:
-    what = ", ".join(request.programs) if request.shell else "with any arguments"
+    what = ", ".join(request.programs) if request.programs else "with any arguments"
     return f"Until {grant.until:%Y-%m-%d %H:%M:%S} UTC: {request.tool}, {what}."

@@ -68,8 +68,8 @@ class Policy:
 
     def judge(self, action: Action) -> Ruling:
         ruling, ranked = Ruling(), self._ranked(action.channel, action.tool, action.client)
-        if action.line:
-            ruling.uncovered = action.line.commands
+        if action.likely_line:
+            ruling.uncovered = action.likely_line.commands
         if "channel" in ranked and not (action.is_question and action.from_turn):  # that is for the turn's own thread
             ranked = self._redirect(ruling, ranked, action)
         if "approvers" in ranked:
@@ -197,7 +197,9 @@ def _allows(ruling: Ruling, rules: Iterable[Rule], action: Action) -> bool:
             used.append(rule)
             if not (left := rest):
                 break
-    ruling.decided_by, ruling.uncovered = used, left
+    ruling.decided_by = used
+    if line:
+        ruling.uncovered = left
     return bool(used) and not left
 
 

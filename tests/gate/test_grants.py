@@ -82,7 +82,7 @@ async def test_a_rule_that_is_set_while_an_action_is_queued_overrules_its_grant(
 async def test_a_grant_does_not_cover_a_line_that_may_hide_what_a_rule_denies(gate):
     await put_rules(gate, Rule("deny", command="rm *"))
     await give(gate, "Bash", {"command": "ls"})  # its caller left out `shell`
-    assert await covered(gate, "Bash", {"command": "pwd"})
+    assert await covered(gate, "Bash", {"command": "ls src"})
     assert not await covered(gate, "Bash", {"command": "$TOOL -rf x"})
 
 
@@ -100,6 +100,22 @@ async def test_a_grant_for_a_line_covers_its_programs_and_what_rules_allow(gate)
         "./pytest": False,
     }
     assert {line: await covered(gate, "Bash", {"c": line}, shell="c") for line in lines} == lines
+
+
+@pytest.mark.parametrize("name", ["command", "cmd", "commandLine", "script"])
+async def test_a_tool_that_does_not_declare_its_line_is_covered_only_for_the_same_programs(gate, name):
+    await give(gate, "run", {name: "ls -l"})
+    others = [{name: "terraform destroy"}, {name: "ls; rm x"}, {name: "ls $(rm x)"}, {name: 7}, {"code": "rm x"}]
+    assert [args for args in others if await covered(gate, "run", args)] == []
+    assert await covered(gate, "run", {name: "ls src", "cwd": "/"})
+    assert (await give(gate, "other", {name: "ls $(rm x)"})).grant is None
+    secret = await give(gate, "other", {name: "vault read x"}, secret=[name])
+    assert (secret.grant, secret.programs) == (None, ())
+
+
+async def test_a_grant_for_a_call_with_no_line_covers_no_line(gate):
+    await give(gate, "run", {"action": "status"})
+    assert not await covered(gate, "run", {"action": "start", "command": "rm x"})
 
 
 async def test_some_approvals_give_no_grant(gate):

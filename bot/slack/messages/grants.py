@@ -39,7 +39,7 @@ def example(request: Request) -> str:
 def covered(granting: Request) -> str:
     """Which later requests its grant approves, apart from where and when."""
     what = f"{inline(granting.tool, 80)} with any arguments"
-    if granting.shell:
+    if granting.programs:
         programs = ", ".join(inline(each, 120) for each in granting.programs)
         if len(json.dumps(programs)) > _ROOM:
             programs = "the programs in its command line"
