@@ -24,7 +24,7 @@ class Fault:
 
 
 class Hold:
-    """One call whose response is kept back."""
+    """One call whose response is kept back until `release`, or for `LONGEST_HOLD` seconds."""
 
     def __init__(self, method: str, after: bool, channel: str | None, thread: str | None) -> None:
         self.method, self.after, self.channel, self.thread = method, after, channel, thread
@@ -68,7 +68,12 @@ class Faults:
         channel: str | None = None,
         thread: str | None = None,
     ) -> None:
-        """Fail the next `times` calls of `method` ("*" for any); with `times=None`, all until healed."""
+        """Fail the next `times` calls of `method`; with `times=None`, all until healed.
+
+        `method` may also be "*" for any, "response_url" or "upload_url". `retry_after` makes the reply an HTTP 429,
+        `body` replaces its JSON, and `drop` cuts the connection instead. With `after`, the call is applied first.
+        `channel` and `thread` (a post's `thread_ts`) narrow which calls fail.
+        """
         if retry_after is not None and status == 200:
             status = 429
         if status == 429 and error == "internal_error":

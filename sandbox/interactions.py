@@ -39,7 +39,10 @@ class Interactions:
         self._responses = responses
 
     async def click(self, user: str, on: Message | View, button: str, *, block_id: str | None = None) -> bool:
-        """Press the first button with this label, `action_id` or value. Returns whether the app acked."""
+        """Press the first button with this label, `action_id` or value. Returns whether the app acked.
+
+        Raises `PermissionError` in a conversation that the person cannot see.
+        """
         return await self._act(user, on, _action(on, button, block_id))
 
     async def choose(self, user: str, on: Message | View, option: str, *, block_id: str | None = None) -> bool:
@@ -111,7 +114,10 @@ class Interactions:
         await attempted(self._events.publish(event | {"event_ts": self._workspace.next_ts()}))
 
     async def submit(self, user: str, values: Mapping[str, Any]) -> Json:
-        """Submit this person's modal, and return the ack's body. Inputs left out keep their defaults."""
+        """Submit this person's modal, and return the ack's body. Inputs left out keep their defaults.
+
+        `values` are by `block_id`. Raises `ValueError` for what Slack's own form would refuse.
+        """
         view = self._views.modal(user)
         if view is None:
             raise LookupError(f"{user} has no modal open")

@@ -1,4 +1,4 @@
-"""Slack's rate limits, as token buckets on any clock."""
+"""Slack's rate limits, as token buckets on any clock. Slack publishes the tiers, but the bursts are guesses."""
 
 import math
 from collections.abc import Callable
@@ -74,7 +74,7 @@ class RateLimits:
             self.enforce()
 
     def set(self, method: str, per_minute: float, burst: int = 1) -> None:
-        """Give a method a rate of its own, with its whole burst to spend."""
+        """Give a method a rate of its own, with its whole burst to spend. For posts it replaces both limits."""
         if method not in RATES:
             raise ValueError(f"The sandbox has no method {method!r}.")
         if per_minute <= 0 or burst < 1:
@@ -94,6 +94,7 @@ class RateLimits:
         bucket.tokens, bucket.counted_at = 0, self._clock()
 
     def lift(self) -> None:
+        """Remove every limit, as when setting a scene at full speed."""
         self._rates.clear()
         self._buckets.clear()
         self._all_posts = None

@@ -28,7 +28,10 @@ class People:
         deliver: bool = True,
         **fields: Any,
     ) -> Message:
-        """`text` is as Slack delivers it. `fields` are added to the event; None removes one."""
+        """`text` is as Slack delivers it, as in `<@UBOT> a &lt; b`.
+
+        `fields` are added to the event, and None removes one. `ts=` backdates the message.
+        """
         message = self._workspace.compose(user, self._workspace.channel(channel).id, text)
         message.ts = fields.pop("ts", message.ts)
         if not is_ts(message.ts) or self._workspace.find(message.channel, message.ts):
@@ -94,7 +97,7 @@ class People:
             await attempted(self._events.reacted("reaction_removed", user, message, name))
 
     async def start_huddle(self, user: str, channel: str, deliver: bool = True) -> Message:
-        """Returns the huddle's root, whose thread is the huddle's chat."""
+        """Returns the huddle's root, whose thread is the huddle's chat. The huddle's id is `root.room["id"]`."""
         place = self._workspace.channel(channel)
         words = {"type": "rich_text_section", "elements": [{"type": "text", "text": "A huddle started"}]}
         root = self._workspace.compose(SLACKBOT, place.id, "", [{"type": "rich_text", "elements": [words]}])

@@ -37,9 +37,51 @@ LARGEST_PAGE = 1000
 
 
 class Sandbox:
-    """A local Slack. With a `manifest`, the app gets only the scopes, events and commands in it.
+    """A local Slack. Use it with `async with`. With freezegun, pass that library `real_asyncio=True`.
 
-    `limits` enforces Slack's rate limits, and `latency` adds that many seconds to each Web API call.
+    With a `manifest`, the app gets only the scopes, events and commands in it. In pytest, return the manifest from a
+    fixture named `slack_manifest`. `limits` enforces Slack's rate limits, and `latency` adds that many seconds to each
+    Web API call, but not to events. With either, an uploaded file appears only after `share_delay`.
+
+    An app connects with `bot_token`, `app_token` and `api_url`, or with `env()`. For signed HTTP, give it
+    `signing_secret` or `env(http=True)`, and set `request_url` to its `/slack/events` address.
+
+    The workspace is fictional. `UALICE` has the handle alice and the email alice@example.com, and so on:
+        UALICE: An admin and owner.
+        UBOB, UCAROL, UDAVE: Members, and the group `SSRE` (@sre).
+        UGUEST, UEXTERN, UGONE: A guest, a member of another team, and a deactivated person.
+        UBOT, UOTHERBOT: The app's `bot_user`, and another bot.
+        CGENERAL, COPS, CDEPLOYS, CLOCKED: Channels. The bot is in all but the last.
+
+    Changing the workspace sends no event. `help(slack.add_user)` and so on give the details of each call:
+        add_user, add_group, add_channel, archive, populate, join_organisation: Add to it, or change it.
+        dm, group_dm: Give the id of a conversation with the bot.
+        users, groups, channels: These can be edited in place.
+
+    People act through coroutines, which return after the first attempt at delivery:
+        say, edit, delete, delete_file, react, unreact, start_huddle, end_huddle: With `deliver=False`, these store the
+            change and lose its events.
+        deliver, emit: Send a message's events again, or any other event.
+        click, choose, command, open_home, submit: Use the app. Click a `message.snapshot()` to press a stale button.
+        close_modal: This one is not a coroutine.
+
+    To see what happened, wait with `until`, `connected` or `settled`, and then look at:
+        messages, all_messages, ephemerals: Each `Message`, oldest first.
+        home, modal: A person's `View`. `modal` gives None if none is open.
+        files: Each uploaded `File`, by id, whether or not it is shared.
+        can_see, follow: What a person can see, and where a permalink takes them.
+        calls, writes: Each Web API `Call`, and those that try to change something.
+        acks, lost: Each finished `Delivery`, and the events that ran out of retries.
+
+    Faults, which `heal` removes if they have yet to strike:
+        fail, hold: Make a Web API call fail, or keep its response back.
+        hold_shares, release_shares: Keep back the messages of uploads.
+        drop_sockets, refresh_sockets, announce_refresh: Coroutines that end the open sockets in Slack's three ways.
+        silence_sockets, skip_hello, refuse_handshakes: Leave sockets half-open, or spoil the next ones.
+        limits: The `RateLimits`. Its `set` and `use_up` make a test meet a limit quickly.
+
+    `url` is a chat page. It offers any `suggestions`, given as `[{"label": …, "text": …}]`; one that also has
+    `"dm": "UBOB"` first goes to that person's DM. The page has no login, so any program on the machine can act in it.
     """
 
     bot_user, bot_id, app_id, team = BOT_USER, BOT_ID, APP, TEAM

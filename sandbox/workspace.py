@@ -67,7 +67,11 @@ class Workspace:
         return self.users[id]
 
     def join_organisation(self, user: str, global_id: str | None = None) -> None:
-        """Enterprise Grid. With a `global_id` the person has two ids, and can act under either."""
+        """Put a person, and so their workspace, in an Enterprise Grid organisation.
+
+        With a `global_id` the person has two ids, and can act under either. The second is a copy, so set their flags
+        first. Someone with another `team_id` who joins is from a sibling workspace.
+        """
         person = self.users[user]
         id = global_id or user
         person["enterprise_user"] = {"id": id, "enterprise_id": ORGANISATION, "teams": [person["team_id"]]}
