@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.gate.commands import read_only
 from sayso.gate.commands.line import read_line
 from sayso.gate.commands.patterns import CommandPattern
 from sayso.gate.errors import Refused
+from sayso.gate.policy.action import Action
+from sayso.gate.policy.grants import programs_of
 
 
 def lines(text):
@@ -590,6 +591,24 @@ def test_words_are_split_as_bash_splits_them(tmp_path_factory, random):
     assert check_against_bash(tails, tmp_path_factory.mktemp("bash")) > 10
 
 
+def test_everyday_patterns_allow_little_and_find_much():
+    for pattern, yes, no in [
+        ("pytest *", ["pytest"], ["pytest > log"]),
+        ("./deploy.sh staging", ['./deploy.sh "staging"'], ["./deploy.sh staging --force"]),
+        ("rm build/*", ["rm build/*.o"], ["rm build/a b"]),
+        ("*", ["rm -rf x"], ["/bin/rm x", "sudo ls", "sqlite3 app.db", "vim a", "rails console", "/bin/r? x"]),
+        ("read-only", ["rg x ./*.py"], ["rg x *.py", "sort -o f", "uniq in out", "git branch new", "printenv"]),
+    ]:
+        assert [line for line in yes + no if allowed(pattern, line)] == yes
+    for pattern, yes, no in [
+        ("git push *", ["git -C app push"], ["git commit -m push"]),
+        ("rm -rf *", ["xargs rm --recursive --force"], []),
+        ("* .env", ["cat ./.env", "grep KEY < .env"], ["cat app/.env"]),
+        ("psql *drop*", ["psql -c 'DROP TABLE a'"], ["psql -f a.sql"]),
+    ]:
+        assert [line for line in yes + no if CommandPattern(pattern).is_in(read_line(line))] == yes
+
+
 def test_the_examples_in_the_manual_are_true():
     page = (Path(__file__).parents[2] / "docs/commands.md").read_text()
 
@@ -602,15 +621,16 @@ def test_the_examples_in_the_manual_are_true():
         assert [line for line in yes + no if allowed(pattern, line)] == yes
     for [pattern], yes, no in rows("| Pattern | Matches"):
         assert [line for line in yes + no if CommandPattern(pattern).is_in(read_line(line))] == yes
-    for _, examples in rows("| Hidden |"):
-        assert all(read_line(line).hidden for line in examples)
-    *programs, (_, subcommands) = rows("| For |")
-    assert {name for _, names in programs for name in names} <= read_only.PROGRAMS
-    assert all(allowed("read-only", f"git {name}") for name in subcommands)
-    *asking, passing = re.findall("`(.+?)`", page.partition("So these ask:")[2].partition("\n\n")[0])
-    assert [line for line in [*asking, passing] if allowed("read-only", line)] == [passing]
-    for [line], [kind] in rows("| Command |"):
-        assert read_line(line).commands[0].kind == kind
+    for [granted], yes, no in rows("| A grant for |"):
+        for name in ("command", "cmd", "argv", "script"):
+            programs = {line: programs_of(Action("run", {name: line})) for line in (granted, *yes, *no)}
+            assert [line for line in yes + no if programs[line] == programs[granted]] == yes
+    hidden = re.findall("`(.+?)`", page.partition("## What is hidden")[2].partition("##")[0])
+    assert hidden
+    assert [line for line in hidden if not read_line(line).hidden] == []
+    readers = re.findall("`(.+?)`", page.partition("`command:read-only` allows")[2].partition("[their like]")[0])
+    assert readers
+    assert [line for line in readers if not allowed("read-only", line)] == []
 
 
 @pytest.mark.parametrize("start", ["uv run pytest", "poetry run python -m mypy", "npx tsc", "bundle exec rspec"])

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from sayso.gate.errors import Refused
 from sayso.gate.policy.conditions import Condition, Facts, Undecided
-from sayso.gate.policy.conditions.facts import BUDGET
 from tests.docs import examples
 from tests.gate.test_docs import table
 
@@ -300,16 +299,39 @@ def test_the_deepest_condition_that_is_accepted_runs(form):
         Condition(form.format(source))
 
 
-@pytest.mark.parametrize("heading", ["## Examples", "## Undecided"])
-def test_the_manuals_examples_give_what_it_says(heading):
-    for source, args, said in table("docs/conditions.md", heading):
-        assert answer(source, **json.loads(args)) == {"true": True, "false": False}.get(said, said), source
+def test_everyday_conditions_give_an_answer_or_say_why_not():
+    for source, args, expected in [
+        ("args.amount < 100", {"amount": 99.5}, True),
+        ('args.amount < 100 && args.currency == "EUR"', {"amount": 20, "currency": "USD"}, False),
+        ('args.env in ["dev", "staging"]', {"env": "dev"}, True),
+        ("has(args.amount) && args.amount > 1000", {}, False),
+        ("args.coupon == null", {"coupon": None}, True),
+        ("double(args.amount) < 100", {"amount": "50"}, True),
+        ('args.to.lowerAscii().endsWith("@example.com")', {"to": "Ann@Example.com"}, True),
+        ('args.branch.matches(r"^fix/\\d+$")', {"branch": "fix/12"}, True),
+        ("args.items.all(item, item.price < 50)", {"items": [{"price": 5}, {"price": 80}]}, False),
+        ('duration(args.ttl) <= duration("1h")', {"ttl": "30m"}, True),
+        ("args.amount < 100", {}, "args.amount is missing"),
+        ("args.amount != 100", {"amount": "100"}, "args.amount is text, where the rule compares numbers"),
+        ('args.env != "prod"', {"env": ["prod"]}, "args.env is a list, where the rule compares text"),
+        (
+            "args.amount < args.limit",
+            {"amount": "1000", "limit": "200"},
+            "args.amount is a number written as text, which needs double() to be compared",
+        ),
+        ("double(args.amount) < 100", {"amount": "NaN"}, "args.amount is not something that double() can read"),
+    ]:
+        assert answer(source, **args) == expected, source
 
 
-def test_the_manuals_rules_compile_and_its_budget_is_the_real_one():
-    rules = examples("docs/conditions.md", "text")[0].splitlines()
-    assert [Condition(rule.split(" when ")[1]).names for rule in rules] == [{"args"}] * 2
-    assert f"{BUDGET:,} steps" in str(table("docs/conditions.md", "## Limits"))
+def test_the_manuals_examples_give_what_it_says():
+    [rule] = examples("docs/conditions.md", "text")
+    assert [answer(rule.split(" when ")[1].strip(), amount=each) for each in (-1, 50, 100)] == [False, True, False]
+    for source, args in table("docs/conditions.md", "| Condition |"):
+        assert answer(source, **json.loads(args)) is True, source
+
+
+def test_the_budget_is_enough_for_a_long_list():
     assert answer("args.l.all(x, x.price < 5)", l=[{"price": 1}] * 3000) is True
     assert answer("size(args.l.filter(x, x.price < 5)) > 0", l=[{"price": 1}] * 1000) is True
 

@@ -1,11 +1,15 @@
+import asyncio
 import re
 
 import pytest
 
+from sayso import open_gate
 from sayso.gate.asking import Options
+from sayso.gate.errors import Refused
 from sayso.gate.replies import read
 from sayso.gate.replies.editing import assignments
 from tests.docs import ROOT, examples
+from tests.gate.support import until
 
 
 def table(page, heading):
@@ -15,22 +19,32 @@ def table(page, heading):
     return [[cell.strip().strip("`") for cell in line.split("|")[1:-1]] for line in lines]
 
 
-@pytest.mark.parametrize(("typed", "kind", "codes", "reason"), table("docs/replying.md", "## What counts"))
-def test_the_manuals_replies_mean_what_it_says(typed, kind, codes, reason):
-    reading = read(typed)
-    assert (reading.kind, "all" if reading.all else " ".join(reading.codes)) == (kind, codes)
-    assert (reading.reason or "") == reason
+def quoted(cell):
+    """The examples in a cell of a `table`."""
+    return cell.split("`, `")
 
 
-@pytest.mark.parametrize("typed", [row[0] for row in table("docs/replying.md", "## Control words")])
-def test_the_manuals_control_words_are_read(typed):
-    assert read(typed).control == typed.split()[0]
+def test_the_manuals_replies_mean_what_it_says():
+    for kind, replies, _ in table("docs/replying.md", "## What counts"):
+        assert {reply: read(reply).kind for reply in quoted(replies)} == dict.fromkeys(quoted(replies), kind)
 
 
-def test_the_manuals_edits_work(tmp_path, monkeypatch, capsys):
-    assert all(assignments(read(row[0]).edit) for row in table("docs/editing.md", "## As an approver"))
-    monkeypatch.chdir(tmp_path)
-    exec(examples("docs/editing.md", "python")[0], {})
+def test_the_manuals_control_words_are_read():
+    for commands, _ in table("docs/replying.md", "## Control words"):
+        assert [read(each).control for each in quoted(commands)] == [each.split()[0] for each in quoted(commands)]
+
+
+async def test_the_manuals_edits_work(tmp_path, capsys):
+    typed = examples("docs/editing.md", "text")[0].splitlines()
+    assert [list(assignments(read(each).edit)) for each in typed] == [["amount"], ["note", "tags"]]
+    names = {}
+    exec(examples("docs/editing.md", "python")[0], names)
+    async with open_gate(tmp_path / "sayso.db", rules=["set approvers @alice"]) as gate, asyncio.TaskGroup() as tasks:
+        tasks.create_task(names["refund"](gate, {"order": 42, "amount": 500}))
+        [request] = await until(gate.pending)
+        with pytest.raises(Refused, match="at least 1"):
+            await gate.edit(request.id, {"amount": 0}, by="alice")
+        assert await gate.edit(request.id, {"amount": 50}, by="alice", approve=True) == "ok"
     assert capsys.readouterr().out == "Refunding {'order': 42, 'amount': 50}\n"
 
 

@@ -99,7 +99,8 @@ async def test_the_command_prints_names_and_fails_with_one_line(shell):
 
 
 async def test_the_manuals_slash_commands_work(slack, bot):
-    lines = [line for block in examples("docs/policy.md", "text") for line in block.splitlines()]
+    pages = ("docs/policy.md", "docs/commands.md", "docs/conditions.md")
+    lines = list(dict.fromkeys(line for page in pages for line in "".join(examples(page, "text")).splitlines()))
     replies = [await slack.command("UALICE", "COPS", line.removeprefix("/sayso ")) for line in lines]
     assert len(await events(bot, "rule")) == len([line for line in lines if line != "/sayso rules"]) > 0
     assert not [each for each in replies if "Nothing was changed" in each]

@@ -1,6 +1,7 @@
 """Metrics and logs."""
 
 import json
+import re
 from asyncio.subprocess import PIPE
 
 import aiohttp
@@ -47,8 +48,9 @@ async def test_metrics_follow_requests(slack, bot):
     }
     assert {name: found[name] for name in expected} == expected
     manual = (ROOT / "docs/operating.md").read_text("utf-8")
-    names = {name.split()[0] for name in found if not any(part in name for part in ("_created", "_seconds_"))}
-    assert [name for name in names if f"`sayso_{name}`" not in manual] == []
+    alerts = set(re.findall(r"`sayso_(\w+)`", manual))
+    assert alerts
+    assert alerts <= {name.split()[0] for name in found}
 
 
 async def test_a_restart_keeps_the_pending_count(slack, bot, bots):

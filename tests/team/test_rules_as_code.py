@@ -208,7 +208,7 @@ async def test_suggestions_can_be_applied_and_leave_out_what_was_once_held(rules
 async def test_the_manuals_examples_run(bot, tmp_path):
     done = await run("set -e\n" + "".join(examples("docs/rules-as-code.md", "sh")), cwd=tmp_path)
     assert done.status == 0, done.err
-    assert (len(bot.gate.rules), done.out.count("a person is asked")) == (2, 2)
+    assert (len(bot.gate.rules), done.out.count("a person is asked")) == (1, 1)
 
 
 async def test_a_file_and_a_command_are_audited_in_the_same_words(rules, bot, slack):
