@@ -1,4 +1,4 @@
-"""A database from each released format opens whole. These files are never remade."""
+"""A database from each format opens whole. Once a format is released, its file is never remade."""
 
 import json
 import shutil
@@ -17,9 +17,10 @@ from sayso.storage import schema
 from sayso.storage.copying import copy_database
 from sayso.storage.driver import Sql, to_json
 from sayso.storage.engines import open_engine
-from tests.support import both_engines
+from tests.support import both_engines, moving_clock
 
 FORMATS = Path(__file__).with_name("formats")
+STORED = {1: (6, 4, 1), 3: (9, 6, 1)}  # requests, rules and unread messages in each file
 
 
 def bodies(path, table, order):
@@ -47,13 +48,33 @@ async def test_a_released_database_opens_whole_and_its_requests_go_on(version, d
         assert has_all_of((await store.log.page())[: len(events)], events)
         assert has_all_of(sorted(gate.rules, key=lambda rule: rule.name), rules)
         assert has_all_of(await store.threads.open_messages(), unread)
-        assert (len(requests), len(rules), len(unread)) == (6, 4, 1)
+        assert (len(requests), len(rules), len(unread)) == STORED[version]
         queued, voted = gate.pending()
         assert await store.threads.recall(*queued.origin) == {"greeted": True}
         assert await store.threads.running_turns() == [("COPS", "1.0", "UBOB")]
         assert (await store.request_with_key("ci", "release-1")).run == "succeeded"
         assert await gate.decide(voted.id, "yes", by="SSRE") == "ok"  # the gate alone takes a group for a person
         assert [vote.by for vote in (await gate.get(voted.id)).votes] == ["UBOB", "SSRE"]
+
+
+@both_engines
+async def test_format_3_keeps_its_grant_rules_attachment_and_webhooks(database, tmp_path):
+    old = shutil.copyfile(FORMATS / "3.sqlite", tmp_path / "old.db")
+    stored = {each["summary"]: each for each in bodies(old, "requests", "id") if "summary" in each}
+    async with open_gate(old):
+        pass
+    await copy_database(old, database, lambda done, total: None)
+    with moving_clock() as clock:
+        clock.move_to(stored["edited"]["closed_at"])
+        async with open_gate(database) as gate:
+            assert [each.programs for each in gate.granting()] == [("pytest",)]
+            assert await gate.attachment(stored["edited"]["id"], "plan.txt") == "naïve plan"
+            assert (await gate.get(stored["edited"]["id"])).args == {"note": "plain"}
+            assert (await gate.submit("refund", {"amount": 99})).status == "approved"
+            fetch = gate._store.driver.fetch
+            assert list(await fetch("SELECT person, stand_in FROM absences")) == [("UBOB", "UCAROL")]
+            assert (stored["granted"]["id"],) in await fetch("SELECT request FROM webhooks")
+            assert await fetch("SELECT 1 FROM summaries")
 
 
 @both_engines
