@@ -6,12 +6,9 @@ import sys
 
 import pytest
 import yaml
-from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
-from slack_bolt.async_app import AsyncApp
-from slack_sdk.web.async_client import AsyncWebClient
 
 from tests.cli.terminal import SECRET, run, serve_clients, started
-from tests.docs import ROOT, examples
+from tests.docs import ROOT
 from tests.support import closed, need, next_card, reply, said
 
 EXAMPLES = ROOT / "examples"
@@ -103,22 +100,6 @@ async def test_a_bolt_app_keeps_its_listener_and_gets_its_answer(slack, database
         message = await slack.say("UBOB", "COPS", "refund 42")
         assert (await answer("refund", "42", "UBOB")).thread_ts == message.ts
         await said(slack, "Refunded order 42." if approved else "Order 42 was not refunded.")
-
-
-async def test_the_manuals_attach_example_gets_its_answer(slack, bots, database, monkeypatch, answer, approved):
-    monkeypatch.setenv("SAYSO_DATABASE", database)
-    source, names = examples("docs/python.md", "python")[2], {}
-    exec(source, names)
-    app = AsyncApp(client=AsyncWebClient(slack.bot_token, base_url=slack.api_url))
-    handler = AsyncSocketModeHandler(app, slack.app_token)
-    asking = bots.spawn(names["refund_if_approved"](app, "COPS", "UBOB"))
-    await handler.connect_async()
-    try:
-        await slack.connected()
-        await answer("refund")
-        assert bool(await asking) is approved
-    finally:
-        await handler.close_async()
 
 
 async def test_the_ci_step_deploys_only_after_a_yes(slack, bots, server, tmp_path, answer, approved):

@@ -49,11 +49,11 @@ async def test_the_manuals_edits_work(tmp_path, capsys):
 
 
 def test_the_manual_lists_every_option():
-    assert {row[0] for row in table("docs/python.md", "| Option |")} == set(Options.__annotations__)
+    listed = [name for row in table("docs/python.md", "| Option |") for name in re.findall(r"\w+", row[0])]
+    assert sorted(listed) == sorted(Options.__annotations__)
 
 
-@pytest.mark.parametrize("example", examples("docs/python.md", "python")[3:], ids=["decide-and-expire", "rules"])
-def test_the_manuals_examples_run(example, tmp_path, monkeypatch):
+def test_the_manuals_gate_without_slack_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(example, {})
+    exec(examples("docs/python.md", "python")[2], {})
     assert (tmp_path / "sayso.db").exists()

@@ -22,8 +22,8 @@ async def test_a_question_and_then_an_approval(slack, bots):
 async def test_a_denial_ends_the_turn_politely(slack, bots):
     await start(slack, bots, 0)
     await slack.click("UALICE", await next_card(slack), "staging")
-    await reply(slack, "UALICE", await next_card(slack, 1), "no, not today")
-    await said(slack, "Not done: not today")
+    await reply(slack, "UALICE", await next_card(slack, 1), "not approved, we need it")
+    await said(slack, "Not done: we need it")
 
 
 async def test_the_queue(slack, bots, capsys):
