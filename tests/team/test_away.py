@@ -46,6 +46,16 @@ async def test_it_covers_admins_copies_chains_and_loops(slack, bots):
     assert notified((await submit(slack, bot)).text) == ["UALICE", "UBOB", "UCAROL"]
 
 
+async def test_someone_who_is_away_gets_a_copy_if_too_few_of_their_group_may_approve(slack, bot):
+    slack.groups["SSRE"].members[:] = ["UALICE", "UBOB", "UCAROL", "UDAVE"]
+    await rule(slack, "self-approval off")
+    await away(slack, "UALICE", "3d @carol")
+    for exclude, copies in ([], 0), (["UDAVE"], 1):
+        await submit(slack, bot, channel="UBOB", requester="UBOB", approvers=["SSRE"], exclude=exclude, quorum=2)
+        await quiet(slack, bot)
+        assert len(slack.messages(slack.dm("UALICE"))) == copies
+
+
 async def test_reminders_and_escalations_follow_an_absence_that_began_later(slack, bot):
     await rule(slack, "approvers @bob @carol", "remind 1s", "escalate 1s @dave")
     await submit(slack, bot)

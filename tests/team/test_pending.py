@@ -36,7 +36,7 @@ async def test_it_sends_the_card_to_an_approver_who_has_no_copy(slack, bots):
     await submit(slack, bot, approvers=["@sre"], channel="UBOB")
     await quiet(slack, bot)
     slack.groups["SSRE"].members.append("UALICE")
-    assert "I am sending you its card" in await slack.command("UALICE", "COPS", "pending")
+    assert "Look for its card in your direct messages" in await slack.command("UALICE", "COPS", "pending")
     await quiet(slack, bot)
     [url] = links_of(await slack.command("UALICE", "COPS", "pending"))
     assert slack.messages(slack.dm("UALICE")) == [slack.follow("UALICE", url)]

@@ -91,7 +91,11 @@ class Forwarding:
         later = [each for each in request.terms.escalate_to if request.escalated]
         first = [each for each in answerers(request) if each not in later]
         escalated_to = await self._people_in(later)
-        wanted = reach.notified(request, [*await self._people_in(first), *escalated_to])
+        barred = await self._gate.directory.everyone((*request.terms.exclude, *request.authors))
+        # A barred member of a group must not count towards the quorum, in place of someone who is away.
+        wanted = reach.notified(
+            request, [id for id in (*await self._people_in(first), *escalated_to) if id not in barred]
+        )
         waves = [each for each in wanted if each not in escalated_to], [each for each in wanted if each in escalated_to]
         copies = [copy for wave in waves for copy in await self._copies_for(wave, request)]
         await self._gate.change_reach(id, partial(reach.forward, wanted=copies))

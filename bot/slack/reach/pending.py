@@ -38,11 +38,11 @@ class Pending:
         return "\n".join(lines)
 
     async def _line(self, person: Person, request: Request, *, may_answer: bool) -> str:
-        seen = await self._sight.as_seen_by(person, request)
+        seen = await self._sight.as_seen_by(person, self._gate.peek(request.id) or request)  # a copy may have landed
         parts = [title(seen), f"expires {deadline(seen.expires_at)}" if seen.expires_at else "no deadline"]
         parts += ["on hold"] if seen.holds else []
         if seen.card:
             parts.append(link(self._web.link(seen.channel or "", seen.thread or "", seen.card), "Open the card"))
         elif may_answer and await self._forwarding.send_to(person.id, request.id):
-            parts.append("I am sending you its card by direct message")
+            parts.append("Look for its card in your direct messages with me")
         return "• " + "  ·  ".join(parts)
