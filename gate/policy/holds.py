@@ -16,8 +16,10 @@ def place(draft: Draft, hold: Hold, person: Person) -> bool:
     """Hold the request, and withdraw the objector's own vote. False if that changes nothing."""
     request = draft.request
     own_vote = next((vote for vote in request.votes if vote.by in person.ids), None)
-    if any(each.message == hold.message for each in request.holds) or (own_vote and own_vote.at > hold.at):
-        return False  # a repeat, or the objection arrived after a later yes from the same person
+    # A reaction that was found by reading the thread has only a guess for its time.
+    went_on = own_vote and own_vote.via != "reaction" and own_vote.at > hold.at
+    if went_on or any(each.message == hold.message for each in request.holds):
+        return False  # the objection arrived after a later yes from the same person, or is a repeat
     if own_vote and request.status == "pending":
         draft.move("withdrawn", votes=tuple(vote for vote in request.votes if vote is not own_vote)).credit(hold)
     theirs = [each for each in request.holds if each.by in person.ids]

@@ -87,3 +87,19 @@ async def test_a_turn_that_names_a_missing_channel_gets_the_link_too(slack, bot,
     [link] = await slack.until(lambda: links(slack))
     assert (link.channel, link.thread_ts) == ("COPS", turn.thread)
     agent.go_on.set()
+
+
+async def test_a_tick_that_is_read_back_does_not_pass_its_givers_objection_where_it_was_asked(slack, bot):
+    root = await slack.say("UBOB", "COPS", "deploying")
+    request = await bot.gate.submit("deploy", channel="COPS", thread=root.ts)
+    card = await next_card(slack)
+    await quiet(slack, bot)
+    await slack.react("UALICE", card, "white_check_mark", deliver=False)
+    await reply(slack, "UALICE", root, "wait, I take that back", deliver=False)
+    slow = slack.hold("conversations.replies", channel="COPS")
+    bot.service.inbox.note_gap()
+    await reply(slack, "UBOB", card, "status")  # so that the card's thread is read first
+    await closed(slack, card)
+    slow.release()
+    await quiet(slack, bot)
+    assert bot.gate.peek(request.id).objectors == ("UALICE",)
