@@ -20,6 +20,7 @@ from sayso.gate.request import Act, File, Request, Vote
 from sayso.gate.routing.incoming import moment
 from sayso.gate.store import Store
 from sayso.gate.transitions import Draft
+from sayso.gate.withdrawal import Withdrawal
 
 Overflows = Callable[[Request], bool]  # whether a part of its action is too long for a card
 
@@ -86,13 +87,13 @@ class Files:
         return [file for each in cards for file in to_share(each, self._overflows) if file.message is None]
 
     def is_too_early(self, request: Request, vote: Vote, person: Person) -> bool:
-        """Whether this yes came before its giver could read every file. Only Slack's own times are compared."""
-        if vote.verdict == "no" or request.status != "pending":
+        """Whether this yes came before its giver could read every file. A relayed yes has no time to compare."""
+        if vote.verdict == "no" or not request.takes_a_yes:
             return False
-        in_slack = vote.via in ("typed", "button", "reaction")
+        is_timed = vote.via != "relay"
         copy = next((each for each in request.copies if each.person in person.ids), None)
         files = to_share(seen_in(request, copy.channel) if copy else request, self._overflows)
-        return any(each.message is None or (in_slack and vote.at < moment(each.message)) for each in files)
+        return any(each.message is None or (is_timed and vote.at < moment(each.message)) for each in files)
 
     async def read(self, request: Request, file: File) -> Readable:
         """An attachment, masked. Raises `Unavailable`."""
@@ -112,9 +113,11 @@ class Files:
 
         def step(draft: Draft) -> None:
             request = draft.request
-            if file.to is None:
+            if file.to is None and request.state == "approved":
+                Withdrawal(why).apply(draft)
+            elif file.to is None:
                 progress.fail_delivery(draft, why)
-            elif request.status == "pending" and (copy := request.copy_in(file.to)):
+            elif request.unstarted and (copy := request.copy_in(file.to)):
                 others = (e for e in request.files if (e.name, e.digest, e.to) != (file.name, file.digest, file.to))
                 lost = replace(file, id=None, message=None, url=None, lost=True)
                 draft.move("copied", files=(*others, lost)).detail = f"{copy.person} lacks {mask(file.name)}."

@@ -11,7 +11,7 @@ from sayso.bot.inbox.copies import copied_to
 from sayso.bot.inbox.grants import Grants
 from sayso.bot.inbox.response import Response
 from sayso.bot.inbox.scenes import Scenes
-from sayso.bot.inbox.votes import Votes
+from sayso.bot.inbox.votes import Votes, end_unseen
 from sayso.bot.turns.runner import Runner
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
@@ -174,13 +174,14 @@ class Dispatch:
     async def _retract(self, message: Incoming, response: Response) -> None:
         """A message was deleted, or a reaction removed."""
         card = await self._request_of_card(message)
-        if card and card.status == "pending" and message.deleted and message.ts == card.card and not card.shown_copy:
-            await self._gate.undeliverable(card.id, "Its card was deleted. Ask again.")
-            text = self._chat.words([Tell("card-deleted", (card,))])
-            response.events.append(self._chat.notice(message.channel, message.thread, text, to=card.requester))
+        if card and card.grant and message.deleted:
+            await self._end_grant_with_card(message, card, response)
+        if card and card.unstarted and message.deleted and message.ts == card.card and not card.shown_copy:
+            await end_unseen(self._gate, card.id, "Its card was deleted. Ask again.")
+            if not (card := await self._gate.get(card.id)).has_started:
+                text = self._chat.words([Tell("card-deleted", (card,))])
+                response.events.append(self._chat.notice(message.channel, message.thread, text, to=card.requester))
         elif message.verdict != "no":
-            if card and card.grant and message.deleted:
-                await self._end_grant_with_card(message, card, response)
             response.add(await self._grants.retract(message))
             for request in conversation(message.channel, message.thread).unstarted(self._gate):
                 await self._votes.withdraw(message, request, response)

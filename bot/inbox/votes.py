@@ -51,7 +51,8 @@ class Votes:
         elif result == "outdated" and id not in scene.cannot_approve:  # the edit may have changed who approves
             response.tells.append(Tell("outdated", (request,)))
         elif result == "early":
-            why = "it came before its files were in the thread. Read them there, and then answer again"
+            came = "may have come" if message.untimed else "came"
+            why = f"it {came} before its files were in the thread. Read them there, and then answer again"
             if any(lacks_a_file(seen_in(request, c.channel)) for c in request.copies if c.person in scene.person.ids):
                 why = "I could not get its files to you, so you can only say no"
             response.tells.append(Tell("refused", (request,), why))
@@ -109,3 +110,10 @@ class Votes:
             reason = f"{(await self._gate.directory.person(message.user)).name} changed or removed their yes."
             if (await self._gate.cancel(request.id, reason, act=message.act)).run == "unused":
                 response.tells.append(Tell("taken-back", (request,)))
+
+
+async def end_unseen(gate: Gate, id: str, why: str) -> None:
+    """End a request whose card is out of reach. An approval that waits ends too, since nobody could stop it."""
+    await gate.undeliverable(id, why)
+    if (request := gate.peek(id)) and request.state == "approved":
+        await gate.cancel(id, why)

@@ -244,6 +244,23 @@ async def test_a_file_that_one_copy_lacks_keeps_only_its_reader_from_approving(s
     await closed(slack, card, "approved by <@UCAROL>")
 
 
+@pytest.mark.parametrize("file", ["refused", "late"])
+async def test_a_yes_over_a_hold_on_an_approval_needs_the_files_too(slack, bot, file):
+    dm, method = slack.dm("UCAROL"), "files.completeUploadExternal"
+    slack.fail(method, "not_in_channel" if file == "refused" else "service_unavailable", channel=dm, times=None)
+    card = await submit(slack, bot, channel="UBOB", approvers=["UBOB", "UCAROL"], attachments={"plan.txt": "13"})
+    await slack.until(lambda: copies(slack, "UCAROL") and "Approve" in card.buttons)
+    [carols], id = copies(slack, "UCAROL"), (await row(bot, card)).id
+    await slack.click("UBOB", card, "Approve")
+    await slack.say("UBOB", card.channel, "wait", thread=card.ts)
+    await slack.until(lambda: bot.gate.peek(id).holds)
+    assert [await bot.gate.decide(id, "yes", by="UCAROL") for _ in range(2)] == ["early", "early"]
+    if file == "late":
+        slack.heal()
+        await slack.until(lambda: "Open the file" in carols.text_content)
+        assert [await bot.gate.decide(id, "yes", by="UCAROL") for _ in range(2)] == ["held", "ok"]
+
+
 async def test_copies_follow_an_edit_that_changes_who_is_asked(slack, bot):
     await rule(slack, "approvers @alice @carol", "approvers @alice @dave when args.env == 'eu'", "quorum 2")
     await asked_in_a_dm(slack, bot, editable=["env"])

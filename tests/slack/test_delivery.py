@@ -313,11 +313,17 @@ async def test_a_card_that_cannot_be_drawn_ends_its_request_and_blocks_no_other(
 async def test_losing_a_channel_ends_its_requests(slack, bot, bots, kind, why):
     task, _ = await bots.park(bot)
     _, elsewhere = await bots.park(bot, channel="CDEPLOYS")
+    approved = await bot.gate.submit("deploy", channel="COPS")
+    await slack.until(lambda: bot.gate.peek(approved.id).card)
+    await bot.gate.decide(approved.id, "yes", by="UALICE")
+    await quiet(slack, bot)
     slack.archive("COPS")
     await slack.emit({"type": kind, "channel": "COPS"})
     assert why in (await outcome(task)).reason
     await quiet(slack, bot)
     assert await state(bot, elsewhere) == "pending"
+    decision = await bot.gate.wait(approved.id)  # a no to it could not be heard
+    assert (decision.granted, why in (decision.reason or "")) == (False, True)
 
 
 async def test_a_late_report_of_leaving_a_channel_spares_what_was_asked_since(slack, bot, bots):

@@ -9,6 +9,7 @@ from tests.api.support import ENV, Http
 from tests.gate.support import set_rules
 from tests.slack.scenes import answer, calls, outcome, row, state, submit
 from tests.support import cards, closed, code, next_card, quiet, remarks, reply, said
+from tests.team.support import speak
 
 PLAN = {"plan.txt": "- aws_db_instance.main\n"}
 DIFF = "--- a/x.py\n+++ b/x.py\n@@ -1 +1 @@\n-old\n+new\n"
@@ -49,6 +50,36 @@ async def test_no_yes_counts_by_any_route_until_every_file_is_in_the_thread(slac
     assert await state(bot, card) == "pending"
     await answer(slack, bot, "UALICE", card, "yes")
     assert await state(bot, card) == "approved"
+
+
+@pytest.mark.parametrize("route", ["speech", "reaction"])
+async def test_a_yes_from_before_the_files_does_not_count_when_it_is_heard_after_them(slack, bots, route):
+    bot = await bots.start(env=ENV)
+    slack.hold_shares()
+    card = await submit(slack, bot, attachments=PLAN, meeting="standup")
+    await slack.until(lambda: calls(slack, COMPLETE))
+    before = now()
+    await slack.react("UALICE", card, "white_check_mark", deliver=False)
+    slack.release_shares()
+    await approvable(slack, card)
+    if route == "speech":
+        await speak(Http(bot.url), "UALICE", "Sayso, yes", at=before)
+    else:
+        bot.service.inbox.note_gap()
+    await quiet(slack, bot)
+    assert (await state(bot, card), "before its files" in remarks(slack)[-1]) == ("pending", True)
+
+
+@pytest.mark.parametrize("gone", ["file", "card"])
+async def test_an_approval_that_waits_ends_with_its_file_or_its_card(slack, bot, gone):
+    card = await submit(slack, bot, attachments=PLAN, requester="UBOB")
+    await approvable(slack, card)
+    await answer(slack, bot, "UALICE", card, "yes")
+    await answer(slack, bot, "UBOB", card, "wait")
+    await slack.delete(card if gone == "card" else shares(slack)[0])
+    await quiet(slack, bot)
+    assert all(each in remarks(slack)[-1] for each in ("<@UBOB>", "was deleted"))
+    assert await state(bot, card) == "unused"
 
 
 async def test_a_no_counts_while_the_files_are_on_their_way(slack, bot, bots):

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from sayso.bot.inbox.conversations import Conversation, conversation, is_direct
 from sayso.bot.inbox.copies import copied_to
 from sayso.bot.inbox.inbox import Inbox
+from sayso.bot.inbox.votes import end_unseen
 from sayso.bot.slack.client import Json
 from sayso.bot.slack.directory.huddles import ROOM, Huddles
 from sayso.bot.slack.events import payloads
@@ -276,8 +277,9 @@ class Intake:
         # Only requests from before the event. It may be an old retry, and the bot may have been invited back since.
         at = moment(event["event_ts"]) if "event_ts" in event else now()
         self._inbox.unread.missed(self._gate.granting(channel=event["channel"]))  # a `revoke` there would go unheard
-        lost = shown_before(at, self._gate.pending(channel=event["channel"]))
-        await asyncio.gather(*(self._gate.undeliverable(each.id, _CHANNEL_LOST[event["type"]]) for each in lost))
+        here = (each for each in self._gate.unstarted(channel=event["channel"]) if each.channel == event["channel"])
+        why = _CHANNEL_LOST[event["type"]]
+        await asyncio.gather(*(end_unseen(self._gate, each.id, why) for each in shown_before(at, here)))
 
 
 def _mark(message: Incoming, mark: Mark) -> Statement:

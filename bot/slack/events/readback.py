@@ -188,10 +188,12 @@ class ReadBack:
     async def _safest_time(self, request: Request, user: str, kind: str, noticed: datetime) -> datetime:
         """Slack does not say when a reaction was added, so take the time that is least likely to approve.
 
-        A no came as soon as it could count. A yes came last, or too early if the person needed the escalation.
+        A no came as soon as it could count. A yes came last, or too early if it had to follow the escalation or a file.
         An objection came as soon as it could count, and after its writer's own yes.
         """
         first = moment(request.card or "") + _INSTANT
+        if kind == "yes" and any(each.message for each in request.files):
+            return first
         if kind == "objection":
             first = max([first, *(vote.at + _INSTANT for vote in request.votes if vote.by == user)])
         if request.escalates_at and request.escalates_at <= noticed:

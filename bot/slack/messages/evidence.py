@@ -45,7 +45,7 @@ def file_link(request: Request, file: File, label: str) -> str:
         return link(file.url, label) if file.url else "it is in the thread"
     if lacks_a_file(request):
         return "I could not put it here"
-    return "on its way to the thread" if request.status == "pending" else "it was not shared before this closed"
+    return "on its way to the thread" if request.unstarted else "it was not shared before this closed"
 
 
 def reveal_block(request: Request) -> Json:

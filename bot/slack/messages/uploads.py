@@ -40,7 +40,7 @@ class Uploads:
         return len(self._lanes) + len(self._starting)
 
     def start(self) -> None:
-        self._starting.spawn(self._take_up(self._gate.pending()))
+        self._starting.spawn(self._take_up(self._gate.unfinished()))
 
     async def _take_up(self, inherited: list[Request]) -> None:
         """In the background, since finding what is too long means drawing each card."""
@@ -77,7 +77,7 @@ class Uploads:
                 await self._gate.files.lost(request.id, file, f"Its file {mask(file.name)} was deleted. Ask again.")
 
     def _begin(self, request: Request) -> None:
-        if request.status == "pending" and self._gate.files.unshared(request):
+        if request.unstarted and self._gate.files.unshared(request):  # an approval that waits may need another yes
             self._lanes.kick(request.id)
 
     async def _work(self, id: str) -> None:
@@ -91,7 +91,7 @@ class Uploads:
 
     def _unshared(self, id: str) -> list[File]:
         request = self._gate.peek(id)
-        return self._gate.files.unshared(request) if request and request.status == "pending" else []
+        return self._gate.files.unshared(request) if request and request.unstarted else []
 
     async def _share_all(self, id: str) -> None:
         for file in self._unshared(id):
