@@ -1,4 +1,7 @@
-"""Who is notified of a request, and the copies of its card for those who cannot see where it was asked."""
+"""Who is notified of a request, and the copies of its card for those who cannot see where it was asked.
+
+`seen_in` gives a request as if its copy were its card, so routing, read-back and drawing need no second path.
+"""
 
 from collections.abc import Iterable, Sequence
 

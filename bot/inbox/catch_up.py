@@ -1,4 +1,8 @@
-"""After a start or a gap in events, has each conversation read back in which a request may have been answered."""
+"""After a start or a gap in events, has each conversation read back in which a request may have been answered.
+
+A grant's thread, and a running turn's, is read too. With no card there, nothing else would find a lost `revoke` or
+`stop`. Only a read that works lets a grant be used again.
+"""
 
 import asyncio
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,8 @@
-"""What a page of a channel's history shows of a thread, and what follows from that."""
+"""What a page of a channel's history shows of a thread, and what follows from that.
+
+A page only lets a read be skipped. No answer is taken from it, so an old page cannot undo a newer vote. It counts only
+if it began after the gap or the deadline, and a sign of a lost event since the gap voids it for that thread.
+"""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass

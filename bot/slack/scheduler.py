@@ -1,4 +1,8 @@
-"""Decides when each call to Slack may go, and which goes first. It adds no pause until Slack answers with a 429."""
+"""Decides when each call to Slack may go, and which goes first. It adds no pause until Slack answers with a 429.
+
+Slack's tiers are minimums and its bursts are not published, so a fixed pace would be too slow or too fast. The calls
+that work between two 429s give the real rate.
+"""
 
 import asyncio
 import heapq

@@ -1,4 +1,7 @@
-"""Copies one of Slack's lists into the database in the background, a page at a time, and says how good the copy is."""
+"""Copies one of Slack's lists into the database in the background, a page at a time, and says how good the copy is.
+
+Listing 50,000 members takes minutes. The copy decides nothing: it says whom to mention, and whom to ask Slack about.
+"""
 
 import asyncio
 import logging

@@ -1,4 +1,8 @@
-"""Bolt middleware. It answers Slack only once whatever it keeps is committed."""
+"""Bolt middleware. It answers Slack only once whatever it keeps is committed.
+
+It runs after the signature check and before Bolt's authorisation, which drops an event when its `auth.test` fails, and
+hides the bot's own messages.
+"""
 
 import asyncio
 import logging

@@ -1,6 +1,9 @@
 """Socket Mode: keeps a working connection, and hands its envelopes to Bolt.
 
 The SDK's own client retries a dead URL for ever, and can report a deaf socket as connected.
+
+This loop takes a fresh URL each time, and requires a `hello`. After Slack's warning it opens the next socket and leaves
+Slack to end the last, so that no click is on its way to a closed one.
 """
 
 import asyncio

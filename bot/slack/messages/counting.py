@@ -1,4 +1,7 @@
-"""Adds the events of requests that rules and grants decided to their summaries' tallies, many in each commit."""
+"""Adds the events of requests that rules and grants decided to their summaries' tallies, many in each commit.
+
+An event is marked sent in the commit that counts it, so an outage of Slack fills no memory.
+"""
 
 import asyncio
 import logging

@@ -1,4 +1,8 @@
-"""Posts one message once. Slack has no idempotency key, so after an uncertain send it looks before it repeats."""
+"""Posts one message once. Slack has no idempotency key, so after an uncertain send it looks before it repeats.
+
+The SDK's own retries are off, because they post twice when a connection drops. After a crash, it looks for each
+channel's oldest unsent message, and for any that was recorded as sent out of order.
+"""
 
 import asyncio
 import logging

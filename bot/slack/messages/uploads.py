@@ -1,4 +1,7 @@
-"""Puts a request's files in its card's thread, each once, and tells the gate when people can read them."""
+"""Puts a request's files in its card's thread, each once, and tells the gate when people can read them.
+
+A file's id is stored before it is shared, and Slack completes an upload only once.
+"""
 
 import asyncio
 import json

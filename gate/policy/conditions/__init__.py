@@ -1,4 +1,8 @@
-"""A rule's `when` part: an expression in CEL over `args`, `tool`, `client` and `requester`."""
+"""A rule's `when` part: an expression in CEL over `args`, `tool`, `client` and `requester`.
+
+The CEL library calls `"100" != 100` true, has no bound on cost, and copies all the arguments to read one. So it runs
+only a condition's logic, while guards read the fields, compare them, and charge a budget for each ask.
+"""
 
 from sayso.gate.policy.conditions.compiler import compile_tree
 from sayso.gate.policy.conditions.facts import Facts, Undecided

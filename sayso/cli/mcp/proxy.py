@@ -1,4 +1,8 @@
-"""One session: passes messages both ways, and holds each tool call until it is approved."""
+"""One session: passes messages both ways, and holds each tool call until it is approved.
+
+Other messages pass as the lines that they are, and a call is written anew from what its card showed. While no call
+waits, the lease is renewed without collecting, so a no still stops it.
+"""
 
 import asyncio
 import json
