@@ -17,6 +17,7 @@ _MODULES = {
     "serve": "serve",
     "ask": "ask",
     "wait": "collect",
+    "cancel": "collect",
     "run": "run",
     "hook": "hook.commands",
     "mcp": "mcp.commands",

@@ -49,6 +49,8 @@ def ask(
         raise click.UsageError("SUMMARY is empty. Say what you are asking for.")
     if (question or choices) and (tool or args):
         raise click.UsageError("A question takes no --tool, --arg or --args.")
+    if no_wait and options["pins"]:
+        raise click.UsageError("--pin needs the wait, to check the file after the yes. Leave out --no-wait.")
     read_evidence(options)
 
     async def wait() -> int:

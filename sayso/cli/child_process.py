@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+import shutil
 import signal
 import subprocess
+import sys
 from collections.abc import Coroutine, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +16,17 @@ from sayso.client import Client
 if TYPE_CHECKING:
     from sayso.cli.output import Output
 
-CANNOT_START = 126
+CANNOT_START, NOT_FOUND = 126, 127
 _FORWARDED = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
+
+
+def find_program(name: str) -> str:
+    """Return its path, or exit as a shell would."""
+    if not (found := shutil.which(name)):
+        note(f"{name!r} is not a program that can be run. There is no shell; for one, use: sh -c '...'")
+        sys.exit(NOT_FOUND)
+    return found
 
 
 async def run_and_report(

@@ -58,6 +58,10 @@ def _metadata(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
     return metadata or None
 
 
+def _unless_blank(ctx: click.Context, param: click.Parameter, given: str | None) -> str | None:
+    return (given or "").strip() or None
+
+
 def option_group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
@@ -97,7 +101,7 @@ request_options = option_group(
     click.option(
         "--metadata", metavar="NAME=VALUE", multiple=True, callback=_metadata, help="For events, logs and webhooks."
     ),
-    click.option("--traceparent", help="A W3C trace context, for the same."),
+    click.option("--traceparent", callback=_unless_blank, help="A W3C trace context, for the same."),
 )
 
 link_option = click.option("--link", "links", metavar="LABEL=URL", multiple=True, help="A link to show on the card.")

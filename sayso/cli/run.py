@@ -1,8 +1,6 @@
 """`sayso run`. The client is imported inside the command, so that `--help` is quick."""
 
 import os
-import shutil
-import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -18,13 +16,12 @@ from sayso.cli.options import (
     read_evidence,
     request_options,
 )
-from sayso.cli.terminal import note, print_json
+from sayso.cli.terminal import print_json
 from sayso.gate.errors import Refused
 
 if TYPE_CHECKING:
     from sayso.cli.output import Output
 
-NOT_FOUND = 127
 _OWN_ARGUMENTS = {"command", "program", "host", "folder", "pinned", "pinnedbysayso"}
 
 
@@ -62,7 +59,7 @@ def run(
     """Run COMMAND, with no shell, once someone says yes."""
     import socket
 
-    from sayso.cli.child_process import run_and_report
+    from sayso.cli.child_process import find_program, run_and_report
     from sayso.cli.pins.scripts import Scripts
     from sayso.cli.wait import DecisionWait
     from sayso.gate.pins import Pins
@@ -73,9 +70,7 @@ def run(
     if odd := [each for each in pinned if not os.path.isfile(each)]:
         raise click.BadParameter(f"{odd[0]!r} is not a regular file, so it cannot be read twice.", param_hint="--pin")
     # Resolve the program now, so that the file on the card is the one that runs, even if PATH gains another meanwhile.
-    if not (found := shutil.which(command[0])):
-        note(f"{command[0]!r} is not a program that can be run. There is no shell; for one, use: sh -c '...'")
-        sys.exit(NOT_FOUND)
+    found = find_program(command[0])
     folder, host = os.getcwd(), socket.gethostname()
     program = os.path.join(folder, found)
 

@@ -67,6 +67,7 @@ def _details(view: "RequestView", names: dict[str, str]) -> list[tuple[str, str 
 
     needed = " (not asked)" if view.cause == "rule" else f" ({view.quorum} needed)" if view.quorum > 1 else ""
     times = {"Asked": view.created_at, "Expires": view.expires_at, "Closed": view.closed_at}
+    times["Collect by"] = view.collectable_until
     return [
         ("Code", view.code),
         ("Id", view.id),
@@ -78,6 +79,8 @@ def _details(view: "RequestView", names: dict[str, str]) -> list[tuple[str, str 
         ("Question", view.question),
         *(("Choice", choice) for choice in view.choices),
         *(("Argument", f"{name} = {json.dumps(value, ensure_ascii=False)}") for name, value in view.args.items()),
+        *(("Metadata", f"{name} = {value}") for name, value in view.metadata.items()),
+        ("Traceparent", view.traceparent),
         ("Token", view.client),
         ("Requester", people(view.requester or "")),
         ("Approvers", people(*view.approvers) + needed),

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import secrets
 
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from sayso.gate.tasks import retry
 log = logging.getLogger("sayso")
 
 _REPLY_S = 10.0  # beyond the length of a poll
+_NO_TIME = re.compile(r"\s*0+\s*[a-zA-Z]*\s*")  # other lengths of time start at a second
 
 
 async def submit(transport: Transport, ask: Ask, patience_s: float) -> RequestView:
@@ -28,7 +30,8 @@ async def submit(transport: Transport, ask: Ask, patience_s: float) -> RequestVi
 
 class RemoteWait:
     def __init__(self, transport: Transport, id: str, path: str, timeout: object) -> None:
-        seconds = math.inf if timeout is None else as_seconds(timeout)
+        is_zero = isinstance(timeout, str) and _NO_TIME.fullmatch(timeout)
+        seconds = math.inf if timeout is None else 0 if is_zero else as_seconds(timeout)
         if not (isinstance(seconds, int | float) and seconds >= 0):
             raise Refused(f"`timeout` is a length of time, not {timeout!r}.")
         self.holder = secrets.token_hex(16)
@@ -36,6 +39,10 @@ class RemoteWait:
 
     async def run(self, patience_s: float) -> Decision:
         """The timeout shortens the polls, and never cuts one off, since that one may be collecting the approval."""
+        request = await self._transport.call_with_retries(self._path, RequestView, patience_s, brief=True)
+        if request.lease_s and request.run is None and request.status in ("pending", "approved"):
+            # Taking its approval would skip the checks that its asker makes after a yes, such as those of pinned files.
+            raise Refused("That request's asker is waiting for it. `wait` is for one that was submitted.")
         waited = await self._poll(0, patience_s)
         while waited.status == "pending":
             if (left_s := self._left_s()) <= 0:

@@ -1,15 +1,17 @@
 """Asking without waiting."""
 
 import asyncio
+import json
 import logging
 import runpy
 import signal
 
 import aiohttp
 import pytest
+from click.testing import CliRunner
 from werkzeug.serving import make_server
 
-from sayso import Client, Denied, Refused, SaysoError
+from sayso import Client, Denied, Refused, SaysoError, cli
 from sayso.bot.api import limits
 from tests.api.support import ENV, bearer, secret
 from tests.api.test_events import Stream
@@ -30,8 +32,9 @@ def client(bot, monkeypatch):
 async def test_a_request_outlives_its_waiters_and_one_of_two_gets_the_edit(client, bot, bots, slack):
     id = await client.submit("refund", {"amount": 90}, editable=["amount"])
     card = await next_card(slack)
-    early = await client.wait(id, timeout=0.01)
-    assert (bool(early), early.status) == (False, "pending")
+    for timeout in (0.01, "0", "0 Min"):
+        early = await client.wait(id, timeout=timeout)
+        assert (bool(early), early.status) == (False, "pending")
     leaving = bots.spawn(client.wait(id))
     await slack.until(lambda: bot.gate.statistics().waiters)
     leaving.cancel()
@@ -94,6 +97,55 @@ async def test_a_killed_or_interrupted_command_leaves_the_approval_for_the_next(
     await reply(slack, "UALICE", card := await next_card(slack), "yes")
     await closed(slack, card, "which lapses")
     assert await client.wait(id, timeout=0)
+
+
+async def sayso(*words):
+    """In this process, for a command that waits for no signal."""
+    return await asyncio.to_thread(CliRunner().invoke, cli.sayso, words)
+
+
+async def test_a_command_after_wait_runs_once_and_its_card_gets_the_result(client, bot, slack):
+    id = await client.submit("deploy")
+    await reply(slack, "UALICE", card := await next_card(slack), "yes")
+    await closed(slack, card, "which lapses")
+    assert (await sayso("wait", id, "--", "no-such-program")).exit_code == 127
+    done = await run(f"for _ in 1 2; do sayso wait {id} -- sh -c 'echo ran; exit 3'; echo $?; done")
+    assert done.out == "ran\n3\n12\n"
+    await closed(slack, card, "exit status 3")
+
+
+async def test_wait_takes_no_approval_that_it_would_misuse(client, bot, bots, slack, monkeypatch):
+    monkeypatch.setattr("sayso.cli.wait.on_signals", lambda *_: None)
+    edited, question = await client.submit("refund", {"n": 90}, editable=["n"]), await client.submit_question("Why?")
+    await quiet(slack, bot)
+    await bot.gate.edit(edited, {"n": 50}, by="UALICE", approve=True)
+    bots.spawn(client.ask("deploy"))
+    [leased] = await slack.until(lambda: [each.id for each in bot.gate.pending() if each.lease_s])
+    for words, fault in {
+        (edited,): "`changes`",
+        (edited, "--json", "--", "true"): "`changes`",
+        (question, "--", "true"): "is a question",
+        (leased,): "asker is waiting",
+        ("K7Q2",): "give the id",
+    }.items():
+        done = await sayso("wait", *words)
+        assert (done.exit_code, fault in done.stderr) == (2, True), done.stderr
+    assert json.loads((await sayso("wait", edited, "--json")).stdout)["changes"] == {"n": 50}
+
+
+async def test_cancel_says_whether_it_was_in_time(client, bot, slack):
+    await set_rules(bot.gate, "allow tool:read")
+    asked = await sayso("ask", "Go?", "--no-wait", "--traceparent", "", "--metadata", "order=42")
+    pending, approved, taken = asked.stdout.strip(), await client.submit("read"), await client.submit("read")
+    assert "order = 42" in (await sayso("show", pending)).stdout
+    assert "Collect by" in (await sayso("show", approved)).stdout
+    assert await client.wait(taken)
+    ids = pending, pending, approved, taken
+    assert [(await sayso("cancel", id, "--reason", "Not needed.")).exit_code for id in ids] == [0, 0, 0, 1]
+    for id in (pending, approved):
+        decision = await client.wait(id)
+        assert (bool(decision), decision.reason) == (False, "Not needed.")
+    assert (await client.get(taken)).run == "started"
 
 
 async def test_uncollected_approvals_count_against_their_tokens_limit(client, bot, monkeypatch):
