@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from importlib import import_module
 
@@ -28,6 +29,8 @@ _MODULES = {
     "audit": "audit",
     "copy-database": "copy_database",
 }
+# These leave no file open, and write only through `click.echo`, which flushes.
+_NEED_NO_SHUTDOWN = ("ask", "wait", "cancel", "run", "list", "show", "admin")
 
 
 class _Commands(click.Group):
@@ -48,7 +51,8 @@ def sayso() -> None:
 
 
 def main() -> None:
-    if sys.argv[1:2] in (["serve"], ["demo"]):
+    command = sys.argv[1] if sys.argv[1:] else None
+    if command in ("serve", "demo"):
         # With the default threshold, a burst's short-lived objects count as old, and cause a full collection every
         # second.
         gc.set_threshold(20_000)
@@ -60,3 +64,7 @@ def main() -> None:
         sayso()
     except SaysoError as error:
         sys.exit(f"sayso: {harmless(str(error))}")
+    except SystemExit as end:
+        if command in _NEED_NO_SHUTDOWN and isinstance(end.code, int):
+            os._exit(end.code)  # Python's own shutdown would add a twentieth to the command's time
+        raise

@@ -6,12 +6,15 @@ import re
 import shutil
 from collections import deque
 from collections.abc import Sequence
+from functools import cache
 from string import Template
 
 from sayso.gate.commands.runners import Meaning, Runner, runner_named
 
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
-_SCRIPT_NAME = re.compile(r"\.(\w*sh|py|[cm]?[jt]sx?|rb|pl|php|lua|R|jl|ps1|tcl|exs)$")
+# Patterns are compiled on first use. Most commands need none of them, and each call is a new process.
+_ASSIGNMENT = r"(?s)([A-Za-z_]\w*)=(.*)"
+_SCRIPT_NAME = r"\.(\w*sh|py|[cm]?[jt]sx?|rb|pl|php|lua|R|jl|ps1|tcl|exs)$"
+_TEXT_OF_A_FILE = r"\s*\$\((?:cat |<)\s*([^\s()]+)\s*\)\s*"
 # What an interpreter adds to a folder's or a module's name.
 _ENDINGS = ("", "/__main__.py", ".js", "/index.js")
 
@@ -28,7 +31,7 @@ class Scripts:
     def line(self, text: str) -> None:
         from sayso.gate import shell  # `sayso run` seldom needs it
 
-        if whole_file := re.fullmatch(r"\s*\$\((?:cat |<)\s*([^\s()]+)\s*\)\s*", text):  # the line is a file's text
+        if whole_file := "$(" in text and re.fullmatch(_TEXT_OF_A_FILE, text):
             self.found += self._files(whole_file[1])
         # In the order written, because a `cd` or an assignment affects the commands after it.
         for command in sorted(shell.parse(text).commands, key=lambda each: each.words[0].parts[0][1]):
@@ -131,7 +134,7 @@ class Scripts:
         return meaning in ("script", "module", "code", "line")
 
     def _assigned(self, word: str) -> bool:
-        if match := _ASSIGNMENT.fullmatch(word):
+        if match := "=" in word and re.fullmatch(_ASSIGNMENT, word):
             self._variables[match[1]] = self._expanded(match[2])
         return bool(match)
 
@@ -142,7 +145,7 @@ class Scripts:
                 self._variables["PWD"] = folder
 
     def _expanded(self, word: str) -> str:
-        return os.path.expanduser(_Word(word).safe_substitute(self._variables))
+        return os.path.expanduser(_word_template()(word).safe_substitute(self._variables) if "$" in word else word)
 
     def _files(self, word: str) -> list[str]:
         """Return the files that a word may name. Its quotes are gone, so try it both as written and expanded."""
@@ -160,8 +163,12 @@ class Scripts:
         return [found for path in dict.fromkeys(paths) if (found := shutil.which(name, mode, path))]
 
 
-class _Word(Template):
-    idpattern = r"[_a-z][_a-z0-9]*|[0-9]"
+@cache
+def _word_template() -> type[Template]:
+    class Word(Template):
+        idpattern = r"[_a-z][_a-z0-9]*|[0-9]"
+
+    return Word
 
 
 def _flag(runner: Runner, word: str, rest: deque[str]) -> tuple[Meaning | None, str]:
@@ -176,7 +183,7 @@ def _flag(runner: Runner, word: str, rest: deque[str]) -> tuple[Meaning | None, 
 
 
 def _looks_runnable(path: str) -> bool:
-    return bool(_SCRIPT_NAME.search(path)) or _start(path).startswith(b"#!")
+    return bool(re.search(_SCRIPT_NAME, path)) or _start(path).startswith(b"#!")
 
 
 def _is_script(path: str) -> bool:
