@@ -1,6 +1,6 @@
 """Prometheus metrics. No label holds a caller's text, so the number of series is fixed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
@@ -40,6 +40,12 @@ class Metrics:
 
     def watch(self, name: str, meaning: str, read: Callable[[], float]) -> None:
         Gauge(name, meaning, registry=self.registry).set_function(read)
+
+    def watch_webhooks(self, backlogs: Mapping[str, Callable[[], float]]) -> None:
+        """By the name of each token that has a webhook."""
+        gauge = Gauge("sayso_webhook_backlog", "Webhooks that are still owed.", ["token"], registry=self.registry)
+        for name, read in backlogs.items():
+            gauge.labels(name).set_function(read)
 
     def on_event(self, event: Event) -> None:
         if event.kind == "asked" and event.request:

@@ -27,9 +27,15 @@ class Owed(NamedTuple):
 
 def owing(draft: Draft) -> list[Statement]:
     request = draft.request
-    if request.client is None or (kind := _news(draft)) is None:
+    if request.client is None:
         return []
-    return [(_OWE, (request.id, request.version, request.client, kind, to_us(draft.now)))]
+    is_bypass = request.bypassed and not (draft.before and draft.before.bypassed)
+    # A bypass may also close the request. That is a move of its own, so each post has its own version.
+    kinds = filter(None, ["bypassed" if is_bypass else None, _news(draft)])
+    return [
+        (_OWE, (request.id, request.version - back, request.client, kind, to_us(draft.now)))
+        for back, kind in enumerate(kinds)
+    ]
 
 
 def _news(draft: Draft) -> str | None:
@@ -48,6 +54,11 @@ def postponing(owed: Owed, until: datetime) -> Statement:
 
 def deleting(owed: Owed) -> Statement:
     return _DELETE, (owed.request, owed.version)
+
+
+async def count(driver: Driver, client: str) -> int:
+    [(owed,)] = await driver.fetch("SELECT COUNT(*) FROM webhooks WHERE client = ?", (client,))
+    return int(owed)
 
 
 async def earliest(driver: Driver, client: str, limit: int) -> list[Owed]:

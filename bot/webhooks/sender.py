@@ -24,6 +24,7 @@ log = logging.getLogger("sayso")
 _FEWEST_ATTEMPTS = 10  # even if Sayso was down for longer than it would retry
 _LONGEST_SLEEP_S = 60  # the wall clock can jump
 _BETWEEN_WARNINGS_S = 60
+_BETWEEN_COUNTS_S = 5
 
 
 class Sender:
@@ -38,6 +39,7 @@ class Sender:
         self._sending: set[str] = set()
         self._changed = asyncio.Event()
         self._warn_at = 0.0
+        self.backlog = 0  # the posts that are owed, as last counted
 
     async def __aenter__(self) -> None:
         self._session = aiohttp.ClientSession(
@@ -46,6 +48,7 @@ class Sender:
         # Never undone: a request that closes during the shutdown is owed its webhook too.
         self._store.subscribers[self._receiver.client] = self._changed.set
         self._tasks.spawn(self._run())
+        self._tasks.spawn(self._count())
 
     async def __aexit__(self, *exception: object) -> None:
         await self._tasks.close()
@@ -62,6 +65,13 @@ class Sender:
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(sleep_s, _LONGEST_SLEEP_S)):
                     await self._changed.wait()
+
+    async def _count(self) -> None:
+        """On a timer, since counting at each change would be quadratic in the backlog."""
+        while True:
+            with suppress(StoreError):
+                self.backlog = await webhooks.count(self._store.driver, self._receiver.client)
+            await asyncio.sleep(_BETWEEN_COUNTS_S)
 
     async def _start_those_due(self) -> float:
         """Returns the time until the next is due."""
@@ -137,6 +147,8 @@ def payload(owed: Owed, request: Request) -> bytes:
         "status": request.status,
         "cause": request.cause,
         "by": request.by,
+        "run": request.run,
+        "bypassed": request.bypassed,
         "metadata": shown_metadata(request.metadata),
     }
     return msgspec.json.encode({"type": f"request.{owed.kind}", "timestamp": owed.at, "data": data})

@@ -73,7 +73,12 @@ async def test_each_close_is_posted_signed_and_without_arguments_past_a_stuck_re
     await reply(slack, "UALICE", card := await next_card(slack), "yes, note: PRIVATE")
     await slack.until(lambda: receiver.taken)
     facts = {"id": id, "code": (await client.get(id)).code, "tool": "refund", "status": "approved", "cause": "person"}
-    assert receiver.taken[0]["data"] == facts | {"by": "UALICE", "metadata": {"order": "42"}}
+    assert receiver.taken[0]["data"] == facts | {
+        "by": "UALICE",
+        "run": None,
+        "bypassed": False,
+        "metadata": {"order": "42"},
+    }
     assert receiver.posts[0]["traceparent"] == TRACE
     for text in ("hold off", "yes", "no"):
         await reply(slack, "UALICE", card, text)
@@ -91,6 +96,26 @@ async def test_each_close_is_posted_signed_and_without_arguments_past_a_stuck_re
     assert told == [["approved", "approved", "unused"], ["approved"], ["denied"], ["denied"], ["answered"]]
     assert len({each["webhook-id"] for each in receiver.posts}) == 7
     assert ("PRIVATE" in json.dumps(receiver.taken), receiver.stuck) == (False, 8)
+
+
+async def test_an_action_that_ran_without_its_approval_is_posted(bots, slack, receiver):
+    bot = await bots.start(env=receiver.env)
+    client = Client(bot.url, secret("ci"))
+    ids = pending, denied, approved = [await client.submit("deploy") for _ in range(3)]
+    await quiet(slack, bot)
+    await bot.gate.decide(denied, "no", by="UALICE")
+    await bot.gate.decide(approved, "yes", by="UALICE")
+    for id in ids * 2:
+        await client.report(id, True, bypass="It was answered at the terminal.")
+
+    async def all_posted():
+        return not await owed(bot)
+
+    await slack.until(all_posted)
+    told = [sorted(receiver.types(id)) for id in (pending, denied, approved)]
+    assert told == [["bypassed", "denied"], ["bypassed", "denied"], ["approved", "bypassed", "unused"]]
+    assert len({each["webhook-id"] for each in receiver.posts}) == 7
+    assert all(each["data"]["bypassed"] for each in receiver.taken if each["data"]["id"] == pending)
 
 
 async def test_what_is_owed_outlasts_a_restart_and_retention(bots, slack, receiver, caplog):
