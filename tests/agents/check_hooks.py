@@ -270,6 +270,22 @@ async def test_doctor_names_the_setting_that_turns_the_hook_off(agent, slack):
     assert setting in found
 
 
+@pytest.mark.parametrize("kind", [Claude, Codex])
+async def test_doctor_finds_that_a_comment_turns_the_hook_off(agent, slack):
+    await install(agent)
+    path = settings_file(HOSTS[agent.name])
+    path.write_text(f"// mine\n{path.read_text()}")
+    assert await runs_unasked(agent, slack)
+    assert "Make it plain JSON" in await doctor(agent)
+
+
+@every_agent
+async def test_a_matcher_that_is_typed_as_a_list_asks(agent, slack):
+    await install(agent, "--matcher 'bash, RUN_SHELL_COMMAND'")
+    async with agent.started(agent.shell("touch x")):
+        assert "touch x" in (await card(slack)).text_content
+
+
 @codex
 async def test_doctor_finds_that_codex_does_not_trust_the_hook(agent, slack):
     await install(agent)

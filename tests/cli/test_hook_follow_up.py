@@ -153,3 +153,23 @@ async def test_doctor_finds_a_hook_that_would_be_skipped(tmp_path, monkeypatch, 
         (tmp_path / folder / f".{host.name}" / name).write_text(content)
     monkeypatch.chdir(tmp_path / "work")
     assert any([" ".join(each).startswith(found) async for each in findings(host)])
+
+
+@pytest.mark.parametrize(
+    ("host", "file", "form", "verdict"),
+    [
+        ("claude", "settings.local.json", "\ufeff%s", "ok"),
+        ("claude", "settings.json", "// mine\n%s", "FAULT"),
+        ("codex", "hooks.json", "%s,", "FAULT"),
+        ("gemini", "settings.json", "// mine\n%s", "ok"),
+        ("gemini", "settings.json", "\ufeff%s", "FAULT"),
+    ],
+)
+async def test_doctor_reads_a_file_as_its_agent_does(tmp_path, monkeypatch, host, file, form, verdict):
+    monkeypatch.delenv(HOSTS[host].home_variable, raising=False)
+    groups = [{"command": "in no list of hooks"}, {"hooks": [{"command": f"sayso hook {host}"}]}]
+    (tmp_path / f".{host}").mkdir()
+    (tmp_path / f".{host}" / file).write_text(form % json.dumps({"hooks": {HOSTS[host].events[0]: groups}}))
+    monkeypatch.chdir(tmp_path)
+    found = [each async for each in findings(HOSTS[host])]
+    assert (found[0][0], "plain JSON" in found[0][1]) == (verdict, verdict == "FAULT")

@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from sayso import Refused
+from sayso.cli.hook.hosts import HOSTS
+from sayso.cli.hook.matchers import read_matcher
 from tests.cli.terminal import run
 from tests.docs import examples
 
@@ -100,6 +103,20 @@ async def test_a_bad_flag_installs_nothing(settings, flags):
     assert result.status in (1, 2)
     assert "Traceback" not in result.err
     assert not settings.exists()
+
+
+def test_a_matcher_is_written_as_the_agent_needs_it_or_refused():
+    for host, given, written in [
+        ("claude", " bash, edit,", "Bash|Edit"),
+        ("claude", r"^(?!Read$)(?:a{1,2}|\\A|\(?i)", r"^(?!Read$)(?:a{1,2}|\\A|\(?i)"),
+        ("codex", "(?i)bash", "(?i)bash"),
+        ("codex", "*", "*"),
+        ("gemini", "Run_Shell_Command | mcp_.*", "run_shell_command|mcp_.*"),
+    ]:
+        assert read_matcher(HOSTS[host], given) == written
+    for host, given in [("claude", "(?i)bash"), ("claude", r"\ABash"), ("gemini", "(?P<a>x)"), ("codex", "^(?!x).*")]:
+        with pytest.raises(Refused, match="would never run"):
+            read_matcher(HOSTS[host], given)
 
 
 async def test_a_linked_file_stays_a_link_and_a_moved_folder_is_followed(tmp_path):

@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from sayso.cli.hook.hosts import Host
-from sayso.cli.hook.install import hooks_in, is_ours, our_commands, settings_file, without_comments
-from sayso.gate.errors import SetupError
+from sayso.cli.hook.install import is_ours, names_our_hook, our_commands, settings_file, without_comments
 
 _CODEX_S = 10
 # The settings that turn hooks off, each with the value that does. A list does so by naming the hook.
@@ -40,10 +39,13 @@ _MACHINE_FILES = {
 
 async def findings(host: Host) -> AsyncIterator[tuple[str, str]]:
     """Each verdict and its text, for `sayso doctor`. There are none for an agent that has no Sayso hook."""
-    for path in dict.fromkeys([settings_file(host), *(folder / host.file for folder in _project_folders(host))]):
-        try:
-            hooks = hooks_in(_load(path), host, path)
-        except SetupError:
+    names = _PROJECT_FILES["claude"] if host.name == "claude" else [host.file]
+    in_project = (folder / name for folder in _project_folders(host) for name in names)
+    for path in dict.fromkeys([settings_file(host), *in_project]):
+        if problem := _unreadable(host, path):
+            yield "FAULT", problem
+            continue
+        if not isinstance(hooks := _load(path).get("hooks"), dict):
             continue
         if not (commands := [command for event in host.events for command in our_commands(hooks, host, event)]):
             continue
@@ -62,6 +64,21 @@ async def findings(host: Host) -> AsyncIterator[tuple[str, str]]:
         yield ("FAULT", fault) if fault else ("ok", f"installed in {path}")
         for note in filter(None, notes):
             yield "note", note
+
+
+def _unreadable(host: Host, path: Path) -> str | None:
+    """Only Claude Code takes a byte order mark, and only Gemini CLI takes comments."""
+    try:
+        text = path.read_text("utf-8-sig" if host.name == "claude" else "utf-8", "replace")
+    except OSError:
+        return None
+    try:
+        if names_our_hook(text, host):
+            json.loads(without_comments(text) if host.name == "gemini" else text)
+    except (ValueError, RecursionError) as error:
+        why = "it begins with a byte order mark" if text.startswith("\ufeff") else error
+        return f"{host.title} cannot read {path} ({why}), so the hook does not run. Make it plain JSON."
+    return None
 
 
 def switched_off(host: Host, installed_in: Path) -> str | None:

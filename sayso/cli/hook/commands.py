@@ -144,12 +144,16 @@ def install(
     """Add the hook to an agent's settings. It replaces an earlier one for the same event."""
     from sayso.cli.hook.checks import skipped_here, switched_off
     from sayso.cli.hook.install import hook_entry, install_hook, settings_file, with_hook
+    from sayso.cli.hook.matchers import read_matcher
     from sayso.cli.hook.settings import server_flags
     from sayso.gate.asking import make_ask
     from sayso.gate.clock import parse_duration
 
     host = HOSTS[name]
-    event = str(click.Choice(host.events, case_sensitive=False)(event or host.events[0]))
+    event = {each.lower(): each for each in host.events}.get((event or host.events[0]).lower())
+    if event is None:
+        raise click.BadParameter(f"{host.title} has {' and '.join(host.events)}.", param_hint="--event")
+    matcher = matcher and read_matcher(host, matcher)
     tools = matcher or ("every prompt" if event == PERMISSION else "every tool that is not known to be harmless")
     spares = not (matcher or event == PERMISSION or host.has_lookahead)
     matcher = matcher or (".*" if event == PERMISSION else host.matcher)

@@ -15,7 +15,7 @@ from typing import Any
 from sayso.cli.hook.hosts import PERMISSION, SESSION_END, Host, Verdict
 from sayso.cli.hook.responder import SPARE_S
 from sayso.files import replace_file
-from sayso.gate.errors import Refused, SetupError
+from sayso.gate.errors import SetupError
 
 Hooks = dict[str, Any]  # each event's matcher groups
 
@@ -64,7 +64,7 @@ def with_hook(hooks: Hooks, host: Host, event: str, matcher: str, entry: dict[st
 
 def install_hook(host: Host, path: Path, event: str, matcher: str, entry: dict[str, Any], server: list[str]) -> bool:
     """Return whether the file changed."""
-    _check(matcher)
+    _check()
     return _change_hooks(host, path, lambda hooks: with_hook(hooks, host, event, matcher, entry, server))
 
 
@@ -79,15 +79,20 @@ def uninstall_hook(host: Host, path: Path) -> bool:
 
 
 def our_commands(hooks: Hooks, host: Host, event: str) -> list[str]:
-    return [each["command"] for group in hooks.get(event, ()) for each in group["hooks"] if is_ours(each, host)]
+    """It passes over other entries that are malformed, as the agents do."""
+    groups = filter(_is_group, found if isinstance(found := hooks.get(event), list) else ())
+    return [each["command"] for group in groups for each in group["hooks"] if is_ours(each, host)]
 
 
 def is_ours(hook: object, host: Host) -> bool:
-    ours = rf"(?:^|[\s/])sayso['\"]? hook (?:follow-up )?{host.name}\b"
-    return isinstance(hook, dict) and bool(re.search(ours, str(hook.get("command"))))
+    return isinstance(hook, dict) and names_our_hook(str(hook.get("command")), host)
 
 
-def hooks_in(settings: Any, host: Host, path: Path) -> Hooks:
+def names_our_hook(text: str, host: Host) -> bool:
+    return bool(re.search(rf"""(?:^|[\s/"])sayso['"]? hook (?:follow-up )?{host.name}\b""", text))
+
+
+def _hooks_in(settings: Any, host: Host, path: Path) -> Hooks:
     hooks = settings.get("hooks", {}) if isinstance(settings, dict) else None
     for event in _events(host):
         groups = hooks.get(event, []) if isinstance(hooks, dict) else None
@@ -102,7 +107,7 @@ def _events(host: Host) -> tuple[str, ...]:
 
 def _change_hooks(host: Host, path: Path, change: Callable[[Hooks], Hooks]) -> bool:
     settings = _read(path)
-    before = hooks_in(settings, host, path)
+    before = _hooks_in(settings, host, path)
     if (hooks := change(before)) == before:
         return False
     settings["hooks"] = hooks
@@ -113,13 +118,9 @@ def _change_hooks(host: Host, path: Path, change: Callable[[Hooks], Hooks]) -> b
     return True
 
 
-def _check(matcher: str) -> None:
+def _check() -> None:
     if os.name != "posix":
         raise SetupError("The installed command needs a POSIX shell. On Windows, install it inside WSL.")
-    try:
-        re.compile(".*" if matcher == "*" else matcher)
-    except re.error as error:
-        raise Refused(f"--matcher is not a regular expression ({error}), so the hook would never run.") from None
     if subprocess.run([*_PYTHON, "-c", "import sayso.cli"], capture_output=True, timeout=60).returncode:
         raise SetupError(f"{sys.executable} cannot import sayso without PYTHONPATH. Install Sayso with pip or pipx.")
 
