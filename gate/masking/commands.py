@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from sayso.gate import shell
 from sayso.gate.commands.runners import FIND_ACTIONS
-from sayso.gate.masking.names import SECRET_WORD, holds_secret
+from sayso.gate.masking.names import SECRET_STEMS, SECRET_WORD, holds_secret
 from sayso.gate.masking.programs import INTERPRETERS, NAMING, ORDINARY, REREADERS, ROWS, Row, prompts
 from sayso.gate.masking.values import MASK, is_code, is_mixed, steers
 from sayso.gate.shell import UNKNOWN, Command, Span, Word
@@ -33,7 +33,7 @@ _SPLITS = re.compile(r"""[\s;&|<>()`$'"\\]""")
 _NEXT_SETTING = re.compile(rf"[&;,] ?[A-Za-z_][\w.-]{{1,80}}+=(?![=]|\Z)|{UNKNOWN}|\r?\n\Z")
 _NOT_A_PASSWORD = re.compile(r"(?:[\d.]+:)?\d+:\d+(?:/\w+)?\Z|(?:~|\.\.?)/|/[a-z]+/|@[\w./-]+\Z|-\Z")
 # A line with its continuations. A shorter one has no room for a program and a password.
-_LINE = re.compile(r"(?:[\\|]\r?\n|[^\n]){8,}+")
+_LINE = re.compile(r"(?:[\\|]\r?\n|[^\n]){8}+(?:[^\n\\|]++|[\\|](?:\r?\n)?+)*+")
 _OPERATOR = re.compile(r"[;&|<>()]")
 
 # Characters to parse for one text or one request. Awkward shell takes 10 µs for each, on the server's event loop.
@@ -48,7 +48,7 @@ def may_hold_password(text: str) -> bool:
     lower = text.lower()
     if not CLUES.isdisjoint(_TOKENS.findall(lower.replace("://", "_"))):
         return True
-    return bool(_SECRET_WORD.search(lower) and _SAYS_SECRET.search(text))
+    return any(map(lower.__contains__, SECRET_STEMS)) and bool(_SECRET_WORD.search(lower) and _SAYS_SECRET.search(text))
 
 
 class Finder:

@@ -4,7 +4,7 @@ import regex
 
 # Invisible and direction-changing characters, and the bracket used to show them. An emoji's selector is left.
 _HIDDEN = regex.compile(
-    r"(?V1)(?!(?<=\p{Extended_Pictographic})\ufe0f)[[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800⟨]--[ \n\t]]"
+    r"[^ -~\n\t](?<=[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800⟨])(?<!\p{Extended_Pictographic}\ufe0f)"
 )
 
 

@@ -13,6 +13,8 @@ SECRET_WORD = (
     r"(?:passw(?:or)?d|passphrase|(?<![a-z])(?:pass|pwd)|secret|token|credential|authorization|cookie"
     r"|(?:api|access|account|private|signing|encryption)[_-]?key)"
 )
+# Each of those has one of these in it, and plain text is far quicker to find.
+SECRET_STEMS = ("pass", "pwd", "secret", "token", "credential", "authorization", "cookie", "key")
 
 
 def _set(words: str) -> frozenset[str]:

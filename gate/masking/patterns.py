@@ -1,15 +1,17 @@
 """Masks what needs no shell parse: well-known formats, URLs, and `name: value` in any language."""
 
 import re
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 
-from sayso.gate.masking.names import SECRET_WORD, holds_secret
+from sayso.gate.masking.names import SECRET_STEMS, SECRET_WORD, holds_secret
 from sayso.gate.masking.programs import prompts
 from sayso.gate.masking.values import MASK, is_code, is_mixed, is_plain_fact, is_random, steers
 
+_NAME_CLUES = (*SECRET_STEMS, "identified")
+_TOKEN_CLUES = "xox|xapp|github_pat|glpat|sk-|k_live|k_test|ghp_|gho_|ghu_|ghs_|ghr_|akia|asia|aiza|sayso_|eyj"
 # Every pattern here needs one of these in the text.
-CLUES = {"pass", "pwd", "secret", "token", "credential", "authorization", "cookie", "key", "identified", "bearer"}
-CLUES |= {"://", "hooks", "sig=", "signature=", "xox", "xapp", "github_pat", "glpat", "sk-", "k_live", "k_test"}
-CLUES |= {"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "akia", "asia", "aiza", "sayso_", "eyj", "hvs."}
+CLUES = {*_NAME_CLUES, *_TOKEN_CLUES.split("|"), "bearer", "://", "hooks", "sig=", "signature=", "hvs."}
 
 # Nothing in these starts a command, a call, a redirection or another argument.
 _INERT = r"[\w!#%*+./:=?@^~-]"
@@ -29,6 +31,8 @@ _ASSIGNED = re.compile(
     (?P<value>(?(quote)(?:{_PASSPHRASE}|{_QUOTED})(?=(?P=quote))|{_UNQUOTED}))""",
     re.IGNORECASE | re.VERBOSE,
 )
+_NAME_BEFORE_ITS_CLUE = re.compile(r"[\w-]*+")  # matched backwards
+_FURTHEST_CLUE = 80  # from the start of its name
 _CONTINUES = re.compile(r"[(\[{`]|\$[({]")
 _ENDS_LINE = re.compile(r"""[ ]{0,20}(?:$|[\r\n,}"']|\\n)""")
 # In YAML and in a header, `&` is one more character of the value.
@@ -50,22 +54,23 @@ _DELIMITED = re.compile(
 _SED_START = re.compile(r"s(?<![A-Za-z_]s)[/|#,@:!~%]")
 # `?`, `#` and, on the web, `/` end the host: what follows them is where the URL really goes.
 _IN_URL = re.compile(rf"(://[\w.%+-]{{0,80}}+:)(?!\$)((?:[\w!%*+.,:=^~@-]|{_OPERATOR}|\$(?![({{])){{1,200}})(?=@)")
-# Group 1 stays, and the rest of the match is hidden. Each is tried only on text that has its keyword.
+# Group 1 stays, and the rest of the match is hidden. Each is tried only on text that has one of its keywords.
 _SHAPES = {
-    clue: re.compile(pattern)
-    for clue, pattern in {
+    tuple(clues.split("|")): re.compile(pattern)
+    for clues, pattern in {
         "private key": r"(PRIVATE KEY-----)(?:(?:\r?\n|\\n)[-+]?[ \t]{0,40}+"
         r"(?=[a-z/]*+[A-Z0-9=])[A-Za-z0-9+/]{1,76}+={0,2})++"
         r"(?=(?:\r?\n|\\n)[-+]?[ \t]{0,40}+-----END)",
-        "://": r"(\b(?:postgres(?:ql)?|mysql|rediss?|amqps?|mongodb)://[\w.%+-]{0,80}+:)(?!\d+/)[\w+/=]{1,200}+(?=@)",
-        "sig": r"((?:[?&;]|\\u0026)(?i:sig|(?:x-amz-|x-goog-|oauth_)?signature)=)[\w%+][\w%+/=~-]*+",
+        "postgres|mysql|redis|amqp|mongodb": r"(\b(?:postgres(?:ql)?|mysql|rediss?|amqps?|mongodb)://[\w.%+-]{0,80}+:)"
+        r"(?!\d+/)[\w+/=]{1,200}+(?=@)",
+        "sig=|signature=": r"((?:[?&;]|\\u0026)(?i:sig|(?:x-amz-|x-goog-|oauth_)?signature)=)[\w%+][\w%+/=~-]*+",
         "cookie: ": rf"((?i:(?:^|[\"'])cookie: {{1,20}}))[\w-]++={_INERT}++"
         rf"(?:; [\w-]{{1,80}}+={_INERT}++){{0,50}}+(?=[\"']|$)",
         "<password>": rf"((?i:<password>)){_INERT}++(?=</)",
         "bearer ": r"((?<!=)Bearer {1,20})\w[\w.~+/=-]{15,}+",
         "hooks.": r"(hooks\.slack\.com/services/)\w[\w.~+/=-]{15,}+",
         "hvs.": r"()(?<![\w-])hvs\.[\w-]{24,}+",
-        "": r"()(?<![\w-])(?:xox[a-z]-[\w-]{10,}+|xapp-[\w-]{10,}+|gh[pousr]_\w{30,}+|github_pat_\w{30,}+"
+        _TOKEN_CLUES: r"()(?<![\w-])(?:xox[a-z]-[\w-]{10,}+|xapp-[\w-]{10,}+|gh[pousr]_\w{30,}+|github_pat_\w{30,}+"
         r"|glpat-[\w-]{20,}+|sk-(?=[\w-]{0,40}?[A-Za-z0-9]{16})[\w-]{20,}+|[sr]k_(?:live|test)_\w{16,}+"
         r"|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}"
         r"|sayso_(?=[a-z_]*+[A-Z0-9-])[\w-]{30,}+|eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,}+)",
@@ -73,32 +78,37 @@ _SHAPES = {
 }
 
 # For text that is too costly to parse: the commonest programs, with the password within a few words of the name.
-_PASSWORD_FLAGS = [
-    re.compile(rf"(\b(?:{programs})(?:[ \t]++[^\s;|&]{{1,200}}+){{0,12}}?[ \t]++{flag}[\"']?)(?![-/]){_INERT}++")
+_PASSWORD_FLAGS = {
+    re.compile(programs): re.compile(
+        rf"(\b(?:{programs})(?:[ \t]++[^\s;|&]{{1,200}}+){{0,12}}?[ \t]++{flag}[\"']?)(?![-/]){_INERT}++"
+    )
     for programs, flag in {
         "curl": r"(?:-[a-zA-Z]{0,5}u[ \t]*+|--user[ \t=]++)[\"']?[\w.@+-]{1,80}+:",
         "(?:mysql|mariadb)[a-z-]{0,8}": "-p",
         "sshpass|(?:docker|podman|az) login": r"-p[ \t]*+",
         "redis-cli": r"-a[ \t]*+",
     }.items()
-]
+}
 
 
 def mask_password_flags(text: str) -> str:
-    for flag in _PASSWORD_FLAGS:
-        text = flag.sub(lambda match: match[1] + MASK, text)
+    for program, flag in _PASSWORD_FLAGS.items():
+        if program.search(text):
+            text = flag.sub(lambda match: match[1] + MASK, text)
     return text
 
 
 def mask_patterns(text: str, in_use: set[str]) -> str:
-    rereads = bool(_REREADS.search(text))
+    rereads = cache(partial(_REREADS.search, text))  # seldom needed, and slow on a long text
     text = _IN_URL.sub(lambda match: match[1] + MASK if _is_url_password(match, rereads) else match[0], text)
     lower = text.lower()
-    for clue, shape in _SHAPES.items():
-        if clue in lower:
+    for clues, shape in _SHAPES.items():
+        if any(map(lower.__contains__, clues)):
             text = shape.sub(lambda match: match[1] + MASK, text)
     pieces, shown_to, position = [], 0, 0
-    while match := _ASSIGNED.search(text, position):
+    for name_at in _possible_names(text):
+        if name_at < position or not (match := _ASSIGNED.match(text, name_at)):
+            continue
         start, position = match.span("value")
         value = _secret(match, rereads)
         if value and not steers(match["name"], value, in_use):
@@ -109,14 +119,26 @@ def mask_patterns(text: str, in_use: set[str]) -> str:
     return "".join(pieces) + text[shown_to:]
 
 
-def _is_url_password(match: re.Match[str], rereads: bool) -> bool:
+def _possible_names(text: str) -> Iterator[int]:
+    """Where `_ASSIGNED` may match, in order. Trying it at every word is ten times slower."""
+    folded = text.encode("ascii", "replace").decode().lower()  # `lower` alone can change a text's length
+    clues = sorted(each.start() for clue in _NAME_CLUES if clue in folded for each in re.finditer(clue, folded))
+    last = -1
+    for at in clues:
+        before = _NAME_BEFORE_ITS_CLUE.match(text[max(at - _FURTHEST_CLUE, 0) : at][::-1])
+        assert before
+        if before.end() < _FURTHEST_CLUE and at - before.end() != last:
+            yield (last := at - before.end())
+
+
+def _is_url_password(match: re.Match[str], rereads: Callable[[], object]) -> bool:
     password, text = match[2], match.string
     operators = _OPERATORS.findall(password)
     # Even outside quotes, what follows a lone `&` runs on into `@host`, so it is no program's name.
     if operators in ([], ["&"]):
         return True
     alone = match.start() < 40 and re.fullmatch(r"[\w+]+", text[: match.start()])
-    return bool(alone or _in_quotes(text, match.start(), "'\"")) and not rereads and not is_code(password)
+    return bool(alone or _in_quotes(text, match.start(), "'\"")) and not is_code(password) and not rereads()
 
 
 def _in_quotes(text: str, position: int, quotes: str) -> bool:
@@ -124,7 +146,7 @@ def _in_quotes(text: str, position: int, quotes: str) -> bool:
     return any(line.count(quote) % 2 for quote in quotes)
 
 
-def _secret(match: re.Match[str], rereads: bool) -> str:
+def _secret(match: re.Match[str], rereads: Callable[[], object]) -> str:
     """The secret that the value starts with, or nothing."""
     text, (name, gap, quote, _, value), (start, end) = match.string, match.groups(), match.span()
     before = text[start - 100 if start > 100 else 0 : start]
@@ -150,7 +172,7 @@ def _secret(match: re.Match[str], rereads: bool) -> str:
         return value
     # In `echo "password="a;b""` the quote closes a string, and what follows it is code.
     closes = _in_quotes(text, match.start("quote"), quote[-1])
-    return "" if closes or is_code(value) or (rereads and ":" not in gap) else value
+    return "" if closes or is_code(value) or (":" not in gap and rereads()) else value
 
 
 def _follows_sql(before: str, name: str) -> bool:
