@@ -18,6 +18,7 @@ class Figure:
     at_most: float | None = None
     reference: "Figure | None" = None
     unfinished: bool = False  # measuring stopped early, so the true value is higher and the target is not met
+    note: str = ""
 
     @property
     def judged(self) -> float:
@@ -48,6 +49,7 @@ def p99_ms(seconds: Sequence[float]) -> float:
 
 def line(figure: Figure, checks: dict[str, bool | None]) -> str:
     remarks = [text if met is None else f"{text}: {'met' if met else 'MISSED'}" for text, met in checks.items()]
+    remarks += [figure.note] if figure.note else []
     value = f"{'>' if figure.unfinished else ''}{_number(figure.value)}"
     return f"  {figure.name:<50}{value:>9} {figure.unit:<11}{'; '.join(remarks)}".rstrip()
 

@@ -8,12 +8,13 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 from time import perf_counter
 from typing import Any, TypeVar
 
 import aiohttp
 
-from bench.cycles import Pace
+from bench.cycles import Pace, require
 from bench.sizes import Sizes
 from sayso.bot.slack.manifest import manifest
 from sayso.sandbox import Sandbox
@@ -36,6 +37,7 @@ class Server:
     env: dict[str, str]
     http: aiohttp.ClientSession
     ready_s: float
+    pid: int
 
     async def call(self, method: str, path: str, **body: Any) -> Any:
         async with self.http.request(method, path, json=body or None, raise_for_status=True) as response:
@@ -85,11 +87,11 @@ class Rig:
 
     @asynccontextmanager
     async def serving(
-        self, slack: Sandbox | None = None, *, http: bool = False, command: tuple[str, ...] = _SERVE
+        self, slack: Sandbox | None = None, *, http: bool = False, command: tuple[str, ...] = _SERVE, **settings: str
     ) -> AsyncIterator[Server]:
         """The server ends as in a crash, since a shutdown would first post its backlog."""
         if slack is None:
-            async with sandbox() as slack, self.serving(slack, http=http, command=command) as server:
+            async with sandbox() as slack, self.serving(slack, http=http, command=command, **settings) as server:
                 yield server
             return
         address, token = f"127.0.0.1:{free_port()}", secrets.token_hex(20)
@@ -102,6 +104,7 @@ class Rig:
             "SAYSO_CHANNEL": "COPS",
             "SAYSO_TOKENS": f"bench:admin:{token},other:ask:{other_token(token)}",
             "SAYSO_TOKEN": token,
+            **settings,
         }
         log, began = self.folder / "server.log", perf_counter()
         with log.open("w") as output:
@@ -113,7 +116,7 @@ class Rig:
                     if process.returncode is not None or perf_counter() - began > PATIENCE_S:
                         raise RuntimeError("The server did not start.")
                     await asyncio.sleep(0.01)
-                yield Server(slack, url, token, env, session, perf_counter() - began)
+                yield Server(slack, url, token, env, session, perf_counter() - began, process.pid)
         except Exception as error:
             error.add_note(f"The server's log ends:\n{log.read_text()[-3000:]}")
             raise
@@ -121,6 +124,16 @@ class Rig:
             with suppress(ProcessLookupError):
                 process.kill()
             await process.wait()
+
+
+async def run_line(env: dict[str, str], command: str, given: str = "") -> float:
+    """Gives when it ended."""
+    process = await asyncio.create_subprocess_shell(
+        command, env=env, cwd=env["HOME"], stdin=PIPE, stdout=PIPE, stderr=STDOUT
+    )
+    output, _ = await asyncio.wait_for(process.communicate(given.encode()), PATIENCE_S)
+    require(process.returncode == 0, f"`{command}` to succeed; it said {output.decode()[-3000:]!r}")
+    return perf_counter()
 
 
 def other_token(token: str) -> str:

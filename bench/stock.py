@@ -10,9 +10,9 @@ from sayso import open_gate
 from sayso.gate.arguments import freeze_args
 from sayso.gate.clock import now
 from sayso.gate.codes import Mint
-from sayso.gate.request import Request, Terms, Vote
+from sayso.gate.request import Grant, Request, Terms, Vote
 from sayso.gate.transitions import Draft
-from sayso.storage import threads
+from sayso.storage import threads, webhooks
 from sayso.storage.requests import saving
 from sayso.storage.store import open_store
 
@@ -20,7 +20,7 @@ _AT_ONCE = 20_000
 _TERMS = Terms(approvers=("UALICE",), timeout_s=86_400)
 
 
-def _posted(mint: Mint, at: datetime, card: str) -> Draft:
+def _posted(mint: Mint, at: datetime, card: str, client: str | None = None) -> Draft:
     request = Request(
         id=mint.id(at),
         code=mint.code(),
@@ -32,6 +32,7 @@ def _posted(mint: Mint, at: datetime, card: str) -> Draft:
         requester="UBOB",
         created_at=at,
         expires_at=at + timedelta(days=1),
+        client=client,
     )
     draft = Draft(request, at, new=True)
     draft.log("asked").by = request.requester
@@ -39,7 +40,16 @@ def _posted(mint: Mint, at: datetime, card: str) -> Draft:
     return draft
 
 
-async def _save(database: str, drafts: Iterator[Draft]) -> None:
+def _approved(mint: Mint, at: datetime, card: str, client: str | None, *, grants: bool = False) -> Draft:
+    draft = _posted(mint, at, card, client)
+    draft.cast("approved", Vote("UALICE", "yes", at, "typed", card))
+    if grants:
+        draft.move("granted", grant=Grant("UALICE", at, at + timedelta(hours=1), card))
+    draft.move("collected", holder="0123456789abcdef")
+    return draft
+
+
+async def _save(database: str, drafts: Iterator[Draft], *, owed: bool = False) -> None:
     async with open_store(database) as store:
         writing: asyncio.Future[None] | None = None
         while batch := list(islice(drafts, _AT_ONCE)):
@@ -48,25 +58,27 @@ async def _save(database: str, drafts: Iterator[Draft]) -> None:
                 event.unsent = False
             if writing:
                 await writing
-            writing = store.log.append(events, map(saving, batch))
+            posts = [each for draft in batch for each in webhooks.owing(draft)] if owed else []
+            writing = store.log.append(events, [*map(saving, batch), *posts])
         if writing:
             await writing
 
 
-async def store_closed(database: str, count: int) -> None:
-    """Approved and collected over the past year, each in a thread of its own."""
+async def store_closed(database: str, count: int, owed_to: str | None = None) -> None:
+    """Approved and collected over the past year, each in a thread of its own. `owed_to` lacks their webhooks."""
     mint, year = Mint(), timedelta(days=365)
     start = now() - year - timedelta(days=1)
 
     def closed(number: int) -> Draft:
         at = start + year * (number / count)
-        card = f"{at.timestamp():.6f}"
-        draft = _posted(mint, at, card)
-        draft.cast("approved", Vote("UALICE", "yes", at, "typed", card))
-        draft.move("collected", holder="0123456789abcdef")
-        return draft
+        return _approved(mint, at, f"{at.timestamp():.6f}", owed_to)
 
-    await _save(database, map(closed, range(count)))
+    await _save(database, map(closed, range(count)), owed=bool(owed_to))
+
+
+async def store_granting(database: str, cards: Iterable[str]) -> None:
+    mint = Mint()
+    await _save(database, (_approved(mint, now(), card, "bench", grants=True) for card in cards))
 
 
 async def store_pending(database: str, cards: Iterable[str]) -> None:

@@ -5,7 +5,20 @@ from typing import NamedTuple
 
 from bench.figures import Figure
 from bench.rig import Rig
-from bench.rows import attachments, chatter, commands, limits, mcp_proxy, rates, reading, replies, rules, text, waiting
+from bench.rows import (
+    attachments,
+    chatter,
+    commands,
+    limits,
+    mcp_proxy,
+    rates,
+    reading,
+    replies,
+    rules,
+    scale,
+    text,
+    waiting,
+)
 
 STORES = ("empty", "history", "postgres")  # SQLite, SQLite with closed requests, PostgreSQL
 _SQLITE = STORES[:2]
@@ -34,6 +47,7 @@ ROWS = {
         Row(rules.support, ("empty",)),
         Row(rules.allowed, ("empty",)),
         Row(rules.rules, ("empty",)),
+        *(Row(each, ("empty",)) for each in scale.ROWS),
         Row(mcp_proxy.mcp, ("empty",)),
         Row(limits.limits, ("empty",)),
         Row(rates.client, STORES),

@@ -1,5 +1,8 @@
-"""The calls and the rules for the rows about rules. A model wrote them, to be like everyday work."""
+"""The calls, rules and texts that the rows use. A model wrote them, to be like everyday work."""
 
+import base64
+import random
+from itertools import count
 from typing import Any
 
 Call = tuple[str, dict[str, Any]]  # a tool and its arguments
@@ -104,3 +107,58 @@ def one_tool_rules(tool: str) -> list[str]:
         for number in range(500)
         for line in (f'allow tool:{tool} when args.customer == "c{number}"', f"allow tool:{tool} client:team{number}")
     ]
+
+
+_COMPANY_RULES = (
+    'allow tool:refund when args.customer == "c{n}"',
+    "allow tool:app{n}_export when args.rows < {n} && args.format in ['csv', 'json']",
+    'deny tool:app{n}_* because "Ask its owner." when args.table.startsWith("billing_{n}")',
+    'allow tool:bash command:"tool{n} status *"',
+    'deny command:"tool{n} purge *"',
+    "set timeout 45m tool:job{n}_*",
+    "set approvers @UALICE @UBOB tool:vault{n} #COPS",
+    "ask tool:db{n}_drop client:bench",
+)
+
+
+def company_rules(size: int) -> str:
+    """A rule file, such as a script writes from a list of customers and services."""
+    return "".join(f"{_COMPANY_RULES[n % len(_COMPANY_RULES)].format(n=n + 1)}\n" for n in range(size))
+
+
+def _repeated(piece: str, size: int) -> str:
+    """As many whole pieces as fit, each with its number and some random digits."""
+    dice, pieces = random.Random(0), []
+    for n in count():
+        pieces.append(piece.format(n=n, a=f"{dice.getrandbits(64):016x}", b=f"{dice.getrandbits(64):016x}"))
+        if (size := size - len(pieces[-1])) < 0:
+            break
+    return "".join(pieces[:-1])
+
+
+def shell_lines(size: int) -> dict[str, str]:
+    code = _repeated("def total_{n}(cart): return sum(each.price for each in cart.items if each.kind != {n})\n", size)
+    return {
+        "a here-document": f"cat > totals.py <<'END'\n{code}END",
+        "a script": _repeated("grep -c 'order {n}' logs/{a}.log | sort -n | tail -1 && mv {a}.log old/{b}.log\n", size),
+        "a list of files": "rm -f " + _repeated("build/{n}/{a}.o ", size),
+        "tiny commands": _repeated("a '';", size),
+        "substitutions": _repeated("$(a)", size),
+    }
+
+
+_PLANNED = """  \x1b[33m~\x1b[0m resource "aws_instance" "web_{n}" {{
+      \x1b[33m~\x1b[0m ami       = "ami-{a}" -> "ami-{b}"
+        key_name  = "deploy-{n}"
+        tags      = {{ "Name" = "web-{n}", "Docs" = "https://wiki.example.com/web/{n}" }}
+    }}
+"""
+_LOGGED = "12:00:{n} INFO worker {n} fetched https://api.example.com/orders/{a} with token={b} in 12 ms\n"
+
+
+def attachments(size: int) -> dict[str, str]:
+    return {
+        "a plan": _repeated(_PLANNED, size),
+        "random text": base64.encodebytes(random.Random(0).randbytes(size)).decode()[:size],
+        "a log of secrets": _repeated(_LOGGED, size),
+    }

@@ -18,6 +18,7 @@ TINY = Sizes(
 )
 TINY = replace(TINY, burst=8, abandoned=8, lease_s=1, threads=6, expiring=4, lead_s=5, redrawn=2, members=3, channels=3)
 TINY = replace(TINY, latency_s=0.001, quiet_s=0.1, stagger_s=0.001, summary_s=0.01)
+TINY = replace(TINY, rules=1, grants=1, pending=1, line_kib=1, owed=1)  # these have no tenth, so each runs once
 
 
 # The commands of `offline` are slow, and tested apart. `limits` has a test of its own.

@@ -1,31 +1,17 @@
 """What a large attachment costs the people who are answering something else."""
 
 import asyncio
-import base64
 import json
-import random
 from collections.abc import AsyncIterator
 from io import BytesIO
 from time import perf_counter
 
+from bench import workloads
 from bench.cycles import require
 from bench.figures import Figure, median_ms
 from bench.rig import Rig, Server
 from bench.rows.replies import mention, stamp
 from sayso.sandbox.models import Message
-
-_PLANNED = """  \x1b[33m~\x1b[0m resource "aws_instance" "web_{0}" {{
-      \x1b[33m~\x1b[0m ami       = "ami-{1:016x}" -> "ami-{2:016x}"
-        key_name  = "deploy-{0}"
-        tags      = {{ "Name" = "web-{0}", "Docs" = "https://wiki.example.com/web/{0}" }}
-    }}
-"""
-
-
-def _texts(size: int) -> dict[str, str]:
-    dice = random.Random(0)
-    plan = (_PLANNED.format(number, dice.getrandbits(64), dice.getrandbits(64)) for number in range(size // 200 + 1))
-    return {"a plan": "".join(plan)[:size], "random text": base64.encodebytes(dice.randbytes(size)).decode()[:size]}
 
 
 async def _waiting_turns(server: Server, count: int) -> list[Message]:
@@ -64,7 +50,7 @@ async def attachments(rig: Rig) -> AsyncIterator[Figure]:
         alone = [await _answer_s(server, root) for root in await _waiting_turns(server, count)]
         yield Figure("typed yes to resumed turn, with no attachment", usual := median_ms(alone), "ms")
         yield Figure("worst delay with no attachment, which is noise", max(alone) * 1000 - usual, "ms")
-        for name, text in _texts(size).items():
+        for name, text in workloads.attachments(size).items():
             body = json.dumps({"tool": "apply", "attachments": {"plan.txt": text}}).encode()
             storing, sharing, took = zip(
                 *[await _beside(server, body, count) for _ in range(rig.sizes.rounds)], strict=True

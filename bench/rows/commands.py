@@ -6,13 +6,11 @@ import shlex
 import sys
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from subprocess import PIPE, STDOUT
 from time import perf_counter
 
 from bench import stock
-from bench.cycles import require
 from bench.figures import Figure, median_ms
-from bench.rig import PATIENCE_S, SAYSO, Rig
+from bench.rig import SAYSO, Rig, run_line
 from sayso.cli.hook.hosts import HOSTS
 from sayso.cli.hook.install import hook_entry
 
@@ -42,16 +40,6 @@ _OTHERS = (
 )
 
 
-async def _run(env: dict[str, str], command: str, given: str = "") -> float:
-    """Gives when it ended."""
-    process = await asyncio.create_subprocess_shell(
-        command, env=env, cwd=env["HOME"], stdin=PIPE, stdout=PIPE, stderr=STDOUT
-    )
-    output, _ = await asyncio.wait_for(process.communicate(given.encode()), PATIENCE_S)
-    require(process.returncode == 0, f"`{command}` to succeed; it said {output.decode()!r}")
-    return perf_counter()
-
-
 async def commands(rig: Rig) -> AsyncIterator[Figure]:
     """Commands take turns with a Python that only imports aiohttp. Those that ask get a typed yes."""
     times: dict[str, list[float]] = defaultdict(list)
@@ -63,7 +51,7 @@ async def commands(rig: Rig) -> AsyncIterator[Figure]:
                 arriving, began = server.next_card(), perf_counter()
                 async with asyncio.TaskGroup() as tasks:
                     running = tasks.create_task(
-                        _run(server.env, command, json.dumps(_TOOL_CALL | {"session_id": f"{number}"}))
+                        run_line(server.env, command, json.dumps(_TOOL_CALL | {"session_id": f"{number}"}))
                     )
                     card = await arriving
                     times[f"{name}: start to card"].append(perf_counter() - began)
@@ -74,14 +62,14 @@ async def commands(rig: Rig) -> AsyncIterator[Figure]:
             others = {f"sayso {words.format(id='ID')}": f"{_SAYSO} {words.format(**newest)}" for words in _OTHERS}
             for name, command in {python: reference_line, **others}.items():
                 began = perf_counter()
-                times[name].append(await _run(server.env, command) - began)
-        await _run(server.env, f"{_SAYSO} admin 'allow tool:*'")
+                times[name].append(await run_line(server.env, command) - began)
+        await run_line(server.env, f"{_SAYSO} admin 'allow tool:*'")
         for number in range(rig.sizes.rounds):
             for name, command in {_BESIDE: reference_line, **_ALLOWED}.items():
                 began = perf_counter()
                 event = "PostToolUse" if "follow-up" in command else "PreToolUse"
                 given = json.dumps(_TOOL_CALL | {"session_id": f"allowed {number}", "hook_event_name": event})
-                allowed[name].append(await _run(server.env, command, given) - began)
+                allowed[name].append(await run_line(server.env, command, given) - began)
     times["sayso serve: start to ready (once)"].append(server.ready_s)
     yield (reference := Figure(python, median_ms(times.pop(python)), "ms"))
     for name, each in times.items():
@@ -100,4 +88,4 @@ async def offline(rig: Rig) -> AsyncIterator[Figure]:
         ("sayso demo --tour", "demo --tour"),
     ):
         began = perf_counter()
-        yield Figure(name, await _run(rig.env(), f"{_SAYSO} {words}") - began, "s")
+        yield Figure(name, await run_line(rig.env(), f"{_SAYSO} {words}") - began, "s")
