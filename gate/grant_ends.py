@@ -15,9 +15,10 @@ from sayso.gate.policy.rulebook import Rulebook
 from sayso.gate.policy.rules import DEFAULTS
 from sayso.gate.request import Act, Request
 from sayso.gate.store import RuleChange
-from sayso.gate.tasks import yielding
 
 log = logging.getLogger("sayso")
+
+_AT_ONCE = 50  # in one commit. Thousands would hold up every answer
 
 
 class GrantEnds:
@@ -48,9 +49,12 @@ class GrantEnds:
         """Store the new end of each grant, so that its card and every list show it."""
         if not any(rule.name == "grants" for rule, _, _ in changes):
             return
-        live = yielding(self._live.within(None, None))
-        steps = [(each.id, partial(grants.shorten, longest_s=self.longest_s(each))) async for each in live]
+        live = self._live.within(None, None)
         try:
-            await asyncio.gather(*(self._ledger.change(id, step) for id, step in steps))
+            for start in range(0, len(live), _AT_ONCE):
+                await asyncio.gather(*map(self._shorten, live[start : start + _AT_ONCE]))
         except StoreError as error:  # the rule is stored, and each use of a grant is checked against it
             log.error("The new end of a grant could not be stored: %s", error)
+
+    async def _shorten(self, request: Request) -> None:
+        await self._ledger.change(request.id, partial(grants.shorten, longest_s=self.longest_s(request)))
