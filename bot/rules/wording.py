@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sayso.bot.slack.messages.markup import mention
 from sayso.gate.clock import describe_duration
 from sayso.gate.masking import mask
-from sayso.gate.policy.lines import line
+from sayso.gate.policy.lines import line, typed_value
 from sayso.gate.policy.people import ADMINS
 from sayso.gate.policy.rules import VERDICTS, Rule
 
@@ -33,20 +33,14 @@ class Wording:
                 return rule.name
             case "approvers":
                 return people
-            case "quorum":
-                return str(rule.count)
-            case "self-approval" | "auto-approve":
-                return "on" if rule.on else "off"
             case "channel":
                 return self.channel(rule.to) if rule.to else "where it is asked"
-            case _ if rule.seconds is None:
-                return "never" if rule.name.endswith("timeout") else "off"
-            case "escalate":
+            case "escalate" if rule.seconds is not None:
                 return f"after {describe_duration(rule.seconds)} to {people}"
-            case "grants":
-                return f"up to {describe_duration(rule.seconds)}"
+            case "grants" if rule.seconds is not None:
+                return f"up to {typed_value(rule)}"
             case _:
-                return describe_duration(rule.seconds)
+                return typed_value(rule)
 
     def scope(self, rule: Rule) -> str:
         rule = self._shown(rule)

@@ -18,7 +18,7 @@ _FREE_TEXT = re.compile(r'"(?:[^"\\]|\\.)*"| when .*', re.DOTALL)
 def line(rule: Rule, name: Callable[[str], str] = str) -> str:
     """`name` gives what to write for the id of a person, a group or a channel."""
     words = [
-        rule.name if rule.name in VERDICTS else f"set {rule.name} {_value(rule, name)}",
+        rule.name if rule.name in VERDICTS else f"set {rule.name} {typed_value(rule, name)}",
         rule.tool and f"tool:{rule.tool}",
         rule.command and f"command:{rule.command if rule.command == 'read-only' else _quoted(rule.command)}",
         rule.client and f"client:{rule.client}",
@@ -47,7 +47,8 @@ def with_names(text: str, names: Mapping[str, str]) -> str:
     return CITED_ID.sub(lambda id: id[0][0] + names.get(id[0][1:], id[0][1:]), text)
 
 
-def _value(rule: Rule, name: Callable[[str], str]) -> str:
+def typed_value(rule: Rule, name: Callable[[str], str] = str) -> str:
+    """A setting's value, as it is typed."""
     people = " ".join(f"@{name(id)}" for id in rule.people)
     match rule.name:
         case "approvers":
