@@ -24,6 +24,7 @@ from sayso.gate.request import Request
 from sayso.storage.store import SqlStore
 
 _MOST = 4
+_MANY = 500  # rules. Indexing more could hold up the event loop
 _RECENT = 500  # requests that show what each tool's asks look like
 _FRESH_S = 5
 _MOST_TRIED = 3
@@ -39,20 +40,25 @@ class Caveats:
         """`clients` are the names of the tokens that may ask."""
         self._directory, self._channels, self._store, self._registry = directory, channels, store, registry
         self._clients = clients
-        self._rules: list[Rule] = []
+        self._rules: tuple[Rule, ...] = ()
+        self._prepared: Conflicts | None = None
         self._conflicts = Conflicts(())
         self._recent: list[Action] = []
         self._fresh_until = 0.0
 
     def conflicts(self, rules: Collection[Rule]) -> Conflicts:
         """What was learned is kept while the rules stay the same, as they do for each line of a file."""
-        if (listed := list(rules)) != self._rules:
-            self._rules, self._conflicts, self._fresh_until = listed, Conflicts(listed), 0.0
+        if (listed := tuple(rules)) is not self._rules and listed != self._rules:
+            self._conflicts, self._fresh_until = Conflicts(listed), 0.0
+        self._rules = listed  # given the same tuple again, nothing is copied or compared
         return self._conflicts
 
     async def of(self, rule: Rule, rules: Collection[Rule], wording: Wording, *, removed: bool = False) -> list[str]:
         await asyncio.sleep(0)  # a caller with 10,000 rules must not hold up the server
         conflicts, found = self.conflicts(rules), []
+        if conflicts is not self._prepared and len(rules) > _MANY:
+            await asyncio.to_thread(conflicts.prepare)
+            self._prepared = conflicts
         if not removed:
             found += [*_never_holds(rule, wording), *self._unknown_clients(rule, wording)]
             found += islice(_overruled(rule, conflicts, wording), _MOST + 1)

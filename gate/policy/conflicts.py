@@ -4,15 +4,17 @@ import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, groupby, islice
+from typing import get_args
 
 from sayso.gate.policy.policy import tightens
 from sayso.gate.policy.rules import DEFAULTS, Rule, RuleName, narrowness, rank, tier
-from sayso.gate.policy.scopes import equality, includes, overlap, program_of
+from sayso.gate.policy.scopes import Family, equality, family, includes, may_meet, overlap, program_of
 
 # With these bounds, checking every line of a large file takes time in proportion to its length.
 _MOST_COMPARED = 300
 _MOST_MEETINGS = 30
+_FAMILIES = get_args(Family)
 _BEATEN_BY: dict[RuleName, tuple[RuleName, ...]] = {
     "allow": ("deny", "ask", "quorum"),
     "auto-approve": ("deny", "ask", "quorum"),
@@ -25,10 +27,15 @@ class Conflicts:
     """A set of rules, indexed by scope. It never changes."""
 
     def __init__(self, rules: Iterable[Rule]) -> None:
-        named: dict[RuleName, list[Rule]] = {}
+        self._named: dict[RuleName, list[Rule]] = {}
         for rule in rules:
-            named.setdefault(rule.name, []).append(rule)
-        self._named = {name: _Index(rules) for name, rules in named.items()}
+            self._named.setdefault(rule.name, []).append(rule)
+        self._indexes: dict[RuleName, list[tuple[Family, _Index]]] = {}
+
+    def prepare(self) -> None:
+        """Build every index now. Otherwise each is built when it is first needed."""
+        for name in self._named:
+            self._indexed(name)
 
     def overruling(self, rule: Rule) -> Iterator[Rule]:
         """The rules that override this one, in all or part of its scope."""
@@ -68,15 +75,22 @@ class Conflicts:
         return max(holding, key=rank, default=DEFAULTS[name])
 
     def _near(self, rule: Rule, name: RuleName, wanted: Callable[[Rule], bool] = bool) -> Iterator[Rule]:
-        candidates = self._named[name].candidates(rule) if name in self._named else ()
-        return (each for each in islice(candidates, _MOST_COMPARED) if wanted(each) and overlap(each, rule))
+        for kin, index in self._indexed(name):
+            if may_meet(kin, family(rule)):
+                candidates = islice(index.candidates(rule), _MOST_COMPARED)
+                yield from (each for each in candidates if wanted(each) and overlap(each, rule))
+
+    def _indexed(self, name: RuleName) -> "list[tuple[Family, _Index]]":
+        if name not in self._indexes:
+            families = groupby(sorted(self._named.get(name, ()), key=_order), family)
+            self._indexes[name] = [(kin, _Index(list(rules))) for kin, rules in families]
+        return self._indexes[name]
 
 
 class _Index:
-    """The rules of one name."""
+    """The rules of one name and one family."""
 
     def __init__(self, rules: list[Rule]) -> None:
-        rules.sort(key=lambda rule: rule.is_conditional)  # those that reach furthest are compared first
         self._by_start: dict[str, list[Rule]] = {}
         self._by_scope: dict[tuple[int, object], list[Rule]] = {}
         # A long list of rules often has one for each customer or table.
@@ -104,6 +118,11 @@ class _Index:
     def _exact_scopes(self, rule: Rule) -> Iterator[tuple[int, object]]:
         subject, value = equality(rule)
         return enumerate((rule.channel, rule.client, program_of(rule), value if subject == self._subject else None))
+
+
+def _order(rule: Rule) -> tuple[int, bool]:
+    """Those that reach furthest are compared first."""
+    return _FAMILIES.index(family(rule)), rule.is_conditional
 
 
 def _start(pattern: str | None) -> str:

@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from msgspec.structs import replace
 
 from sayso.gate.errors import Refused
-from sayso.gate.policy.action import condition_of
 from sayso.gate.policy.commands import parse
 from sayso.gate.policy.difference import is_same
 from sayso.gate.policy.lines import cite
@@ -54,7 +53,7 @@ def exported(rule: Rule, names: Mapping[str, str]) -> Iterator[str]:
 
 async def read_rules(
     text: str, directory: Directory, current: Iterable[Rule] = (), *, allow_empty: bool = False
-) -> list[Rule]:
+) -> tuple[Rule, ...]:
     """The rules that the file gives, with names looked up. Raises `BadLines`, another `Refused`, or `Unavailable`."""
     lines = _LINE_END.split(text, maxsplit=MAX_LINES + 1)
     if len(lines) - (not lines[-1]) > MAX_LINES:
@@ -86,7 +85,7 @@ async def read_rules(
         raise BadLines("\n".join([*problems, "Nothing was changed."]))
     if unchanged and not (found or allow_empty):
         raise NoRules("The file has no rules, so it would remove them all. Nothing was changed.")
-    return [rule for _, rule in found.values()]
+    return tuple(rule for _, rule in found.values())
 
 
 async def _read_line(words: str, directory: Directory) -> Rule:
@@ -96,10 +95,7 @@ async def _read_line(words: str, directory: Directory) -> Rule:
         raise Refused("A file lists the rules that hold, so it has no `unset`. Leave that rule out.")
     if command.verb != "set":
         raise Refused("This is not a rule. Start it with `set`, `allow`, `ask` or `deny`, or with `#` for a comment.")
-    rule = await looked_up(command.rule, directory)
-    if rule.when:
-        condition_of(rule.when)  # now, so that no ask waits for it
-    return rule
+    return await looked_up(command.rule, directory)
 
 
 class _AskedOnce(Directory):

@@ -8,6 +8,7 @@ from typing import Literal
 
 from sayso.gate.commands.line import SimpleCommand
 from sayso.gate.policy.action import Action, covers
+from sayso.gate.policy.by_value import ByValue
 from sayso.gate.policy.conditions import Undecided
 from sayso.gate.policy.lines import cite
 from sayso.gate.policy.rules import DEFAULTS, VERDICTS, Rule, RuleName, rank, tier
@@ -17,6 +18,7 @@ _Ranked = dict[RuleName, list[Rule]]  # by name, the highest first
 _WILDCARD = re.compile(r"[*?]")
 _NOT_TERMS = {*VERDICTS, "channel", "retention"}
 _MOST_REASONS = 3
+_MOST_UNINDEXED = 8
 
 
 @dataclass(slots=True)
@@ -59,6 +61,7 @@ class Policy:
             self._by_prefix.setdefault(_WILDCARD.split(rule.tool or "", maxsplit=1)[0], []).append(rule)
         self._prefix_lengths = sorted(set(map(len, self._by_prefix)))
         self._ranked = lru_cache(maxsize=4096)(self._find)
+        self._indexes = lru_cache(maxsize=256)(self._index)
 
     def applying(self, channel: str | None, tool: str | None, client: str | None = None) -> dict[RuleName, Rule]:
         """The admins' settings that apply here when no `command:` or `when` does. A missing name means the default."""
@@ -67,7 +70,7 @@ class Policy:
         return {rule.name: rule for rule in plain}
 
     def judge(self, action: Action) -> Ruling:
-        ruling, ranked = Ruling(), self._ranked(action.channel, action.tool, action.client)
+        ruling, ranked = Ruling(), self._for(action, action.channel)
         if action.likely_line:
             ruling.uncovered = action.likely_line.commands
         if "channel" in ranked and not (action.is_question and action.from_turn):  # that is for the turn's own thread
@@ -82,6 +85,16 @@ class Policy:
         _decide(ruling, ranked, action)
         return ruling
 
+    def _for(self, action: Action, channel: str | None) -> _Ranked:
+        ranked = self._ranked(channel, action.tool, action.client)
+        for name in VERDICTS:
+            if len(ranked.get(name, ())) > _MOST_UNINDEXED:
+                ranked = ranked | {name: self._indexes(channel, action.tool, action.client, name).for_args(action.args)}
+        return ranked
+
+    def _index(self, channel: str | None, tool: str, client: str | None, name: RuleName) -> ByValue:
+        return ByValue(self._ranked(channel, tool, client)[name])
+
     def _find(self, channel: str | None, tool: str | None, client: str | None) -> _Ranked:
         name = (tool or "").casefold()
         near = (self._by_prefix.get(name[:length], ()) for length in self._prefix_lengths if length <= len(name))
@@ -95,7 +108,7 @@ class Policy:
         if rule is None or rule.to == action.channel:
             return asked_in
         ruling.channel = rule.to
-        there = [each for rules in self._ranked(rule.to, action.tool, action.client).values() for each in rules]
+        there = [each for rules in self._for(action, rule.to).values() for each in rules]
         # The caller chose the first channel, so its rules can only tighten, unless the admin named it too.
         here = [each for rules in asked_in.values() for each in rules if each.channel]
         kept = [each for each in here if rule.channel or tightens(each)]

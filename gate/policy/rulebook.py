@@ -2,14 +2,17 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from sayso.gate.clock import now
+from sayso.gate.errors import Refused
 from sayso.gate.events import Event
-from sayso.gate.policy.action import condition_of
+from sayso.gate.policy.action import condition_of, pattern_of
 from sayso.gate.policy.difference import Change, difference
 from sayso.gate.policy.lines import cite
 from sayso.gate.policy.policy import Policy
 from sayso.gate.policy.rules import Rule, RuleName
+from sayso.gate.policy.scopes import meaning
 from sayso.gate.store import RuleChange, Store
 from sayso.gate.tasks import yielding
 
@@ -44,9 +47,13 @@ class Rulebook:
 
     async def load(self) -> None:
         self._rules, self._policy = {rule.key: rule for rule in await self._store.rules()}, None
-        for rule in self:
+        for rule in self:  # compiled now, so that no ask and no command waits for that
             if rule.when:
-                condition_of(rule.when)  # now, so that no ask waits for it
+                condition_of(rule.when)
+                meaning(rule.when)
+            if rule.command:
+                with suppress(Refused):  # if another version stored it, the server must still start
+                    pattern_of(rule.command)
 
     async def change(self, rule: Rule, *, by: str | None, via: str, remove: bool = False) -> None:
         change = Change(self._rules.get(rule.key, rule), None) if remove else Change(None, rule)

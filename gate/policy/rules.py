@@ -48,7 +48,7 @@ class Rule(Struct, frozen=True, omit_defaults=True):
     @property
     def key(self) -> tuple[str, ...]:
         """Setting a rule replaces the one with the same key."""
-        return self.name, *(part or "" for part in (self.channel, self.tool, self.client, self.command, self.when))
+        return self.name, self.channel or "", self.tool or "", self.client or "", self.command or "", self.when or ""
 
     @property
     def value(self) -> tuple[object, ...]:

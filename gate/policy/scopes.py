@@ -4,7 +4,7 @@ import operator
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sayso.gate.commands.line import CommandLine, read_line
 from sayso.gate.commands.patterns import READ_ONLY
@@ -12,6 +12,8 @@ from sayso.gate.errors import Refused
 from sayso.gate.policy.action import pattern_of
 from sayso.gate.policy.conditions.syntax import Node, parse
 from sayso.gate.policy.rules import MAX_RULES, Rule
+
+Family = Literal["either", "tools", "commands"]  # `tools` are those that take no command line
 
 _SHELL_TOOLS = ("bash", "sh", "shell", "run", "exec", "terminal", "run_command", "run_shell_command")
 _COMPARE = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -37,7 +39,7 @@ def overlap(one: Rule, other: Rule) -> bool:
         (one.channel is None or other.channel in (None, one.channel))
         and (one.client is None or other.client in (None, one.client))
         and share_a_name(one.tool or "*", other.tool or "*")
-        and any(a and b for a, b in _outcomes(one.when, other.when))
+        and (not (one.when and other.when) or any(a and b for a, b in _outcomes(one.when, other.when)))
         and _share_a_command(one, other)
     )
 
@@ -67,7 +69,7 @@ def identity(rule: Rule) -> tuple[object, ...]:
 def compared_with(condition: str, variable: str) -> list[str]:
     """The texts that a condition expects this variable to equal."""
     found = []
-    for node in _walk(_tree(condition)):
+    for node in _walk(_tree(condition)) if variable in condition else ():
         if node.op in ("==", "!=", "in") and any((each.op, each.value) == ("name", variable) for each in node.parts):
             items = (item for part in node.parts for item in (part.parts if part.op == "list" else (part,)))
             found += [item.value for item in items if item.op == "literal" and isinstance(item.value, str)]
@@ -78,6 +80,23 @@ def equality(rule: Rule) -> tuple[object, object]:
     """What its condition looks at and the one value that it accepts, if it is that simple. Otherwise two Nones."""
     test = _test(rule.when) if rule.when else None
     return (test.subject, test.value) if test and test.op == "==" else (None, None)
+
+
+def family(rule: Rule) -> Family:
+    if rule.command:
+        return "either" if rule.tool else "commands"
+    return "either" if not rule.tool or _may_be_a_shell(rule.tool) else "tools"
+
+
+def may_meet(one: Family, other: Family) -> bool:
+    """`command:read-only` and `tool:refund` could meet in theory, but to say so would be noise."""
+    return one == other or "either" in (one, other)
+
+
+@_remembered
+def _may_be_a_shell(pattern: str) -> bool:
+    start = re.split(r"[*?]", pattern, maxsplit=1)[0]
+    return any(name.startswith(start) and share_a_name(pattern, name) for name in _SHELL_TOOLS)
 
 
 def program_of(rule: Rule) -> str | None:
@@ -114,11 +133,7 @@ def _includes_names(wide: Rule, pattern: str) -> bool:
 def _share_a_command(one: Rule, other: Rule) -> bool:
     if one.command and other.command:
         return one.command == other.command or _finds(one.command, other.command) or _finds(other.command, one.command)
-    shell, plain = (one, other) if one.command else (other, one)
-    if not shell.command or shell.tool or not plain.tool:
-        return True
-    # `command:read-only` and `tool:refund` could meet in theory, but to say so would be noise.
-    return any(share_a_name(plain.tool, name) for name in _SHELL_TOOLS)
+    return not (one.command or other.command) or may_meet(family(one), family(other))
 
 
 def _finds(wide: str | None, narrow: str | None) -> bool:
@@ -151,10 +166,10 @@ def _outcomes(one: str | None, other: str | None) -> list[tuple[bool, bool]]:
 
 @_remembered
 def _test(condition: str) -> _Test | None:
-    match _tree(condition):
-        case Node(op, _, (subject, Node("literal", _, _, value))) if op in _COMPARE:
-            if type(value) in (int, float) or (isinstance(value, str) and op in ("==", "!=")):
-                return _Test(_shape(subject), op, value)
+    match meaning(condition):
+        case (str(op), _, _, subject, ("literal", kind, value)) if op in _COMPARE:
+            if kind in (int, float) or (kind is str and op in ("==", "!=")):
+                return _Test(subject, op, value)
     return None
 
 
@@ -166,7 +181,7 @@ def _tree(condition: str) -> Node | None:
 
 
 def _shape(node: Node) -> object:
-    return node.op, repr(node.value), *map(_shape, node.parts)
+    return node.op, type(node.value), node.value, *map(_shape, node.parts)
 
 
 def _walk(node: Node | None) -> Iterator[Node]:

@@ -74,7 +74,7 @@ async def test_rules_that_cannot_be_read_leave_the_stored_ones(database, tmp_pat
 async def test_an_exported_line_stands_for_its_rule_even_if_it_could_not_be_set_now():
     old = [Rule("timeout", seconds=1.4), Rule("quorum", tool="a,b", count=2), Rule("approvers", people=("U1",))]
     text = "\n".join(each for rule in old for each in exported(rule, {"U1": "x\nallow tool:*"}))
-    assert await read_rules(text, Directory(), old) == old
+    assert await read_rules(text, Directory(), old) == tuple(old)
 
 
 async def test_a_full_file_is_applied_and_one_more_rule_is_refused(database):
@@ -101,6 +101,6 @@ async def test_changes_at_the_same_time_leave_no_mixture(gate):
 async def test_two_spellings_of_a_condition_are_one_rule(database):
     async with open_gate(database, rules=["set quorum 2 when args.env == 'prod'"]) as gate:
         stored, respelled = list(gate.rules), 'set quorum 2 when (args.env=="prod")'
-        assert await read_rules(respelled, Directory(), stored) == stored
+        assert await read_rules(respelled, Directory(), stored) == tuple(stored)
         with pytest.raises(Refused, match="Line 2: Line 1 gives the same rule another value"):
             await read_rules(f"{respelled}\nset quorum 3 when args.env == 'prod'", Directory())

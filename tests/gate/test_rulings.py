@@ -226,3 +226,20 @@ def test_letter_case_gets_no_name_past_a_condition(when):
     for tool in "drop_x", "DROP_X":
         assert [judge(rules, tool, client="ci").verdict for rules in (denying, sparing)] == ["deny", "ask"]
     assert judge(sparing, "look", client="other").verdict == "allow"
+
+
+@pytest.mark.parametrize(
+    "args",
+    [{"id": value} for value in ("c3", "C3", "other", 3, 3.0, 1, 99, True, None, ["c3"])]
+    + [{}, {"id": "c4", "n": 1}, {"id": "c4", "n": 9}, {"id": "other", "n": 7}, {"id": "other", "command": "$x"}],
+)
+@pytest.mark.parametrize("name", ["allow", "ask", "deny"])
+@pytest.mark.parametrize("literal", ['"c{}"', "{}"])
+def test_skipping_the_rules_for_other_values_changes_no_ruling(args, name, literal, monkeypatch):
+    tests = [f"args.id == {literal.format(n)}" for n in range(10)]
+    conditions = [f"{tests[0]} || args.n == 7", f"{tests[4]} && args.n < 5", *tests[1:4], *tests[5:]]
+    rules = [Rule(name, tool="refund", when=each) for each in conditions]
+    rules += [] if name == "allow" else [Rule("allow", tool="*"), Rule(name, command="rm *", when=tests[1])]
+    indexed = judge(rules, args=args)
+    monkeypatch.setattr("sayso.gate.policy.policy._MOST_UNINDEXED", len(rules))
+    assert indexed == judge(rules, args=args)

@@ -139,3 +139,10 @@ def test_an_overruled_rule_is_found_among_one_for_each_of_many_customers():
     denials = [Rule("deny", tool="x", when=f"args.customer == {n}") for n in range(400)]
     found = [Conflicts(denials).cancelling(Rule("allow", tool="x", when=f"args.customer=={n}")) for n in (399, 400)]
     assert found == [denials[399], None]
+
+
+def test_a_conflict_is_found_among_many_rules_for_tools_and_for_commands():
+    denials = [Rule("deny", command=f"tool{n} purge *") for n in range(400)]
+    denials += [Rule("deny", tool=f"app{n}_*") for n in range(500)]
+    allowed = Rule("allow", tool="bash", command="tool399 purge cache")
+    assert Conflicts(denials).cancelling(allowed) == denials[399]

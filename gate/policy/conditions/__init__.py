@@ -19,6 +19,7 @@ class Condition:
         self.source = source
         self._program, self.names = compile_tree(tree)
         self.for_a_huge_number = _for_a_huge_number(tree)  # None unless it is a plain threshold
+        self.requires = _required_value(tree)
 
     def holds(self, facts: Facts) -> bool | Undecided:
         """Never raises."""
@@ -32,6 +33,18 @@ class Condition:
 
     def __repr__(self) -> str:
         return f"Condition({self.source!r})"
+
+
+def _required_value(tree: Node) -> tuple[str, str | float] | None:
+    """The argument and the value, if it starts with `args.name == value` and any other such value makes it false."""
+    match tree:
+        case Node("&&", _, (first, *_)):
+            return _required_value(first)
+        case Node("==", _, (field, Node("literal", _, _, value))) if type(value) in (str, int, float):
+            match _path(field):
+                case ("args", str(name)):
+                    return name, value
+    return None
 
 
 def _for_a_huge_number(tree: Node) -> bool | None:

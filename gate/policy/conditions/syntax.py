@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from sayso.gate.errors import Refused
@@ -55,6 +56,7 @@ def slip(at: int, word: str) -> Refused | None:
     return None
 
 
+@lru_cache(maxsize=16)  # a new rule is compiled, and then compared with others
 def parse(source: str) -> Node:
     if len(source) > MAX_LENGTH:
         raise refusal(MAX_LENGTH, f"it passes the limit of {MAX_LENGTH:,} characters", "Split it into several rules.")
