@@ -68,13 +68,17 @@ class Leadership:
             raise SetupError(str(error)) from None
 
     async def _lead_or_stand_by(self) -> None:
-        while True:
+        task = asyncio.current_task()
+        assert task
+        while not task.cancelling():  # a take-over that is cancelled may still end with success, or another error
             try:
                 if self._lock:
                     await self._lock.lost.wait()
                     await self._step_down()
                 await self._stand_by()
             except Exception as error:
+                if task.cancelling():
+                    return
                 log.error("This server could not take over: %s", error, exc_info=not isinstance(error, SaysoError))
                 self._trouble = f"This server could not take over. {error}"
                 await asyncio.sleep(self._limits.retry_lead_s)  # gives another server the chance to lead

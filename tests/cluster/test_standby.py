@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import json
 import socket
+from contextlib import suppress
 
 import aiohttp
 import pytest
@@ -15,7 +16,8 @@ from sayso import Bot, Client, open_gate
 from sayso.bot.api.server import advertised, listen
 from sayso.bot.cluster.forwarding import Forwarder
 from sayso.bot.limits import Limits
-from sayso.gate.errors import SetupError, Unavailable
+from sayso.bot.service import Service
+from sayso.gate.errors import SetupError, StoreError, Unavailable
 from tests.api.support import ENV, Http, bearer, secret
 from tests.gate.support import until
 from tests.postgres import PASSWORD
@@ -165,6 +167,26 @@ async def test_the_advertised_address_is_one_that_others_can_use(monkeypatch):
     for wrong in ("sayso-0", "ftp://a:1", "http://a:1/v1", "http://u:p@a:1", "a:port"):
         with pytest.raises(SetupError, match="SAYSO_ADVERTISE"):
             await advertised(wrong, "http://0.0.0.0:1")
+
+
+@on_postgres
+@pytest.mark.parametrize("ending", [None, StoreError("The clean-up failed.")])
+async def test_a_standby_that_is_stopped_as_it_takes_over_leaves_no_task(bots, pair, monkeypatch, ending):
+    load, loading = Service._load, asyncio.get_running_loop().create_future()
+
+    async def load_through_a_cancellation(service, stack):
+        loading.set_result(asyncio.current_task())
+        with suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        if ending:
+            raise ending
+        await load(service, stack)
+
+    monkeypatch.setattr(Service, "_load", load_through_a_cancellation)
+    await bots.stop(pair[0])
+    taking_over = await loading
+    await bots.stop(pair[1])
+    assert (taking_over.done(), pair[1].leading) == (True, False)
 
 
 @on_postgres

@@ -21,10 +21,11 @@ async def test_a_button_decides_its_own_cards_request(slack, bot, bots, label, s
 
 
 async def test_a_second_click_changes_nothing(slack, bot, bots):
-    _, card = await bots.park(bot)
+    asking, card = await bots.park(bot)
     stale = card.snapshot()
     for label in ("Approve", "Approve", "Deny"):
         await slack.click("UALICE", stale, label)
+        assert await asking  # until the action starts, a Deny would stop it
     await quiet(slack, bot)
     [remark] = remarks(slack)
     assert "That changed nothing" in remark
