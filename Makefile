@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: agents mcp-servers demo test soak lint tree bench
+.PHONY: agents mcp-servers demo test test-slow soak lint tree bench
 
 demo: .venv/.installed
 	$(BIN)/sayso demo
@@ -12,7 +12,10 @@ WORKERS ?= 4
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n $(WORKERS) --dist worksteal
 
 test: .venv/.installed-dev
-	$(PYTEST) --both-engines-where-needed $(ARGS)
+	$(PYTEST) --both-engines-where-needed -m 'not slow' $(ARGS)
+
+test-slow: .venv/.installed-dev
+	$(PYTEST) --both-engines-where-needed -m slow $(ARGS)
 
 # Real MCP servers, for tests/mcp. It needs npm.
 mcp-servers: build/mcp-servers/.installed
@@ -37,7 +40,7 @@ STEPS ?= 1000000
 KILLS ?= 200
 
 soak: .venv/.installed-dev
-	$(PYTEST) --engine sqlite --engine postgres
+	$(PYTEST) --engine sqlite --engine postgres --hypothesis-profile soak
 	$(BIN)/python -m tests.simulation --seed $(SEED) --steps $(STEPS)
 	SEED=$(SEED) KILLS=$(KILLS) $(BIN)/pytest --quiet -rP --show-capture=stdout tests/crashes
 

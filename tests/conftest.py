@@ -4,7 +4,6 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
 
 from sayso import open_gate
 from sayso.bot.slack.manifest import manifest
@@ -13,10 +12,7 @@ from tests.postgres import Cluster
 from tests.relay import Relay
 from tests.support import Bots
 
-pytest_plugins = ["tests.engines", "tests.overhead"]
-
-settings.register_profile("quick", derandomize=True, deadline=None, max_examples=150, database=None)
-settings.load_profile("quick")
+pytest_plugins = ["tests.engines", "tests.overhead", "tests.properties"]
 
 
 @pytest.fixture(autouse=True)

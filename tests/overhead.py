@@ -1,9 +1,19 @@
 """A pytest plugin that removes work which libraries repeat for every test. It leaves Sayso's own code alone."""
 
 import gc
+import os
+from pathlib import Path
 
 import freezegun.api
 import pytest
+
+
+def pytest_configure():
+    """Keep tests' files in memory, where a sync costs nothing. A container's /dev/shm is often too small, or noexec."""
+    if Path("/dev/shm").is_dir():
+        memory = os.statvfs("/dev/shm")
+        if memory.f_bavail * memory.f_frsize > 2**30 and not memory.f_flag & os.ST_NOEXEC:
+            os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/dev/shm")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -12,6 +12,7 @@ from tests.support import cards, closed, code, next_card, quiet, remarks, reply,
 
 
 @pytest.mark.parametrize("death", [signal.SIGTERM, signal.SIGKILL], ids=lambda each: each.name)
+@pytest.mark.slow
 async def test_the_conversation_goes_on_after_the_process_ends(model, slack, bots, mention, servers, runs, death):
     server = await bots.serve("--model", MODEL, "--mcp", str(servers))
     running = [999] if death == signal.SIGKILL else []

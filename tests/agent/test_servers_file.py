@@ -139,6 +139,7 @@ async def test_a_tool_that_is_off_is_neither_offered_nor_callable(slack, start, 
     assert (cards(slack), runs()) == ([], [])
 
 
+@pytest.mark.slow
 async def test_a_name_in_dot_env_keeps_its_case(slack, bots, servers, model, mention, tmp_path):
     script = json.loads(servers.read_text())["mcpServers"]["shop"]["args"]
     shop = {"command": sys.executable, "args": script, "env": {"MORE_TOOLS": '["${shop_key}", "${SHOP_KEY}"]'}}

@@ -99,6 +99,7 @@ async def test_the_document_lists_every_endpoint_with_the_bounds_that_are_enforc
     assert ask["properties"]["summary"]["maxLength"] == 4000
 
 
+@pytest.mark.slow
 async def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_document(http, tmp_path):
     # A real id, so that generated bodies get past the look-up. It is closed, so that no poll waits.
     path = await http.ask("root")

@@ -40,6 +40,7 @@ async def test_a_killed_leader_is_replaced_with_no_answer_lost_and_no_action_rep
         await servers.leads(standby)
 
 
+@pytest.mark.slow
 async def test_a_frozen_leader_is_replaced_and_does_no_harm_when_it_wakes(bots, runs):
     async with under_load(bots, runs) as servers:
         leader, standby = await servers.roles()
@@ -51,12 +52,14 @@ async def test_a_frozen_leader_is_replaced_and_does_no_harm_when_it_wakes(bots, 
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGQUIT], ids=["restart", "crash"])
+@pytest.mark.slow
 async def test_waiting_clients_get_their_answers_across_a_restart_of_postgres(bots, runs, postgres, how):
     async with under_load(bots, runs):
         await asyncio.to_thread(postgres.stop, how)
         await asyncio.to_thread(postgres.start)
 
 
+@pytest.mark.slow
 async def test_waiting_clients_get_their_answers_across_a_rolling_restart(bots, runs, monkeypatch):
     said = Job.said  # a turn that is cut off is told of a shutdown here, and not of a crash
     instead = dict.fromkeys(("restarted", "was cancelled"), "is shutting down")

@@ -138,6 +138,7 @@ def faults(job, rows, runs):
 
 
 @pytest.mark.timeout(120 + 20 * KILLS)
+@pytest.mark.slow
 async def test_kills_under_load_lose_no_answer_repeat_no_action_and_leave_every_card_right(slack, bots, tmp_path):
     (log := tmp_path / "runs").touch()
     address, tokens = f"127.0.0.1:{bots.port}", f"ci:ask:{ASKER},auditor:read:{READER}"

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from sayso.gate.commands.line import read_line
@@ -14,6 +14,7 @@ from sayso.gate.commands.patterns import CommandPattern
 from sayso.gate.errors import Refused
 from sayso.gate.policy.action import Action
 from sayso.gate.policy.grants import programs_of
+from tests.properties import times_the_examples
 
 
 def lines(text):
@@ -492,16 +493,12 @@ def test_padding_does_not_hide_a_command(line):
     assert CommandPattern("git push *").is_in(read_line(line))
 
 
-def quick(examples):
-    return settings(max_examples=examples, derandomize=True, database=None, deadline=None)
-
-
 SYNTAX = [*" \t\n'\"\\$`#;&|()<>{},*?[]~=!-/.12a", "  ", "\\\n", "''", '""', "&&", "2>&1", ">/dev/null", "<<<", "é"]
 PROGRAMS = ["ls", "git", "sed", "awk", "find", "sh", "-c", "python", "-m", "sudo", "ssh", "jq", "--", "-exec", "<<E"]
 noise = st.lists(st.sampled_from(SYNTAX + [f"{each} " for each in PROGRAMS]), max_size=20).map("".join)
 
 
-@quick(200)
+@times_the_examples(2)
 @given(noise | st.text() | st.lists(noise | st.sampled_from([*PROGRAMS, ""])), noise)
 def test_nothing_raises_but_the_refusal_of_a_pattern(value, text):
     line = read_line(value)
@@ -528,7 +525,7 @@ def quoted(draw, word):
     return draw(styles)(word[:cut]) + draw(styles)(word[cut:])
 
 
-@quick(300)
+@times_the_examples(2)
 @given(st.sampled_from([line for line in READS if "#" not in line]), st.data())
 def test_a_dangerous_command_is_never_allowed_wherever_it_is_added(line, data):
     danger = " ".join(data.draw(quoted(word)) for word in ("rm", "-rf", "x"))
@@ -550,7 +547,7 @@ RISKS = [
 ]
 
 
-@quick(200)
+@times_the_examples(2)
 @given(st.sampled_from(RISKS), st.data())
 def test_a_dangerous_flag_is_never_allowed_in_any_place_or_quoting(risk, data):
     words = risk[0].split()
@@ -584,7 +581,7 @@ PIECES = [*" \t\n'\"\\$`#{},*?[]=!-12aé();&|>", " ", "\\\n", "''", '""', "{a,b}
 PIECES += [f"{operator}p " for operator in ("\n", ";", "&&", "|")]
 
 
-@quick(10)
+@times_the_examples(0.2)
 @given(st.randoms(use_true_random=True))
 def test_words_are_split_as_bash_splits_them(tmp_path_factory, random):
     tails = ["".join(random.choices(PIECES, k=random.randint(1, 9))) for _ in range(200)]

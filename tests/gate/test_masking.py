@@ -1,8 +1,9 @@
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from sayso.gate.masking import MASK, mask, mask_args
+from tests.properties import times_the_examples
 
 RANDOM = "Zk8" + "q4Xw" * 9
 
@@ -228,7 +229,7 @@ PIECES = [
 TEXTS = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=12).map("".join)
 
 
-@settings(max_examples=600)
+@times_the_examples(4)
 # An escaped or quoted operator may be part of a password.
 @given(TEXTS.filter(lambda text: "\\" not in text and text.count('"') < 2 and text.count("'") < 2))
 @example('TOKEN=TOKEN="(')
@@ -237,7 +238,7 @@ def test_masking_never_hides_an_operator(text):
         assert mask(text).count(operator) == text.count(operator)
 
 
-@settings(max_examples=600)
+@times_the_examples(4)
 @given(TEXTS)
 def test_masking_twice_changes_nothing(text):
     assert mask(mask(text)) == mask(text)

@@ -4,7 +4,7 @@ from contextlib import suppress
 from itertools import permutations, product
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from sayso import Refused
@@ -18,6 +18,7 @@ from sayso.gate.policy.policy import Policy
 from sayso.gate.policy.rules import Rule
 from sayso.gate.policy.scopes import overlap
 from tests.gate.support import submit
+from tests.properties import times_the_examples
 
 
 @pytest.mark.parametrize(
@@ -97,7 +98,7 @@ def test_each_example_in_an_error_is_a_valid_command(name):
 WORDS = st.sampled_from(["#", "#a", "tool:", "tool:[", "<@", ">", "@a", "never", "on", "2", "1.", "h", "y", "9" * 30])
 
 
-@settings(max_examples=500)
+@times_the_examples(3)
 @given(st.sampled_from(list(EXAMPLES)), st.lists(WORDS | st.text(max_size=5), max_size=5), st.sampled_from(["", " "]))
 def test_any_command_is_parsed_or_refused(name, words, between):
     for text in (f"set {name} {between.join(words)}", between.join(words)):
@@ -191,7 +192,7 @@ ASKS = st.builds(
 )
 
 
-@settings(max_examples=500)
+@times_the_examples(3)
 @given(RULES, ASKS)
 async def test_a_caller_never_loosens_an_admins_rule(rules, ask):
     team, holds = Team(), Policy(rules).applying("C1", "drop")

@@ -4,20 +4,21 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from hypothesis import assume, given, seed, settings
+from hypothesis import assume, given, seed
 from hypothesis import strategies as st
 
 from sayso.gate.clock import parse_duration
 from sayso.gate.replies import addressed, coded_answer, plain, read, read_reaction
 from sayso.gate.replies.phrases import Patterns, tree
 from sayso.gate.replies.vocabulary import LANGUAGES, vocabulary
+from tests.properties import times_the_examples
 
 LINES = Path(__file__).with_name("replies.tsv").read_text("utf-8").splitlines()[2:]
 APPROVING = ("yes", "agreement")
 
 
 def quick(test):
-    return seed(1)(settings(max_examples=300, deadline=None)(test))
+    return seed(1)(times_the_examples(2)(test))
 
 
 def places(root):

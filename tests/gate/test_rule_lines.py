@@ -7,7 +7,7 @@ from contextlib import suppress
 from xml.sax.saxutils import escape
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -16,6 +16,7 @@ from sayso.gate.commands.patterns import CommandPattern
 from sayso.gate.policy.commands import Command, parse
 from sayso.gate.policy.lines import line
 from sayso.gate.policy.rules import VERDICTS, Rule
+from tests.properties import times_the_examples
 
 SMALL = Rule("allow", tool="refund", when="args.amount < 100")
 DROP = Rule("deny", tool="drop_*", because="Use a migration.", when='args.name.startsWith("prod_")')
@@ -194,7 +195,7 @@ RULES = st.one_of(
 )
 
 
-@settings(max_examples=300)
+@times_the_examples(2)
 @given(RULES)
 def test_a_rules_line_gives_the_rule_back(rule):
     as_typed = replace(rule, channel=rule.channel and f"#{rule.channel}", to=rule.to and f"#{rule.to}")
@@ -202,7 +203,7 @@ def test_a_rules_line_gives_the_rule_back(rule):
     assert parse(f"unset {line(rule)}").rule.key == as_typed.key
 
 
-@settings(max_examples=300)
+@times_the_examples(2)
 @given(st.lists(st.sampled_from([*AWKWARD, "deny ", "set ", "unset ", "channel ", "=", "args.a", "\n"]), max_size=9))
 def test_any_text_is_refused_or_gives_a_rule_that_can_be_written(pieces):
     for text in ("".join(pieces), f"deny tool:x {''.join(pieces)}", f"set {''.join(pieces)}"):

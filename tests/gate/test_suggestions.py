@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from sayso.gate.policy.commands import parse
@@ -12,6 +12,7 @@ from sayso.gate.policy.policy import Policy
 from sayso.gate.policy.replay import Past
 from sayso.gate.policy.suggestions import Suggestions
 from sayso.gate.request import Request, Terms
+from tests.properties import times_the_examples
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -95,7 +96,7 @@ def test_nothing_is_suggested_that_a_rule_settles(rule):
     assert suggested([call("ping")] * 5, [rule]) == []
 
 
-@settings(max_examples=50)
+@times_the_examples(0.5)
 @given(st.text("ab *?'\"\\#“\n<&|", min_size=1, max_size=6))
 def test_a_callers_text_never_widens_a_line(text):
     for approved, other in [

@@ -3,7 +3,7 @@
 import logging
 
 import aiohttp
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -13,6 +13,7 @@ from sayso.gate.request import File
 from sayso.sandbox.chat_methods import content_of
 from tests.api.support import ENV, Http, bearer, secret
 from tests.gate.support import set_rules
+from tests.properties import times_the_examples
 from tests.slack.scenes import answer, outcome, row, state, submit
 from tests.slack.test_cards import requests, texts
 from tests.slack.test_files import PLAN, approvable
@@ -133,7 +134,7 @@ async def test_an_edit_gets_a_new_file_for_its_long_arguments_and_keeps_the_atta
     assert (await outcome(task)).changes == {"sql": "y" * 7000}
 
 
-@settings(max_examples=30)
+@times_the_examples(0.4)
 @given(requests(), texts(25), st.sampled_from([1, 10]))
 def test_slack_would_take_any_card_with_the_most_evidence(request, name, count):
     shared = {"size": 10**6, "digest": "d", "id": "F1", "message": "1.1", "url": "https://a.example/" + "x" * 180}
