@@ -5,17 +5,16 @@ import shlex
 from collections.abc import Sequence
 
 from sayso.gate.commands import git, read_only
-from sayso.gate.commands.runners import checker_position, program_name, runner_named
+from sayso.gate.commands.runners import CHECKERS, REWRITERS, checker_position, program_name, runner_named
 from sayso.gate.commands.words import Glob
 
 # These have no subcommands, so their arguments only say what to work on.
 _PLAIN = (
-    "pytest py.test unittest mypy pyright pylint flake8 black isort tsc eslint prettier jest vitest mocha rspec "
-    "rubocop phpunit gofmt rustfmt shellcheck gcc g++ cc clang clang++ javac rustc mkdir rmdir touch cp mv rm "
+    "py.test phpunit gofmt rustfmt gcc g++ cc clang clang++ javac rustc mkdir rmdir touch cp mv rm "
     "ln chmod tee patch gzip gunzip zip unzip"
 )
 _READERS = read_only.PROGRAMS - {"git", "python", "python3", "node", "npm", "pip", "pip3"}
-_NO_SUBCOMMANDS = _READERS | set(_PLAIN.split())
+_NO_SUBCOMMANDS = _READERS | {*CHECKERS, *REWRITERS, *_PLAIN.split()}
 # Programs with subcommands, and those of their subcommands that have one more level.
 _GROUPS = {
     "git": "stash remote submodule worktree reflog notes bisect lfs sparse-checkout config maintenance bundle subtree",

@@ -96,9 +96,15 @@ _LAUNCHERS = {name: runner for names, runner in _LAUNCHERS_BY_NAMES.items() for 
 REREADERS = frozenset({"eval", "ssh", "watch", "parallel", "alias", "trap"})
 # `find` runs what follows one of these.
 FIND_ACTIONS = frozenset({"-exec", "-execdir", "-ok", "-okdir"})
+# Programs with no subcommands that test or check code, and those that also rewrite it.
+CHECKERS = (
+    *("pytest", "unittest", "jest", "vitest", "mocha", "rspec"),
+    *("mypy", "pyright", "pylint", "flake8", "tsc", "eslint", "shellcheck"),
+)
+REWRITERS = ("black", "isort", "prettier", "rubocop")
 _CHECKER_IN_A_PROJECT = re.compile(
     r"(?:(?:uv|poetry|pdm|pipenv) run(?: python3? -m)?|(?:bundle|pnpm) exec|npx) "
-    r"(?:pytest|unittest|mypy|pyright|pylint|flake8|ruff|black|isort|tsc|eslint|prettier|jest|vitest|mocha|rspec|rubocop)"
+    rf"(?:ruff|{'|'.join(CHECKERS + REWRITERS)})"
 )
 _VERSION = re.compile(r"(?<=[a-z])-?\d[\d.]*t?$")  # as in python3.12
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from sayso.gate.commands.line import SimpleCommand
 from sayso.gate.commands.patterns import CommandPattern
+from sayso.gate.commands.runners import CHECKERS
 from sayso.gate.errors import Refused
 from sayso.gate.masking import MASK
 from sayso.gate.policy.action import Action
@@ -25,8 +26,8 @@ _MOST_GROUPS = 50_000
 _LONGEST_COMMAND = 200
 # These check or test code whatever their arguments. For any other, a new argument may be `--force` or `/`.
 _CHECKS = re.compile(
-    r"(?:(?:python3? -m )?(?:pytest|unittest|mypy)|pyright|pylint|flake8|ruff check|tsc|eslint|jest|mocha|rspec"
-    r"|shellcheck|(?:npm|pnpm|yarn) test|go (?:test|vet)|cargo (?:test|check|clippy))(?= |\Z)"
+    rf"(?:python3? -m (?:pytest|unittest|mypy)|{'|'.join(CHECKERS)}|ruff check"
+    r"|(?:npm|pnpm|yarn) test|go (?:test|vet)|cargo (?:test|check|clippy))(?= |\Z)"
 )
 _PLAIN_NAME = re.compile(r"[\w./-]+", re.ASCII)
 # A tool with one of these words in its name runs, writes or destroys whatever it is given. `ask` can mean anything.
