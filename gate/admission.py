@@ -31,7 +31,6 @@ from sayso.gate.waits import Waits
 
 MAX_UNFINISHED = 200_000
 _ATTEMPTS = 12
-_LARGE = 10_000  # characters of arguments. Judging more than this could hold up the event loop
 
 
 class Prepared(NamedTuple):
@@ -89,7 +88,7 @@ class Admission:
             named, refusal = Place(), error
         requester = ask.requester and await requester_of(ask.requester, self._directory)
         action = Action.asked(ask, client=client, requester=requester, channel=named.channel, from_turn=from_turn)
-        ruling = await self.judge(action, len(args_json))
+        ruling = await self._rules.judge(action, len(args_json))
         if refusal and not ruling.channel:
             raise refusal
         place = await self._redirected(ask, client, named, ruling.channel) if ruling.channel else named
@@ -126,6 +125,7 @@ class Admission:
             thread_name=place.thread_name,
             meeting=place.meeting,
             asked_in=asked_in if ruling.channel else None,
+            default_channel=named.channel if ruling.channel and not asked_in else None,
             requester=requester,
             steered_by=steered_by,
             owner=owner,
@@ -145,12 +145,6 @@ class Admission:
         if request.secret:
             request = scrubbed(request)
         return Prepared(request, ruling, await self._approvals.find_cover(request, ruling), place.problem, contents)
-
-    async def judge(self, action: Action, size: int) -> Ruling:
-        policy = self._rules.policy
-        if size > _LARGE:
-            return await asyncio.to_thread(policy.judge, action)
-        return policy.judge(action)
 
     async def _redirected(self, ask: Ask, client: str | None, named: Place, channel: str) -> Place:
         """Cards that would have shared a thread where they were asked share one in the rule's channel."""
@@ -197,7 +191,7 @@ class Admission:
     async def apply_rules(self, id: str) -> None:
         """Decide a queued action by today's rules and grants. If they no longer decide it, it gets its card."""
         request = await self._ledger.get(id)
-        ruling, judged = await self.judge(Action.stored(request), len(request.args_json)), request.code
+        ruling, judged = await self._rules.judge(Action.stored(request), len(request.args_json)), request.code
         cover = await self._approvals.find_cover(request, ruling)
 
         def step(draft: Draft) -> None:

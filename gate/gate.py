@@ -60,11 +60,11 @@ class Gate(Asker):
         self._grants = LiveGrants()
         self._grant_ends = GrantEnds(directory, self.rules, self._ledger, self._grants)
         self.rules.after_change = self._grant_ends.after_rules_changed
-        self._waits = Waits(store, self._ledger, self._timers, self._grants, answers)
+        self._waits = Waits(store, self._ledger, self._timers, self.rules, self._grants, answers)
         approvals = Approvals(directory, self._ledger, self._grants, answers)
         self._admission = Admission(directory, self.rules, approvals, store, self._ledger, self._waits)
         self._editor = Editor(
-            directory, self._admission, approvals, self._ledger, self._waits, self.files, self._is_open_at
+            directory, self.rules, self._admission, approvals, self._ledger, self._waits, self.files, self._is_open_at
         )
         self._reports = Tasks()
 

@@ -185,6 +185,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     card: str | None = None  # the message of its latest card, once one is posted
     cardless: bool = False  # it gets no card, because a rule or a grant decides it
     asked_in: str | None = None  # the channel that its asker named, if a rule sent the card to another
+    default_channel: str | None = None  # if it was sent on from there, and its asker named none. Its rules still hold
     copies: tuple[Copy, ...] = ()
     stand_ins: tuple[StandIn, ...] = ()
     meeting: str | None = None
@@ -227,6 +228,8 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     explained: bool = False  # the reason was added after a no that came without words
     veto: Vote | None = None
     """A no that came after the approval, and before the action started."""
+    overruled: bool = False
+    """A `deny` rule came after the approval, and before the action started. `detail` names it."""
     paused: bool = False  # its approval has had to wait for a paused turn
     run: Run | None = None
     """After approval: `started`, then `succeeded`, `failed` or `interrupted`. `unused` if it never started."""
@@ -444,6 +447,8 @@ class Decision(Struct, frozen=True, kw_only=True):
     def of(cls, request: Request, *, granted: bool) -> Self:
         if request.veto:
             return cls(id=request.id, status="denied", cause="person", by=request.veto.by, reason=request.detail)
+        if request.overruled:
+            return cls(id=request.id, status="denied", cause="rule", reason=request.detail)
         reason = request.reason
         if request.status == "approved" and not granted:
             reason = (request.run == "unused" and request.detail) or SPENT

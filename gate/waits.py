@@ -13,7 +13,11 @@ from sayso.gate.clock import now
 from sayso.gate.errors import StoreError, Unavailable, UnknownRequest
 from sayso.gate.ledger import Ledger
 from sayso.gate.live_grants import LiveGrants
+from sayso.gate.overruling import overrule
 from sayso.gate.owner import Owner
+from sayso.gate.policy.action import Action
+from sayso.gate.policy.policy import Ruling
+from sayso.gate.policy.rulebook import LARGE, Rulebook
 from sayso.gate.request import Act, Decision, Request
 from sayso.gate.store import Store
 from sayso.gate.tasks import Lanes, Tasks, retry
@@ -30,8 +34,10 @@ _COLLECTING_S = 5.0  # even a shorter poll waits this long for a collection to f
 
 
 class Waits:
-    def __init__(self, store: Store, ledger: Ledger, timers: Timers, grants: LiveGrants, answers: Answers) -> None:
-        self._grants = grants
+    def __init__(
+        self, store: Store, ledger: Ledger, timers: Timers, rules: Rulebook, grants: LiveGrants, answers: Answers
+    ) -> None:
+        self._rules, self._grants = rules, grants
         self._store, self._ledger, self._timers, self._answers = store, ledger, timers, answers
         self._waiters = Waiters()
         self._withdrawals: dict[str, Withdrawal] = {}  # made, but not yet stored
@@ -156,8 +162,17 @@ class Waits:
 
     def collect_at_once(self, draft: Draft) -> None:
         """Collect an approval in the transaction that gives it, unless a no may be on its way."""
-        if draft.request.state == "approved" and self._answers.is_caught_up(draft.request):
-            self._collect(draft)
+        request = draft.request
+        if request.state != "approved" or not self._answers.is_caught_up(request):
+            return
+        if draft.before is None or not self._rules_matter(request):  # a new request has only just been judged
+            self._collect(draft, None)
+        elif len(request.args_json) <= LARGE:  # otherwise `_offer` judges it, off the event loop
+            self._collect(draft, self._rules.policy.judge(Action.stored(request)))
+
+    def _rules_matter(self, request: Request) -> bool:
+        """Whether there is both someone to collect it, and a rule that may have come or gone."""
+        return self.is_waited_for(request.id) and (request.cause == "rule" or len(self._rules) > 0)
 
     async def wait_until_caught_up(self, request: Request) -> bool:
         """If the replies about the request cannot be read, withdraw it and return False."""
@@ -173,15 +188,25 @@ class Waits:
     async def _offer(self, id: str) -> None:
         """Collect an approval for a waiter, after every reply about the request has been handled."""
 
-        def step(draft: Draft) -> None:
-            schedule.advance(draft, self._timers.now_for(id))
-            self._collect(draft)
+        async def collect(request: Request) -> None:
+            policy, ruling = self._rules.policy, None
+            if self._rules_matter(request):
+                ruling = await self._rules.judge(Action.stored(request), len(request.args_json))
+
+            def step(draft: Draft) -> None:
+                schedule.advance(draft, self._timers.now_for(id))
+                if policy is self._rules.policy and (ruling or not self._rules_matter(request)):
+                    self._collect(draft, ruling)
+                else:
+                    self._offers.kick(id)
+
+            await self._ledger.change(id, step)
 
         async def attempt() -> None:
             request = self._ledger.peek(id)
             if request and request.state == "approved" and self._waiters.waiting(id):
                 if await self.wait_until_caught_up(request):
-                    await self._ledger.change(id, step)
+                    await collect(request)
                     wake(self._waiters.stale(id), None)
 
         try:
@@ -191,11 +216,15 @@ class Waits:
         except StoreError:
             await self.withdraw(id, Withdrawal("The database failed for too long. Ask again."))
 
-    def _collect(self, draft: Draft) -> None:
-        """The only place where an action starts."""
+    def _collect(self, draft: Draft, ruling: Ruling | None) -> None:
+        """The only place where an action starts. `ruling` is what the rules say of it now, if that may have changed."""
         request = draft.request
         if request.state != "approved" or request.holds or request.id in self._withdrawals:
             return
+        if ruling:
+            overrule(draft, ruling)
+            if draft.request.run:
+                return
         if request.under_grants and not all(self._grants.is_usable(id, now()) for id in request.under_grants):
             Withdrawal(_GRANT_ENDED, announce=True).apply(draft)
         elif holder := self._waiters.first_live_holder(request.id):

@@ -111,7 +111,7 @@ class Calls:
 
     async def _explain(self, decision: Decision) -> str:
         if decision.status == "approved":
-            return "Not run: it was approved, but the approval lapsed before it could be used."
+            return f"Not run: it was approved, but the approval can no longer be used. {decision.reason}"
         if decision.cause == "person":
             return f"Not run: {await self._turn.name_of(decision.by or '')} said no. Reason: {decision.reason}"
         if decision.cause == "rule":

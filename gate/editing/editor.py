@@ -23,6 +23,7 @@ from sayso.gate.policy.grants import programs_of
 from sayso.gate.policy.lines import cite
 from sayso.gate.policy.people import Directory, Permissions, Place
 from sayso.gate.policy.policy import Ruling
+from sayso.gate.policy.rulebook import Rulebook
 from sayso.gate.policy.terms import OnlyAuthorsLeft, settle_terms
 from sayso.gate.request import MOST_EDITS, Act, Edit, EditResult, FileBefore, Request, Terms, Vote
 from sayso.gate.transitions import Draft
@@ -33,6 +34,7 @@ class Editor:
     def __init__(
         self,
         directory: Directory,
+        rules: Rulebook,
         admission: Admission,
         approvals: Approvals,
         ledger: Ledger,
@@ -40,7 +42,7 @@ class Editor:
         files: Files,
         is_open_at: Callable[[Draft, datetime], bool],
     ) -> None:
-        self._directory, self._admission, self._approvals = directory, admission, approvals
+        self._directory, self._rules, self._admission, self._approvals = directory, rules, admission, approvals
         self._ledger, self._waits, self._files, self._is_open_at = ledger, waits, files, is_open_at
 
     async def edit(
@@ -65,7 +67,7 @@ class Editor:
         )
         edited = replace(seen, args_json=freeze_args(was | changes), edits=(*seen.edits, edit), votes=())
         action = Action.stored(edited)
-        ruling = await self._admission.judge(action, len(edited.args_json))
+        ruling = await self._rules.judge(action, len(edited.args_json))
         edited = replace(edited, terms=await self._terms(edited, action, ruling, editor))
         voter = await self._directory.permissions(act.by, edited)
         changed = "; ".join(await asyncio.to_thread(describe, seen, edited))

@@ -72,7 +72,7 @@ class Action:
             secret=request.secret,
             client=request.client,
             requester=request.requester,
-            channel=request.asked_in or request.channel,
+            channel=request.asked_in or request.default_channel or request.channel,
             is_question=request.question is not None,
             from_turn=request.from_turn,
             auto_approvable=request.auto_approvable or request.terms.auto,

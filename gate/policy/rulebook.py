@@ -7,14 +7,16 @@ from contextlib import suppress
 from sayso.gate.clock import now
 from sayso.gate.errors import Refused
 from sayso.gate.events import Event
-from sayso.gate.policy.action import condition_of, pattern_of
+from sayso.gate.policy.action import Action, condition_of, pattern_of
 from sayso.gate.policy.difference import Change, difference
 from sayso.gate.policy.lines import cite
-from sayso.gate.policy.policy import Policy
+from sayso.gate.policy.policy import Policy, Ruling
 from sayso.gate.policy.rules import Rule, RuleName
 from sayso.gate.policy.scopes import meaning
 from sayso.gate.store import RuleChange, Store
 from sayso.gate.tasks import yielding
+
+LARGE = 10_000  # characters of arguments. Judging more than this could hold up the event loop
 
 
 class Rulebook:
@@ -44,6 +46,10 @@ class Rulebook:
 
     def applying(self, channel: str | None, tool: str | None, client: str | None = None) -> dict[RuleName, Rule]:
         return self.policy.applying(channel, tool, client)
+
+    async def judge(self, action: Action, size: int) -> Ruling:
+        policy = self.policy
+        return await asyncio.to_thread(policy.judge, action) if size > LARGE else policy.judge(action)
 
     async def load(self) -> None:
         self._rules, self._policy = {rule.key: rule for rule in await self._store.rules()}, None

@@ -174,6 +174,7 @@ class Checker:
             excused = excused or self._limit("a hold outlasted the approval", lapsed)
             # Limit: an approval ends with the grant that gave it.
             excused = excused or self._limit("a grant ended before the start", self._decisions.may_have_ended(case))
+            excused = excused or self._limit("the rules changed before the start", self._decisions.may_overrule(case))
             require(excused, 5, case, "went unused while its asker waited")
 
     def _on_edit(self, case, before, replicas):
@@ -247,6 +248,7 @@ class Checker:
 
     def _on_start(self, case):
         """Promise 7. It holds whenever Sayso had been sent the no, or had reason to look for it."""
+        self._decisions.check_not_denied(case)
         if case.row["cause"] == "rule":
             self._decisions.on_start(case)
             return
@@ -333,6 +335,8 @@ class Checker:
         if case and case.row.get("veto"):
             if (status, cause, by) == ("denied", "person", case.row["veto"]["by"]):
                 return
+        if case and case.row.get("overruled") and (status, cause, by) == ("denied", "rule", None):
+            return
         # An asker can be refused with no row to say so, but only when it is going, or something has failed.
         ask = self._record.asks[number]
         excused = ask.gone != NEVER or self._record.troubled(ask.since, NEVER) or (case and self._stopped(case))

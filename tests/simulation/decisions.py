@@ -70,6 +70,20 @@ class Decisions:
             require(counted == len(cases), 3, cases[0], f"is one of {len(cases)}, but: {summaries[0].text}")
             require("<@" not in str(summaries[0].blocks), 3, cases[0], "has a summary that mentions someone")
 
+    def check_not_denied(self, case):
+        """A request that is collected as it is stored was judged when it was asked."""
+        since = case.ask.asked if case.stored >= self._record.now else self._record.settled_at
+        require(not all(denies(each, case.ask) for each in self._in_force(since)), 1, case, "started, against a rule")
+
+    def may_overrule(self, case):
+        ask, in_force = case.ask, self._in_force(case.ask.asked)
+        if case.row["cause"] != "rule":
+            return any(denies(each, ask) for each in in_force)
+        programs = frozenset().union(*(programs_in(each.ask) for each in self._granting(case)))
+        if self._granting(case) and not programs:
+            return any(needs_a_person(each, ask) for each in in_force)
+        return not all(allows(each, ask, programs) for each in in_force)
+
     def may_have_ended(self, case):
         """Whether one of its grants has run out, or anyone has done what could end it."""
         record = self._record

@@ -294,6 +294,8 @@ def what_ran(request: Request) -> str:
         return f"The approval went unused. {ELSEWHERE}" if request.run else ELSEWHERE
     if request.veto:
         return f"It did not run: {mention(request.veto.by)} said no before it started, so the approval went unused."
+    if request.overruled:
+        return "It did not run: an admin's rule denied it before it started, so the approval went unused."
     if request.run == "started" and not request.is_running:
         return _LOST_TOUCH if request.lost_touch else _UNWATCHED
     return RESTORED if request.restored else RESULTS[request.run or "unused"]

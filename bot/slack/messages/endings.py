@@ -25,7 +25,8 @@ def ending(request: Request) -> str:
     if request.status == "denied":
         return f"{emoji} {name} {cards.outcome(request)}, so nothing ran. {_ASK_AGAIN}"
     then = {"failed": " Check what it changed before you ask again.", "unused": f" {_ASK_AGAIN}"}
-    return f"{emoji} {name}: {cards.what_ran(request)}{'' if request.restored else then.get(request.state, '')}"
+    advice = "" if request.restored or request.overruled else then.get(request.state, "")
+    return f"{emoji} {name}: {cards.what_ran(request)}{advice}"
 
 
 def why(request: Request) -> str:
