@@ -20,7 +20,6 @@ from sayso.gate.request import Act, File, Request, Vote
 from sayso.gate.routing.incoming import moment
 from sayso.gate.store import Store
 from sayso.gate.transitions import Draft
-from sayso.gate.withdrawal import Withdrawal
 
 Overflows = Callable[[Request], bool]  # whether a part of its action is too long for a card
 
@@ -69,6 +68,13 @@ def to_share(request: Request, overflows: Overflows) -> list[File]:
     return own + [file_in(request, each) for each in request.attachments if each.size]
 
 
+def hides_an_edit(request: Request, overflows: Overflows) -> bool:
+    """Whether its thread has yet to show its edited arguments. Until it does, the action does not start."""
+    if not (request.edits and request.channel):
+        return False
+    return request.awaits_card or any(each.message is None for each in to_share(request, overflows))
+
+
 def lacks_a_file(request: Request) -> bool:
     """Whether the copy that `seen_in` gave will never have all its files. Its reader can only say no."""
     lost = (each for each in request.files if each.lost and each.to == request.channel)
@@ -85,6 +91,9 @@ class Files:
         shown = (request, *(seen_in(request, copy.channel) for copy in request.copies))
         cards = (each for each in shown if not (each.awaits_card or lacks_a_file(each)))
         return [file for each in cards for file in to_share(each, self._overflows) if file.message is None]
+
+    def hides_an_edit(self, request: Request) -> bool:
+        return hides_an_edit(request, self._overflows)
 
     def is_too_early(self, request: Request, vote: Vote, person: Person) -> bool:
         """Whether this yes came before its giver could read every file. A relayed yes has no time to compare."""
@@ -113,9 +122,7 @@ class Files:
 
         def step(draft: Draft) -> None:
             request = draft.request
-            if file.to is None and request.state == "approved":
-                Withdrawal(why).apply(draft)
-            elif file.to is None:
+            if file.to is None:
                 progress.fail_delivery(draft, why)
             elif request.unstarted and (copy := request.copy_in(file.to)):
                 others = (e for e in request.files if (e.name, e.digest, e.to) != (file.name, file.digest, file.to))

@@ -60,7 +60,7 @@ class Gate(Asker):
         self._grants = LiveGrants()
         self._grant_ends = GrantEnds(directory, self.rules, self._ledger, self._grants)
         self.rules.after_change = self._grant_ends.after_rules_changed
-        self._waits = Waits(store, self._ledger, self._timers, self.rules, self._grants, answers)
+        self._waits = Waits(store, self._ledger, self._timers, self.rules, self._grants, self.files, answers)
         approvals = Approvals(directory, self._ledger, self._grants, answers)
         self._admission = Admission(directory, self.rules, approvals, store, self._ledger, self._waits)
         self._editor = Editor(
@@ -542,7 +542,7 @@ class Gate(Asker):
                 await self._ledger.change(each.id, partial(progress.join_thread, thread=thread))
 
     async def undeliverable(self, id: str, reason: str) -> None:
-        """Deny a pending request whose card cannot be shown."""
+        """End a request whose card cannot be shown, unless its action has started."""
         await self._ledger.change(id, lambda draft: progress.fail_delivery(draft, reason))
 
     async def end_meeting(self, meeting: str, at: datetime | None = None) -> None:

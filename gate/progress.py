@@ -28,6 +28,8 @@ def join_thread(draft: Draft, thread: str) -> None:
 def fail_delivery(draft: Draft, reason: str) -> None:
     if draft.request.status == "pending":
         draft.close("undeliverable", reason)
+    elif draft.request.state == "approved":  # a yes over a hold would be blind, and a no could go unheard
+        Withdrawal(reason).apply(draft)
 
 
 def end_meeting(draft: Draft, at: datetime | None) -> None:

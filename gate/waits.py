@@ -11,6 +11,7 @@ from sayso.gate import schedule
 from sayso.gate.answers import Answers
 from sayso.gate.clock import now
 from sayso.gate.errors import StoreError, Unavailable, UnknownRequest
+from sayso.gate.files import Files
 from sayso.gate.ledger import Ledger
 from sayso.gate.live_grants import LiveGrants
 from sayso.gate.overruling import overrule
@@ -35,9 +36,16 @@ _COLLECTING_S = 5.0  # even a shorter poll waits this long for a collection to f
 
 class Waits:
     def __init__(
-        self, store: Store, ledger: Ledger, timers: Timers, rules: Rulebook, grants: LiveGrants, answers: Answers
+        self,
+        store: Store,
+        ledger: Ledger,
+        timers: Timers,
+        rules: Rulebook,
+        grants: LiveGrants,
+        files: Files,
+        answers: Answers,
     ) -> None:
-        self._rules, self._grants = rules, grants
+        self._rules, self._grants, self._files = rules, grants, files
         self._store, self._ledger, self._timers, self._answers = store, ledger, timers, answers
         self._waiters = Waiters()
         self._withdrawals: dict[str, Withdrawal] = {}  # made, but not yet stored
@@ -225,6 +233,8 @@ class Waits:
             overrule(draft, ruling)
             if draft.request.run:
                 return
+        if self._files.hides_an_edit(request):
+            return
         if request.under_grants and not all(self._grants.is_usable(id, now()) for id in request.under_grants):
             Withdrawal(_GRANT_ENDED, announce=True).apply(draft)
         elif holder := self._waiters.first_live_holder(request.id):

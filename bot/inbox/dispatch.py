@@ -11,7 +11,7 @@ from sayso.bot.inbox.copies import copied_to
 from sayso.bot.inbox.grants import Grants
 from sayso.bot.inbox.response import Response
 from sayso.bot.inbox.scenes import Scenes
-from sayso.bot.inbox.votes import Votes, end_unseen
+from sayso.bot.inbox.votes import Votes
 from sayso.bot.turns.runner import Runner
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
@@ -177,8 +177,8 @@ class Dispatch:
         if card and card.grant and message.deleted:
             await self._end_grant_with_card(message, card, response)
         if card and card.unstarted and message.deleted and message.ts == card.card and not card.shown_copy:
-            await end_unseen(self._gate, card.id, "Its card was deleted. Ask again.")
-            if not (card := await self._gate.get(card.id)).has_started:
+            await self._gate.undeliverable(card.id, "Its card was deleted. Ask again.")
+            if (card := await self._gate.get(card.id)).status == "denied":  # an unused approval has its own notice
                 text = self._chat.words([Tell("card-deleted", (card,))])
                 response.events.append(self._chat.notice(message.channel, message.thread, text, to=card.requester))
         elif message.verdict != "no":

@@ -110,10 +110,3 @@ class Votes:
             reason = f"{(await self._gate.directory.person(message.user)).name} changed or removed their yes."
             if (await self._gate.cancel(request.id, reason, act=message.act)).run == "unused":
                 response.tells.append(Tell("taken-back", (request,)))
-
-
-async def end_unseen(gate: Gate, id: str, why: str) -> None:
-    """End a request whose card is out of reach. An approval that waits ends too, since nobody could stop it."""
-    await gate.undeliverable(id, why)
-    if (request := gate.peek(id)) and request.state == "approved":
-        await gate.cancel(id, why)

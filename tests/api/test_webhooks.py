@@ -118,6 +118,18 @@ async def test_an_action_that_ran_without_its_approval_is_posted(bots, slack, re
     assert all(each["data"]["bypassed"] for each in receiver.taken if each["data"]["id"] == pending)
 
 
+async def test_an_edited_approval_is_posted_again_once_its_card_lets_it_be_collected(bots, slack, receiver):
+    bot = await bots.start(env=receiver.env)
+    id = await Client(bot.url, secret("ci")).submit("refund", {"amount": 500}, editable=["amount"])
+    await slack.until(lambda: bot.gate.peek(id).card)
+    held = slack.hold("chat.postMessage", after=False)
+    await bot.gate.edit(id, {"amount": 50}, by="UALICE", approve=True)
+    await slack.until(lambda: receiver.taken)
+    held.release()
+    await slack.until(lambda: receiver.types(id) == ["approved", "approved"])
+    assert (await bot.gate.wait(id)).changes == {"amount": 50}
+
+
 async def test_what_is_owed_outlasts_a_restart_and_retention(bots, slack, receiver, caplog):
     receiver.status = 307
     bot = await bots.start(env=receiver.env, webhook_pause_s=0.02)

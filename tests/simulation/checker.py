@@ -320,11 +320,7 @@ class Checker:
         require(case.row.get("run") == "started", 2, case, f"ran, and its row says {case.row.get('run')}")
         require(args == case.args, 2, case, f"ran with {args}, which its last card does not show")
         if case.amendment:
-            # Limit: the form shows its own editor the new values, so their yes need not wait for the card.
-            by_form = case.amendment.via == "form" and [each["by"] for each in case.row["votes"]] == [
-                case.amendment.user
-            ]
-            require(case.last_card or self._limit("ran ahead of its new card", by_form), 2, case, "ran with no card")
+            require(case.last_card, 2, case, "ran with no card")
             self._record.counts["ran as edited"] += 1
 
     def _on_told(self, number, id, status, cause, by, reason):

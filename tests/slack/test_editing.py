@@ -340,3 +340,32 @@ async def test_a_no_stops_every_request_that_has_had_its_code(slack, bot, bots, 
     task, _ = await refund(bots, bot, thread=old.ts)
     await reply(slack, "UCAROL", old, f"no {code(old)}")
     assert (await outcome(task)).by == "UCAROL"
+
+
+@pytest.mark.parametrize("slow", ["chat.postMessage", "files.completeUploadExternal"])
+@pytest.mark.parametrize("by", ["form", "rule"])
+async def test_an_edited_action_starts_only_once_its_thread_shows_it(slack, bot, bots, by, slow):
+    if by == "rule":
+        await slack.command("UALICE", "COPS", "allow tool:refund when args.amount < 100")
+    task, old = await bots.park(bot, "refund", ARGS | {"note": "two\nlines"}, editable=["amount", "note"])
+    await form(slack, "UALICE", old)
+    held, note = slack.hold(slow, after=False), "long\n" * 599 + "end"
+    if by == "form":
+        await slack.submit("UALICE", {"amount": "50", "note": note})
+    else:
+        await bot.gate.edit(bot.gate.pending()[0].id, {"amount": 50, "note": note}, by="UALICE")
+    await held.reached()
+    await slack.until(lambda: "waits until this thread shows all of the edit" in cards(slack)[-1].text_content)
+    assert not task.done()
+    held.release()
+    assert (await outcome(task)).changes == {"amount": 50, "note": note}
+    assert [file.content.strip() for each in old.replies for file in each.files] == [note]
+
+
+async def test_an_edit_whose_card_slack_refuses_does_not_run(slack, bot, bots):
+    task, old = await refund(bots, bot)
+    await form(slack, "UALICE", old)
+    slack.fail("chat.postMessage", "restricted_action")
+    await slack.submit("UALICE", {"amount": "50"})
+    assert not await outcome(task)
+    await closed(slack, old, "did not run")

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from sayso.bot.inbox.conversations import Conversation, conversation, is_direct
 from sayso.bot.inbox.copies import copied_to
 from sayso.bot.inbox.inbox import Inbox
-from sayso.bot.inbox.votes import end_unseen
 from sayso.bot.slack.client import Json
 from sayso.bot.slack.directory.huddles import ROOM, Huddles
 from sayso.bot.slack.events import payloads
@@ -279,7 +278,7 @@ class Intake:
         self._inbox.unread.missed(self._gate.granting(channel=event["channel"]))  # a `revoke` there would go unheard
         here = (each for each in self._gate.unstarted(channel=event["channel"]) if each.channel == event["channel"])
         why = _CHANNEL_LOST[event["type"]]
-        await asyncio.gather(*(end_unseen(self._gate, each.id, why) for each in shown_before(at, here)))
+        await asyncio.gather(*(self._gate.undeliverable(each.id, why) for each in shown_before(at, here)))
 
 
 def _mark(message: Incoming, mark: Mark) -> Statement:

@@ -27,7 +27,7 @@ from sayso.bot.slack.messages.titles import full_title
 from sayso.bot.slack.messages.titles import title as title
 from sayso.bot.slack.messages.why_asked import why_asked
 from sayso.gate.clock import describe_duration
-from sayso.gate.files import lacks_a_file, to_share
+from sayso.gate.files import hides_an_edit, lacks_a_file, to_share
 from sayso.gate.policy.votes import short_panels
 from sayso.gate.reach import notified
 from sayso.gate.request import Request
@@ -307,6 +307,8 @@ def waits_for(request: Request) -> str:
         return f"It is on hold: {objections(request)}. Only their own yes lifts that, and `no {request.code}` drops it."
     if request.holds:
         return f"It has not started: {objections(request)}, so it waits for a new `yes {request.code}`."
+    if not request.shown_copy and hides_an_edit(request, overflows):
+        return "It has not started: it waits until this thread shows all of the edit."
     if request.owner == "queue":
         return "It has not started: it waits for its place in the queue."
     if request.paused:
