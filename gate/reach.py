@@ -51,9 +51,10 @@ def set_stand_ins(draft: Draft, stand_ins: tuple[StandIn, ...]) -> None:
 
 
 def forward(draft: Draft, wanted: Sequence[Copy]) -> None:
-    """Have these copies posted. Each person gets one for each version, and another try if theirs failed."""
+    """Have these copies posted. Each person gets one for each version, and another if theirs failed or is gone."""
     request, added = draft.request, []
-    copies = {each.channel: each for each in request.copies}
+    anew = {each.channel for each in request.copies if each.deleted} & {each.channel for each in wanted}
+    copies = {each.channel: each for each in request.copies if each.channel not in anew}
     for copy in (copies.get(each.channel, each) for each in wanted):
         if copy.channel in copies:
             is_on_its_way = not copy.failed and copy.due > max(dict(copy.cards), default=-1)
@@ -64,7 +65,9 @@ def forward(draft: Draft, wanted: Sequence[Copy]) -> None:
         added.append(copies.setdefault(copy.channel, copy))
     if added and request.status == "pending" and not request.awaits_card:
         copies |= {each.channel: replace(each, due=len(request.edits), failed=False) for each in added}
-        draft.move("forwarded", copies=tuple(copies.values())).detail = " ".join(each.person for each in added)
+        files = tuple(each for each in request.files if each.to not in anew)
+        event = draft.move("forwarded", copies=tuple(copies.values()), files=files)
+        event.detail = " ".join(each.person for each in added)
         for copy in added:
             draft.announce("copy", (copy.channel, copy.thread))
 
@@ -76,7 +79,7 @@ def place(draft: Draft, channel: str, card: str, drawn: Request | None) -> None:
         return
     version = len(drawn.edits) if drawn else copy.due  # in doubt, it shows the oldest that it can
     if all(number < version and ts != card for number, ts in copy.cards):
-        event = _change(draft, replace(copy, cards=(*copy.cards, (version, card)), failed=False))
+        event = _change(draft, replace(copy, cards=(*copy.cards, (version, card)), failed=False, deleted=False))
         event.thread, event.message, event.detail = copy.thread or card, card, copy.person
         if drawn is None or copy.cards or replace(drawn, copies=request.copies, version=request.version) != request:
             draft.announce("redraw", (channel, card))
@@ -88,6 +91,11 @@ def fail(draft: Draft, channel: str, why: str) -> None:
     if (copy := draft.request.copy_in(channel)) and seen_in(draft.request, channel).awaits_card:
         _change(draft, replace(copy, failed=True)).detail = f"{copy.person} could not be reached: {why}"
         draft.announce("redraw")
+
+
+def note_deletion(draft: Draft, channel: str, card: str) -> None:
+    if (copy := draft.request.copy_in(channel)) and copy.card == card and not copy.deleted:
+        _change(draft, replace(copy, deleted=True)).detail = f"The copy for {copy.person} was deleted."
 
 
 def _change(draft: Draft, copy: Copy) -> Event:

@@ -69,6 +69,7 @@ class Copy(Struct, frozen=True, omit_defaults=True, gc=False):
     due: int = 0  # how many edits the request had when its latest message was asked for
     cards: tuple[tuple[int, str], ...] = ()  # each message that was posted, after the number of edits that it shows
     failed: bool = False
+    deleted: bool = False  # its latest message is gone. A no beside it still counts
 
     @property
     def thread(self) -> str | None:

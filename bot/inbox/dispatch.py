@@ -13,6 +13,7 @@ from sayso.bot.inbox.response import Response
 from sayso.bot.inbox.scenes import Scenes
 from sayso.bot.inbox.votes import Votes
 from sayso.bot.turns.runner import Runner
+from sayso.gate import reach
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.gate.replies import Reading
@@ -174,6 +175,9 @@ class Dispatch:
     async def _retract(self, message: Incoming, response: Response) -> None:
         """A message was deleted, or a reaction removed."""
         card = await self._request_of_card(message)
+        for each in self._gate.unstarted(channel=message.channel) if message.deleted and message.direct else ():
+            step = partial(reach.note_deletion, channel=message.channel, card=message.ts)
+            await self._gate.change_reach(each.id, step)
         if card and card.grant and message.deleted:
             await self._end_grant_with_card(message, card, response)
         if card and card.unstarted and message.deleted and message.ts == card.card and not card.shown_copy:

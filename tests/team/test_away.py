@@ -64,6 +64,19 @@ async def test_reminders_and_escalations_follow_an_absence_that_began_later(slac
     assert notified(await said(slack, ":bell:")) == notified(await said(slack, ":rotating_light:")) == ["UCAROL"]
 
 
+async def test_a_copy_gets_no_reminder_if_the_people_at_the_card_can_do_without_its_reader(slack, bot):
+    slack.add_channel("CSECRET", "secret", private=True, people=["UCAROL", "UDAVE"])
+    await rule(slack, "remind 5m")
+    with moving_clock() as clock:
+        await submit(slack, bot, channel="CSECRET", approvers=["UALICE", "UCAROL", "UDAVE"], quorum=2)
+        await quiet(slack, bot)
+        await away(slack, "UALICE", "3d @carol")
+        clock.tick(301)
+        await said(slack, ":bell:")
+        await quiet(slack, bot)
+    assert [each.channel for each in slack.all_messages() if ":bell:" in each.text] == ["CSECRET"]
+
+
 async def test_it_survives_a_restart_is_audited_and_ends(slack, bot, bots):
     async def first_notified():
         return notified((await submit(slack, bot, approvers=["UBOB", "UCAROL"])).text)[0]

@@ -2,8 +2,10 @@
 
 import re
 
+import pytest
+
 from tests.slack.scenes import links_of, submit
-from tests.support import code, quiet
+from tests.support import cards, closed, code, quiet
 
 
 def codes(reply):
@@ -40,3 +42,20 @@ async def test_it_sends_the_card_to_an_approver_who_has_no_copy(slack, bots):
     await quiet(slack, bot)
     [url] = links_of(await slack.command("UALICE", "COPS", "pending"))
     assert slack.messages(slack.dm("UALICE")) == [slack.follow("UALICE", url)]
+
+
+@pytest.mark.parametrize("heard", [True, False])
+async def test_it_sends_a_deleted_copy_again_with_its_files(slack, bot, heard):
+    await submit(slack, bot, channel="UBOB", attachments={"plan.txt": "13 resources"})
+    await quiet(slack, bot)
+    await slack.delete(cards(slack)[1], deliver=heard)
+    if not heard:
+        bot.service.inbox.note_gap()
+    await quiet(slack, bot)
+    assert links_of(await slack.command("UALICE", "COPS", "pending")) == []
+    await quiet(slack, bot)
+    [url] = links_of(await slack.command("UALICE", "COPS", "pending"))
+    copy = slack.follow("UALICE", url)
+    assert copy.replies[0].files[0].content == "13 resources"
+    await slack.click("UALICE", copy, "Approve")
+    await closed(slack, cards(slack)[0], "approved by <@UALICE>")

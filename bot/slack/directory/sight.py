@@ -38,7 +38,7 @@ class Sight:
 
     async def as_seen_by(self, person: Person, request: Request) -> Request:
         """The request with the card that this person can open: their copy, its own, or none."""
-        if copy := next((each for each in request.copies if each.person in person.ids), None):
+        if copy := next((each for each in request.copies if each.person in person.ids and not each.deleted), None):
             if not (seen := reach.seen_in(request, copy.channel)).awaits_card:
                 return seen
         try:

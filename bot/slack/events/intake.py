@@ -242,7 +242,11 @@ class Intake:
         message = payloads.deletion(channel, before, event_ts)
         if before.get("user", self._bot) == self._bot:
             matters = self._gate.has_unstarted(channel=channel) or bool(self._gate.granting(channel=channel))
-            wanted = matters and await self._store.request_with_card(channel, message.ts) is not None
+            is_a_copy = any(
+                each.copy_in(channel) and seen_in(each, channel).card == message.ts
+                for each in self._gate.unstarted(channel=channel)
+            )
+            wanted = is_a_copy or (matters and await self._store.request_with_card(channel, message.ts) is not None)
         else:
             granting = conversation(channel, message.thread).granting(self._gate)
             wanted = bool(granting or self._live(message, under_bot=True)) or await self._may_be_waiting(message)

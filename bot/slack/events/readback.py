@@ -126,8 +126,6 @@ class ReadBack:
         assert request.channel
         assert request.card
         channel, card, noticed = request.channel, found.get(request.card), f"{now().timestamp():.6f}"
-        if card is None and request.shown_copy:
-            return
         if card is None:
             gone = {"ts": request.card, "thread_ts": request.thread}
             await self._intake.keep(payloads.deletion(channel, gone, noticed))

@@ -174,7 +174,7 @@ class Showing:
             if event.topic in ("reminder", "escalation"):
                 request = await self._forwarding.with_stand_ins(request)
             if copy := request.copy_in(event.channel):
-                if copy.person not in reach.notified(request, [each.person for each in request.copies]):
+                if copy.deleted or not copy.card or await self._forwarding.is_spared(copy.person, request):
                     return Shown(covered)
             elif event.topic != "moved" and (event.channel, event.thread) != request.origin:  # those say where they go
                 posting.thread = await self._thread_of(request)

@@ -2,6 +2,7 @@
 
 import logging
 from collections import OrderedDict
+from contextlib import suppress
 from functools import partial
 
 from sayso.bot.limits import Limits
@@ -59,6 +60,14 @@ class Forwarding:
         await self._gate.change_reach(request.id, partial(reach.set_stand_ins, stand_ins=stand_ins))
         return await self._gate.get(request.id)
 
+    async def is_spared(self, person: str, request: Request) -> bool:
+        """Whether they need no reminder, because they have voted, or are away and others can do without them."""
+        if all(each.away != person for each in request.stand_ins):
+            return any(vote.by == person for vote in request.votes)
+        with suppress(Unavailable):
+            return not any(person in wave for wave in await self._waves(request))
+        return False
+
     async def send_to(self, user: str, id: str) -> bool:
         """For someone who has no copy, and is looking for the card. Says whether one is on its way."""
         if (request := self._gate.peek(id)) and (copy := await self._copy_for(user, request)):
@@ -88,6 +97,11 @@ class Forwarding:
         if await self._sight.is_public(request.channel):
             return
         request = await self.with_stand_ins(request)
+        copies = [copy for wave in await self._waves(request) for copy in await self._copies_for(wave, request)]
+        await self._gate.change_reach(id, partial(reach.forward, wanted=copies))
+
+    async def _waves(self, request: Request) -> tuple[list[str], list[str]]:
+        """The people to notify: its first approvers, and those to whom it has been escalated."""
         later = [each for each in request.terms.escalate_to if request.escalated]
         first = [each for each in answerers(request) if each not in later]
         escalated_to = await self._people_in(later)
@@ -96,9 +110,7 @@ class Forwarding:
         wanted = reach.notified(
             request, [id for id in (*await self._people_in(first), *escalated_to) if id not in barred]
         )
-        waves = [each for each in wanted if each not in escalated_to], [each for each in wanted if each in escalated_to]
-        copies = [copy for wave in waves for copy in await self._copies_for(wave, request)]
-        await self._gate.change_reach(id, partial(reach.forward, wanted=copies))
+        return [each for each in wanted if each not in escalated_to], [each for each in wanted if each in escalated_to]
 
     async def _people_in(self, named: list[str]) -> dict[str, None]:
         """One from each group in turn, so that a large group does not crowd out another whose yes is needed."""
