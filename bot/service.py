@@ -147,9 +147,11 @@ class Service:
     async def running(self) -> AsyncIterator[Self]:
         """Shuts down in reverse order: stop taking events, end turns and waits, then post the notices about that."""
         async with AsyncExitStack() as stack:
-            for receiver in receivers(self._settings):  # first, so that no request closes without its webhook
-                await stack.enter_async_context(Sender(receiver, self.store, self.web.limits))
+            senders = {each.client: Sender(each, self.store, self.web.limits) for each in receivers(self._settings)}
+            for sender in senders.values():  # first, so that no request closes without its webhook
+                await stack.enter_async_context(sender)
             await self._load(stack)
+            self.metrics.watch_webhooks({name: sender.backlog for name, sender in senders.items()})
             await self._start_showing(stack)
             ended = await self._recover(stack)
             await self._start_hearing(stack, ended)

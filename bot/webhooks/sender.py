@@ -39,7 +39,7 @@ class Sender:
         self._sending: set[str] = set()
         self._changed = asyncio.Event()
         self._warn_at = 0.0
-        self.backlog = 0  # the posts that are owed, as last counted
+        self._counted = 0
 
     async def __aenter__(self) -> None:
         self._session = aiohttp.ClientSession(
@@ -53,6 +53,10 @@ class Sender:
     async def __aexit__(self, *exception: object) -> None:
         await self._tasks.close()
         await self._session.close()
+
+    def backlog(self) -> int:
+        """The posts that are owed, as last counted."""
+        return self._counted
 
     async def _run(self) -> None:
         while True:
@@ -70,7 +74,7 @@ class Sender:
         """On a timer, since counting at each change would be quadratic in the backlog."""
         while True:
             with suppress(StoreError):
-                self.backlog = await webhooks.count(self._store.driver, self._receiver.client)
+                self._counted = await webhooks.count(self._store.driver, self._receiver.client)
             await asyncio.sleep(_BETWEEN_COUNTS_S)
 
     async def _start_those_due(self) -> float:

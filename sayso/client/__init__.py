@@ -132,7 +132,7 @@ class Client(Asker):
         return decision
 
     async def hand_back(self, id: str, reason: str) -> None:
-        """Return an approval that this client was granted but has not used. Its card then says that nothing ran."""
+        """Withdraw a submitted request, or return an approval that this client was granted but has not used."""
         body = Cancel(holder=self._holder(id), reason=_storable(reason))
 
         async def send() -> None:
@@ -185,6 +185,11 @@ class Client(Asker):
         """Like `wait`, for code with no event loop."""
         with own_loop() as loop:
             return loop.run(self.wait(id, timeout=timeout))
+
+    def hand_back_sync(self, id: str, reason: str) -> None:
+        """Like `hand_back`, for code with no event loop."""
+        with own_loop() as loop:
+            loop.run(self.hand_back(id, reason))
 
     def report_sync(self, id: str, ok: bool | None, detail: str = "", *, output: str = "") -> None:
         """Like `report`, for code with no event loop."""

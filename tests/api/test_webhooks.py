@@ -84,7 +84,7 @@ async def test_each_close_is_posted_signed_and_without_arguments_past_a_stuck_re
         await reply(slack, "UALICE", card, text)
         await quiet(slack, bot)
     allowed, denied, cancelled = [await client.submit(tool) for tool in ("read", "drop", "deploy")]
-    await client.hand_back(cancelled, "Not needed.")
+    await asyncio.to_thread(client.hand_back_sync, cancelled, "Not needed.")
     await bot.gate.decide(question := await client.submit_question("Why?"), "yes", by="UALICE", answer="PRIVATE")
     assert await client.wait(allowed)
 
@@ -164,6 +164,23 @@ async def test_a_standby_posts_what_its_leader_owed(bots, slack, receiver):
     receiver.status = 204
     await slack.until(lambda: receiver.taken, timeout=30)
     assert await client.wait(id)
+
+
+async def test_a_metric_counts_what_each_token_is_owed(bots, slack, receiver, monkeypatch):
+    monkeypatch.setattr("sayso.bot.webhooks.sender._BETWEEN_COUNTS_S", 0.01)
+    receiver.status = 500
+    bot = await bots.start(env=receiver.env, webhook_pause_s=0.02)
+    await set_rules(bot.gate, "allow tool:deploy")
+    for who in ("ci", "ci", "other", "root"):
+        await Http(bot.url).ask(who)
+
+    def backlogs():
+        read = bot.service.metrics.registry.get_sample_value
+        return [read("sayso_webhook_backlog", {"token": name}) for name in ("ci", "other", "root")]
+
+    await slack.until(lambda: backlogs() == [2, 1, None])
+    receiver.status = 204
+    await slack.until(lambda: backlogs() == [0, 1, None])
 
 
 async def test_retries_end(bots, slack, receiver, caplog):
