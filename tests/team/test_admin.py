@@ -139,10 +139,11 @@ async def test_the_manuals_relay_approves_and_ends_its_meeting(slack, bot, shell
         assert (await finish(process)).status == 0
 
 
-async def test_the_command_takes_a_rule_whose_quotes_the_shell_has_removed(bot, shell):
+async def test_the_command_takes_a_rule_whose_quotes_the_shell_has_removed(bot, shell, tmp_path):
     done = await run(
         """sayso admin deny command:"rm -rf *" because "Don't, when in doubt." when 'args.cwd != "&lt;"' """
-        """&& sayso admin allow tool:refund when args.amount > 100"""
+        """&& sayso admin allow tool:refund when args.amount > 100""",
+        cwd=tmp_path,  # the shell makes a file named 100
     )
     assert list(bot.gate.rules) == [
         Rule("deny", command="rm -rf *", because="Don't, when in doubt.", when='args.cwd != "&lt;"')
