@@ -173,4 +173,4 @@ async def rules(rig: Rig) -> AsyncIterator[Figure]:
     none, team, one_tool = map(median_ms, times.values())
     yield (reference := Figure("an ask with no rules", none, "ms"))
     yield Figure("1,000 rules over 200 tools", team, "ms", at_most=1.2, reference=reference)
-    yield Figure("1,000 rules, all for the tool that is asked for", one_tool, "ms", reference=reference)
+    yield Figure("1,000 rules, all for the tool that is asked for", one_tool, "ms", at_most=1.2, reference=reference)

@@ -18,7 +18,7 @@ _Ranked = dict[RuleName, list[Rule]]  # by name, the highest first
 _WILDCARD = re.compile(r"[*?]")
 _NOT_TERMS = {*VERDICTS, "channel", "retention"}
 _MOST_REASONS = 3
-_MOST_UNINDEXED = 8
+_MOST_UNINDEXED = 2
 
 
 @dataclass(slots=True)
@@ -61,7 +61,7 @@ class Policy:
             self._by_prefix.setdefault(_WILDCARD.split(rule.tool or "", maxsplit=1)[0], []).append(rule)
         self._prefix_lengths = sorted(set(map(len, self._by_prefix)))
         self._ranked = lru_cache(maxsize=4096)(self._find)
-        self._indexes = lru_cache(maxsize=256)(self._index)
+        self._indexes = lru_cache(maxsize=1024)(self._index)
 
     def applying(self, channel: str | None, tool: str | None, client: str | None = None) -> dict[RuleName, Rule]:
         """The admins' settings that apply here when no `command:` or `when` does. A missing name means the default."""

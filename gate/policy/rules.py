@@ -63,8 +63,11 @@ class Rule(Struct, frozen=True, omit_defaults=True):
         """Whether the rule is for this channel, tool and client. Its `command` and `when` are not looked at."""
         if self.channel not in (None, channel) or self.client not in (None, client and client.casefold()):
             return False
-        pattern = self.tool and self.tool.replace("[", "[[]")  # only `*` and `?` are special
-        return pattern is None or (tool is not None and fnmatchcase(tool.casefold(), pattern))
+        if self.tool is None or tool is None:
+            return self.tool is None
+        name = tool.casefold()
+        # Only `*` and `?` are special. The first test spares an exact name the compiling of a pattern.
+        return name == self.tool or fnmatchcase(name, self.tool.replace("[", "[[]"))
 
 
 DEFAULTS: dict[RuleName, Rule] = {

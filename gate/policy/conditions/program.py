@@ -103,17 +103,23 @@ def _context() -> Any:
     return cel.Context(functions={"guard": _guard})
 
 
+def _compiled(code: str) -> Callable[[], object]:
+    if code == "guard(0, [])":  # one comparison, which leaves the library nothing to do. It takes 0.25 s to load
+        return lambda: _guard(0, [])
+    import cel
+
+    try:
+        program = cel.compile(code)
+    except ValueError:
+        raise refusal(0, "it is nested too deeply", "Split it into several rules.") from None
+    return lambda: program.execute(_context())
+
+
 class Program:
     """CEL code, and the guards that it calls."""
 
     def __init__(self, code: str, guards: list[Guard]) -> None:
-        import cel
-
-        self._guards = guards
-        try:
-            self._compiled = cel.compile(code)
-        except ValueError:
-            raise refusal(0, "it is nested too deeply", "Split it into several rules.") from None
+        self._guards, self._execute = guards, _compiled(code)
 
     def run(self, facts: Facts) -> bool | Undecided:
         if facts.steps_left <= 0:
@@ -122,7 +128,9 @@ class Program:
         facts.steps_left -= (held := facts.steps_left // 2)
         token = _run.set(run := _Run(facts, self._guards, [], []))
         try:
-            return bool(self._compiled.execute(_context()))
+            return bool(self._execute())
+        except Problem:
+            return Undecided(run.problems[-1])
         except Exception as error:  # its text may hold a value, so it is never shown
             ours = re.search(r"Problem: problem (\d+)", str(error)) if run.problems else None
             return Undecided(run.problems[int(ours[1])] if ours else "the condition cannot read these arguments")

@@ -211,10 +211,10 @@ class _Parser:
 
 
 def _text(quoted: str, at: int) -> str:
-    import cel
-
     if quoted[0] in "\"'" and "\\" not in quoted and quoted[1] != quoted[0]:
         return quoted[1:-1]
+    import cel
+
     try:
         return str(cel.compile(quoted).execute())
     except ValueError:
