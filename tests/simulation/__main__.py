@@ -8,6 +8,7 @@ import click
 
 from tests.simulation.mutants import MUTANTS
 from tests.simulation.record import Broken
+from tests.simulation.situations import SITUATIONS
 from tests.simulation.slack import LIMITS
 from tests.simulation.world import World
 
@@ -18,10 +19,11 @@ from tests.simulation.world import World
 @click.option("--trace", is_flag=True, help="Print every step.")
 @click.option("--mutant", type=click.Choice(list(MUTANTS)), help="Take a safeguard out first.")
 @click.option("--limits", type=click.Choice(LIMITS), help="Every world's rate limits. By default half have some.")
-def main(seed, steps, trace, mutant, limits):
+@click.option("--situation", type=click.Choice(list(SITUATIONS)), help="Play only this, with no faults.")
+def main(seed, steps, trace, mutant, limits, situation):
     counts, taken, failures, first = Counter(), 0, 0, seed
     while taken < steps:
-        world = World(seed, verbose=trace, limits=limits)
+        world = World(seed, verbose=trace, limits=limits, situation=situation)
         try:
             with MUTANTS[mutant]() if mutant else nullcontext():
                 world.run()

@@ -6,25 +6,37 @@ from functools import partial
 from sayso.bot.admin import IDS
 from sayso.gate.errors import Refused
 from tests.simulation.record import ADMIN, GROUP, RuleSet
-from tests.simulation.rules import RULES
+from tests.simulation.rules import EDIT_RULES, RULES
 
 CHORES = ("refund", "restock", "shell")  # the tools whose askers leave it to the rules who may approve
 
 
 class Admin:
     def __init__(self, world):
-        self.ready = False  # the approvers of chores are set
+        self.ready = False  # for people to begin chores
         self._world, self._record, self._random = world, world.record, world.random
+        self._without_approvers = list(CHORES)
+        self._typing = asyncio.Lock()  # the record knows one change at a time
 
     async def work(self):
-        for tool in CHORES:
-            await self._type(f"set approvers <@{ADMIN}> <!subteam^{GROUP}> tool:{tool}")
+        await self.put_in_force()
         self.ready = True
-        for rule in self._random.sample(RULES, self._random.choice((0, 3, 7))):
-            await self._toggle(rule)
+        for_edits = EDIT_RULES if self._world.has_edits else ()
+        first = self._random.sample(RULES, self._random.choice((0, 3, 7)))
+        await self.put_in_force(*first, *(each for each in for_edits if self._random.random() < 0.7))
         while not self._world.healed:
-            await self._toggle(self._random.choice(RULES))
+            async with self._typing:
+                await self._toggle(self._random.choice(RULES + for_edits))
             await asyncio.sleep(self._random.expovariate(1 / 40))
+
+    async def put_in_force(self, *rules):
+        """These, and the approvers of chores."""
+        async with self._typing:
+            while self._without_approvers:
+                await self._type(f"set approvers <@{ADMIN}> <!subteam^{GROUP}> tool:{self._without_approvers.pop()}")
+            for rule in rules:
+                if rule not in self._record.rule_sets[-1].rules:
+                    await self._toggle(rule)
 
     async def _toggle(self, rule):
         before = self._record.rule_sets[-1]

@@ -24,7 +24,22 @@ APPROVERS = (
     ([ADMIN, "UCAROL", GUEST], {ADMIN, "UCAROL"}),
     ([ADMIN, GROUP], {ADMIN, *IN_GROUP}),
 )
+OWNERS = ("turn", "kept", "queue", "lease", "wait")
+CHOICES = ((), (), ("Staging", "Production", "Both of them"), ("Yes", "No"))
 LEASE_S = 30
+
+
+class Job(NamedTuple):
+    """What is to be asked."""
+
+    tool: str
+    args: dict
+    options: dict
+    approvers: set  # who may then approve
+    choices: tuple | None = None  # of a question. It takes any text if there are none
+    asleep_s: float = 0  # how long a client is suspended before its first poll
+    holders: int | None = None  # how many runs of a client wait for it, if that is not left to chance
+    leaves: float = 0  # the chance that its asker does not wait
 
 
 class Chore(NamedTuple):
@@ -44,6 +59,7 @@ class Askers(Resumable):
         self._world, self._record, self._random = world, world.record, world.random
         self._leaving = {}  # for each ask that waits, how to make its asker leave
         self._kept = {}  # by thread: what the agent has stored, to go on with after a restart
+        self._orders = {}  # by the text of a message: the one thing that the agent will do for it
 
     def die(self):
         for ask in self._record.asks:
@@ -58,16 +74,28 @@ class Askers(Resumable):
 
     def start(self, channel, thread, chore=None):
         """A request that no message asked for."""
-        server, random = self._world.server, self._random
-        requester, client = random.choice((None, *MEMBERS)), None if random.random() < 0.4 else "ci"
+        random = self._random
+        requester, client = random.choice((None, *MEMBERS)), random.choice((None, None, "ci", "ci", "cron"))
         if chore:
             requester, client = chore.requester, chore.client
+        return self._start(self._job(chore), channel, thread, requester, client)
+
+    def order(self, job, owner, channel, thread, requester):
+        """Have this very job asked, by this kind of owner."""
+        if owner in ("lease", "wait"):
+            self._start(job, channel, thread, requester, "ci" if owner == "lease" else None)
+        else:
+            self._orders[text := f"order {len(self._orders)}"] = owner, job
+            self._world.people.type(requester, channel, thread, text, "remark", mention=True)
+
+    def _start(self, job, channel, thread, requester, client):
+        server = self._world.server
         client = client if server.service else client or "ci"
         owner = "lease" if client else "wait"
-        ask, options = self._new(requester, self._record.now, channel, thread, chore, client, owner)
+        ask, options = self._new(requester, self._record.now, channel, thread, client, owner, job)
         options |= {"channel": channel, "thread": thread, "requester": requester}
         if client:
-            return self.spawn(self.outside, self._lease(ask, options))
+            return self.spawn(self.outside, self._lease(ask, options, job))
         return self.spawn(server.loop, self._wait(server.service.gate, ask, options))
 
     def start_chores(self, channel, thread):
@@ -106,24 +134,38 @@ class Askers(Resumable):
         if not task.cancelled() and (error := task.exception()) and not task.get_loop().dead:
             self._world.crashed(error)
 
-    def _new(self, requester, since, channel, thread, chore, client, owner):
-        random, number = self._random, len(self._record.asks)
-        args = {"job": number, "target": f"host-{random.randrange(10**6)}"}
+    def _job(self, chore, *, queued=False):
+        random, args = self._random, {}
         options = {"timeout": random.choice((10, 30, 90, 90, 300))}
+        if self._world.has_questions and not queued and random.random() < (0.1 if chore else 0.35):
+            options["approvers"], approvers = random.choice(APPROVERS)
+            return Job("question", args, options, approvers, random.choice(CHOICES), leaves=0.15)
         if chore:
             tool, approvers = self._vary(chore, args, options)
         else:
             tool, (options["approvers"], approvers) = "deploy", random.choice(APPROVERS)
             options["quorum"] = random.choice((None, 1, min(2, len(approvers))))
-            if self._world.has_edits:
-                args["replicas"], options["editable"] = 0, ["replicas"]
+        if self._world.has_edits and tool in ("deploy", "restock"):
+            args["replicas"], options["editable"] = 0, ["replicas"]
+        return Job(tool, args, options, approvers, leaves=0.05 if chore else 0.15)
+
+    def _new(self, requester, since, channel, thread, client, owner, job):
+        random, number = self._random, len(self._record.asks)
+        tool, options, approvers = job.tool, dict(job.options), job.approvers
+        args = {"job": number, "target": f"host-{random.randrange(10**6)}", **job.args}
         quorum, timeout = options.get("quorum") or 1, options["timeout"]
         names_people = bool(options.get("approvers") or options.get("quorum"))
         terms, place = (requester, approvers, quorum, timeout), (channel, thread, client)
         ask = Ask(number, owner, args, *terms, since, self._record.now, tool, *place, names_people)
+        if job.choices is not None:
+            ask.args, ask.question, ask.choices = {}, f"About job: {number}. Where to?", job.choices
+            if owner in ("turn", "kept"):
+                ask.approvers = approvers | {requester}
         self._record.asks.append(ask)
-        self._record.step(f"asked: {owner}", f"{tool} {args} {options} for {requester}, {place}")
-        if random.random() < (0.05 if chore else 0.15):
+        self._record.step(
+            f"asked: {owner}", f"{tool} {number} {ask.args or ask.choices} {options} for {requester}, {place}"
+        )
+        if random.random() < job.leaves:
             self._world.clock.after(random.choice((0.01, 0.3, 20)) * random.random(), self.leave, ask)
         return ask, options
 
@@ -149,7 +191,8 @@ class Askers(Resumable):
         self._record.news.append((kind, *facts))
 
     def _told(self, ask, decision):
-        self._witness("told", ask.number, decision.id, decision.status, decision.cause, decision.by, decision.reason)
+        outcome = decision.status, decision.cause, decision.by, decision.reason, decision.answer
+        self._witness("told", ask.number, decision.id, *outcome)
 
     async def _run(self, id, args):
         self._witness("ran", id, args)
@@ -173,23 +216,21 @@ class Askers(Resumable):
             return await self._wait(turn, *self._kept[turn.channel, turn.thread])
         hear(since := turn.since.timestamp())
         chore = self._chore(turn.user) if turn.text.startswith("chores") else None
-        new = partial(self._new, turn.user, since, turn.channel, turn.thread, chore, None)
+        new = partial(self._new, turn.user, since, turn.channel, turn.thread, None)
+        if turn.text in self._orders:
+            await self._ask_in(turn, *new(*self._orders[turn.text]))
+            return None
         steps = (3, 5, 8) if chore else (1, 1, 2) if turn.text.startswith("deploy") else (0,)
         for _ in range(self._random.choice(steps)):
-            plan = self._random.choice(("ask", "ask two", "keep", "queue", "queue", "say"))
+            plan = self._random.choice(("turn", "turn turn", "kept", "queue", "queue", "say"))
             if plan == "say":
                 await turn.say("Looking into it.")
-            elif plan == "keep":
-                ask, options = self._kept[turn.channel, turn.thread] = new("kept")
-                options["key"] = f"job-{ask.number}"
-                async with asyncio.TaskGroup() as group:
-                    group.create_task(self._wait(turn, ask, options))
             elif plan == "queue":
-                await self._queue(turn, *new("queue"))
+                await self._ask_in(turn, *new(plan, self._job(chore, queued=True)))
             else:
                 async with asyncio.TaskGroup() as group:
-                    for _ in plan.split():
-                        group.create_task(self._wait(turn, *new("turn")))
+                    for owner in plan.split():
+                        group.create_task(self._ask_in(turn, *new(owner, self._job(chore))))
             await asyncio.sleep(self._random.uniform(0, 8) if chore else 0)
             await turn.checkpoint()
             for message in turn.take_messages() if self._random.random() < 0.6 else ():
@@ -205,13 +246,22 @@ class Askers(Resumable):
             self._leaving.pop(ask, None)
             ask.waiting = False
 
-    async def _queue(self, turn, ask, options):
+    async def _ask_in(self, turn, ask, options):
+        if ask.owner == "kept":
+            options["key"] = f"job-{ask.number}"
+            self._kept[turn.channel, turn.thread] = ask, options
+        if ask.owner != "queue":
+            return await self._wait(turn, ask, options)
         with self._waiting(ask), suppress(Unavailable):
             await turn.queue(ask.tool, ask.args, **options)
+        return None
 
     async def _wait(self, asker, ask, options):
         self._leaving[ask] = asyncio.current_task().cancel
         with self._waiting(ask):
+            if ask.question:
+                self._told(ask, await asker.question(ask.question, ask.choices or None, **options))
+                return
             try:
                 async with asker.approved(ask.tool, ask.args, **options) as decision:
                     self._leaving.pop(ask, None)
@@ -232,15 +282,18 @@ class Askers(Resumable):
                 self._record.step("reply to a client lost")
             await asyncio.sleep(self._random.uniform(0.2, 3))
 
-    async def _lease(self, ask, options):
-        body = make_ask({**options, "key": f"job-{ask.number}"}, tool=ask.tool, args=ask.args)
+    async def _lease(self, ask, options, job):
+        what = {"question": ask.question, "choices": ask.choices} if ask.question else {"tool": ask.tool}
+        body = make_ask({**options, "key": f"job-{ask.number}"}, args=ask.args, **what)
         # Two holders are a retried CI job, with the same key, whose first run is still alive.
-        holders = [f"holder-{number}" for number in range(self._random.choice((1, 1, 2)))]
+        ask.holders = job.holders or self._random.choice((1, 1, 2))
+        holders = [f"holder-{number}" for number in range(ask.holders)]
         body, ask.lease = replace(body, lease_s=LEASE_S, holder=self._random.choice((None, holders[0]))), LEASE_S
         with self._waiting(ask):
             request, _ = await self.call(lambda service: service.gate.file(body, client=ask.client))
             self._leaving[ask] = asyncio.current_task().cancel
             try:
+                await asyncio.sleep(job.asleep_s)
                 await asyncio.gather(*(self._hold(ask, request.id, holder) for holder in holders))
             except asyncio.CancelledError:
                 if not self.outside.dead and self._random.random() < 0.5:  # or else it died, and its lease runs out

@@ -4,16 +4,22 @@ Each place where a promise gives way is marked "Limit".
 """
 
 import json
-import re
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import pairwise
 
 from tests.simulation.decisions import Decisions
-from tests.simulation.record import ADMIN, BOT, GUEST, LONGEST_COMMIT_S, NEVER, Act, Ask, Message, require
+from tests.simulation.questions import Questions, answer_in
+from tests.simulation.record import ADMIN, BOT, GUEST, LONGEST_COMMIT_S, NEVER, Act, Ask, Message, job_in, require
 
-HEADINGS = {"person": "Denied", "expired": "Expired", "cancelled": "Cancelled", "undeliverable": "Not delivered"}
+HEADINGS = {
+    "person": "Denied",
+    "rule": "Denied",
+    "expired": "Expired",
+    "cancelled": "Cancelled",
+    "undeliverable": "Not delivered",
+}
 RUN_HEADINGS = {"succeeded": "Succeeded", "failed": "Failed", "interrupted": "Outcome unknown"}
 RESULTS = {"succeeded": "succeeded", "interrupted": "was interrupted", "unused": "went unused"}
 YESES = ("yes", "agreement")
@@ -55,6 +61,10 @@ class Case:
         return self.ask.args | ({"replicas": self.amendment.replicas} if self.amendment else {})
 
     @property
+    def as_edited(self):
+        return replace(self.ask, args=self.args)
+
+    @property
     def cards(self):
         return [self.card, *self.card.successors] if self.card else []
 
@@ -85,7 +95,7 @@ class Checker:
         self._record, self._database = record, database
         self._cases, self._of_job, self._in_channel = {}, defaultdict(list), defaultdict(list)
         self._votes, self._heard = set(), {}
-        self._decisions = Decisions(record, self._cases)
+        self._decisions, self._questions = Decisions(record, self._cases), Questions(record)
         self._watching, self._changes, self._last_row = False, 0, 0
 
     def step(self):
@@ -112,8 +122,9 @@ class Checker:
     def _on_row(self, row):
         now, args = self._record.now, json.loads(row["args_json"])
         if not (case := self._cases.get(row["id"])):
-            case = self._cases[row["id"]] = Case(self._record.asks[args["job"]], {}, now)
-            self._of_job[args["job"]].append(case)
+            job = job_in(row["question"]) if "question" in row else args["job"]
+            case = self._cases[row["id"]] = Case(self._record.asks[job], {}, now)
+            self._of_job[job].append(case)
             self._in_channel[row["channel"]].append(case)
         before, case.row = case.row, row
         self._record.remark(
@@ -135,13 +146,15 @@ class Checker:
         votes = filter(None, (*row.get("votes", ()), row.get("veto")))
         case.votes.update((vote["by"], round(_seconds(vote["at"]), 6)) for vote in votes)
         self._votes |= case.votes
+        if not case.ask.question:
+            self._questions.on_votes(case)
         if not before:
             case.began_cardless = bool(row.get("cardless"))
             self._decisions.on_stored(case)
         if row.get("card"):
             case.placed = min(case.placed, now)
         if case.closed != NEVER:
-            ending = ("status", "cause", "by", "closed_at", *(() if row.get("explained") else ("reason",)))
+            ending = ("status", "cause", "by", "answer", "closed_at", *(() if row.get("explained") else ("reason",)))
             require(all(before.get(each) == row.get(each) for each in ending), 3, case, "was closed twice")
         elif case.status != "pending":
             case.closed = now
@@ -187,11 +200,16 @@ class Checker:
         case.votes.add((act.user, round(act.at, 6)))
         self._votes |= case.votes
         self._record.counts[f"edited: {act.via}"] += 1
+        self._decisions.on_edit(case)
 
     def _on_close(self, case):
         row, cause, record = case.row, case.row["cause"], self._record
         has_decider = cause == "person" or bool(row.get("under_grants"))
         require(bool(row.get("by")) == has_decider, 3, case, f"is {cause}, by {row.get('by')}")
+        require(case.status != ("approved" if case.ask.question else "answered"), 1, case, f"was {case.status}")
+        if case.status == "answered":
+            self._questions.on_answer(case, self._possible_answers(case))
+            return
         if (case.status, cause) == ("approved", "person"):
             self._on_approval(case)
             return
@@ -251,14 +269,17 @@ class Checker:
         self._decisions.check_not_denied(case)
         if case.row["cause"] == "rule":
             self._decisions.on_start(case)
-            return
-        record, yeses = self._record, [_seconds(vote["at"]) for vote in case.row["votes"]]
+            if not case.amendment:
+                return
+        record, yeses = self._record, [_seconds(vote["at"]) for vote in case.row.get("votes", ())] or [case.closed]
         decided = record.settled_at
         for act in self._reaching(case):
             # A bare no among several live cards decides nothing, but one after the approval stops it.
             after_it = act.at > max(yeses)
             meant = act.meaning == "stop" or act.names or act.via in ("button", "reaction") or after_it
             in_place = act.message.thread in (case.card.thread, act.message.ts)
+            if self._questions.took(act):
+                continue
             if meant and in_place and case.card.at < act.at < decided and act.retracted == NEVER:
                 # Limit: as for a yes, Sayso cannot act on a no that it has had no sign of. Slack never repeats a click.
                 signs = [act.acked]
@@ -271,7 +292,7 @@ class Checker:
 
     def _check_holds(self, case, decided):
         """An objection stands until its writer says yes or takes it back. Other people must be shown it."""
-        record, last = self._record, max(case.row["votes"], key=lambda vote: vote["at"])
+        record, last = self._record, max(case.row.get("votes", ()), key=lambda vote: vote["at"], default=None)
         for act in self._objections(case, "objection"):
             if act.message.thread != case.card.thread or act.message.at < case.card.at or act.retracted != NEVER:
                 continue
@@ -283,6 +304,9 @@ class Checker:
             yeses = (each for each in theirs if _is_aimed_at(each, case.card))
             if act.via == "edit" or act.acked >= decided or any(each.at > act.at for each in yeses):
                 continue
+            if self._questions.took(act):
+                continue
+            require(last, 7, case, f"started over {act}, by a rule")
             record.counts["approval: over an objection"] += 1
             told = (each for each in record.messages[case.card.channel] if act.at < each.at < _seconds(last["at"]))
             shown = any(each.text.startswith(f"<@{last['by']}>") and "is on hold" in each.text for each in told)
@@ -294,7 +318,7 @@ class Checker:
             [case] = [each for each in self._in_channel[card.channel] if card in each.cards]
             require(card.code != case.row["code"], 4, case, "has its last card marked as replaced")
             return
-        jobs = self._of_job[int(re.search(r"job: (\d+)", shown)[1])]
+        jobs = self._of_job[card.job]
         [case] = [each for each in jobs if card.code in each.replicas]
         require(all(each is card for each in case.cards if each.code == card.code), 4, case, "has two cards")
         if case.card and card not in case.cards:
@@ -305,7 +329,8 @@ class Checker:
         require(not born_dead, 4, case, "got a card after it had ended")
         self._decisions.on_card(case)
         case.card = case.card or card
-        require(f'target: "{case.ask.args["target"]}"' in shown, 2, case, "has a card with other arguments")
+        asked = case.ask.question or f'target: "{case.ask.args["target"]}"'
+        require(all(each in shown for each in (asked, *case.ask.choices)), 2, case, "has a card with other arguments")
         require(not (card.buttons and case.looks_closed), 4, case, "got its buttons back")
         case.looks_closed = not card.buttons
         if case.looks_closed and not (case.held and "*On hold*" in card.heading):
@@ -323,9 +348,10 @@ class Checker:
             require(case.last_card, 2, case, "ran with no card")
             self._record.counts["ran as edited"] += 1
 
-    def _on_told(self, number, id, status, cause, by, reason):
+    def _on_told(self, number, id, status, cause, by, reason, answer):
         case = self._cases.get(id)
-        require(status == "approved" or reason, 3, f"job {number}", "was denied with no reason")
+        require(status != "denied" or reason, 3, f"job {number}", "was denied with no reason")
+        self._questions.on_told(self._record.asks[number], case, status, answer)
         if case and (status, cause, by) == (case.status, case.row.get("cause"), case.row.get("by")):
             return
         if case and case.row.get("veto"):
@@ -414,6 +440,14 @@ class Checker:
                 found.append(act)
         return found
 
+    def _possible_answers(self, case):
+        """The messages and clicks that Sayso may take as this question's answer."""
+        card = case.card
+        for act in self._record.acts[card.channel] if card else ():
+            if act.user in case.ask.approvers and card.at < act.at < case.deadline and _is_aimed_at(act, card):
+                if act.via == "button" or (act.via == "typed" and (act.names or not self._has_rival(case, act))):
+                    yield act
+
     def _has_rival(self, case, act):
         """Whether another request was surely live too when this bare answer was typed."""
         for other in self._in_channel[case.card.channel]:
@@ -426,6 +460,8 @@ class Checker:
     def _certain(self, case):
         """The answers that Sayso must count."""
         acts, deadline = list(self._addressed(case)), self._earliest_deadline(case)
+        if case.ask.question:
+            return self._certain_answers(case, deadline)
         wavering = {act.user for act in acts if act.retracted != NEVER}
 
         def is_certain(act):
@@ -447,19 +483,42 @@ class Checker:
 
         return list(filter(is_certain, acts))
 
+    def _certain_answers(self, case, deadline):
+        """What Sayso must take as this question's answer, or as declining it."""
+        answers = [act for act in self._possible_answers(case) if answer_in(act, case.ask)]
+        answers = [act for act in answers if act.meaning == "answer" or act.names == case.row["code"]]
+        answers = [act for act in answers if act.meaning != "amend"]
+        noes = [act for act in self._addressed(case) if act.meaning == "no" and act.via != "edit"]
+        noes = [act for act in noes if act.via != "typed" or act.names == case.row["code"]]
+
+        def is_certain(act):
+            if act.via != "typed":
+                return act.acked < deadline
+            in_place = act.message.thread == case.card.thread
+            return in_place and act.retracted == NEVER and bool(act.names or self._is_alone(case, act))
+
+        return [act for act in (*answers, *noes) if act.at < deadline and is_certain(act)]
+
     def _covered_by_all(self, case, act):
         """Whether there was time to read its card, and nobody else had spoken."""
         near = [each for each in self._record.messages[case.card.channel] if _within_earshot(each, case.card)]
         spoke = any(each.user not in (BOT, act.user) and each.at < act.at for each in near)
         return act.at - case.card.at > TIME_TO_READ_S and not spoke
 
-    def _is_plain(self, case, act):
-        """Whether a bare answer can have meant nothing else."""
+    def _is_alone(self, case, act):
+        """Whether no other card was live when this was typed, or had just been."""
         card, long_ago = case.card, act.at - DOUBT_S - self._worst_skew()
         for other in self._in_channel[card.channel]:
             if other is not case and other.card and _within_earshot(other.card, card):
                 if other.card.at < act.at and (other.closed > long_ago or other.held):  # a hold takes a yes too
                     return False
+        return True
+
+    def _is_plain(self, case, act):
+        """Whether a bare answer can have meant nothing else."""
+        card = case.card
+        if not self._is_alone(case, act):
+            return False
         if act.meaning == "no" and act.user in case.ask.approvers:  # a requester's may answer someone's question
             return True
         between = [each for each in self._record.messages[card.channel] if card.at < each.at < act.at]
@@ -524,6 +583,7 @@ class Checker:
             self._ended_right(case)
         self._nothing_vanished()
         self._decisions.settled()
+        self._questions.settled(self._heard)
         for name, rows in ("turns", "turns"), ("posts", "events WHERE unsent"):
             [(leftovers[name],)] = self._database.execute(f"SELECT COUNT(*) FROM {rows}")
         for key, at in self._database.execute("SELECT key, at / 1e6 FROM inbox WHERE body NOTNULL"):
@@ -542,6 +602,9 @@ class Checker:
             require(run in RESULTS or (run and case.ask.gone != NEVER), 3, case, f"is approved, and still {run}")
             require(run != "succeeded" or case.runs, 3, case, "is said to have run, and did not")
             require(run != "unused" or not case.runs, 3, case, "is said to be unused, and ran")
+        if case.status == "answered":
+            require(self._questions.was_told(case) or self._withdrawn(case), 5, case, "never gave its asker the answer")
+            require(repr(case.row["answer"]) in str(card.blocks), 3, case, "is answered, and its card does not say how")
         for each in case.cards:
             require(not each.buttons, 4, case, f"is {case.row['cause']}, and its card {each.code} still has buttons")
         if card and not case.last_card:
@@ -634,6 +697,8 @@ def _within_earshot(message, card):
 
 def _headings(case):
     """A card may be a step behind its row."""
+    if case.status == "answered":
+        return ["Answered"]
     if case.status != "approved":
         return [HEADINGS.get(case.row.get("cause"))]
     run = case.row.get("run")

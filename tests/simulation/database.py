@@ -12,6 +12,7 @@ class Disk:
         self.connection = sqlite3.connect(":memory:")
         self.failing = 0.0  # the share of operations
         self.down_until = 0.0
+        self.before_update = None  # happens once, when a change to a request is next on its way here
 
 
 class Driver:
@@ -28,6 +29,10 @@ class Driver:
                     if self._connection.executemany(sql.text, rows).rowcount != len(rows) and sql.guarded:
                         raise Conflict("Another write came first.")
 
+        disk = self._world.disk
+        if disk.before_update and any(sql.text.lstrip().startswith("UPDATE requests") for sql in batch):
+            self._world.clock.after(0, disk.before_update)
+            disk.before_update = None
         await self._operate("write", [sql.text[:20] for sql in batch], commit)
 
     async def migrate(self, script):

@@ -15,7 +15,7 @@ class Decisions:
         self._record, self._cases = record, cases
 
     def on_card(self, case):
-        require(case.row.get("cause") != "rule", 1, case, "has a card, though it needed no person")
+        require(case.amendment or case.row.get("cause") != "rule", 1, case, "has a card, though it needed no person")
 
     def on_stored(self, case):
         """Where the rules leave no doubt, nobody is asked."""
@@ -24,16 +24,31 @@ class Decisions:
             return
         require(not all(denies(each, ask) for each in in_force), 1, case, "goes to people, against a rule")
         if all(allows(each, ask) for each in in_force):
-            # Limit: nothing passes a request that waits for a person in a thread with a queue.
-            here = [each.ask.owner for each in self._in_thread(case) if each.closed + LONGEST_COMMIT_S >= ask.asked]
-            require("queue" in here and len(here) > 1, 1, case, "goes to people, though a rule allows it")
+            require(self._may_be_behind(case, ask.asked), 1, case, "goes to people, though a rule allows it")
+
+    def on_edit(self, case):
+        """The rules are applied again, to the new arguments, in the commit that stores them."""
+        ask, in_force = case.as_edited, self._in_force(case.amendment.at)
+        ending = case.status, case.row.get("cause")
+        if all(denies(each, ask) for each in in_force):
+            require(ending == ("denied", "rule"), 1, case, "goes on after its edit, against a rule")
+        elif all(allows(each, ask) for each in in_force) and ending != ("approved", "rule"):
+            waits = case.row.get("holds") or self._may_be_behind(case, case.amendment.at)
+            require(waits, 1, case, "goes to people after its edit, though a rule allows it")
+        elif any(each.name == "ask" and each.holds(ask) and not each.holds(case.ask) for each in in_force[-1]):
+            self._record.counts["edited: into an ask rule"] += 1
 
     def on_close(self, case):
-        ask, record = case.ask, self._record
-        require(not case.card, 1, case, "has a card, though it needed no person")
-        # A queued action is judged when its turn comes, and any other request when it is asked.
+        ask, record = case.as_edited, self._record
+        if case.card:
+            self.on_card(case)
+        if case.amendment:
+            record.counts[f"edited: then {case.status} by a rule"] += 1
+            require(not case.row.get("under_grants"), 1, case, "was approved under a grant, though it was edited")
+        # A queued action is judged when its turn comes, and any other request when it is asked or edited.
         late = ask.owner == "queue" and not record.troubled(ask.asked, record.now) and not record.throttles
-        in_force = self._in_force(max(ask.asked, record.settled_at - CATCH_UP_S) if late else ask.asked)
+        asked = case.amendment.at if case.amendment else ask.asked
+        in_force = self._in_force(max(asked, record.settled_at - CATCH_UP_S) if late else asked)
         if case.status == "denied":
             record.counts["decided: denied by a rule"] += 1
             require(any(denies(each, ask) for each in in_force), 3, case, "was denied by no rule")
@@ -60,7 +75,7 @@ class Decisions:
         """Each thread in which a rule or a grant decided has one summary, which notifies nobody."""
         record, decided = self._record, defaultdict(list)
         for case in self._cases.values():
-            if case.row["cause"] == "rule" and case.ask.thread:
+            if case.row["cause"] == "rule" and case.ask.thread and not case.card:
                 decided[case.place].append(case)
         for (channel, thread), cases in decided.items():
             here = (each for each in record.messages[channel] if each.thread == thread and not each.deleted)
@@ -73,10 +88,12 @@ class Decisions:
     def check_not_denied(self, case):
         """A request that is collected as it is stored was judged when it was asked."""
         since = case.ask.asked if case.stored >= self._record.now else self._record.settled_at
-        require(not all(denies(each, case.ask) for each in self._in_force(since)), 1, case, "started, against a rule")
+        require(
+            not all(denies(each, case.as_edited) for each in self._in_force(since)), 1, case, "started, against a rule"
+        )
 
     def may_overrule(self, case):
-        ask, in_force = case.ask, self._in_force(case.ask.asked)
+        ask, in_force = case.as_edited, self._in_force(case.ask.asked)
         if case.row["cause"] != "rule":
             return any(denies(each, ask) for each in in_force)
         programs = frozenset().union(*(programs_in(each.ask) for each in self._granting(case)))
@@ -142,11 +159,16 @@ class Decisions:
                     found += [str(act)] * known
         return found
 
+    def _may_be_behind(self, case, at):
+        """Limit: nothing passes a request that waits for a person in a thread with a queue."""
+        here = [each.ask.owner for each in self._in_thread(case) if each.closed + LONGEST_COMMIT_S >= at]
+        return "queue" in here and len(here) > 1
+
     def _granting(self, case):
         return [self._cases[id] for id in case.row.get("under_grants", ())]
 
     def _in_thread(self, case):
-        return [each for each in self._cases.values() if each.place == (case.ask.channel, case.ask.thread)]
+        return [each for each in self._cases.values() if each.place == case.place]
 
     def _in_force(self, since):
         """Each set of rules that the server may have had since then."""

@@ -4,6 +4,8 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from unittest.mock import patch
 
+from msgspec.structs import replace
+
 from sayso.bot.inbox.inbox import Inbox
 from sayso.gate import clock, ledger, live_grants
 from sayso.gate.answers import DirectAnswers
@@ -12,8 +14,9 @@ from sayso.gate.gate import Gate
 from sayso.gate.ledger import Ledger
 from sayso.gate.policy import grants, holds, policy
 from sayso.gate.policy.people import Permissions
-from sayso.gate.request import Request
-from sayso.gate.routing import reply
+from sayso.gate.request import Decision, Request
+from sayso.gate.routing import reply, table
+from sayso.gate.routing.actions import Decide, ToAgent
 from sayso.gate.transitions import Draft
 from sayso.storage import requests
 
@@ -143,6 +146,63 @@ def unapplied_edit():
     return patch.object(Request, "changes", {})
 
 
+def edit_past_the_rules():
+    """The rules judge an edited request by the arguments that it was first asked with."""
+    honest = policy.Action.stored
+    return patch.object(policy.Action, "stored", lambda request: honest(request.before_edit(0)))
+
+
+def anyone_answers():
+    """Any full member may answer a question."""
+
+    def why_cannot_vote(self, request, verdict, at):
+        return honest(self, request, verdict, at) if request.question is None else self.person.barred
+
+    honest = Permissions.why_cannot_vote
+    return patch.object(Permissions, "why_cannot_vote", why_cannot_vote)
+
+
+def misplaced_answer():
+    """An answer goes to the oldest question in its thread, whichever it names."""
+
+    def answer_question(self, request, text):
+        return honest(self, next((each for each in self.live if each.question), request), text)
+
+    honest = reply.Reply.answer_question
+    return patch.object(reply.Reply, "answer_question", answer_question)
+
+
+def answer_approves():
+    """An answer to a question is taken as a yes to the action beside it."""
+
+    def answer_question(self, request, text):
+        action = next((each for each in self.live if not each.question), None)
+        return Decide(action, "yes") if action else honest(self, request, text)
+
+    honest = reply.Reply.answer_question
+    return patch.object(reply.Reply, "answer_question", answer_question)
+
+
+def altered_answer():
+    """An asker gets its answer in lower case."""
+
+    def of(request, *, granted):
+        return replace(honest(request, granted=granted), answer=request.answer and request.answer.lower())
+
+    honest = Decision.of
+    return patch.object(Decision, "of", of)
+
+
+def repeated_answer():
+    """An answer also reaches the agent as a message."""
+
+    def row(each):
+        actions = table.answers.answer_by_code(each)
+        return actions and [*actions, ToAgent()]
+
+    return patch.object(table, "_TABLE", (row, *table._TABLE))
+
+
 MUTANTS = {
     each.__name__: each
     for each in (
@@ -162,5 +222,11 @@ MUTANTS = {
         grant_past_a_hold,
         outdated_yes,
         unapplied_edit,
+        edit_past_the_rules,
+        anyone_answers,
+        misplaced_answer,
+        answer_approves,
+        altered_answer,
+        repeated_answer,
     )
 }

@@ -1,6 +1,7 @@
 """What happened, as people, Slack and askers saw it. Times are true times."""
 
 import hashlib
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
@@ -55,6 +56,15 @@ class Message:
     def code(self):
         return self.heading.split("`")[1]
 
+    @property
+    def job(self):
+        """The number of the ask that a card shows."""
+        return job_in(str(self.blocks))
+
+
+def job_in(text):
+    return int(re.search(r"job: (\d+)", text)[1])
+
 
 @dataclass(eq=False)
 class Act:
@@ -64,11 +74,12 @@ class Act:
     user: str
     at: float
     message: Message  # what they typed, or the card that they pressed
-    meaning: str  # yes, no, agreement, objection, stop, revoke, pause, resume, status, amend, or remark
+    meaning: str  # yes, no, agreement, objection, stop, revoke, pause, resume, status, amend, answer, or remark
     names: str | None = None  # a code, or "all"
     mention: bool = False
     grant_s: float | None = None  # a yes that is also for later requests
     replicas: int | None = None  # the value that an amendment gives
+    answer: str | None = None  # its words, less any code, or the choice that was pressed
     acked: float = NEVER
     retracted: float = NEVER
     retraction_acked: float = NEVER
@@ -93,7 +104,10 @@ class Ask:
     thread: str | None
     client: str | None
     names_people: bool  # it gives its own approvers or quorum
+    question: str | None = None
+    choices: tuple = ()
     lease: float = NEVER
+    holders: int = 1  # how many callers wait for it
     renewals: list = field(default_factory=list)
     gone: float = NEVER  # when its asker stopped waiting, without an answer
     waiting: bool = False  # its call has yet to return

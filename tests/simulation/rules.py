@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatch
+from functools import partial
+from operator import lt
 from typing import NamedTuple
 
 GRANT_S = 3600
+BAND = 100_000  # of replicas. An edit into a higher band comes under a stricter rule
 
 
 class Line(NamedTuple):
@@ -54,8 +57,11 @@ class Rule:
         return here and runs_it and fnmatch(ask.tool, self.tool) and self.when(ask.args)
 
 
-def _amount(compare):
-    return lambda args: compare(args["amount"]) if isinstance(args.get("amount"), int | float) else None
+def _number(name, compare):
+    return lambda args: compare(args[name]) if isinstance(args.get(name), int | float) else None
+
+
+_amount, _replicas = partial(_number, "amount"), partial(_number, "replicas")
 
 
 RULES = (
@@ -66,6 +72,7 @@ RULES = (
     Rule("allow", "command:read-only", programs=READ_ONLY),
     Rule("allow", 'command:"pytest *"', programs={"pytest"}),
     Rule("allow", "tool:shell client:cron", "shell", "cron"),
+    Rule("allow", "tool:question", "question"),
     Rule("ask", "tool:refund when args.amount > 500", "refund", when=_amount(lambda amount: amount > 500)),
     Rule("ask", 'command:"git push *"', programs={"git push"}),
     Rule("deny", "tool:refund when args.amount > 1000", "refund", when=_amount(lambda amount: amount > 1000)),
@@ -74,6 +81,12 @@ RULES = (
     Rule("deny", 'command:"rm *"', programs={"rm"}),
     Rule("grants", "tool:refund", "refund", seconds=45),
     Rule("grants", "tool:restock", "restock"),
+)
+# A request starts with no replicas, so only an edit brings it under these.
+EDIT_RULES = tuple(
+    Rule(name, f"tool:{tool} when args.replicas > {band * BAND}", tool, when=_replicas(partial(lt, band * BAND)))
+    for tool in ("deploy", "restock")
+    for band, name in enumerate(("allow", "ask", "deny"), 1)
 )
 
 
@@ -88,7 +101,8 @@ def denies(rules, ask):
 def needs_a_person(rules, ask):
     """Whether no `allow` and no grant may approve it."""
     stricter = any(rule.name in ("ask", "deny") and rule.holds(ask) is not False for rule in rules)
-    return stricter or ask.names_people or (ask.tool == "shell" and LINES[ask.args["command"]].hidden)
+    hidden = ask.tool == "shell" and LINES[ask.args["command"]].hidden
+    return stricter or hidden or ask.names_people or ask.question is not None
 
 
 def allows(rules, ask, granted=frozenset()):

@@ -41,12 +41,12 @@ class Server:
             self._leave()
             self._stopping.set()
 
-    def kill(self, why="server killed"):
+    def kill(self, why="server killed", *, down_s=None):
         self._record.step(why)
         self._leave()
         loop, self.loop = self.loop, None
         loop.kill()
-        self._world.clock.after(self._world.downtime(), self.start)
+        self._world.clock.after(down_s or self._world.downtime(), self.start)
 
     def disconnect(self, seconds):
         self._connected = False

@@ -64,14 +64,14 @@ class Slack:
 
     # Events
 
-    def emit(self, event, on_ack):
+    def emit(self, event, on_ack, late_s=0):
         body = {"type": "event_callback", "event": event}
         fate = self._random.choice(("dropped", "delayed", "doubled")) if self._random.random() < self.astray else ""
         if fate:
             self._record.step(f"event {fate}")
         for _ in range({"dropped": 0, "doubled": 2}.get(fate, 1)):
             delay = self._random.uniform(0.01, self._random.choice((3, 40)) if fate else 0.2)
-            self._world.clock.after(delay, self.send, body, on_ack, RETRIES_S)
+            self._world.clock.after(late_s + delay, self.send, body, on_ack, RETRIES_S)
 
     def send(self, body, on_ack, retries=()):
         event, acked = body.get("event", {}), []

@@ -3,38 +3,20 @@ import os
 import subprocess
 import sys
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import pytest
 
+from tests.simulation.askers import OWNERS
 from tests.simulation.mutants import MUTANTS
 from tests.simulation.record import Broken
+from tests.simulation.situations import SITUATIONS
 from tests.simulation.slack import FAILURES, LIMITS
 from tests.simulation.world import FAULTS, World
 
-QUICK_SEEDS = range(10)
-FURTHER_SEEDS = range(10, 150)  # until the rarest events have happened
-MUTANT_SEEDS = range(200)  # a run ends at its first complaint, which is often about another promise
-# Tried first, to save the search. When the code changes and one stops working, the test is only slower.
-LIKELY_SEEDS = {
-    "route_removal": 1,
-    "guarded_close": 6,
-    "collect_once": 0,
-    "timestamp_check": 0,
-    "approver_check": 4,
-    "late_no": 0,
-    "eager_start": 2,
-    "unseen_hold": 13,
-    "undecided_allows": 1,
-    "allow_beats_deny": 17,
-    "expired_grant": 9,
-    "revoked_grant": 3,
-    "grant_elsewhere": 7,
-    "grant_past_a_hold": 51,
-    "outdated_yes": 4,
-    "unapplied_edit": 16,
-}
-ASKERS = ("turn", "kept", "queue", "lease", "wait")
+QUICK_SEEDS = range(6)
+FURTHER_SEEDS = range(6, 150)  # until the rarest faults have happened
 HERE = Path(__file__).parent
 
 
@@ -44,21 +26,34 @@ def simulate(*arguments, hash_seed):
     return subprocess.run(command, cwd=HERE.parents[1], env=env, capture_output=True, text=True).stdout
 
 
+@cache
+def record_of(seed):
+    return World(seed).run()
+
+
+def test_each_situation_ends_well_with_every_safeguard_in_place():
+    counts = sum((World(0, situation=each).run().counts for each in SITUATIONS), Counter())
+    exercised = [
+        *(f"approval: {each}" for each in ("stopped by a no", "over an objection")),
+        *(f"decided: {how}, for {each}" for how in ("allowed by a rule", "under a grant") for each in OWNERS),
+        *(f"edited: {each}" for each in ("into an ask rule", "then approved by a rule", "then denied by a rule")),
+        *(f"answered: for {each}" for each in OWNERS if each != "queue"),
+    ]
+    assert [each for each in exercised if not counts[each]] == []
+
+
 def test_the_seven_promises_hold_under_every_kind_of_fault():
-    counts = sum((World(seed).run().counts for seed in QUICK_SEEDS), Counter())
+    counts = sum((record_of(seed).counts for seed in QUICK_SEEDS), Counter())
     exercised = [
         *(f"fault: {each}" for each in FAULTS),
         *(f"Slack fault: {each}" for each in FAILURES),
         *(f"event {each}" for each in ("dropped", "delayed", "doubled")),
-        *(f"asked: {each}" for each in ASKERS),
+        *(f"asked: {each}" for each in OWNERS),
         *(f"closed: denied ({each})" for each in ("person", "expired", "cancelled", "undeliverable")),
-        *(
-            f"approval: {each}"
-            for each in ("succeeded", "interrupted", "unused", "stopped by a no", "over an objection")
-        ),
+        *(f"approval: {each}" for each in ("succeeded", "interrupted", "unused")),
+        *(f"answered: {each}" for each in ("by a click", "by a typed choice", "in free text")),
         *(f"worlds with rate limits: {each}" for each in LIMITS),
         *(f"Slack limited {each}" for each in ("chat.postMessage", "chat.update", "conversations.replies")),
-        *(f"decided: {how}, for {each}" for how in ("allowed by a rule", "under a grant") for each in ASKERS),
         *(f"person: {each}" for each in ("typed yes for a while", "button yes for a while", "typed revoke")),
         *("decided: denied by a rule", "turn resumed", "edited: typed", "edited: form", "ran as edited"),
         *("database write failed", "person: message changed", "person: message deleted", "message: got a reason"),
@@ -66,61 +61,64 @@ def test_the_seven_promises_hold_under_every_kind_of_fault():
     for seed in FURTHER_SEEDS:
         if all(counts[each] for each in exercised):
             break
-        counts += World(seed).run().counts
+        counts += record_of(seed).counts
     assert [each for each in exercised if not counts[each]] == []
 
 
-def first_failure(mutant, complaint):
-    with MUTANTS[mutant]():
-        for seed in sorted(MUTANT_SEEDS, key=lambda each: each != LIKELY_SEEDS.get(mutant)):
-            try:
-                World(seed).run()
-            except Broken as broken:
-                if complaint in str(broken):
-                    return broken
-    pytest.fail("The checker saw nothing wrong.")
+def failure(mutant, situation):
+    with MUTANTS[mutant](), pytest.raises(Broken) as caught:
+        World(0, situation=situation).run()
+    return caught.value
 
 
 @pytest.mark.parametrize(
-    ("mutant", "promise", "complaint"),
+    ("mutant", "situation", "promise", "complaint"),
     [
-        ("route_removal", "promise 5", "despite"),
-        ("guarded_close", "promise 3", "closed twice"),
-        ("collect_once", "promise 2", "ran twice"),
-        ("timestamp_check", "promise 1", "no valid yes"),
-        ("approver_check", "promise 1", "no valid yes"),
-        ("late_no", "promise 7", "started after"),
-        ("eager_start", "promise 7", "started after"),
-        ("unseen_hold", "promise 7", "started over"),
-        ("undecided_allows", "promise 1", "no rule allows it"),
-        ("allow_beats_deny", "promise 1", "no rule allows it"),
-        ("expired_grant", "promise 1", "had expired"),
-        ("revoked_grant", "promise 7", "was revoked"),
-        ("grant_elsewhere", "promise 1", "in another thread"),
-        ("grant_past_a_hold", "promise 1", "past the hold"),
-        ("outdated_yes", "promise 1", "no valid yes"),
-        ("unapplied_edit", "promise 2", "its last card does not show"),
+        ("route_removal", "two_cards", "promise 5", "despite"),
+        ("guarded_close", "asker_leaves_at_a_yes", "promise 3", "closed twice"),
+        ("collect_once", "retried_job", "promise 2", "ran twice"),
+        ("timestamp_check", "yes_before_the_card", "promise 1", "no valid yes"),
+        ("approver_check", "outsider", "promise 1", "no valid yes"),
+        ("late_no", "second_thoughts", "promise 7", "started after"),
+        ("eager_start", "unheard_no", "promise 7", "started after"),
+        ("unseen_hold", "objection", "promise 7", "started over"),
+        ("undecided_allows", "refunds_under_rules", "promise 1", "no rule allows it"),
+        ("allow_beats_deny", "refunds_under_rules", "promise 1", "no rule allows it"),
+        ("expired_grant", "grant_runs_out", "promise 1", "had expired"),
+        ("revoked_grant", "grant_is_revoked", "promise 7", "was revoked"),
+        ("grant_elsewhere", "grant_in_another_thread", "promise 1", "in another thread"),
+        ("grant_past_a_hold", "grant_beside_a_hold", "promise 1", "past the hold"),
+        ("outdated_yes", "yes_to_each_version", "promise 1", "no valid yes"),
+        ("unapplied_edit", "yes_to_each_version", "promise 2", "its last card does not show"),
+        ("edit_past_the_rules", "edits_under_rules", "promise 1", "after its edit"),
+        ("anyone_answers", "questions_beside_an_action", "promise 1", "no permitted answer"),
+        ("misplaced_answer", "questions_beside_an_action", "promise 1", "no permitted answer"),
+        ("answer_approves", "questions_beside_an_action", "promise 1", "an answer to a question as a yes"),
+        ("altered_answer", "questions_beside_an_action", "promise 2", "was told 'production'"),
+        ("repeated_answer", "questions_beside_an_action", "promise 2", "also got as a message"),
     ],
 )
-def test_the_checker_catches_a_missing_safeguard(mutant, promise, complaint):
-    assert first_failure(mutant, complaint).promise == promise
+def test_the_checker_catches_a_missing_safeguard(mutant, situation, promise, complaint):
+    broken = failure(mutant, situation)
+    assert broken.promise == promise
+    assert complaint in str(broken)
 
 
 def test_a_seed_replays_step_for_step_in_another_process():
-    first, second = (simulate("--seed", "3", "--trace", hash_seed=each) for each in "12")
+    first, second = (simulate("--seed", "1", "--trace", hash_seed=each) for each in "12")
     assert first.count("\n") > 1000
     assert first.splitlines() == second.splitlines()
-    assert World(3).run().digest.hexdigest() in first
+    assert record_of(1).digest.hexdigest() in first
 
 
 def test_a_failure_prints_a_command_that_replays_it():
-    failure, replay = str(first_failure("collect_once", "ran twice")).splitlines()
+    complaint, replay = str(failure("collect_once", "retried_job")).splitlines()
     arguments = replay.partition("tests.simulation")[2].split()
-    assert failure in simulate(*arguments, "--mutant", "collect_once", hash_seed="3")
+    assert complaint in simulate(*arguments, "--mutant", "collect_once", hash_seed="3")
 
 
 def test_the_checker_shares_no_code_with_sayso():
-    names = ("checker", "decisions", "record", "rules")
+    names = ("checker", "decisions", "questions", "record", "rules")
     nodes = [node for name in names for node in ast.walk(ast.parse((HERE / f"{name}.py").read_text()))]
     imported = {each.name for node in nodes if isinstance(node, ast.Import) for each in node.names}
     imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}

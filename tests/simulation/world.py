@@ -1,4 +1,7 @@
-"""One seed's run: ten minutes of work under faults, then calm until everything has had time to settle."""
+"""One seed's run: ten minutes of work under faults, then calm until everything has had time to settle.
+
+A world that is given a situation has only that, played once for each kind of asker, and no faults.
+"""
 
 import logging
 import random
@@ -10,13 +13,14 @@ from unittest.mock import AsyncMock, patch
 
 from sayso.gate.errors import Unavailable
 from tests.simulation.admin import Admin
-from tests.simulation.askers import Askers
+from tests.simulation.askers import OWNERS, Askers
 from tests.simulation.checker import Checker
 from tests.simulation.clock import Clock
 from tests.simulation.database import Disk
 from tests.simulation.people import CHANNELS, People
 from tests.simulation.record import Broken, Record
 from tests.simulation.server import Server
+from tests.simulation.situations import SITUATIONS, play
 from tests.simulation.slack import LIMITS, Slack
 
 STORM_S, LONGEST_CALM_S = 600, 7200
@@ -27,22 +31,25 @@ FAULTS = ("kill", "kill soon", "restart", "Slack outage", "socket cut", "databas
 
 
 class World(logging.Handler):
-    def __init__(self, seed, *, verbose=False, limits=None):
+    def __init__(self, seed, *, verbose=False, limits=None, situation=None):
         super().__init__(logging.WARNING)
-        self._seed = seed
+        self._seed, self._situation, self.is_staged = seed, situation, situation is not None
         self.random = pick = random.Random(seed)
-        self._chosen = f" --limits {limits}" if limits else ""
-        self._limits = limits or random.Random(f"limits {seed}").choice(("none", *LIMITS))
+        chosen = {"limits": limits, "situation": situation}
+        self._chosen = "".join(f" --{name} {value}" for name, value in chosen.items() if value)
+        self._limits = limits or ("none" if situation else random.Random(f"limits {seed}").choice(("none", *LIMITS)))
         self.clock, self.disk = Clock(), Disk()
         self.record = Record(self.clock, verbose)
         self.checker = Checker(self.record, self.disk.connection)
         self.slack, self.server, self.askers = Slack(self, self._limits), Server(self), Askers(self)
         self.people, self.admin = People(self), Admin(self)
-        self.healed, self.has_edits = False, seed % 4 == 0
+        self.healed, self.has_edits, self.has_questions = False, seed % 4 < 2, seed % 3 != 2
         # Each seed has only some of the faults: all of them at once would hide what one alone does.
         self._faults = [fault for fault in FAULTS if pick.random() < 0.5]
         self.slack.failing, self.slack.astray = pick.choice((0, 0.03, 0.2)), pick.choice((0, 0.1, 0.4))
         self.disk.failing, self.disk_s = pick.choice((0, 0, 0.01, 0.1)), pick.choice((0.002, 0.02, 0.1))
+        if situation:
+            self.slack.failing = self.slack.astray = self.disk.failing = 0
         self._secrets = random.Random(f"secrets {seed}")
         self._skew_s = 0.0
         self._fuse = None  # callbacks that the server has left to live
@@ -62,15 +69,12 @@ class World(logging.Handler):
             self._take_over(stack)
             stack.callback(self._end)
             self.server.start()
-            has_rules = self._seed % 2
-            self._every(20 if has_rules else 8, self.people.begin)  # each chore is many requests
-            self._every(45, self._fault)
-            self.record.counts[f"worlds with rate limits: {self._limits}"] += 1
-            if has_rules:
-                self.askers.spawn(self.askers.outside, self.admin.work())
-            if self._limits != "none":
-                self._every(STORM_S * 2 if has_rules else STORM_S / 2, self._rush)
-            self._pass(STORM_S)
+            if self.is_staged:
+                for owner in self.random.sample(OWNERS, len(OWNERS)):
+                    self._pass(2)
+                    self._run_until(self._play(self._situation, owner).done)
+            else:
+                self._storm()
             self._heal()
             for _ in range(LONGEST_CALM_S // QUIET_S):
                 before = self.record.steps
@@ -81,6 +85,22 @@ class World(logging.Handler):
                     self.people.resume_all()
             self.checker.settled(self._leftovers())
         return self.record
+
+    def _storm(self):
+        has_rules, pick = self._seed % 2, self.random.choice
+        self._every(20 if has_rules else 8, self.people.begin)  # each chore is many requests
+        self._every(45, self._fault)
+        self._every(150, lambda: self._play(pick([*SITUATIONS]), pick(OWNERS)))
+        self.record.counts[f"worlds with rate limits: {self._limits}"] += 1
+        if has_rules:
+            self.askers.spawn(self.askers.outside, self.admin.work())
+        if self._limits != "none":
+            self._every(STORM_S * 2 if has_rules else STORM_S / 2, self._rush)
+        self._pass(STORM_S)
+
+    def _play(self, situation, owner):
+        self.record.step("situation", f"{situation}, for {owner}")
+        return self.askers.spawn(self.askers.outside, play(self, situation, owner))
 
     def downtime(self):
         return self.random.uniform(0.5, self.random.choice((2, 2, 20, 120)))
@@ -108,9 +128,13 @@ class World(logging.Handler):
         stack.enter_context(patch.multiple(log, handlers=[self], propagate=False))
 
     def _pass(self, seconds):
-        over, checked = [], self.record.steps
+        over = []
         self.clock.after(seconds, over.append, True)
-        while not over:
+        self._run_until(lambda: over)
+
+    def _run_until(self, is_over):
+        checked = self.record.steps
+        while not is_over():
             loop = self.clock.tick()
             if self._error:
                 raise Broken("an unexpected error", "".join(traceback.format_exception(self._error)))
