@@ -151,7 +151,7 @@ async def many_pending(job: Job) -> None:
         await job.steps(
             {
                 "a typed yes": server.say_yes(card, f"yes {edited['code']}"),
-                "sayso wait": _cli(job, f"wait {edited['id']}"),
+                "sayso wait": _cli(job, f"wait --json {edited['id']}"),
             }
         )
 
