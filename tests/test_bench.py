@@ -23,6 +23,7 @@ TINY = replace(TINY, rules=1, grants=1, pending=1, line_kib=1, owed=1)  # these 
 
 # The commands of `offline` are slow, and tested apart. `limits` has a test of its own.
 @pytest.mark.parametrize("name", [name for name in ROWS if name not in ("offline", "limits")])
+@pytest.mark.slow
 async def test_a_row_gives_figures(name, tmp_path):
     database = str(tmp_path / "sayso.db")  # some rows look into SQLite itself
     await stock.store_closed(database, 10)
@@ -32,6 +33,7 @@ async def test_a_row_gives_figures(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", SITUATIONS)
+@pytest.mark.slow
 async def test_a_situation_gives_figures_with_targets_beside_slacks_limit(name, tmp_path):
     heading, limit, *found = [each async for each in limits(Rig(replace(TINY, situations=(name,)), tmp_path, ""))]
     assert heading.startswith(f"{name}: ")
