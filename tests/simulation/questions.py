@@ -10,7 +10,10 @@ def answer_in(act, ask):
     """The answer that a message or a click gives to this question, or None if it is not one of the choices."""
     if act.answer is None or not ask.choices:
         return act.answer
-    return next((each for each in ask.choices if each.lower() == act.answer.lower().strip("*.!")), None)
+    # With the code, any wording of a yes or a no picks the choice of that name.
+    is_verdict = act.meaning in ("yes", "no") and act.names not in (None, "all") and not act.grant_s
+    words = act.meaning if is_verdict else act.answer.lower().strip("*.!")
+    return next((each for each in ask.choices if each.lower() == words), None)
 
 
 class Questions:
