@@ -489,7 +489,9 @@ class Checker:
         answers = [act for act in answers if act.meaning == "answer" or act.names == case.row["code"]]
         answers = [act for act in answers if act.meaning != "amend"]
         noes = [act for act in self._addressed(case) if act.meaning == "no" and act.via != "edit"]
-        noes = [act for act in noes if act.via != "typed" or act.names == case.row["code"]]
+        # A typed no may be an answer, which a requester need not be allowed to give.
+        coded = (act for act in noes if act.names == case.row["code"] and act.user in case.ask.approvers)
+        noes = [*coded, *(act for act in noes if act.via != "typed")]
 
         def is_certain(act):
             if act.via != "typed":
