@@ -39,6 +39,7 @@ class Job(NamedTuple):
     choices: tuple | None = None  # of a question. It takes any text if there are none
     asleep_s: float = 0  # how long a client is suspended before its first poll
     holders: int | None = None  # how many runs of a client wait for it, if that is not left to chance
+    runs_s: float = 0
     leaves: float = 0  # the chance that its asker does not wait
 
 
@@ -157,6 +158,7 @@ class Askers(Resumable):
         names_people = bool(options.get("approvers") or options.get("quorum"))
         terms, place = (requester, approvers, quorum, timeout), (channel, thread, client)
         ask = Ask(number, owner, args, *terms, since, self._record.now, tool, *place, names_people)
+        ask.runs_s = job.runs_s
         if job.choices is not None:
             ask.args, ask.question, ask.choices = {}, f"About job: {number}. Where to?", job.choices
             if owner in ("turn", "kept"):
@@ -196,7 +198,8 @@ class Askers(Resumable):
 
     async def _run(self, id, args):
         self._witness("ran", id, args)
-        await asyncio.sleep(self._random.choice((0.01, 1, 15)) * self._random.random())
+        least_s = self._record.asks[args["job"]].runs_s
+        await asyncio.sleep(least_s + self._random.choice((0.01, 1, 15)) * self._random.random())
 
     # Inside the server
 

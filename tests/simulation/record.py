@@ -108,6 +108,7 @@ class Ask:
     choices: tuple = ()
     lease: float = NEVER
     holders: int = 1  # how many callers wait for it
+    runs_s: float = 0  # the least that its action takes
     renewals: list = field(default_factory=list)
     gone: float = NEVER  # when its asker stopped waiting, without an answer
     waiting: bool = False  # its call has yet to return

@@ -61,6 +61,10 @@ class Stage:
     def vote(self, user, verdict, card, **more):
         self.say(user, f"{verdict} {card.code}", verdict, card.code, **more)
 
+    def crash(self):
+        server = self.world.server
+        self.world.clock.after(0, lambda: server.loop and server.kill(down_s=1))
+
     async def grant(self, seconds):
         """Bob approves one refund, and others like it for a while."""
         await self.world.admin.put_in_force()
@@ -152,8 +156,19 @@ async def unheard_no(stage):
     await stage.pause(2)
     world.slack.down_until = max(world.slack.down_until, world.clock.now + 30)
     stage.vote(BOB, "no", card)
-    world.clock.after(0, lambda: world.server.loop and world.server.kill(down_s=1))
+    stage.crash()
     await stage.pause(60)
+
+
+@situation
+async def crash_during_an_action(stage):
+    """And while another request waits."""
+    stage.vote(BOB, "yes", await stage.card_for(deploy(runs_s=10), "wait"))
+    card = await stage.card_for(deploy())
+    stage.crash()
+    await stage.pause(5)
+    stage.vote(BOB, "yes", card)
+    await stage.pause(20)
 
 
 @situation

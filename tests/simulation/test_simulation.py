@@ -34,7 +34,8 @@ def record_of(seed):
 def test_each_situation_ends_well_with_every_safeguard_in_place():
     counts = sum((World(0, situation=each).run().counts for each in SITUATIONS), Counter())
     exercised = [
-        *(f"approval: {each}" for each in ("stopped by a no", "over an objection")),
+        *(f"approval: {each}" for each in ("stopped by a no", "over an objection", "interrupted")),
+        *("turn resumed", "ran as edited", "decided: denied by a rule"),
         *(f"decided: {how}, for {each}" for how in ("allowed by a rule", "under a grant") for each in OWNERS),
         *(f"edited: {each}" for each in ("into an ask rule", "then approved by a rule", "then denied by a rule")),
         *(f"answered: for {each}" for each in OWNERS if each != "queue"),
@@ -50,12 +51,12 @@ def test_the_seven_promises_hold_under_every_kind_of_fault():
         *(f"event {each}" for each in ("dropped", "delayed", "doubled")),
         *(f"asked: {each}" for each in OWNERS),
         *(f"closed: denied ({each})" for each in ("person", "expired", "cancelled", "undeliverable")),
-        *(f"approval: {each}" for each in ("succeeded", "interrupted", "unused")),
+        *(f"approval: {each}" for each in ("succeeded", "unused")),
         *(f"answered: {each}" for each in ("by a click", "by a typed choice", "in free text")),
         *(f"worlds with rate limits: {each}" for each in LIMITS),
         *(f"Slack limited {each}" for each in ("chat.postMessage", "chat.update", "conversations.replies")),
         *(f"person: {each}" for each in ("typed yes for a while", "button yes for a while", "typed revoke")),
-        *("decided: denied by a rule", "turn resumed", "edited: typed", "edited: form", "ran as edited"),
+        *("edited: typed", "edited: form"),
         *("database write failed", "person: message changed", "person: message deleted", "message: got a reason"),
     ]
     for seed in FURTHER_SEEDS:

@@ -46,7 +46,7 @@ class World(logging.Handler):
         self.healed, self.has_edits, self.has_questions = False, seed % 4 < 2, seed % 3 != 2
         # Each seed has only some of the faults: all of them at once would hide what one alone does.
         self._faults = [fault for fault in FAULTS if pick.random() < 0.5]
-        self.slack.failing, self.slack.astray = pick.choice((0, 0.03, 0.2)), pick.choice((0, 0.1, 0.4))
+        self.slack.failing, self.slack.astray = pick.choice((0, 0.03, 0.2)), (0, 0.1, 0.4)[seed // 2 % 3]
         self.disk.failing, self.disk_s = pick.choice((0, 0, 0.01, 0.1)), pick.choice((0.002, 0.02, 0.1))
         if situation:
             self.slack.failing = self.slack.astray = self.disk.failing = 0
