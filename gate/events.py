@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from sayso.gate.request import Act, Cause, Vote
 
+POSTS_A_CARD = ("asked", "referred", "edited")
+
 
 class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
     seq: int = 0  # given by the store
@@ -33,7 +35,7 @@ class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
     @property
     def is_card(self) -> bool:
         """Whether Slack shows it by posting its request's card."""
-        return self.kind in ("asked", "referred", "edited")
+        return self.kind in POSTS_A_CARD
 
     def credit(self, act: Act | Vote) -> Self:
         self.by, self.via, self.message, self.given_at = act.by, act.via, act.message, act.at

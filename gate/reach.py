@@ -47,7 +47,6 @@ def set_stand_ins(draft: Draft, stand_ins: tuple[StandIn, ...]) -> None:
     if draft.request.status == "pending" and stand_ins != draft.request.stand_ins:
         event = draft.move("delegated", stand_ins=stand_ins)
         event.detail = ", ".join(f"{each.by} for {each.away}" for each in stand_ins) or "Nobody stands in any more."
-        event.unsent &= draft.request.card is not None
 
 
 def forward(draft: Draft, wanted: Sequence[Copy]) -> None:

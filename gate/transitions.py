@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sayso.gate.events import Event
+from sayso.gate.events import POSTS_A_CARD, Event
 from sayso.gate.masking.declared import Secrets, scrubbed
 from sayso.gate.request import Cause, Request, Vote
 
@@ -128,7 +128,9 @@ class Draft:
     def log(self, kind: str) -> Event:
         request = self.request
         is_counted = kind in _IN_A_SUMMARY and request.is_summarised
-        is_shown = is_counted or kind == "notice" or not (request.cardless or kind in _NOT_ON_THE_CARD)
+        # With no card yet, there is nothing to redraw. If the card lands out of date, `progress.place` sees to that.
+        is_on_a_card = kind not in _NOT_ON_THE_CARD and (request.card is not None or kind in POSTS_A_CARD)
+        is_shown = is_counted or kind == "notice" or (is_on_a_card and not request.cardless)
         event = Event(
             at=self.now,
             kind=kind,
