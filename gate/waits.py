@@ -189,9 +189,10 @@ class Waits:
         return caught_up
 
     def _offer_soon(self, request: Request) -> None:
-        if request.state == "approved" and not request.holds and self._waiters.waiting(request.id):
+        if request.state == "approved" and not request.holds:
             wake(self._waiters.stale(request.id), None)
-            self._offers.kick(request.id)
+            if self._waiters.waiting(request.id):
+                self._offers.kick(request.id)
 
     async def _offer(self, id: str) -> None:
         """Collect an approval for a waiter, after every reply about the request has been handled."""
@@ -213,7 +214,7 @@ class Waits:
         async def attempt() -> None:
             request = self._ledger.peek(id)
             if request and request.state == "approved" and self._waiters.waiting(id):
-                if await self.wait_until_caught_up(request):
+                if self._answers.is_caught_up(request) or await self.wait_until_caught_up(request):
                     await collect(request)
                     wake(self._waiters.stale(id), None)
 
