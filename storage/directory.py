@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from sayso.storage.driver import Driver, Sql, Statement, to_json, to_us
+from sayso.storage.writer import Writer
 
 Kind = Literal["person", "channel"]
 
@@ -66,15 +67,21 @@ def save_progress(method: str, progress: Progress) -> Statement:
 
 
 class StoredDirectory:
-    def __init__(self, driver: Driver) -> None:
-        self._driver = driver
+    def __init__(self, driver: Driver, writer: Writer) -> None:
+        self._driver, self._writer = driver, writer
+        self._admins: tuple[int, frozenset[str]] = -1, frozenset()  # as read after that many writes
 
     async def progress(self, method: str) -> Progress | None:
         rows = await self._driver.fetch("SELECT body FROM listings WHERE method = ?", (method,))
         return msgspec.json.decode(rows[0][0], type=Progress) if rows else None
 
     async def admins(self) -> frozenset[str]:
-        return frozenset(id for (id,) in await self._driver.fetch("SELECT id FROM directory WHERE admin = 1"))
+        """Most asks need these, so they are kept until the table is written."""
+        writes = sum(self._writer.runs[sql] for sql in (_SAVE, _FORGET, _FORGET_UNSEEN))
+        if self._admins[0] != writes:
+            rows = await self._driver.fetch("SELECT id FROM directory WHERE admin = 1")
+            self._admins = writes, frozenset(id for (id,) in rows)
+        return self._admins[1]
 
     async def named(self, kind: Kind, name: str) -> list[Entry]:
         return await self._entries("name = ? AND kind = ? ORDER BY id", name, kind)

@@ -30,7 +30,7 @@ class SqlStore(Requests):
         self.log = EventLog(driver, self.writer, last_seq)
         self.threads = Threads(driver)
         self.summaries = StoredSummaries(driver)
-        self.directory = StoredDirectory(driver)
+        self.directory = StoredDirectory(driver, self.writer)
         # The clients that have a webhook, and what to call once one is owed to each.
         self.subscribers: dict[str, Callable[[], None]] = {}
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -31,6 +31,7 @@ class Writer:
     """
 
     def __init__(self, driver: Driver, lock: DatabaseLock) -> None:
+        self.runs: Counter[Sql] = Counter()  # how many ended transactions had each statement, for caches to check
         self._driver, self._lock = driver, lock
         self._loop = asyncio.get_running_loop()
         self._failure: StoreError | None = None
@@ -96,6 +97,7 @@ class Writer:
             await self._driver.transact(batch)
         except StoreError as error:
             failure = error
+        self.runs.update(batch.keys())
         if not isinstance(failure, Conflict | Unstorable):
             # A lost connection is tracked by the lock, which also knows when it is back.
             self._failure = None if isinstance(failure, Disconnected) else failure
