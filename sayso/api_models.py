@@ -211,6 +211,27 @@ class Waited(RequestView, frozen=True, kw_only=True):
     changes: Annotated[dict[str, Any], Meta(description="With `granted`: the edited arguments, to act with.")] = {}
 
 
+class Brief(Struct, frozen=True, kw_only=True):
+    """The part of a `RequestView` that a POST gives back under `Prefer: return=minimal`."""
+
+    id: str
+    code: str
+    status: Status
+    run: Run | None
+    seconds_left: float | None
+
+
+class BriefWaited(Brief, frozen=True, kw_only=True):
+    """The same for a `Waited`. It adds the fields of a `Decision`."""
+
+    cause: Cause | None
+    by: str | None
+    reason: str | None
+    answer: str | None
+    granted: bool
+    changes: dict[str, Any] = {}
+
+
 class Page(Struct, frozen=True):
     """Newest first. Pass `next` as `before` until it is null."""
 

@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -44,7 +45,7 @@ class Call:
 
     @property
     def is_brief(self) -> bool:
-        """Whether the caller can do without `args` in the reply. Masking large ones takes longer than all the rest."""
+        """Whether the caller needs only a `Brief` reply, which has nothing to mask."""
         return "return=minimal" in self.http.headers.get("Prefer", "")
 
 
@@ -65,15 +66,17 @@ class Endpoint:
     headers: Sequence[str]
 
     def route(self, api: Api) -> web.RouteDef:
+        largest = limits.body_bytes(self.path)
+
         async def handle(http: web.Request) -> web.StreamResponse:
             call = Call(api, self._admit(api, http), http)
             given: dict[str, Any] = dict(http.match_info)
             if self.query:
                 given["query"] = _read_query(http, self.query)
-            elif self.roles and http.query:
+            elif self.roles and http.rel_url.raw_query_string:
                 raise Refused("This call takes nothing in its query string.")
             if self.body:
-                given["body"] = await _read_body(http, self.body)
+                given["body"] = await _read_body(http, self.body, largest)
             result = await self.handler(call, **given)
             return result if isinstance(result, web.StreamResponse) else reply(result)
 
@@ -148,22 +151,24 @@ async def _with_attachments(data: bytes, model: type[msgspec.Struct]) -> msgspec
     return body
 
 
-async def _read_body(http: web.Request, model: type[msgspec.Struct]) -> msgspec.Struct:
-    largest = limits.body_bytes(http.path)
-    too_large = Rejected(413, f"The body is over {largest // 1024} KiB, which is the limit.")
-    if (http.content_length or 0) > largest:
-        raise too_large
-    if largest > http.client_max_size:
-        http = http.clone(client_max_size=largest)
+async def _receive(http: web.Request, largest: int) -> bytes | None:
+    """The body, or None if it is too large."""
+    if http.content.is_eof():  # a small body arrives with its headers
+        return data if len(data := http.content.read_nowait()) <= largest else None
+    if (http.content_length or 0) <= largest:
+        with suppress(web.HTTPRequestEntityTooLarge):
+            return await asyncio.wait_for(http.clone(client_max_size=largest).read(), limits.BODY_S)
+    return None
+
+
+async def _read_body(http: web.Request, model: type[msgspec.Struct], largest: int) -> msgspec.Struct:
     try:
-        arrived = http.content.is_eof()  # usually true, and then no timer is needed
-        data = await (http.read() if arrived else asyncio.wait_for(http.read(), limits.BODY_S))
+        if (data := await _receive(http, largest)) is None:
+            raise Rejected(413, f"The body is over {largest // 1024} KiB, which is the limit.")
         data = data.removeprefix(codecs.BOM_UTF8) or b"{}"
         if len(data) > limits.BODY_BYTES and http.path == limits.ASK_PATH:
             return await _with_attachments(data, model)
         return msgspec.json.decode(data, type=model)
-    except web.HTTPRequestEntityTooLarge:
-        raise too_large from None
     except TimeoutError:
         raise Rejected(408, f"The body did not arrive within {limits.BODY_S:g} seconds.") from None
     except (web.RequestPayloadError, ConnectionError):

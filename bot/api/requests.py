@@ -1,16 +1,30 @@
 """Asking, waiting, withdrawing, reporting, reading and relaying."""
 
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 from aiohttp import web
 from msgspec.structs import asdict, replace
 
-from sayso.api_models import Cancel, Decided, Filter, Page, Relayed, Report, RequestView, Revocation, Wait, Waited
+from sayso.api_models import (
+    Brief,
+    BriefWaited,
+    Cancel,
+    Decided,
+    Filter,
+    Page,
+    Relayed,
+    Report,
+    RequestView,
+    Revocation,
+    Wait,
+    Waited,
+)
 from sayso.bot.api import limits
 from sayso.bot.api.endpoints import NOT_STORED, Call, Endpoints, reply
 from sayso.bot.api.problems import Rejected
-from sayso.bot.api.views import explained, view_holds, view_request
+from sayso.bot.api.views import explained, view_changed, view_holds, view_request
 from sayso.gate.arguments import expand_arguments
 from sayso.gate.asking import Ask, Traceparent
 from sayso.gate.clock import now
@@ -23,6 +37,8 @@ from sayso.gate.request import Act, Decision, Request
 endpoints = Endpoints()
 
 _LEFT = "The asker left just as it collected the approval."
+_UNDECIDED: dict[str, Any] = {"status": "pending", "cause": None, "by": None, "reason": None, "closed_at": None}
+_UNDECIDED |= {"decided_by_rules": (), "under_grants": ()}
 
 
 @endpoints.add(
@@ -44,18 +60,17 @@ async def ask(call: Call, body: Ask) -> web.Response:
             raise Rejected(429, f"This token has {limits.PENDING:,} pending requests, which is the limit.")
     with pending.storing(client):
         request, new = await call.service.gate.file(body, client=client)
-    view = (
-        _as_told(call, request, body.holder)
-        if body.holder
-        else Waited(**asdict(view_request(call, request)), granted=False)
-    )
+    if body.holder:
+        view: object = _as_told(call, request, body.holder)
+    else:
+        view = asdict(view_changed(call, request)) | {"granted": False, "changes": {}}
     response = reply(view, 201 if new else 200)
     response.headers["Location"] = f"/v1/requests/{request.id}"
     return response
 
 
 @endpoints.add("POST /v1/requests/{id}/wait", roles=["ask"], body=Wait, replies={200: Waited})
-async def wait(call: Call, id: str, body: Wait) -> Waited:
+async def wait(call: Call, id: str, body: Wait) -> Waited | BriefWaited:
     """Renew the lease, wait for the decision, and collect an approval. Poll again while it is pending."""
     _require_own(call, await call.service.gate.get(id))
     if not body.collect:
@@ -65,42 +80,41 @@ async def wait(call: Call, id: str, body: Wait) -> Waited:
     return _as_told(call, request, body.holder)
 
 
-def _as_told(call: Call, request: Request, holder: str) -> Waited:
+def _as_told(call: Call, request: Request, holder: str) -> Waited | BriefWaited:
     # Not yet granted to this caller, so show it as pending: the caller then polls again.
     if request.state == "approved":
-        request = replace(request, status="pending", cause=None, by=None, reason=None, closed_at=None)
-        request = replace(request, decided_by_rules=(), under_grants=())
+        request = replace(request, **_UNDECIDED)
     told = asdict(Decision.of(request, granted=request.granted_to(holder)))
     # Only here are the answer, the reason and the changes not masked, because the asker acts on them.
-    return Waited(**asdict(view_request(call, request)) | told)
+    return (BriefWaited if call.is_brief else Waited)(**asdict(view_changed(call, request)) | told)
 
 
 @endpoints.add("POST /v1/requests/{id}/cancel", roles=["ask"], body=Cancel, replies={200: RequestView})
-async def cancel(call: Call, id: str, body: Cancel) -> RequestView:
+async def cancel(call: Call, id: str, body: Cancel) -> RequestView | Brief:
     """Cancel a pending request, or mark its approval as unused. An earlier decision is not changed."""
     gate = call.service.gate
     if body.keep and body.holder:
         _require_own(call, await gate.get(id))
-        return view_request(call, await gate.stop_polling(id, body.reason.strip() or _LEFT, body.holder))
+        return view_changed(call, await gate.stop_polling(id, body.reason.strip() or _LEFT, body.holder))
     if (await _visible(call, id)).client == call.caller.name:
-        return view_request(call, await gate.cancel(id, body.reason.strip() or WITHDRAWN, holder=body.holder))
-    return view_request(call, await gate.cancel(id, f"The admin token {call.caller.name} withdrew it.", announce=True))
+        return view_changed(call, await gate.cancel(id, body.reason.strip() or WITHDRAWN, holder=body.holder))
+    return view_changed(call, await gate.cancel(id, f"The admin token {call.caller.name} withdrew it.", announce=True))
 
 
 @endpoints.add("POST /v1/requests/{id}/result", roles=["ask"], body=Report, replies={200: RequestView})
-async def report(call: Call, id: str, body: Report) -> RequestView:
+async def report(call: Call, id: str, body: Report) -> RequestView | Brief:
     """Put a granted action's result on its card. Only the first report counts."""
     if body.bypass:
         _require_own(call, await call.service.gate.get(id))
         if (request := await call.service.gate.bypass(id, body.bypass)).bypassed:
-            return view_request(call, request)
+            return view_changed(call, request)
     request = await call.service.gate.finish(id, body.ok, body.detail, body.holder, body.output, call.caller.name)
     _require_own(call, request)  # if it is another token's, `finish` changed nothing
     if request.run in (None, "unused"):
         raise Rejected(409, f"Nobody holds an approval for this request, so it has no result. It is {request.state}.")
     if body.holder not in (None, request.holder):
         raise Rejected(409, "Another holder was granted this approval, and only it can report the result.")
-    return view_request(call, request)
+    return view_changed(call, request)
 
 
 @endpoints.add("GET /v1/requests", roles=["ask", "read"], query=Filter, replies={200: Page})

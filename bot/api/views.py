@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sayso.api_models import EditView, EventView, GrantView, HoldView, RequestView, VoteView
+from sayso.api_models import Brief, EditView, EventView, GrantView, HoldView, RequestView, VoteView
 from sayso.bot.api.endpoints import Call
 from sayso.gate.clock import now
 from sayso.gate.events import Event
@@ -36,12 +36,11 @@ def view_event(event: Event) -> EventView:
 
 def view_request(call: Call, request: Request) -> RequestView:
     channel, thread, card = request.channel, request.thread, request.card
-    deadline = request.expires_at if request.status == "pending" else None
     return RequestView(
         id=request.id,
         code=request.code,
         tool=mask(request.tool),
-        args={} if call.is_brief else shown_args(request),
+        args=shown_args(request),
         shell=request.shell,
         summary=mask(request.summary),
         question=_masked(request.question),
@@ -79,8 +78,22 @@ def view_request(call: Call, request: Request) -> RequestView:
         expires_at=request.expires_at,
         closed_at=request.closed_at,
         collectable_until=collectable_until(request),
-        seconds_left=round(max(0.0, (deadline - now()).total_seconds()), 3) if deadline else None,
+        seconds_left=_seconds_left(request),
     )
+
+
+def view_changed(call: Call, request: Request) -> RequestView | Brief:
+    """The reply to a POST that has changed the request."""
+    if not call.is_brief:
+        return view_request(call, request)
+    return Brief(
+        id=request.id, code=request.code, status=request.status, run=request.run, seconds_left=_seconds_left(request)
+    )
+
+
+def _seconds_left(request: Request) -> float | None:
+    deadline = request.expires_at if request.status == "pending" else None
+    return round(max(0.0, (deadline - now()).total_seconds()), 3) if deadline else None
 
 
 async def explained(call: Call, request: Request) -> Request:

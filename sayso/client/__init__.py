@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
 from cachetools import LRUCache
 
-from sayso.api_models import Cancel, Filter, Page, Report, RequestView
+from sayso.api_models import Brief, Cancel, Filter, Page, Report, RequestView
 from sayso.client.guard import GuardOptions, blocking, guarded, own_loop
 from sayso.client.heartbeat import Heartbeat
 from sayso.client.remote_ask import FINAL_CALL_S, RemoteAsk
@@ -137,9 +137,7 @@ class Client(Asker):
 
         async def send() -> None:
             try:
-                await self._transport.call_with_retries(
-                    f"{_path(id)}/cancel", RequestView, FINAL_CALL_S, body=body, brief=True
-                )
+                await self._transport.call_with_retries(f"{_path(id)}/cancel", Brief, FINAL_CALL_S, body=body)
             except SaysoError as error:
                 log.error("The approval of request %s went unused, and its card does not say so: %s", id, error)
             finally:
@@ -161,9 +159,7 @@ class Client(Asker):
 
         async def send() -> None:
             try:
-                await self._transport.call_with_retries(
-                    f"{_path(id)}/result", RequestView, patience_s, body=body, brief=True
-                )
+                await self._transport.call_with_retries(f"{_path(id)}/result", Brief, patience_s, body=body)
             except SaysoError as error:  # the action has run; if we raised, the caller might run it again
                 log.error("The result of request %s was not reported: %s", id, error)
             finally:

@@ -5,7 +5,7 @@ import threading
 import time
 from contextlib import suppress
 
-from sayso.api_models import Wait, Waited
+from sayso.api_models import BriefWaited, Wait
 from sayso.client.transport import Transport
 from sayso.gate.errors import SaysoError
 
@@ -47,8 +47,6 @@ class Heartbeat:
                 id, holder = running.pop()
                 with suppress(SaysoError):  # the next beat tries again
                     body = Wait(holder=holder, seconds=0)
-                    await self._transport.call(
-                        f"v1/requests/{id}/wait", Waited, body=body, within_s=self._every_s, brief=True
-                    )
+                    await self._transport.call(f"v1/requests/{id}/wait", BriefWaited, body=body, within_s=self._every_s)
 
         await asyncio.gather(*(work() for _ in range(_AT_ONCE)))

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from sayso.api_models import RequestView, Wait
+from sayso.api_models import Wait
 
 
 class Presence:
@@ -13,7 +13,7 @@ class Presence:
         self._loop = asyncio.get_running_loop()
         self._until = 0.0
         self._back = asyncio.Event()
-        self.request: RequestView | None = None  # as last seen
+        self.code: str | None = None  # of its request, once that is stored
         self.why_gone = ""  # for the card, if the request is withdrawn
         self.may_leave: asyncio.Future[None] = self._loop.create_future()
 

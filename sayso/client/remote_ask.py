@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from sayso.api_models import Cancel, RequestView, Wait, Waited
+from sayso.api_models import Brief, BriefWaited, Cancel, RequestView, Wait, Waited
 from sayso.client.transport import FIRST_RETRY_S, Busy, Transport, countdown
 from sayso.gate.arguments import freeze_args
 from sayso.gate.asking import Ask
@@ -29,6 +29,8 @@ NO_DEADLINE_S = 3600.0
 FINAL_CALL_S = 3.0  # the time limit for a withdrawal or a report, when the caller is leaving
 POLL_S = 25.0  # under the idle limit of common proxies
 
+Reply = Waited | BriefWaited
+
 
 class RemoteAsk:
     def __init__(
@@ -46,24 +48,23 @@ class RemoteAsk:
         # With an idempotency key, a repeated POST finds the same request and does not make a second.
         key = ask.key or secrets.token_hex(16)
         self._ask = replace(ask, key=key, lease_s=lease_s, holder=self.holder, will_report=reports)
-        self._posting: asyncio.Task[Waited] | None = None
+        self._posting: asyncio.Task[Reply] | None = None
 
     async def run(self, patience_s: float, on_submit: Callable[[RequestView], object] | None) -> Decision:
         freeze_args(self._ask.args)  # JSON would turn NaN into null, and the card would differ from what runs
         left_s = countdown(patience_s)
+        model = Waited if on_submit else BriefWaited
         async with self._transport.kept_open():
-            waited = await retry(
-                lambda: self._post(left_s(), brief=not on_submit), patience_s, on=Unavailable, first_s=FIRST_RETRY_S
-            )
-            if on_submit:
+            waited = await retry(lambda: self._post(left_s(), model), patience_s, on=Unavailable, first_s=FIRST_RETRY_S)
+            if on_submit and isinstance(waited, Waited):
                 on_submit(waited)
             while waited.status == "pending":
                 waited = await self._poll(waited)
         return decision_in(waited, self.id, self._ask)
 
-    async def _post(self, within_s: float, brief: bool) -> Waited:
-        async def post() -> Waited:
-            view = await self._transport.call("v1/requests", Waited, body=self._ask, within_s=within_s, brief=brief)
+    async def _post(self, within_s: float, model: type[Reply]) -> Reply:
+        async def post() -> Reply:
+            view: Reply = await self._transport.call("v1/requests", model, body=self._ask, within_s=within_s)
             self.id = view.id
             return view
 
@@ -71,7 +72,7 @@ class RemoteAsk:
         self._posting = asyncio.create_task(post())
         return await asyncio.shield(self._posting)
 
-    async def _poll(self, last: RequestView) -> Waited:
+    async def _poll(self, last: Reply) -> BriefWaited:
         # Poll for a third of the lease, and allow another third for a late reply. That leaves a third for a retry.
         seconds = min(self._lease_s / 3, POLL_S)
         # With `fresh_s=0`, a yes ends this poll and only the next poll collects it. So a process that is suspended
@@ -79,11 +80,11 @@ class RemoteAsk:
         path, body = f"v1/requests/{self.id}/wait", Wait(holder=self.holder, seconds=seconds, fresh_s=0)
         endless = last.status == "pending" and last.seconds_left is None
         if self._presence:
-            self._presence.request = last
+            self._presence.code = last.code
 
-        async def attempt() -> Waited:
+        async def attempt() -> BriefWaited:
             fitted = await self._presence.fit(body) if self._presence else body
-            return await self._transport.call(path, Waited, body=fitted, within_s=2 * seconds, brief=True)
+            return await self._transport.call(path, BriefWaited, body=fitted, within_s=2 * seconds)
 
         return await retry(
             attempt,
@@ -106,12 +107,12 @@ class RemoteAsk:
                 if self.id:
                     reason = self._presence.why_gone if self._presence else ""
                     path, body = f"v1/requests/{self.id}/cancel", Cancel(holder=self.holder, reason=reason)
-                    await self._transport.call_with_retries(path, RequestView, FINAL_CALL_S, body=body, brief=True)
+                    await self._transport.call_with_retries(path, Brief, FINAL_CALL_S, body=body)
         except (SaysoError, TimeoutError):
             log.warning("Sayso could not be told to withdraw the request. It closes when its lease runs out.")
 
 
-def decision_in(waited: Waited, id: str, asked: Ask | RequestView) -> Decision:
+def decision_in(waited: Reply, id: str, asked: Ask | RequestView) -> Decision:
     closes_as = "approved" if asked.question is None else "answered"
     started = (waited.status, waited.run) == ("approved", "started")
     if waited.id != id or waited.status not in (closes_as, "denied") or (waited.granted and not started):

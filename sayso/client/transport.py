@@ -12,7 +12,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 import msgspec
 
-from sayso.api_models import Problem
+from sayso.api_models import Brief, BriefWaited, Problem
 from sayso.client.connections import Address, Headers, Pool, TooLarge
 from sayso.gate.errors import SaysoError, SetupError, Unavailable
 from sayso.gate.tasks import retry
@@ -59,21 +59,21 @@ class Transport:
         within_s: float,
         body: msgspec.Struct | None = None,
         query: msgspec.Struct | None = None,
-        brief: bool = False,
     ) -> T:
         """POST the `body`, or GET. Raises `Unavailable` if trying again may help, and another `SaysoError` if not.
 
-        A `brief` reply has no `args`, so the server need not mask them.
+        If `reply` is a `Brief`, the server is asked to leave out the rest.
         """
         (server, prefix), base = self._base, self._url
-        headers = [*self._headers, ("Prefer", "return=minimal")] if brief else self._headers
+        headers = [*self._headers, ("Prefer", "return=minimal")] if reply in (Brief, BriefWaited) else self._headers
         target = f"{prefix}/{quote(path)}"
         if query and (fields := urlencode(msgspec.to_builtins(query), errors="replace")):
             target += f"?{fields}"
         method, content = ("GET", b"") if body is None else ("POST", msgspec.json.encode(body))
         self.acquire()
         try:
-            pool = self._pools.setdefault(asyncio.get_running_loop(), Pool(server))
+            loop = asyncio.get_running_loop()
+            pool = self._pools.get(loop) or self._pools.setdefault(loop, Pool(server))
             async with asyncio.timeout(max(within_s, _SHORTEST_ATTEMPT_S)):
                 status, data = await pool.request(method, target, headers, content)
         except TooLarge:
@@ -96,12 +96,11 @@ class Transport:
         *,
         body: msgspec.Struct | None = None,
         query: msgspec.Struct | None = None,
-        brief: bool = False,
     ) -> T:
         """Repeat `call` while the server is unavailable, for up to `patience_s` in all."""
         left_s = countdown(patience_s)
         return await retry(
-            lambda: self.call(path, reply, within_s=left_s(), body=body, query=query, brief=brief),
+            lambda: self.call(path, reply, within_s=left_s(), body=body, query=query),
             patience_s,
             on=Unavailable,
             first_s=FIRST_RETRY_S,

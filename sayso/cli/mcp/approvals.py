@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from sayso.api_models import RequestView
 from sayso.client import Client
 from sayso.client.presence import Presence
 from sayso.gate.asking import Ask
@@ -38,10 +37,8 @@ class Approvals:
     def is_left(self, fingerprint: str) -> bool:
         return any(each.fingerprint == fingerprint for each in self._left)
 
-    async def decide(
-        self, fingerprint: str, ask: Ask, on_waiting: Callable[[RequestView], object]
-    ) -> Decision | RequestView | None:
-        """The decision or, if the call's time runs out, the request if it is stored. Cancelling withdraws it."""
+    async def decide(self, fingerprint: str, ask: Ask, on_waiting: Callable[[str], object]) -> Decision | str | None:
+        """The decision or, if the call's time runs out, the request's code if it is stored. Cancelling withdraws it."""
         asking = self._rejoin(fingerprint) or self._begin(fingerprint, ask)
         presence, clock = asking.presence, asyncio.get_running_loop().time
         presence.stay(self._wait_s)
@@ -51,8 +48,8 @@ class Approvals:
             while (left_s := latest - clock()) > 0:
                 if (await asyncio.wait(ends, timeout=min(pause_s, left_s), return_when=asyncio.FIRST_COMPLETED))[0]:
                     break
-                if presence.request:
-                    on_waiting(presence.request)
+                if presence.code:
+                    on_waiting(presence.code)
                     pause_s = PROGRESS_S
         except asyncio.CancelledError:
             self._withdraw(asking)
@@ -60,7 +57,7 @@ class Approvals:
         if asking.decision.done():
             return asking.decision.result()
         self._left[asking] = self._tasks.spawn(self._watch(asking))
-        return presence.request
+        return presence.code
 
     async def close(self, grace_s: float) -> None:
         for asking in list(self._left):

@@ -11,7 +11,6 @@ import socket
 from collections.abc import Awaitable, Callable
 from itertools import count
 
-from sayso.api_models import RequestView
 from sayso.cli.mcp import messages
 from sayso.cli.mcp.approvals import Approvals
 from sayso.cli.mcp.messages import CALL, Call, Id, Json, encode, is_id, part
@@ -152,10 +151,10 @@ class Proxy:
         await self._tools.refresh(call)
         steps = count(1)
 
-        def on_waiting(request: RequestView) -> None:
+        def on_waiting(code: str) -> None:
             if is_id(token := call.meta.get("progressToken")):
                 progress = {"progressToken": token, "progress": next(steps) * _PROGRESS_STEP}
-                progress["message"] = f"Waiting for approval in Slack ({request.code})."
+                progress["message"] = f"Waiting for approval in Slack ({code})."
                 self._client.write(encode(method="notifications/progress", params=progress))
 
         outcome = await self._approvals.decide(call.fingerprint, self._ask_for(call), on_waiting)
@@ -200,8 +199,8 @@ async def _pump(receive: Callable[[], Awaitable[bytes]], handle: Callable[[bytes
         note(str(error))
 
 
-def _still_waiting(request: RequestView | None) -> str:
-    where = f"in Slack ({request.code})" if request else "(Sayso has yet to reply)"
+def _still_waiting(code: str | None) -> str:
+    where = f"in Slack ({code})" if code else "(Sayso has yet to reply)"
     return (
         f"Not run yet: still waiting for approval {where}. Call again with exactly the same arguments to keep waiting."
         " That makes no second request. The tool runs once, and only during such a call."
