@@ -1,7 +1,6 @@
 """`Gate`: the only entry point to requests. Every answer, from any source, goes through `Gate.decide`."""
 
 import asyncio
-import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -15,7 +14,7 @@ from sayso.gate.approvals import Approvals
 from sayso.gate.asking import FRESH_S, MAX_TEXT, Ask, Asker, Options, make_ask
 from sayso.gate.clock import LONGEST_S, SHORTEST_S, describe_duration, now
 from sayso.gate.editing.editor import Editor
-from sayso.gate.errors import Refused, StoreError, Unavailable, UnknownRequest
+from sayso.gate.errors import Refused, Unavailable, UnknownRequest
 from sayso.gate.files import Files, Overflows, named
 from sayso.gate.grant_ends import GrantEnds
 from sayso.gate.ledger import Ledger
@@ -25,14 +24,13 @@ from sayso.gate.policy import grants, holds, votes
 from sayso.gate.policy.people import Directory, Permissions
 from sayso.gate.policy.rulebook import Rulebook
 from sayso.gate.request import Act, Decision, EditResult, Hold, OwnerKind, Request, Result, Verdict, Via, Vote
+from sayso.gate.results import Results
 from sayso.gate.store import Store
-from sayso.gate.tasks import Tasks, retry
+from sayso.gate.timeouts import Timeouts
 from sayso.gate.timers import Timers
 from sayso.gate.transitions import Draft
 from sayso.gate.waits import Waits, stored
 from sayso.gate.withdrawal import Withdrawal, close_after_crash
-
-log = logging.getLogger("sayso")
 
 WITHDRAWN = "The asker withdrew the request."
 _ALWAYS = datetime.max.replace(tzinfo=UTC)
@@ -56,7 +54,7 @@ class Gate(Asker):
         self._store, self._answers = store, answers
         self._ledger = Ledger(store, self._on_change)
         self.files = Files(store, self._ledger, overflows)
-        self._timers = Timers(store, answers, self._on_due)
+        self._timers = Timers(store, answers, lambda id, noticed: self._timeouts.on_due(id, noticed))
         self._grants = LiveGrants()
         self._grant_ends = GrantEnds(directory, self.rules, self._ledger, self._grants)
         self.rules.after_change = self._grant_ends.after_rules_changed
@@ -66,7 +64,8 @@ class Gate(Asker):
         self._editor = Editor(
             directory, self.rules, self._admission, approvals, self._ledger, self._waits, self.files, self._is_open_at
         )
-        self._reports = Tasks()
+        self._timeouts = Timeouts(self._ledger, self._timers, self._waits, answers)
+        self._results = Results()
 
     # Starting and stopping
 
@@ -95,7 +94,7 @@ class Gate(Asker):
         """Withdraw the requests that this process waits for. Everything else stays for the next start."""
         await self._timers.stop()
         await self._waits.close()
-        await self._reports.close(grace_s=10)
+        await self._results.close()
 
     def _on_change(self, before: Request | None, request: Request) -> None:
         self._grants.on_change(request)
@@ -512,18 +511,7 @@ class Gate(Asker):
         If the database is down, the write is retried in the background. An error could make the caller run the action
         again.
         """
-        tried = asyncio.Event()
-
-        def on_failure(error: Exception) -> None:
-            log.error("The result of request %s is waiting for the database: %s", id, error)
-            tried.set()
-
-        # In a task of its own, so that the result is stored even if the caller is cancelled here.
-        storing = self._reports.spawn(retry(partial(self.finish, id, ok, detail), longest_s=30, on_failure=on_failure))
-        storing.add_done_callback(lambda _: tried.set())
-        await tried.wait()
-        if storing.done():
-            storing.result()
+        await self._results.store(id, partial(self.finish, id, ok, detail))
 
     # Where it can be answered
 
@@ -554,39 +542,4 @@ class Gate(Asker):
 
     async def expire(self, id: str, *, thread_read: bool, at: datetime | None = None) -> None:
         """Close the request if its deadline had passed `at` that time."""
-
-        def step(draft: Draft) -> None:
-            if draft.request.status == "pending" and draft.request.overdue(at or self._timers.now_for(id)):
-                schedule.expire(draft, thread_read=thread_read)
-
-        await self._ledger.change(id, step)
-
-    async def _on_due(self, id: str, noticed: float) -> None:
-        try:
-            await self._waits.store_withdrawal(id)
-            if request := self.peek(id):
-                await self._attend_to(request, noticed)
-        except Exception as error:
-            log.error("A deadline of request %s failed: %s", id, error, exc_info=not isinstance(error, StoreError))
-            self._timers.retry_soon(id)
-        else:
-            if not self._waits.is_withdrawn(id):
-                self._timers.schedule(id, self.peek(id))
-
-    async def _attend_to(self, request: Request, noticed: float) -> None:
-        id, now = request.id, self._timers.now_for(request.id)
-        if self._timers.lease_has_ended(request):
-            if request.is_running:
-                await self._ledger.change(id, progress.lose_touch)
-                return
-            if not self._waits.is_waited_for(id):
-                await self._waits.withdraw(id, Withdrawal("The asker stopped renewing its lease."))
-                return
-            self._timers.renew(request)  # its asker is still polling, so the clock must have jumped
-        if request.status != "pending" or not request.overdue(now):
-            await self._ledger.change(id, lambda draft: schedule.advance(draft, now))
-            return
-        read = await self._answers.read_before_expiry(request, noticed)
-        if request.card is None and (placed := self.peek(id)) and placed.card:  # its card was found during the read
-            read = await self._answers.read_before_expiry(placed, noticed)
-        await self.expire(id, thread_read=read)
+        await self._timeouts.expire(id, thread_read=thread_read, at=at)
