@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable
 from operator import attrgetter
 from typing import TypeVar
 
+from cachetools import LRUCache
+
 from sayso.gate.clock import now
 from sayso.gate.errors import Conflict, UnknownRequest
 from sayso.gate.request import Request
@@ -13,12 +15,15 @@ from sayso.gate.transitions import Draft
 
 T = TypeVar("T")
 _ATTEMPTS = 8
+_RUNNING_BYTES = 4 * 1024 * 1024
 
 
 class Ledger:
     def __init__(self, store: Store, on_change: Callable[[Request | None, Request], None]) -> None:
         """`on_change` gets the row before and after each commit, and each row that is loaded."""
         self._unfinished: dict[str, Request] = {}
+        # The latest actions that a rule or a grant started elsewhere. Each one's result then needs no read.
+        self._running = LRUCache[str, Request](_RUNNING_BYTES, getsizeof=_rough_size)
         self._routes = _Routes()
         self._hidden: set[str] = set()
         self._store = store
@@ -89,7 +94,7 @@ class Ledger:
             while (queue := self._writing.get(id)) is not None:
                 queue.append(turn := asyncio.get_running_loop().create_future())
                 await turn
-            request = self._unfinished.get(id) or await self.get(id)
+            request = self._unfinished.get(id) or self._running.pop(id, None) or await self.get(id)
             if id in self._writing:
                 continue
             draft = Draft(request, now())
@@ -127,9 +132,17 @@ class Ledger:
             self._routes.remove(before)
         if request.unfinished:
             self._unfinished[request.id] = request
+        elif request.cardless and request.will_report and request.run == "started":
+            self._running[request.id] = request
+        elif request.will_report:
+            self._running.pop(request.id, None)
         if request.unstarted and request.id not in self._hidden:
             self._routes.add(request)
         self._on_change(before, request)
+
+
+def _rough_size(request: Request) -> int:
+    return len(request.args_json) + len(request.schema_json or "") + 8192
 
 
 _Place = tuple[str | None, ...]
