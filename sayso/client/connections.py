@@ -9,8 +9,8 @@ import ssl
 import time
 from base64 import b64encode
 from collections import deque
-from functools import cache
-from typing import NamedTuple, Self, cast
+from functools import cache, lru_cache
+from typing import Any, NamedTuple, Self, cast
 from urllib.parse import SplitResult, unquote_to_bytes, urlsplit
 
 import h11
@@ -103,7 +103,7 @@ class Pool:
         if connection.proxy_headers is not None:
             target, headers = f"http://{self._server.authority}{target}", headers + connection.proxy_headers
         try:
-            status = await connection.send(h11.Request(method=method, target=target, headers=headers), body)
+            status = await connection.send(h11.Request(method=method, target=target, headers=_checked(*headers)), body)
             return Reply(status, await connection.read_body())
         finally:
             if connection.finish():
@@ -188,6 +188,12 @@ class _Connection(asyncio.Protocol):
         except h11.RemoteProtocolError:
             raise ConnectionError("the reply is not HTTP" if self.is_open else "the connection was closed") from None
         return event
+
+
+@lru_cache(maxsize=64)
+def _checked(*headers: tuple[str, str]) -> Any:
+    """h11 takes a tenth of a call's time to check its headers, and does not check its own form of them again."""
+    return h11.Request(method="GET", target="/", headers=list(headers)).headers
 
 
 async def _connect(server: Address) -> _Connection:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import secrets
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -45,9 +46,7 @@ class RemoteAsk:
         self.id = ""  # set when the server has stored the request
         self._transport, self._lease_s, self._presence = transport, lease_s, presence
         self.holder = secrets.token_hex(16)
-        # With an idempotency key, a repeated POST finds the same request and does not make a second.
-        key = ask.key or secrets.token_hex(16)
-        self._ask = replace(ask, key=key, lease_s=lease_s, holder=self.holder, will_report=reports)
+        self._ask = replace(ask, key=ask.key or new_key(), lease_s=lease_s, holder=self.holder, will_report=reports)
         self._posting: asyncio.Task[Reply] | None = None
 
     async def run(self, patience_s: float, on_submit: Callable[[RequestView], object] | None) -> Decision:
@@ -110,6 +109,14 @@ class RemoteAsk:
                     await self._transport.call_with_retries(path, Brief, FINAL_CALL_S, body=body)
         except (SaysoError, TimeoutError):
             log.warning("Sayso could not be told to withdraw the request. It closes when its lease runs out.")
+
+
+def new_key() -> str:
+    """With a key, a repeated POST finds the same request and does not make a second.
+
+    It starts with the time, so that keys which are stored together share a page of the server's index.
+    """
+    return f"{time.time_ns():x}{secrets.token_hex(12)}"
 
 
 def decision_in(waited: Reply, id: str, asked: Ask | RequestView) -> Decision:
