@@ -25,11 +25,21 @@ def expand_arguments(
 
     `other` converts a value of a type that is not known here. Raises `Refused`.
     """
-    room = MAX_ARGS_BYTES  # counted in values, so that shared references cannot make the walk endless
+    if not isinstance(expanded := _Expansion(other, bytes_allowed).expand(args, 0), dict):
+        raise Refused(f"`args` must be a mapping of names to values, not a {type(args).__name__}.")
+    return expanded
 
-    def expand(value: Any, depth: int) -> Any:
-        nonlocal room
-        if (room := room - 1) < 0:
+
+class _Expansion:
+    """Not nested functions, which would refer to each other and leave work for the garbage collector at each ask."""
+
+    def __init__(self, other: Callable[[Any], object] | None, bytes_allowed: bool) -> None:
+        self._other, self._bytes_allowed = other, bytes_allowed
+        self._room = MAX_ARGS_BYTES  # counted in values, so that shared references cannot make the walk endless
+
+    def expand(self, value: Any, depth: int) -> Any:
+        self._room -= 1
+        if self._room < 0:
             raise Refused(_TOO_LARGE)
         if type(value) in _AS_THEY_ARE:
             return value
@@ -38,31 +48,27 @@ def expand_arguments(
         if isinstance(value, float):
             return float(value)
         if isinstance(value, bytes | bytearray | memoryview):
-            if not bytes_allowed:
+            if not self._bytes_allowed:
                 raise Refused("These arguments are stored as JSON, which has no bytes. Pass text.")
             return repr(bytes(value))  # base64 would hide what it says
         if depth >= MAX_ARGS_DEPTH and isinstance(value, Mapping | list | tuple | set | frozenset):
             raise Refused(f"The arguments are nested more than {MAX_ARGS_DEPTH} levels deep.")
         if isinstance(value, Mapping):
-            return expand_mapping(value, depth + 1)
+            return self._mapping(value, depth + 1)
         if isinstance(value, list | tuple):
-            return [expand(item, depth + 1) for item in value]
+            return [self.expand(item, depth + 1) for item in value]
         if isinstance(value, set | frozenset):
-            return sorted((expand(item, depth + 1) for item in value), key=repr)
-        return expand(_simpler(value, other), depth)
+            return sorted((self.expand(item, depth + 1) for item in value), key=repr)
+        return self.expand(_simpler(value, self._other), depth)
 
-    def expand_mapping(mapping: Mapping[Any, Any], depth: int) -> dict[str, Any]:
+    def _mapping(self, mapping: Mapping[Any, Any], depth: int) -> dict[str, Any]:
         expanded = {}
         for key, item in mapping.items():
-            name = key if type(key) is str else _key_name(expand(key, depth))
+            name = key if type(key) is str else _key_name(self.expand(key, depth))
             if name in expanded:
                 raise Refused(f"Two keys in the arguments would both be shown as {name[:80]!r}. Make them differ.")
-            expanded[name] = expand(item, depth)
+            expanded[name] = self.expand(item, depth)
         return expanded
-
-    if not isinstance(expanded := expand(args, 0), dict):
-        raise Refused(f"`args` must be a mapping of names to values, not a {type(args).__name__}.")
-    return expanded
 
 
 def freeze_args(args: dict[str, Any]) -> str:
