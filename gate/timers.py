@@ -48,8 +48,9 @@ class Timers:
     def schedule(self, id: str, request: Request | None) -> None:
         due = schedule.next_due(request) if request else None
         if request and request.lease_s and (request.run is None or request.is_running):
-            # A lease that is first seen at start-up begins then: downtime does not count against it.
-            lease = self._leases.setdefault(id, self.now_for(id) + timedelta(seconds=request.lease_s))
+            if (lease := self._leases.get(id)) is None:
+                # A lease that is first seen at start-up begins then: downtime does not count against it.
+                lease = self._leases[id] = self.now_for(id) + timedelta(seconds=request.lease_s)
             due = min(due or lease, lease)
         else:
             self._leases.pop(id, None)

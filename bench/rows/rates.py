@@ -50,7 +50,7 @@ async def gate(rig: Rig) -> AsyncIterator[Figure | str]:
     for name, each in paces.items():
         for figure in _figures(name, each, rig.sizes.askers):
             yield figure
-    yield _beside_reference(rig, alone, "alone", at_least=4)
+    yield _beside_reference(rig, alone, "alone", at_least=6)
     yield _beside_reference(rig, together, "together", at_least=40)
     yield _beside_reference(rig, resume, "resume_ms", at_most=1 / 2.5)
 
@@ -94,6 +94,6 @@ async def client(rig: Rig) -> AsyncIterator[Figure | str]:
     resume_ms = statistics.median(time for _, times in alone for time in times) * 1000
     one, many, resume = _figures("Client", Pace(rate, crowd_rate, resume_ms, ""), sizes.askers)
     yield one
-    yield _beside_reference(rig, many, "together", at_least=5)
+    yield _beside_reference(rig, many, "together", at_least=10)
     yield resume
     yield f"{posted:,} of the {asked:,} cards had been posted by the end."

@@ -149,3 +149,28 @@ async def test_a_dropped_poll_frees_its_place_and_leaves_the_request(http, bots,
     poll.cancel()
     await slack.until(lambda: not bot.gate.statistics().waiters)
     assert (await wait(http, path, seconds=0)).json["status"] == "pending"
+
+
+async def test_a_minimal_reply_has_only_what_an_asker_acts_on(http):
+    minimal, brief = {"Prefer": "return=minimal"}, {"id", "code", "status", "run", "seconds_left"}
+    path = await http.ask(args={"env": "prod"})
+    await http.decide(path)
+    waited, whole = (await wait(http, path, headers=minimal)).json, (await wait(http, path)).json
+    assert waited.keys() == brief | {"cause", "by", "reason", "answer", "granted", "changes"}
+    assert waited["granted"]
+    assert waited.items() <= whole.items()
+    assert (await http.post(f"{path}/result", {"ok": True}, headers=minimal)).json.keys() == brief
+    assert (await http.get(path, headers=minimal)).json["args"] == {"env": "prod"}
+
+
+async def test_a_request_that_is_decided_before_its_card_is_posted_needs_no_redraw(http, slack, bot):
+    hold = slack.hold("chat.postMessage")
+    await http.ask()
+    path = await http.ask()  # its card waits behind the first
+    await http.decide(path)
+    await wait(http, path)
+    events = await bot.service.store.log.page(request=path.rpartition("/")[2])
+    assert [(each.kind, each.unsent) for each in events] == [("asked", True), ("approved", False), ("collected", False)]
+    hold.release()
+    await quiet(slack, bot)
+    assert sorted(bool(card.buttons) for card in cards(slack)) == [False, True]

@@ -29,6 +29,16 @@ async def test_an_allowed_call_is_one_round_trip_and_one_transaction(client, bot
     assert cards(slack) == []
 
 
+async def test_an_allowed_actions_first_result_is_stored_with_no_read(client, bot, monkeypatch):
+    reads, read = [], bot.service.store.request
+    monkeypatch.setattr(bot.service.store, "request", lambda id: reads.append(id) or read(id))
+    decision = await client.ask_to_run("look")
+    await client.report(decision.id, True)
+    assert reads == []
+    await client.report(decision.id, False)
+    assert await kinds(bot.gate, decision.id) == ["asked", "approved", "collected", "succeeded"]
+
+
 async def test_a_rules_approval_is_granted_to_one_holder(client, http):
     async def post(holder):
         return (await http.post("/v1/requests", {"tool": "look", "key": "k", "holder": holder})).json["granted"]

@@ -11,7 +11,7 @@ from sayso.gate.errors import Conflict
 from sayso.gate.events import Event
 from sayso.gate.policy.rules import Rule
 from sayso.gate.routing.incoming import Incoming, Mark
-from sayso.storage import pruning, threads
+from sayso.storage import directory, pruning, threads
 from sayso.storage.driver import Unstorable
 from sayso.storage.store import open_store
 from tests.gate.support import kinds, set_rules, submit
@@ -156,3 +156,18 @@ async def test_the_longest_names_fit_every_index(gate):
     random = Random(1)
     request = await submit(gate, name(), channel=name(), thread=name(), meeting=name(), requester=name(), key=name())
     assert await gate._store.with_ids([request.id, "other"]) == [request]
+
+
+async def test_the_admins_are_read_again_only_after_the_directory_changes(store):
+    fetch, reads = store.driver.fetch, []
+    store.driver.fetch = lambda *query: reads.append(query) or fetch(*query)
+    admin = directory.save(directory.Entry("U1", "person", "ann", admin=True), now())
+    for change, admins in (
+        (admin, {"U1"}),
+        (directory.forget("U1"), set()),
+        (admin, {"U1"}),
+        (directory.forget_unseen("person", now() + DAY), set()),
+    ):
+        await store.writer.write([change])
+        assert [await store.directory.admins(), await store.directory.admins()] == [admins, admins]
+    assert len(reads) == 4
