@@ -45,7 +45,7 @@ class Call:
 
     @property
     def is_brief(self) -> bool:
-        """Whether the caller needs only a `Brief` reply, which has nothing to mask."""
+        """Whether the caller can do with a `Brief` reply to a POST, or without `args` in the reply to a GET."""
         return "return=minimal" in self.http.headers.get("Prefer", "")
 
 

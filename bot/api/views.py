@@ -40,7 +40,7 @@ def view_request(call: Call, request: Request) -> RequestView:
         id=request.id,
         code=request.code,
         tool=mask(request.tool),
-        args=shown_args(request),
+        args={} if call.is_brief else shown_args(request),
         shell=request.shell,
         summary=mask(request.summary),
         question=_masked(request.question),

@@ -137,7 +137,9 @@ class Client(Asker):
 
         async def send() -> None:
             try:
-                await self._transport.call_with_retries(f"{_path(id)}/cancel", Brief, FINAL_CALL_S, body=body)
+                await self._transport.call_with_retries(
+                    f"{_path(id)}/cancel", Brief, FINAL_CALL_S, body=body, brief=True
+                )
             except SaysoError as error:
                 log.error("The approval of request %s went unused, and its card does not say so: %s", id, error)
             finally:
@@ -159,7 +161,7 @@ class Client(Asker):
 
         async def send() -> None:
             try:
-                await self._transport.call_with_retries(f"{_path(id)}/result", Brief, patience_s, body=body)
+                await self._transport.call_with_retries(f"{_path(id)}/result", Brief, patience_s, body=body, brief=True)
             except SaysoError as error:  # the action has run; if we raised, the caller might run it again
                 log.error("The result of request %s was not reported: %s", id, error)
             finally:

@@ -47,6 +47,8 @@ class Heartbeat:
                 id, holder = running.pop()
                 with suppress(SaysoError):  # the next beat tries again
                     body = Wait(holder=holder, seconds=0)
-                    await self._transport.call(f"v1/requests/{id}/wait", BriefWaited, body=body, within_s=self._every_s)
+                    await self._transport.call(
+                        f"v1/requests/{id}/wait", BriefWaited, body=body, within_s=self._every_s, brief=True
+                    )
 
         await asyncio.gather(*(work() for _ in range(_AT_ONCE)))

@@ -52,18 +52,23 @@ class RemoteAsk:
     async def run(self, patience_s: float, on_submit: Callable[[RequestView], object] | None) -> Decision:
         freeze_args(self._ask.args)  # JSON would turn NaN into null, and the card would differ from what runs
         left_s = countdown(patience_s)
-        model = Waited if on_submit else BriefWaited
         async with self._transport.kept_open():
-            waited = await retry(lambda: self._post(left_s(), model), patience_s, on=Unavailable, first_s=FIRST_RETRY_S)
+            waited = await retry(
+                lambda: self._post(left_s(), brief=not on_submit), patience_s, on=Unavailable, first_s=FIRST_RETRY_S
+            )
             if on_submit and isinstance(waited, Waited):
                 on_submit(waited)
             while waited.status == "pending":
                 waited = await self._poll(waited)
         return decision_in(waited, self.id, self._ask)
 
-    async def _post(self, within_s: float, model: type[Reply]) -> Reply:
+    async def _post(self, within_s: float, brief: bool) -> Reply:
+        model: type[Reply] = BriefWaited if brief else Waited
+
         async def post() -> Reply:
-            view: Reply = await self._transport.call("v1/requests", model, body=self._ask, within_s=within_s)
+            view: Reply = await self._transport.call(
+                "v1/requests", model, body=self._ask, within_s=within_s, brief=brief
+            )
             self.id = view.id
             return view
 
@@ -83,7 +88,7 @@ class RemoteAsk:
 
         async def attempt() -> BriefWaited:
             fitted = await self._presence.fit(body) if self._presence else body
-            return await self._transport.call(path, BriefWaited, body=fitted, within_s=2 * seconds)
+            return await self._transport.call(path, BriefWaited, body=fitted, within_s=2 * seconds, brief=True)
 
         return await retry(
             attempt,
@@ -106,7 +111,7 @@ class RemoteAsk:
                 if self.id:
                     reason = self._presence.why_gone if self._presence else ""
                     path, body = f"v1/requests/{self.id}/cancel", Cancel(holder=self.holder, reason=reason)
-                    await self._transport.call_with_retries(path, Brief, FINAL_CALL_S, body=body)
+                    await self._transport.call_with_retries(path, Brief, FINAL_CALL_S, body=body, brief=True)
         except (SaysoError, TimeoutError):
             log.warning("Sayso could not be told to withdraw the request. It closes when its lease runs out.")
 

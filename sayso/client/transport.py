@@ -12,7 +12,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 import msgspec
 
-from sayso.api_models import Brief, BriefWaited, Problem
+from sayso.api_models import Problem
 from sayso.client.connections import Address, Headers, Pool, TooLarge
 from sayso.gate.errors import SaysoError, SetupError, Unavailable
 from sayso.gate.tasks import retry
@@ -59,13 +59,14 @@ class Transport:
         within_s: float,
         body: msgspec.Struct | None = None,
         query: msgspec.Struct | None = None,
+        brief: bool = False,
     ) -> T:
         """POST the `body`, or GET. Raises `Unavailable` if trying again may help, and another `SaysoError` if not.
 
-        If `reply` is a `Brief`, the server is asked to leave out the rest.
+        With `brief`, the reply to a POST is a `Brief`, and that to a GET has no `args`.
         """
         (server, prefix), base = self._base, self._url
-        headers = [*self._headers, ("Prefer", "return=minimal")] if reply in (Brief, BriefWaited) else self._headers
+        headers = [*self._headers, ("Prefer", "return=minimal")] if brief else self._headers
         target = f"{prefix}/{quote(path)}"
         if query and (fields := urlencode(msgspec.to_builtins(query), errors="replace")):
             target += f"?{fields}"
@@ -96,11 +97,12 @@ class Transport:
         *,
         body: msgspec.Struct | None = None,
         query: msgspec.Struct | None = None,
+        brief: bool = False,
     ) -> T:
         """Repeat `call` while the server is unavailable, for up to `patience_s` in all."""
         left_s = countdown(patience_s)
         return await retry(
-            lambda: self.call(path, reply, within_s=left_s(), body=body, query=query),
+            lambda: self.call(path, reply, within_s=left_s(), body=body, query=query, brief=brief),
             patience_s,
             on=Unavailable,
             first_s=FIRST_RETRY_S,

@@ -160,7 +160,7 @@ async def test_a_minimal_reply_has_only_what_an_asker_acts_on(http):
     assert waited["granted"]
     assert waited.items() <= whole.items()
     assert (await http.post(f"{path}/result", {"ok": True}, headers=minimal)).json.keys() == brief
-    assert (await http.get(path, headers=minimal)).json["args"] == {"env": "prod"}
+    assert (await http.get(path, headers=minimal)).json["args"] == {}
 
 
 async def test_a_request_that_is_decided_before_its_card_is_posted_needs_no_redraw(http, slack, bot):
