@@ -149,13 +149,13 @@ async def second_thoughts(stage):
 
 @situation
 async def unheard_no(stage):
-    """The client wakes after a restart, while Slack is still down, so the no has yet to be read."""
+    """The client wakes after a restart, while the no's event is late and no thread can be read."""
     world = stage.world
     card = await stage.card_for(deploy(asleep_s=25), "lease")
     stage.vote(BOB, "yes", card)
     await stage.pause(2)
-    world.slack.down_until = max(world.slack.down_until, world.clock.now + 30)
-    stage.vote(BOB, "no", card)
+    world.slack.unreadable_until = world.clock.now + 30
+    stage.vote(BOB, "no", card, late_s=40)
     stage.crash()
     await stage.pause(60)
 

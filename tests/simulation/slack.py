@@ -24,7 +24,7 @@ class Response:
 class Slack:
     def __init__(self, world, limits):
         self.failing = self.astray = 0.0  # the share of calls, and of events
-        self.down_until = 0.0
+        self.down_until = self.unreadable_until = 0.0
         self._world, self._record, self._random = world, world.record, world.random
         self._page = world.random.choice((5, 200))
         self._found, self._threads = {}, defaultdict(list)
@@ -94,7 +94,7 @@ class Slack:
 
     def call(self, method, given, answer):
         failure = self._random.choice(FAILURES) if self._random.random() < self.failing else ""
-        if self._record.now < self.down_until:
+        if self._record.now < max(self.down_until, self.unreadable_until if method == "conversations.replies" else 0):
             failure = self._random.choice(("5xx before", "timeout before"))
         self._world.clock.after(self._random.uniform(0.005, 0.08), self._serve, method, given, failure, answer)
 

@@ -195,6 +195,7 @@ class World(logging.Handler):
         self.record.step("healed")
         self.healed, self._fuse = True, None
         self.slack.failing = self.slack.astray = self.disk.failing = self.slack.down_until = self.disk.down_until = 0
+        self.slack.unreadable_until = 0
         self._set_skew(0)
 
     def _stuck(self):
