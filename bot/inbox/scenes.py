@@ -9,7 +9,7 @@ from sayso.gate.gate import Gate
 from sayso.gate.policy.grants import may_revoke
 from sayso.gate.policy.people import Permissions, Person
 from sayso.gate.reach import seen_in
-from sayso.gate.replies import Reading
+from sayso.gate.replies import Reading, coded_answer
 from sayso.gate.request import Request, Terms, Verdict
 from sayso.gate.routing.doubt import talk_matters_from
 from sayso.gate.routing.incoming import Incoming
@@ -93,8 +93,9 @@ class Scenes:
             # Live ones are listed before closed ones, so that a request that closes in between is not missed.
             unstarted = self._gate.unstarted(channel=channel, thread=scope)
             found = [each for each in unstarted if each.channel == channel and scope in (None, each.thread)]
-            if found or reading.kind != "other" or reading.halts or is_reason(message.text):
-                found += await self._store.with_codes(channel, thread, reading.codes)
+            leading = (coded_answer(message.text) or ())[:1]
+            if found or leading or reading.kind != "other" or reading.halts or is_reason(message.text):
+                found += await self._store.with_codes(channel, thread, (*reading.codes, *leading))
                 found += await self._store.lately_closed(channel, scope)
             copies = await copied_to(self._gate, self._store, channel, scope)
             found += [each for each in copies if may_be_about(each, message, reading)]

@@ -57,6 +57,10 @@ def answer_by_code(reply: Reply) -> Routed:
     for each in reply.live:
         if each.question is not None and each.code == code and not (each.choices and reply.reading.verdict):
             return [reply.answer_question(each, text)]
+    closed = tuple(each for each in reply.shown if each.question is not None and each.code == code)
+    if closed and not (reply.reading.verdict or any(each.code == code for each in reply.live)):
+        # An objection may also be meant for an action here, and must still hold it.
+        return [Tell("status", closed), *(reply.hold(objected_to(reply)) if reply.reading.kind == "objection" else ())]
     return None
 
 
@@ -156,6 +160,9 @@ def answer_to_question(reply: Reply) -> Routed:
         return None
     if message.to_other and len(message.text.split()) > 1:  # `@carol` alone may well be the answer
         return None
+    named = (*reply.reading.codes, *(coded_answer(message.text) or ())[:1])
+    if others := tuple(each for each in reply.shown if each is not only and each.has_one_of(named)):
+        return [Tell("status", others)]
     if not reply.heard:
         return [reply.hint("mention", (only,))]
     if reply.reading.verdict == "yes" and has_rival(reply, only, agent_too=False):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from sayso.gate.replies import Reading
+from sayso.gate.replies import Reading, coded_answer
 from sayso.gate.request import Request
 from sayso.gate.routing.incoming import Incoming
 from sayso.gate.routing.reply import is_reason
@@ -18,6 +18,6 @@ def relevance(message: Incoming, reading: Reading, live: list[Request], *, has_t
         return "store" if reading.verdict and reading.codes else "drop"
     if any(each.question is not None for each in live):
         return "store"
-    if reading.kind != "other" or reading.halts or is_reason(message.text):
+    if reading.kind != "other" or reading.halts or is_reason(message.text) or coded_answer(message.text):
         return "store" if live or has_turn else "store if known"
     return "store" if has_turn and not (huddle or message.to_other) else "drop"

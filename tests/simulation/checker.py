@@ -653,6 +653,9 @@ class Checker:
         if act.mention or message.channel.startswith("D"):
             return True
         cards = [each for each in self._in_channel[message.channel] if each.card and each.placed != NEVER]
+        if act.meaning == "answer" and act.names:
+            if any(each.row["code"] == act.names and act.user in each.ask.approvers for each in cards):
+                return True
         if act.meaning in ("yes", "no"):
             if any(each.card.thread == message.thread and each.card.at < act.at for each in cards):
                 return True

@@ -33,11 +33,6 @@ class Questions:
         ask, row = case.ask, case.row
         [vote] = row["votes"]
         act = self._act(case, vote)
-        # Limit: a question that takes any text also takes a message that names a request which has closed.
-        if act and act.user in ask.approvers and act.names not in (None, row["code"]) and act.names in row["answer"]:
-            self._record.counts["limit: words for a closed request were taken as an answer"] += 1
-            self._answered[act] = case
-            return
         require(act in possible and act.user == row["by"], 1, case, f"took {act}, which is no permitted answer to it")
         require(row["answer"] == answer_in(act, ask), 2, case, f"has the answer {row['answer']!r}, not {act.answer!r}")
         require(act not in self._answered, 2, case, f"took {act}, as another question has")

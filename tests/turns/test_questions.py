@@ -59,3 +59,22 @@ async def test_an_expired_question_has_no_answer(slack, ask):
         decision = await waiting
     assert (bool(decision), decision.cause, decision.answer) == (False, "expired", None)
     await closed(slack, card, "Expired")
+
+
+async def test_an_answer_with_a_closed_question_s_code_answers_no_other(slack, ask):
+    first, colour, second, size = await ask("Colour?", "Size?")
+    await reply(slack, "UALICE", colour, f"{code(colour)}: red")
+    await first
+    await reply(slack, "UBOB", colour, f"{code(colour)}: blue")
+    await reply(slack, "UBOB", size, f"{code(size)}: large")
+    assert (await second).answer == "large"
+    await said(slack, "was answered by")
+
+
+async def test_a_late_answer_with_the_code_is_told_how_the_question_ended(slack, bots):
+    bot = await bots.start(None)
+    waiting, card = bots.spawn(bot.question("Colour?", channel="COPS")), await next_card(slack, 0)
+    await reply(slack, "UALICE", card, f"{code(card)}: red")
+    await waiting
+    await reply(slack, "UALICE", card, f"{code(card)}: blue")
+    await said(slack, "was answered by")
