@@ -141,7 +141,7 @@ class Redraws:
     async def _let_asker_collect(self, id: str, change: Event) -> None:
         """Another process collects an approval with its next poll. Waiting a moment for that saves an edit."""
         left_s = _COLLECTS_WITHIN_S - max(0, (now() - change.at).total_seconds())
-        for pause in backoff(left_s if change.kind == "approved" else 0, first_s=0.002, longest_s=0.02):
+        for pause in backoff(left_s if change.kind in ("approved", "placed") else 0, first_s=0.002, longest_s=0.02):
             request = self._gate.peek(id)
             if not (request and request.state == "approved" and request.owner == "lease"):
                 return
