@@ -188,8 +188,10 @@ class _Routes:
 
 
 def _places(request: Request) -> list[_Place]:
-    places: list[_Place] = [("replaced", request.channel, card) for card in request.replaced_cards]
-    places += [("code", edit.code) for edit in request.edits]
+    places: list[_Place] = []
+    if request.edits:
+        places += [("replaced", request.channel, card) for card in request.replaced_cards]
+        places += [("code", edit.code) for edit in request.edits]
     pending = request.status == "pending"
     if pending and request.channel is not None:
         places.append(("channel", request.channel))

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from itertools import count
 
 from sayso.gate import schedule
 from sayso.gate.answers import Answers
@@ -48,6 +49,7 @@ class Waits:
         self._rules, self._grants, self._files = rules, grants, files
         self._store, self._ledger, self._timers, self._answers = store, ledger, timers, answers
         self._waiters = Waiters()
+        self._holders = map(f"{secrets.token_hex(8)}-{{}}".format, count())  # for waits in this process
         self._withdrawals: dict[str, Withdrawal] = {}  # made, but not yet stored
         self._offers: Lanes[str] = Lanes(self._offer)
         self._writes = Tasks()
@@ -88,7 +90,7 @@ class Waits:
         """Wait in this process. Leaving in any way withdraws the request. For a new request, `store` stores it."""
         if owner.gone or self._closing:
             return Decision.failure(owner.gone or "Sayso is shutting down.", cause="cancelled")
-        waiter = self._waiters.add(id, secrets.token_hex(8), owner)
+        waiter = self._waiters.add(id, next(self._holders), owner)
         owner.requests.append(id)
         try:
             found = await (store() if store else self._ledger.get(id))
