@@ -105,6 +105,7 @@ def test_the_checker_catches_a_missing_safeguard(mutant, situation, promise, com
     assert complaint in str(broken)
 
 
+@pytest.mark.slow
 def test_a_seed_replays_step_for_step_in_another_process():
     first, second = (simulate("--seed", "1", "--trace", hash_seed=each) for each in "12")
     assert first.count("\n") > 1000

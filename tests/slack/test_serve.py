@@ -24,6 +24,7 @@ async def serve(bots):
 
 
 @both_transports
+@pytest.mark.slow
 async def test_after_kill_9_the_dead_turns_card_closes_and_a_yes_starts_a_fresh_turn(slack, bots):
     process = await serve(bots)
     hold = slack.hold("chat.postMessage") if bots.transport == "http" else None  # and so it dies mid-send
