@@ -1,4 +1,7 @@
+import asyncio
 import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, ExitStack
 from itertools import count
 from pathlib import Path
@@ -8,6 +11,8 @@ import pytest
 from sayso import open_gate
 from sayso.bot.slack.manifest import manifest
 from sayso.sandbox import Sandbox
+from sayso.storage import schema
+from sayso.storage.engines import open_engine
 from tests.postgres import Cluster
 from tests.relay import Relay
 from tests.support import Bots
@@ -61,18 +66,32 @@ def new_database(request, tmp_path):
     with ExitStack() as stack:
         names = (f"sayso{number or ''}.db" for number in count())
 
-        def make(engine):
-            if engine == "sqlite":
-                return str(tmp_path / next(names))
-            return stack.enter_context(request.getfixturevalue("postgres").database())
+        def make(engine, *, tables=False):
+            if engine == "postgres":
+                return stack.enter_context(request.getfixturevalue("postgres").database(tables=tables))
+            path = str(tmp_path / next(names))
+            return shutil.copy(request.getfixturevalue("migrated_file"), path) if tables else path
 
         yield make
 
 
+@pytest.fixture(scope="session")
+def migrated_file(tmp_path_factory):
+    async def migrate():
+        driver = await open_engine(path)
+        await schema.migrate(driver)
+        await driver.close()
+
+    path = str(tmp_path_factory.mktemp("migrated") / "sayso.db")
+    with ThreadPoolExecutor(1) as thread:  # the caller may be inside an event loop
+        thread.submit(asyncio.run, migrate()).result()
+    return path
+
+
 @pytest.fixture
-def database(new_database, engine):
-    """A value for SAYSO_DATABASE."""
-    return new_database(engine)
+def database(request, new_database, engine):
+    """A value for SAYSO_DATABASE. To save time it has its tables already, except where a first start is tested."""
+    return new_database(engine, tables=request.path.parent.name not in ("storage", "cluster", "cli"))
 
 
 @pytest.fixture

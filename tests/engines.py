@@ -76,10 +76,24 @@ def pytest_configure(config):
             raise pytest.UsageError(f"tests/engines.py lists {entry}, which does not exist.")
 
 
+def names_its_engine(test):
+    return any("engine" in mark.args[0] for mark in test.iter_markers("parametrize"))
+
+
+def pytest_collection_modifyitems(config, items):
+    """How events arrive does not depend on the engine, so `make test` tries one way on PostgreSQL."""
+
+    def is_repeat(item):
+        case = item.callspec.params if hasattr(item, "callspec") else {}
+        return (case.get("engine"), case.get("transport")) == ("postgres", "http") and not names_its_engine(item)
+
+    if config.getoption("both_engines_where_needed"):
+        items[:] = [item for item in items if not is_repeat(item)]
+
+
 def pytest_generate_tests(metafunc):
     """A test that needs a database runs on each `--engine`, unless it names its own."""
-    named = any("engine" in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize"))
-    if named or "engine" not in metafunc.fixturenames:
+    if names_its_engine(metafunc.definition) or "engine" not in metafunc.fixturenames:
         return
     name = metafunc.definition.nodeid.removeprefix("tests/")
     listed = name.startswith(DEPEND_ON_THE_ENGINE) and name not in ONCE_IS_ENOUGH

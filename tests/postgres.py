@@ -23,8 +23,17 @@ _LESS_WORK = [
     "autovacuum=off",
     "jit=off",
 ]
-_EMPTY_IT = """
+_DISCONNECT = """
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid();
+"""
+_DELETE_ROWS = """
+DO $$ DECLARE name TEXT; BEGIN
+    FOR name IN SELECT tablename FROM pg_tables WHERE schemaname = 'public' AND tablename <> 'migrations' LOOP
+        EXECUTE CASE name WHEN 'origin' THEN 'UPDATE origin SET fingerprint = ''''' ELSE 'DELETE FROM ' || name END;
+    END LOOP;
+END $$
+"""
+_DROP_TABLES = """
 DROP SCHEMA public CASCADE;
 CREATE SCHEMA public AUTHORIZATION pg_database_owner;
 GRANT USAGE ON SCHEMA public TO PUBLIC
@@ -55,7 +64,7 @@ class Cluster:
         self._options = [word for setting in (["fsync=on"] if durable else _LESS_WORK) for word in ("-c", setting)]
         self._user = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}  # it refuses to run as root
         self._numbers = count()
-        self._emptied = []
+        self._emptied = {True: [], False: []}  # by whether they may have tables
         self._server = None
 
     def __enter__(self):
@@ -100,12 +109,15 @@ class Cluster:
         return f"postgresql://sayso:{PASSWORD}@127.0.0.1:{self.port}/{name}"
 
     @contextmanager
-    def database(self, options=""):
-        """An empty database. Without `options` it may be a used one, since emptying is quicker than making."""
-        name = f"test{next(self._numbers)}"
-        if self._emptied and not options:  # under a new name, so that nothing from an earlier test can reach it
+    def database(self, options="", *, tables=False):
+        """An empty database. Without `options` it may be a used one, since emptying is quicker than making.
+
+        With `tables`, it may already have Sayso's tables, with no rows.
+        """
+        name, emptied = f"test{next(self._numbers)}", self._emptied[tables]
+        if emptied and not options:  # under a new name, so that nothing from an earlier test can reach it
             self._run(
-                f"ALTER DATABASE {self._emptied.pop()} RENAME TO {name};"
+                f"ALTER DATABASE {emptied.pop()} RENAME TO {name};"
                 f"ALTER DATABASE {name} OWNER TO sayso; ALTER DATABASE {name} RESET ALL"
             )
         else:
@@ -118,8 +130,8 @@ class Cluster:
             if options or self._durable:
                 self._run(f"DROP DATABASE {name} WITH (FORCE)")
             else:
-                self._run(_EMPTY_IT, name)
-                self._emptied.append(name)
+                self._run(_DISCONNECT + (_DELETE_ROWS if tables else _DROP_TABLES), name)
+                emptied.append(name)
 
     def _run(self, statements, database="postgres"):
         async def run():

@@ -8,7 +8,7 @@ import secrets
 from msgspec.structs import replace
 
 from sayso.api_models import Cancel, RequestView, Wait, Waited
-from sayso.client.remote_ask import FINAL_CALL_S, MARGIN_S, NO_DEADLINE_S, POLL_S, decision_in
+from sayso.client.remote_ask import FINAL_CALL_S, MARGIN_S, NO_DEADLINE_S, POLL_S, decision_in, new_key
 from sayso.client.transport import FIRST_RETRY_S, Busy, Transport, countdown
 from sayso.gate.arguments import freeze_args
 from sayso.gate.asking import Ask, as_seconds
@@ -24,7 +24,7 @@ _NO_TIME = re.compile(r"\s*0+\s*[a-zA-Z]*\s*")  # other lengths of time start at
 
 async def submit(transport: Transport, ask: Ask, patience_s: float) -> RequestView:
     freeze_args(ask.args)  # JSON would turn NaN into null, and the card would differ from what runs
-    ask = replace(ask, key=ask.key or secrets.token_hex(16))  # so that a repeated POST makes no second request
+    ask = replace(ask, key=ask.key or new_key())
     return await transport.call_with_retries("v1/requests", RequestView, patience_s, body=ask)
 
 
