@@ -49,9 +49,10 @@ async def _approval(server: Server, args: dict[str, object]) -> tuple[float, flo
     asking = asyncio.create_task(ask())
     card = await arriving
     shown = perf_counter()
+    await server.until(lambda: "Approve" in card.buttons)  # a yes does not count until the card's files are there
     await server.rest()
     typed = await server.say_yes(card)
-    resumed = await asking
+    resumed = await asyncio.wait_for(asking, 60)
     await server.until(lambda: not card.buttons)
     return shown - began, resumed - typed
 
