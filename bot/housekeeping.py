@@ -12,7 +12,7 @@ from sayso.gate.errors import StoreError
 from sayso.gate.events import Event
 from sayso.gate.gate import Gate
 from sayso.storage import threads
-from sayso.storage.pruning import apply_retention, forget_seen, forget_threads
+from sayso.storage.pruning import apply_retention, forget_attachments, forget_seen, forget_threads
 from sayso.storage.store import SqlStore
 
 log = logging.getLogger("sayso")
@@ -45,6 +45,7 @@ async def tidy(store: SqlStore, gate: Gate) -> None:
     waiting = (request for request in gate.unfinished() if request.unstarted)
     oldest = min((request.created_at for request in (*waiting, *gate.granting())), default=now())
     await forget_seen(store.driver, store.writer, min(now() - SEEN_FOR, oldest - timedelta(hours=1)))
+    await forget_attachments(store.driver, store.writer, now() - timedelta(hours=1))
     retention = gate.rules.applying(None, None).get("retention")
     if retention and retention.seconds:
         before = now() - timedelta(seconds=retention.seconds)

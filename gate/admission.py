@@ -40,7 +40,7 @@ class Prepared(NamedTuple):
     ruling: Ruling
     cover: Cover
     problem: str | None  # why its card cannot be posted, if that is already known
-    contents: dict[str, bytes]  # of its attachments. It is emptied once they are stored, so that no wait keeps them
+    contents: dict[str, bytes]  # of its attachments, by digest, until they are stored
 
 
 class Admission:
@@ -155,14 +155,13 @@ class Admission:
 
     def draft(self, prepared: Prepared) -> Draft:
         """The transaction that would store the request, and decide it if it needs no person."""
-        request, ruling, cover, problem, contents = prepared
+        request, ruling, cover, problem, _ = prepared
         needs_no_person = not problem and self._approvals.would_decide(request, ruling, cover)
         if needs_no_person:
             request = replace(request, cardless=True, why_asked=(), file_before=None)
         elif (why := self._approvals.why_asked(request, ruling, cover)) != request.why_asked:
             request = replace(request, why_asked=why)
         draft = Draft(request, request.created_at, new=True)
-        draft.contents = contents
         asked = draft.log("asked")
         asked.by, asked.via, asked.detail = request.requester, request.client, request.summary or request.question
         if problem:
@@ -172,17 +171,20 @@ class Admission:
             self._waits.collect_at_once(draft)
         return draft
 
+    async def store_attachments(self, prepared: Prepared) -> None:
+        """Call it before `store`, so that no request lacks its attachments."""
+        await self._store.save_attachments(prepared.request, prepared.contents)
+        prepared.contents.clear()
+
     async def store(self, prepared: Prepared) -> Request:
         for attempt in range(_ATTEMPTS):
             request, draft = prepared.request, self.draft(prepared)
             try:
                 await self._ledger.commit(draft)
-                prepared.contents.clear()
                 return draft.request
             except Conflict:  # its key or its code is taken: too rare to be worth checking beforehand
                 prepared = prepared._replace(request=replace(request, code=self._code(long=attempt >= 2)))
             if same := await self._with_its_key(request):
-                prepared.contents.clear()
                 return same
             if request.owner in ("wait", "kept") and not self._waits.is_waited_for(request.id):
                 raise Unavailable("The request was withdrawn before it was stored.")

@@ -28,7 +28,7 @@ _SLICE = 256 * 1024
 
 
 def pack(attachments: Mapping[str, str]) -> tuple[tuple[File, ...], dict[str, bytes]]:
-    """The files, and their contents by digest. They are compressed, since other writes wait while these are synced."""
+    """The files, and their contents by digest. They are compressed, so that there is less to sync."""
     files, contents = [], {}
     for name, text in attachments.items():
         digest, packer, parts, size = hashlib.sha256(), zlib.compressobj(1), [], 0

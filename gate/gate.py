@@ -176,6 +176,8 @@ class Gate(Asker):
         prepared = await self._admission.prepare(
             ask, owner, client=client, from_turn=queued, reports=queued, origin=origin, steered_by=steered_by
         )
+        if prepared.contents:
+            await self._admission.store_attachments(prepared)
         id, store = prepared.request.id, self._admission.store(prepared)
         filed = await (self._waits.store_for(id, ask.holder, fresh_until, store) if ask.holder else store)
         if filed.status == "pending" and prepared.ruling.verdict == "deny" and filed.id == id:
@@ -216,6 +218,8 @@ class Gate(Asker):
                 origin=origin,
                 steered_by=steered_by,
             )
+            if prepared.contents:
+                await self._admission.store_attachments(prepared)
         except Unavailable as error:
             return Decision.failure(str(error))
         del ask  # otherwise a second copy of the arguments stays in memory for the whole wait

@@ -1,6 +1,6 @@
 """What the gate asks of a database."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
@@ -27,6 +27,8 @@ class Store(Protocol):
 
         Raises `Conflict` if the row has changed, or its code or key is taken.
         """
+
+    async def save_attachments(self, request: Request, contents: Mapping[str, bytes]) -> None: ...
 
     def save_rules(
         self, changes: Sequence[RuleChange], events: Sequence[Event], settled: Settled

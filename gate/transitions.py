@@ -60,14 +60,13 @@ class IllegalMove(Exception):
 class Draft:
     """The moves of one transaction. `request` is the row after those moves."""
 
-    __slots__ = ("before", "contents", "events", "now", "request")
+    __slots__ = ("before", "events", "now", "request")
 
     def __init__(self, request: Request, now: datetime, *, new: bool = False) -> None:
         self.before = None if new else request
         self.request = request
         self.now = now
         self.events: list[Event] = []
-        self.contents: dict[str, bytes] | None = None  # of a new request's attachments, by digest
 
     def move(self, move: str, **fields: Any) -> Event:
         request, state = self.request, self.request.state

@@ -24,6 +24,12 @@ async def forget_seen(driver: Driver, writer: Writer, before: datetime) -> None:
     )
 
 
+async def forget_attachments(driver: Driver, writer: Writer, before: datetime) -> None:
+    """Delete old attachments that have no request. They are stored first, so a repeated or failed ask leaves some."""
+    left = "NOT EXISTS (SELECT 1 FROM requests WHERE requests.id = attachments.request) AND at < ?"
+    await _delete(driver, writer, "attachments", "request, digest, part", left, before, _SLICE_OF_FILES)
+
+
 async def apply_retention(driver: Driver, writer: Writer, before: datetime, subscribers: Collection[str] = ()) -> int:
     """Delete finished requests, their files and events, summaries and memories. Returns the number of events.
 
@@ -38,8 +44,7 @@ async def apply_retention(driver: Driver, writer: Writer, before: datetime, subs
     await _delete(driver, writer, "summaries", "id", "shown = counted AND at < ?", before)
     done = f"unfinished = 0 AND id NOT IN ({unsent}) AND NOT {owed} AND COALESCE(grant_until, closed_at) < ?"
     await _delete(driver, writer, "requests", "id", done, before)
-    left = "NOT EXISTS (SELECT 1 FROM requests WHERE requests.id = attachments.request) AND at < ?"
-    await _delete(driver, writer, "attachments", "request, digest, part", left, before, _SLICE_OF_FILES)
+    await forget_attachments(driver, writer, before)
     # Events are deleted only after their request. Rule changes are kept, because they explain the current rules.
     orphan = "NOT EXISTS (SELECT 1 FROM requests WHERE requests.id = events.request)"
     old = f"unsent = 0 AND kind <> 'rule' AND {orphan} AND at < ?"

@@ -2,13 +2,14 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from sayso.gate import reach
 from sayso.gate.errors import SetupError, StoreError
 from sayso.gate.events import Event
 from sayso.gate.policy.rules import Rule
+from sayso.gate.request import Request
 from sayso.gate.store import RuleChange, Settled
 from sayso.gate.transitions import Draft
 from sayso.storage import attachments, restores, rules, schema, webhooks
@@ -42,10 +43,15 @@ class SqlStore(Requests):
         await self.lock.confirm()
 
     def save(self, draft: Draft, settled: Settled) -> asyncio.Future[None]:
-        beside = [saving(draft), *attachments.saving(draft)] if draft.contents else [saving(draft)]
+        beside = [saving(draft)]
         if (wake := self.subscribers.get(draft.request.client or "")) and (owed := webhooks.owing(draft)):
             beside, settled = beside + owed, _and_then(settled, wake)
         return self.log.append([*draft.events, *reach.redraws(draft)], beside, settled)
+
+    async def save_attachments(self, request: Request, contents: Mapping[str, bytes]) -> None:
+        """A little in each commit, so that decisions get their turn in between."""
+        for part in attachments.saving(request, contents):
+            await self.writer.write([part])
 
     async def attachment(self, request: str, digest: str) -> bytes:
         return await attachments.stored(self.driver, request, digest)

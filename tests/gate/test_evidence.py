@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sayso import Refused, open_gate
+from sayso.bot.housekeeping import tidy
 from sayso.gate.asking import make_ask
 from sayso.gate.clock import now
 from sayso.gate.errors import KeyInUse
@@ -21,6 +22,7 @@ from sayso.gate.evidence import MAX_ATTACHED_BYTES, clean_links
 from sayso.gate.masking.declared import Secrets, without_secrets
 from sayso.storage.pruning import apply_retention
 from tests.gate.support import submit, until
+from tests.support import moving_clock
 
 
 @pytest.mark.parametrize(
@@ -108,6 +110,10 @@ async def test_a_key_stands_for_the_evidence_too(gate):
     for other in ({"attachments": {"a": "two"}}, {"links": {"PR": "https://b.example"}}, {"secret": ["a"]}):
         with pytest.raises(KeyInUse):
             await gate.submit("t", {"a": "b"}, **options | other)
+    with moving_clock() as clock:  # the repeats stored their attachments too
+        clock.tick(3601)
+        await tidy(gate._store, gate)
+    assert list(await gate._store.driver.fetch("SELECT request FROM attachments")) == [(first.id,)]
 
 
 async def test_attachments_are_stored_whole_outside_memory_until_retention(database):
