@@ -88,7 +88,8 @@ class Admin:
         if rule.name == "retention":
             return reply if removing or not rule.seconds else f"{reply} Older history is deleted within the hour."
         caveats = await self.caveats(rule, self._gate.rules, wording, removed=removing)
-        return "\nWarning: ".join([f"{reply} This applies to new requests.", *caveats])
+        waiting = ", and stops waiting ones even after a yes" if rule.name == "deny" and not removing else ""
+        return "\nWarning: ".join([f"{reply} This applies to new requests{waiting}.", *caveats])
 
     async def change(self, command: Command, *, by: str | None, via: str) -> None:
         await self._gate.rules.change(command.rule, by=by, via=via, remove=command.verb == "unset")

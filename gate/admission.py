@@ -21,7 +21,7 @@ from sayso.gate.policy.action import Action
 from sayso.gate.policy.grants import programs_of
 from sayso.gate.policy.lines import cite
 from sayso.gate.policy.people import Directory, Place
-from sayso.gate.policy.policy import Ruling
+from sayso.gate.policy.policy import Policy, Ruling
 from sayso.gate.policy.rulebook import Rulebook
 from sayso.gate.policy.terms import requester_of, settle_terms
 from sayso.gate.request import OwnerKind, Request, Terms
@@ -37,6 +37,7 @@ class Prepared(NamedTuple):
     """A request that is ready to store, and what the rules and grants say of it."""
 
     request: Request
+    policy: Policy  # the rules that gave the ruling
     ruling: Ruling
     cover: Cover
     problem: str | None  # why its card cannot be posted, if that is already known
@@ -88,6 +89,7 @@ class Admission:
             named, refusal = Place(), error
         requester = ask.requester and await requester_of(ask.requester, self._directory)
         action = Action.asked(ask, client=client, requester=requester, channel=named.channel, from_turn=from_turn)
+        policy = self._rules.policy
         ruling = await self._rules.judge(action, len(args_json))
         if refusal and not ruling.channel:
             raise refusal
@@ -144,7 +146,8 @@ class Admission:
         )
         if request.secret:
             request = scrubbed(request)
-        return Prepared(request, ruling, await self._approvals.find_cover(request, ruling), place.problem, contents)
+        cover = await self._approvals.find_cover(request, ruling)
+        return Prepared(request, policy, ruling, cover, place.problem, contents)
 
     async def _redirected(self, ask: Ask, client: str | None, named: Place, channel: str) -> Place:
         """Cards that would have shared a thread where they were asked share one in the rule's channel."""
@@ -155,7 +158,7 @@ class Admission:
 
     def draft(self, prepared: Prepared) -> Draft:
         """The transaction that would store the request, and decide it if it needs no person."""
-        request, ruling, cover, problem, _ = prepared
+        request, policy, ruling, cover, problem, _ = prepared
         needs_no_person = not problem and self._approvals.would_decide(request, ruling, cover)
         if needs_no_person:
             request = replace(request, cardless=True, why_asked=(), file_before=None)
@@ -168,7 +171,8 @@ class Admission:
             draft.close("undeliverable", problem)
         elif needs_no_person and request.owner != "queue":  # a queued action's listeners run first
             self._approvals.decide(draft, ruling, cover)
-            self._waits.collect_at_once(draft)
+            if policy is self._rules.policy:  # if the rules have changed since, a later collection applies the new ones
+                self._waits.collect_at_once(draft)
         return draft
 
     async def store_attachments(self, prepared: Prepared) -> None:

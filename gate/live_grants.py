@@ -19,6 +19,9 @@ class LiveGrants:
         self._forget_expired()
         return len(self._granting)
 
+    def __getitem__(self, id: str) -> Request:
+        return self._granting[id]
+
     def on_change(self, request: Request) -> None:
         if request.grant is None:
             return

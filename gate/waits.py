@@ -10,7 +10,6 @@ from itertools import count
 
 from sayso.gate import schedule
 from sayso.gate.answers import Answers
-from sayso.gate.clock import now
 from sayso.gate.errors import StoreError, Unavailable, UnknownRequest
 from sayso.gate.files import Files
 from sayso.gate.ledger import Ledger
@@ -31,7 +30,6 @@ from sayso.gate.withdrawal import Withdrawal
 log = logging.getLogger("sayso")
 
 _UNREAD = "Slack would not show its thread, where someone may have stopped it. Ask again."
-_GRANT_ENDED = "The grant that approved it ended before it started. Ask again."
 _COLLECTING_S = 5.0  # even a shorter poll waits this long for a collection to finish
 
 
@@ -181,7 +179,7 @@ class Waits:
             self._collect(draft, self._rules.policy.judge(Action.stored(request)))
 
     def _rules_matter(self, request: Request) -> bool:
-        """Whether there is both someone to collect it, and a rule that may have come or gone."""
+        """Whether to judge it again: someone waits to collect it, and there are rules or a rule approved it."""
         return self.is_waited_for(request.id) and (request.cause == "rule" or len(self._rules) > 0)
 
     async def wait_until_caught_up(self, request: Request) -> bool:
@@ -208,7 +206,7 @@ class Waits:
                 schedule.advance(draft, self._timers.now_for(id))
                 if policy is self._rules.policy and (ruling or not self._rules_matter(request)):
                     self._collect(draft, ruling)
-                else:
+                else:  # the rules changed, or a waiter came, since it was judged
                     self._offers.kick(id)
 
             await self._ledger.change(id, step)
@@ -232,15 +230,10 @@ class Waits:
         request = draft.request
         if request.state != "approved" or request.holds or request.id in self._withdrawals:
             return
-        if ruling:
-            overrule(draft, ruling)
-            if draft.request.run:
-                return
-        if self._files.hides_an_edit(request):
+        overrule(draft, ruling, self._grants)
+        if draft.request.run or self._files.hides_an_edit(request):
             return
-        if request.under_grants and not all(self._grants.is_usable(id, now()) for id in request.under_grants):
-            Withdrawal(_GRANT_ENDED, announce=True).apply(draft)
-        elif holder := self._waiters.first_live_holder(request.id):
+        if holder := self._waiters.first_live_holder(request.id):
             draft.move("collected", holder=holder)
         elif not request.paused and any(waiter.paused for waiter in self._waiters.waiting(request.id)):
             draft.move("paused", paused=True)

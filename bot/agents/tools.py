@@ -71,7 +71,7 @@ class Calls:
             return ToolDenied("The turn was stopped.")
         except Denied as denial:
             result: Any = ToolDenied(await self._explain(denial.decision))
-            if denial.decision.cause != "person":
+            if denial.decision.status == "denied" and denial.decision.cause != "person":
                 self._unanswered[action] = result.message
         except (SaysoError, PydanticSerializationError) as error:
             result = ToolFailed(f"Not run: {error}")

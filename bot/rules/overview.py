@@ -25,7 +25,8 @@ HELP = "\n".join(
         "And how people are asked:",
         *(f"• `/sayso set {name} {example}`" for name, example in EXAMPLES.items()),
         'Narrow a rule with `#channel`, `tool:PATTERN`, `client:TOKEN`, `command:"…"` and, last, `when CONDITION`.',
-        "`/sayso unset` and a line from `rules` removes that rule. Changes apply to new requests.",
+        "`/sayso unset` and a line from `rules` removes that rule. Changes apply to new requests, and a `deny`"
+        " also stops those that wait.",
     ]
 )
 

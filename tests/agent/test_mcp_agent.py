@@ -114,3 +114,20 @@ async def test_a_tools_error_and_its_servers_death_are_told_apart_and_the_server
     assert "result is unknown" in died
     assert fine == "refunded 41"
     assert runs() == ["refund-404", "refund-500", "refund-41"]
+
+
+async def test_a_call_whose_rule_went_before_it_started_can_be_asked_again(slack, start, model, mention, monkeypatch):
+    bot = await start()
+    await slack.command("UALICE", "COPS", "allow tool:shop_refund")
+    admins = bot.gate.directory.admins
+
+    async def slow():
+        await bot.gate.rules.replace_all([], by=None, via="typed")
+        return await admins()
+
+    monkeypatch.setattr(bot.gate.directory, "admins", slow)
+    model.will(refund(41), refund(41), "Gave up.")
+    await mention()
+    await slack.until(lambda: cards(slack) or "Gave up." in str(remarks(slack)))
+    assert "Ask again" in model.heard("tool")[0]
+    assert len(cards(slack)) == 1

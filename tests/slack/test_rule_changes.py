@@ -4,8 +4,11 @@ import pytest
 
 from sayso import Client
 from tests.api.support import ENV, secret
+from tests.gate.support import set_rules
 from tests.slack.scenes import answer, outcome, row, submit
 from tests.support import closed, next_card, quiet, said
+
+LISTING = 'allow command:"ls *" when args.key != "staging2"'
 
 
 async def change(slack, *lines):
@@ -31,7 +34,7 @@ async def test_a_deny_rule_stops_an_approval_that_waits(slack, bots, size):
 
 async def test_a_yes_does_not_pass_a_deny_rule_that_came_after_the_card(slack, bot, bots):
     task, card = await bots.park(bot)
-    await change(slack, "deny tool:drop_*")
+    assert "stops waiting ones" in await slack.command("UALICE", "COPS", "deny tool:drop_*")
     await slack.click("UALICE", card, "Approve")
     assert ((decision := await outcome(task)).granted, decision.cause) == (False, "rule")
 
@@ -67,3 +70,36 @@ async def test_an_edit_comes_under_the_default_channels_rules_wherever_its_card_
     await quiet(slack, bot)
     await bot.gate.edit(request.id, {"amount": 5000}, by="UALICE", approve=True)
     assert (await bot.gate.get(request.id)).status == "denied"
+
+
+async def test_a_deny_rule_stops_an_allowed_ask_that_was_still_being_prepared(slack, bot, monkeypatch):
+    await change(slack, "allow tool:deploy")
+    resolve = bot.gate.directory.resolve
+
+    async def slow(name):
+        await set_rules(bot.gate, "deny tool:deploy")
+        return await resolve(name)
+
+    monkeypatch.setattr(bot.gate.directory, "resolve", slow)
+    decision = await bot.ask("deploy", channel="COPS", exclude=["UBOB"])
+    assert (decision.granted, decision.status, decision.cause) == (False, "denied", "rule")
+
+
+@pytest.mark.parametrize(
+    ("key", "lines", "starts"),
+    [
+        ("staging", [], True),  # this secret is masked in the request's record of the rule
+        ("hunter2", ["allow command:read-only", f"unset {LISTING}"], True),
+        ("hunter2", [f"unset {LISTING}"], False),
+    ],
+)
+async def test_a_line_that_a_grant_covers_in_part_needs_any_rule_for_the_rest(slack, bot, key, lines, starts):
+    await change(slack, LISTING)
+    options = {"channel": "COPS", "thread": "job", "shell": "line", "secret": ["key"]}
+    await bot.gate.submit("sh", {"line": "pytest", "key": "hunter2"}, **options)
+    await quiet(slack, bot)
+    await answer(slack, bot, "UALICE", await next_card(slack), "yes for 30m")
+    request = await bot.gate.submit("sh", {"line": "ls && pytest", "key": key}, **options)
+    assert request.state == "approved"
+    await change(slack, *lines)
+    assert (await bot.gate.wait(request.id)).granted == starts

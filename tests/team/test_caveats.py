@@ -92,7 +92,7 @@ async def test_an_admin_is_told_where_a_rule_cannot_work(slack, bot):
     for before, words, warning in CASES:
         await rule(slack, *before)
         told = await slack.command("UALICE", "COPS", words)
-        if not (warning in told if warning else told.endswith("This applies to new requests.")):
+        if not (warning in told if warning else "This applies to new requests" in told and "Warning" not in told):
             wrong[(*before, words)] = told
         await bot.gate.rules.change_all([RuleChange(each, "", True) for each in bot.gate.rules], by=None, via="typed")
     assert wrong == {}
