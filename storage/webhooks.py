@@ -40,10 +40,10 @@ def owing(draft: Draft) -> list[Statement]:
 
 def _news(draft: Draft) -> str | None:
     before, request = draft.before, draft.request
+    if before and before.unstarted and request.state == "unused":
+        return "unused"
     if before is None or before.status == "pending":
         return None if request.status == "pending" else request.status
-    if before.state == "approved" and request.state == "unused":
-        return "unused"
     # A receiver that found the approval on hold, or its edit not yet shown, must learn that it can now be collected.
     shows_an_edit = request.edits and any(each.kind in ("placed", "shared") for each in draft.events)
     return "approved" if request.state == "approved" and (before.holds or shows_an_edit) and not request.holds else None

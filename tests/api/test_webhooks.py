@@ -130,6 +130,17 @@ async def test_an_edited_approval_is_posted_again_once_its_card_lets_it_be_colle
     assert (await bot.gate.wait(id)).changes == {"amount": 50}
 
 
+async def test_a_yes_that_a_deny_rule_stops_at_once_is_not_posted_as_an_approval(bots, slack, receiver):
+    bot = await bots.start(env=receiver.env)
+    id = await Client(bot.url, secret("ci")).submit("deploy")
+    await quiet(slack, bot)
+    await set_rules(bot.gate, "deny tool:deploy")
+    bots.spawn(bot.gate.poll(id, "holder", 20))
+    await slack.until(lambda: bot.gate.statistics().waiters)
+    await bot.gate.decide(id, "yes", by="UALICE")
+    assert await slack.until(lambda: receiver.types(id)) == ["unused"]
+
+
 async def test_what_is_owed_outlasts_a_restart_and_retention(bots, slack, receiver, caplog):
     receiver.status = 307
     bot = await bots.start(env=receiver.env, webhook_pause_s=0.02)
