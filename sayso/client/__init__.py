@@ -90,7 +90,8 @@ class Client(Asker):
             await self._finish_even_if_cancelled(remote.withdraw())
             raise
         self._remember(decision, remote.holder)
-        if reports and decision.granted and decision.cause != "rule":  # that has no card
+        has_card = decision.cause != "rule" or decision.changes  # a rule can approve an edit, which has a card
+        if reports and decision.granted and has_card:
             self._heartbeat.start(decision.id, remote.holder)
         return decision
 

@@ -12,6 +12,7 @@ from sayso.client import connections, remote_ask
 from sayso.gate import masking
 from sayso.settings import config_file
 from tests.api.support import ENV, Http, secret
+from tests.gate.support import set_rules
 from tests.support import cards, closed, free_port, kill, moving_clock, next_card, reply
 
 
@@ -86,6 +87,25 @@ async def test_the_lease_is_kept_for_longer_than_it_lasts(bot, bots, slack, monk
     await slack.until(lambda: len(polls) > 4)
     await reply(slack, "UALICE", await next_card(slack), "yes")
     assert await asking
+
+
+async def test_the_lease_is_kept_while_an_edit_that_a_rule_allowed_runs(bot, bots, slack, monkeypatch):
+    await set_rules(bot.gate, "allow tool:refund when args.amount < 100")
+    polls, poll = [], bot.gate.poll
+    monkeypatch.setattr(bot.gate, "poll", lambda *given: polls.append(given) or poll(*given))
+
+    async def refund():
+        async with Client(bot.url, secret("ci"), lease=1).approved(
+            "refund", {"amount": 500}, editable=["amount"]
+        ) as yes:
+            polls.clear()
+            await slack.until(lambda: polls or not bot.gate.peek(yes.id))
+            return (await bot.gate.get(yes.id)).lost_touch
+
+    running = bots.spawn(refund())
+    [request] = await slack.until(lambda: [each for each in bot.gate.pending() if each.card])
+    await bot.gate.edit(request.id, {"amount": 50}, by="UALICE")
+    assert await running is False
 
 
 async def test_two_callers_with_one_key_get_one_approval(client, bot, bots, slack):
