@@ -69,9 +69,10 @@ class DecisionWait:
         except asyncio.CancelledError:
             if not decision:  # a denial is still the result, even after an interruption
                 return decision, decision.by
-            if decision.granted:
-                await self.client.hand_back(decision.id, _INTERRUPTED)
-            raise
+            if not decision.granted:
+                raise
+            await self.client.hand_back(decision.id, _INTERRUPTED)
+            return Decision.failure(_INTERRUPTED, id=decision.id, cause="cancelled"), None
 
     def _submitted(self, view: RequestView) -> None:
         self._stored.set_result(view)

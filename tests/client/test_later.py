@@ -133,6 +133,18 @@ async def test_wait_takes_no_approval_that_it_would_misuse(client, bot, bots, sl
     assert json.loads((await sayso("wait", edited, "--json")).stdout)["changes"] == {"n": 50}
 
 
+async def test_a_signal_just_after_the_collection_does_not_say_that_it_is_still_open(client, bot, slack, monkeypatch):
+    async def interrupted(*_):
+        raise asyncio.CancelledError
+
+    monkeypatch.setattr("sayso.cli.wait.on_signals", lambda *_: None)
+    monkeypatch.setattr("sayso.cli.wait.display_name", interrupted)
+    id = await client.submit("deploy")
+    await reply(slack, "UALICE", await next_card(slack), "yes")
+    done = await sayso("wait", id)
+    assert (done.exit_code, "still open" in done.stderr, (await client.get(id)).run) == (12, False, "unused")
+
+
 async def test_cancel_says_whether_it_was_in_time(client, bot, slack):
     await set_rules(bot.gate, "allow tool:read")
     asked = await sayso("ask", "Go?", "--no-wait", "--traceparent", "", "--metadata", "order=42")
