@@ -59,9 +59,15 @@ def answer_by_code(reply: Reply) -> Routed:
             return [reply.answer_question(each, text)]
     closed = tuple(each for each in reply.shown if each.question is not None and each.code == code)
     if closed and not (reply.reading.verdict or any(each.code == code for each in reply.live)):
-        # An objection may also be meant for an action here, and must still hold it.
-        return [Tell("status", closed), *(reply.hold(objected_to(reply)) if reply.reading.kind == "objection" else ())]
+        return _not_an_answer(reply, closed)
     return None
+
+
+def _not_an_answer(reply: Reply, named: tuple[Request, ...]) -> Routed:
+    """Say how the named requests stand. An objection still holds the actions here, and the agent still hears it."""
+    held = reply.hold(objected_to(reply)) if reply.reading.kind == "objection" else []
+    told: list[Action] = [Tell("status", named), *held]
+    return also_to_turn(reply, told) if reply.during_turn else told
 
 
 def by_code(reply: Reply) -> Routed:
@@ -162,7 +168,7 @@ def answer_to_question(reply: Reply) -> Routed:
         return None
     named = (*reply.reading.codes, *(coded_answer(message.text) or ())[:1])
     if others := tuple(each for each in reply.shown if each is not only and each.has_one_of(named)):
-        return [Tell("status", others)]
+        return _not_an_answer(reply, others)
     if not reply.heard:
         return [reply.hint("mention", (only,))]
     if reply.reading.verdict == "yes" and has_rival(reply, only, agent_too=False):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.slack.scenes import answer, row, submit
 from tests.support import closed, code, moving_clock, next_card, reply, said
 
 
@@ -78,3 +79,22 @@ async def test_a_late_answer_with_the_code_is_told_how_the_question_ended(slack,
     await waiting
     await reply(slack, "UALICE", card, f"{code(card)}: blue")
     await said(slack, "was answered by")
+
+
+async def test_a_correction_with_a_closed_question_s_code_reaches_the_turn(slack, ask, puppet):
+    waiting, card = await ask("Where?")
+    await reply(slack, "UBOB", card, f"{code(card)}: production")
+    await waiting
+    await reply(slack, "UBOB", card, correction := f"{code(card)}: sorry, I meant staging")
+    await said(slack, "was answered by")
+    assert [each.text for each in await slack.until(puppet.turns[0].take_messages)] == [correction]
+
+
+async def test_an_objection_that_names_a_waiting_approval_holds_it_beside_a_question(slack, bots, bot):
+    card = await submit(slack, bot, thread="job")
+    await answer(slack, bot, "UALICE", card, "yes")
+    bots.spawn(bot.question("Where?", channel="COPS", thread="job"))
+    await next_card(slack, 1)
+    await answer(slack, bot, "UALICE", card, f"hold off on {code(card)}")
+    assert (await row(bot, card)).objectors == ("UALICE",)
+    assert len(bot.gate.pending()) == 1
