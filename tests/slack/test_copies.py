@@ -2,6 +2,7 @@
 
 import pytest
 
+from sayso.gate.asking import make_ask
 from tests.slack.scenes import NOTHING_LEFT, Agent, answer, calls, links_of, outcome, parked_turn, row, state, submit
 from tests.support import cards, closed, code, moving_clock, quiet, remarks, said
 from tests.team.support import rule
@@ -273,3 +274,15 @@ async def test_copies_follow_an_edit_that_changes_who_is_asked(slack, bot):
     assert "Approve" in (await copy_for(slack, bot, "UALICE", 1)).buttons
     [*_, card] = copies(slack, "UBOB")
     assert "I am asking <@UALICE>, <@UDAVE> by" in card.text_content
+
+
+async def test_a_requester_who_voted_on_a_copy_is_still_told_there_how_it_ended(slack, bots):
+    bot, dm = await bots.start(), slack.dm("UALICE")
+    root = await slack.say("UALICE", dm, "hello")
+    ask = make_ask({"channel": "UBOB", "requester": "UALICE"}, tool="deploy")
+    request, _ = await bot.gate.file(ask, origin=(dm, root.ts))
+    await slack.click("UALICE", await copy_for(slack, bot, "UALICE"), "Approve")
+    await bot.gate.wait(request.id)
+    await bot.gate.report(request.id, False, "The disk is full.")
+    await quiet(slack, bot)
+    assert "The disk is full." in slack.messages(dm, root.ts)[-1].text_content

@@ -169,11 +169,12 @@ class Showing:
         if event.request and event.topic != "line":
             request = await self._gate.get(event.request)
             was_never_shown = request.card is None and not request.cardless
-            if was_never_shown or (event.topic in ("reminder", "escalation") and request.status != "pending"):
+            calls_on_people = event.topic in ("reminder", "escalation")
+            if was_never_shown or (calls_on_people and request.status != "pending"):
                 return Shown(covered)
-            if event.topic in ("reminder", "escalation"):
+            if calls_on_people:
                 request = await self._forwarding.with_stand_ins(request)
-            if copy := request.copy_in(event.channel):
+            if calls_on_people and (copy := request.copy_in(event.channel)):
                 if copy.deleted or not copy.card or await self._forwarding.is_spared(copy.person, request):
                     return Shown(covered)
             elif event.topic != "moved" and (event.channel, event.thread) != request.origin:  # those say where they go
