@@ -31,7 +31,7 @@ def expand_arguments(
 
 
 class _Expansion:
-    """Not nested functions, which would refer to each other and leave work for the garbage collector at each ask."""
+    """One walk over the arguments. As closures, its methods would leave a reference cycle behind each ask."""
 
     def __init__(self, other: Callable[[Any], object] | None, bytes_allowed: bool) -> None:
         self._other, self._bytes_allowed = other, bytes_allowed

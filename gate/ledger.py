@@ -22,7 +22,7 @@ class Ledger:
     def __init__(self, store: Store, on_change: Callable[[Request | None, Request], None]) -> None:
         """`on_change` gets the row before and after each commit, and each row that is loaded."""
         self._unfinished: dict[str, Request] = {}
-        # The latest actions that a rule or a grant started elsewhere. Each one's result then needs no read.
+        # Recent requests with no card whose actions run in other processes. Storing a result then needs no read.
         self._running = LRUCache[str, Request](_RUNNING_BYTES, getsizeof=_rough_size)
         self._routes = _Routes()
         self._hidden: set[str] = set()

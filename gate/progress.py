@@ -28,7 +28,7 @@ def join_thread(draft: Draft, thread: str) -> None:
 def fail_delivery(draft: Draft, reason: str) -> None:
     if draft.request.status == "pending":
         draft.close("undeliverable", reason)
-    elif draft.request.state == "approved":  # a yes over a hold would be blind, and a no could go unheard
+    elif draft.request.state == "approved":  # without its card, nobody could check it or say no before it starts
         Withdrawal(reason).apply(draft)
 
 

@@ -186,7 +186,8 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     card: str | None = None  # the message of its latest card, once one is posted
     cardless: bool = False  # it gets no card, because a rule or a grant decides it
     asked_in: str | None = None  # the channel that its asker named, if a rule sent the card to another
-    default_channel: str | None = None  # if it was sent on from there, and its asker named none. Its rules still hold
+    # The default channel, if the asker named none and a rule sent the card to another. Its rules still apply.
+    default_channel: str | None = None
     copies: tuple[Copy, ...] = ()
     stand_ins: tuple[StandIn, ...] = ()
     meeting: str | None = None

@@ -69,7 +69,7 @@ def save_progress(method: str, progress: Progress) -> Statement:
 class StoredDirectory:
     def __init__(self, driver: Driver, writer: Writer) -> None:
         self._driver, self._writer = driver, writer
-        self._admins: tuple[int, frozenset[str]] = -1, frozenset()  # as read after that many writes
+        self._admins: tuple[int, frozenset[str]] = -1, frozenset()  # the count of writes at the last read, and its ids
 
     async def progress(self, method: str) -> Progress | None:
         rows = await self._driver.fetch("SELECT body FROM listings WHERE method = ?", (method,))

@@ -31,7 +31,7 @@ class Writer:
     """
 
     def __init__(self, driver: Driver, lock: DatabaseLock) -> None:
-        self.runs: Counter[Sql] = Counter()  # how many ended transactions had each statement, for caches to check
+        self.runs: Counter[Sql] = Counter()  # transactions tried, by statement. A cache sees from it that it is stale
         self._driver, self._lock = driver, lock
         self._loop = asyncio.get_running_loop()
         self._failure: StoreError | None = None

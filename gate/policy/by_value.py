@@ -31,6 +31,6 @@ class ByValue:
         for (name, kind), by_value in self._places.items():
             if kind_of(args.get(name)) == kind:
                 places += by_value.get(args[name], ())
-            else:  # they are undecided, which sends the request to a person
+            else:  # the argument is missing or of another kind, so these must be tried, and may be undecided
                 places += (place for each in by_value.values() for place in each)
         return [self._rules[place] for place in sorted(places)]

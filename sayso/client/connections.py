@@ -192,7 +192,7 @@ class _Connection(asyncio.Protocol):
 
 @lru_cache(maxsize=64)
 def _checked(*headers: tuple[str, str]) -> Any:
-    """h11 takes a tenth of a call's time to check its headers, and does not check its own form of them again."""
+    """Checking headers takes a tenth of a call's time, and h11 skips that for headers that it has already checked."""
     return h11.Request(method="GET", target="/", headers=list(headers)).headers
 
 

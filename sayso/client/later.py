@@ -19,7 +19,7 @@ from sayso.gate.tasks import retry
 log = logging.getLogger("sayso")
 
 _REPLY_S = 10.0  # beyond the length of a poll
-_NO_TIME = re.compile(r"\s*0+\s*[a-zA-Z]*\s*")  # other lengths of time start at a second
+_NO_TIME = re.compile(r"\s*0+\s*[a-zA-Z]*\s*")  # `as_seconds` reads no text that means less than a second
 
 
 async def submit(transport: Transport, ask: Ask, patience_s: float) -> RequestView:

@@ -106,7 +106,7 @@ class Forwarding:
         first = [each for each in answerers(request) if each not in later]
         escalated_to = await self._people_in(later)
         barred = await self._gate.directory.everyone((*request.terms.exclude, *request.authors))
-        # A barred member of a group must not count towards the quorum, in place of someone who is away.
+        # Leave out those who may not approve, or an absent approver could seem not to be needed for the quorum.
         wanted = reach.notified(
             request, [id for id in (*await self._people_in(first), *escalated_to) if id not in barred]
         )

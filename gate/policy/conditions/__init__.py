@@ -36,7 +36,7 @@ class Condition:
 
 
 def _required_value(tree: Node) -> tuple[str, str | float] | None:
-    """The argument and the value, if it starts with `args.name == value` and any other such value makes it false."""
+    """The name and the value, if the condition is `args.name == value`, alone or first in a chain of `&&`."""
     match tree:
         case Node("&&", _, (first, *_)):
             return _required_value(first)

@@ -104,7 +104,7 @@ def _context() -> Any:
 
 
 def _compiled(code: str) -> Callable[[], object]:
-    if code == "guard(0, [])":  # one comparison, which leaves the library nothing to do. It takes 0.25 s to load
+    if code == "guard(0, [])":  # a single comparison does not need the library, which takes 0.25 s to load
         return lambda: _guard(0, [])
     import cel
 
