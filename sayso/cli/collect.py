@@ -80,7 +80,7 @@ def _check_fit(request: "RequestView", *, runs: bool, as_json: bool) -> None:
         raise Refused("An approver may edit that request. Wait with --json and no command, and act on its `changes`.")
 
 
-@click.command(epilog="Exit status: 0 nothing will run, 1 too late or refused, 13 unreachable, 2 wrong usage.")
+@click.command(epilog="Exit status: 0 withdrawn, 1 too late or refused, 13 unreachable, 2 wrong usage.")
 @_id_argument
 @click.option("--reason", default="", help="Why, for the card.")
 @patience_option
