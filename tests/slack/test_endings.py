@@ -135,6 +135,7 @@ async def test_another_process_is_running_only_while_it_renews_its_lease(slack, 
     await headed(slack, card, "Running")
     client._heartbeat.stop(decision.id)
     await headed(slack, card, "Outcome unknown")
+    await slack.until(lambda: told(slack))  # a notice says how things stand when it is posted
     await client.report(decision.id, True)
     await headed(slack, card, "Succeeded")
     await quiet(slack, bot)
