@@ -96,10 +96,17 @@ class Policy:
         return ByValue(self._ranked(channel, tool, client)[name])
 
     def _find(self, channel: str | None, tool: str | None, client: str | None) -> _Ranked:
+        matching = self._matching(channel, tool, client)
+        # A stray space or an invisible character must not get a tool past a rule that tightens.
+        if tool and (plain := "".join(filter(str.isprintable, tool)).strip()) != tool:
+            missed = (rule for rule in self._matching(channel, plain, client) if tightens(rule))
+            matching += [rule for rule in missed if not rule.matches(channel, tool, client)]
+        return _by_name(sorted(matching, key=rank, reverse=True))
+
+    def _matching(self, channel: str | None, tool: str | None, client: str | None) -> list[Rule]:
         name = (tool or "").casefold()
         near = (self._by_prefix.get(name[:length], ()) for length in self._prefix_lengths if length <= len(name))
-        matching = (rule for rules in near for rule in rules if rule.matches(channel, tool, client))
-        return _by_name(sorted(matching, key=rank, reverse=True))
+        return [rule for rules in near for rule in rules if rule.matches(channel, tool, client)]
 
     def _redirect(self, ruling: Ruling, asked_in: _Ranked, action: Action) -> _Ranked:
         """Apply `set channel`, and give the rules that hold where the card goes."""

@@ -12,6 +12,7 @@ from sayso.gate.answers import DirectAnswers
 from sayso.gate.asking import Ask
 from sayso.gate.clock import parse_duration
 from sayso.gate.gate import Gate
+from sayso.gate.policy.action import Action
 from sayso.gate.policy.commands import EXAMPLES, parse
 from sayso.gate.policy.people import ADMINS, Directory, Person, Place
 from sayso.gate.policy.policy import Policy
@@ -232,3 +233,9 @@ async def test_each_change_to_a_rule_holds_for_the_next_ask(gate):
 def test_a_pattern_longer_than_any_tools_name_is_refused():
     with pytest.raises(Refused, match="at most 200"):
         parse(f"set quorum 2 tool:{'x' * 201}")
+
+
+@pytest.mark.parametrize("name", [" {}", "{} ", "\u200b{}", "{}\ufeff"])
+def test_a_stray_character_in_a_tools_name_passes_no_deny_and_meets_no_allow(name):
+    policy = Policy([Rule("deny", tool="drop_table"), Rule("allow", tool="search")])
+    assert [policy.judge(Action(name.format(tool), {})).verdict for tool in ("drop_table", "search")] == ["deny", "ask"]
