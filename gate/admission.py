@@ -41,7 +41,6 @@ class Prepared(NamedTuple):
     ruling: Ruling
     cover: Cover
     problem: str | None  # why its card cannot be posted, if that is already known
-    contents: dict[str, bytes]  # of its attachments, by digest, until they are stored
 
 
 class Admission:
@@ -79,7 +78,9 @@ class Admission:
         client: str | None = None,
         origin: tuple[str, str] | None = None,
         steered_by: tuple[str, ...] = (),
+        preview: bool = False,
     ) -> Prepared:
+        """Unless it is a `preview`, this stores the attachments, so that no stored request lacks them."""
         if len(self._ledger) >= MAX_UNFINISHED:
             raise Unavailable(f"{MAX_UNFINISHED:,} requests are already waiting, which is the limit.")
         args_json, refusal = freeze_args(ask.args), None
@@ -146,8 +147,9 @@ class Admission:
         )
         if request.secret:
             request = scrubbed(request)
-        cover = await self._approvals.find_cover(request, ruling)
-        return Prepared(request, policy, ruling, cover, place.problem, contents)
+        if contents and not preview:
+            await self._store.save_attachments(request, contents)
+        return Prepared(request, policy, ruling, await self._approvals.find_cover(request, ruling), place.problem)
 
     async def _redirected(self, ask: Ask, client: str | None, named: Place, channel: str) -> Place:
         """Cards that would have shared a thread where they were asked share one in the rule's channel."""
@@ -158,7 +160,7 @@ class Admission:
 
     def draft(self, prepared: Prepared) -> Draft:
         """The transaction that would store the request, and decide it if it needs no person."""
-        request, policy, ruling, cover, problem, _ = prepared
+        request, policy, ruling, cover, problem = prepared
         needs_no_person = not problem and self._approvals.would_decide(request, ruling, cover)
         if needs_no_person:
             request = replace(request, cardless=True, why_asked=(), file_before=None)
@@ -174,11 +176,6 @@ class Admission:
             if policy is self._rules.policy:  # if the rules have changed since, a later collection applies the new ones
                 self._waits.collect_at_once(draft)
         return draft
-
-    async def store_attachments(self, prepared: Prepared) -> None:
-        """Call it before `store`, so that no request lacks its attachments."""
-        await self._store.save_attachments(prepared.request, prepared.contents)
-        prepared.contents.clear()
 
     async def store(self, prepared: Prepared) -> Request:
         for attempt in range(_ATTEMPTS):

@@ -176,8 +176,6 @@ class Gate(Asker):
         prepared = await self._admission.prepare(
             ask, owner, client=client, from_turn=queued, reports=queued, origin=origin, steered_by=steered_by
         )
-        if prepared.contents:
-            await self._admission.store_attachments(prepared)
         id, store = prepared.request.id, self._admission.store(prepared)
         filed = await (self._waits.store_for(id, ask.holder, fresh_until, store) if ask.holder else store)
         if filed.status == "pending" and prepared.ruling.verdict == "deny" and filed.id == id:
@@ -187,7 +185,9 @@ class Gate(Asker):
 
     async def preview(self, ask: Ask, *, client: str | None = None) -> Request:
         """Return the request that this ask would make now, decided if a rule or a grant would. Nothing is stored."""
-        prepared = await self._admission.prepare(ask, "nobody", client=client, from_turn=False, reports=False)
+        prepared = await self._admission.prepare(
+            ask, "nobody", client=client, from_turn=False, reports=False, preview=True
+        )
         return self._admission.draft(prepared).request
 
     async def wait(self, id: str, owner: Owner | None = None) -> Decision:
@@ -218,8 +218,6 @@ class Gate(Asker):
                 origin=origin,
                 steered_by=steered_by,
             )
-            if prepared.contents:
-                await self._admission.store_attachments(prepared)
         except Unavailable as error:
             return Decision.failure(str(error))
         del ask  # otherwise a second copy of the arguments stays in memory for the whole wait

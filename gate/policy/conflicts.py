@@ -1,6 +1,5 @@
 """Finds the rules that keep another rule from working."""
 
-import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,7 +7,7 @@ from itertools import chain, groupby, islice
 from typing import get_args
 
 from sayso.gate.policy.policy import tightens
-from sayso.gate.policy.rules import DEFAULTS, Rule, RuleName, narrowness, rank, tier
+from sayso.gate.policy.rules import DEFAULTS, Rule, RuleName, fixed_start, narrowness, rank, tier
 from sayso.gate.policy.scopes import Family, equality, family, includes, may_meet, overlap, program_of
 
 # With these bounds, checking every line of a large file takes time in proportion to its length.
@@ -97,14 +96,14 @@ class _Index:
         subjects = Counter(filter(None, (equality(rule)[0] for rule in rules)))
         self._subject = max(subjects, key=subjects.__getitem__, default=None)
         for rule in rules:
-            self._by_start.setdefault(_start(rule.tool), []).append(rule)
+            self._by_start.setdefault(fixed_start(rule.tool), []).append(rule)
             for scope in self._exact_scopes(rule):
                 self._by_scope.setdefault(scope, []).append(rule)
         self._starts = sorted(self._by_start)
 
     def candidates(self, rule: Rule) -> Iterator[Rule]:
         """They include all that overlap the rule. The scope that leaves the fewest picks them."""
-        start = _start(rule.tool)
+        start = fixed_start(rule.tool)
         starts = [start[:length] for length in range(len(start) + 1)]
         if start != rule.tool:
             first, end = bisect_left(self._starts, start + "\0"), bisect_left(self._starts, start + "\U0010ffff")
@@ -123,10 +122,6 @@ class _Index:
 def _order(rule: Rule) -> tuple[int, bool]:
     """Those that reach furthest are compared first."""
     return _FAMILIES.index(family(rule)), rule.is_conditional
-
-
-def _start(pattern: str | None) -> str:
-    return re.split(r"[*?]", pattern or "", maxsplit=1)[0]
 
 
 def _beats(other: Rule, rule: Rule) -> bool:

@@ -1,6 +1,5 @@
 """The one evaluator: what a set of rules says about an action. It is pure, so it also serves tests and replays."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -11,11 +10,10 @@ from sayso.gate.policy.action import Action, covers
 from sayso.gate.policy.by_value import ByValue
 from sayso.gate.policy.conditions import Undecided
 from sayso.gate.policy.lines import cite
-from sayso.gate.policy.rules import DEFAULTS, VERDICTS, Rule, RuleName, rank, tier
+from sayso.gate.policy.rules import DEFAULTS, VERDICTS, Rule, RuleName, fixed_start, rank, tier
 from sayso.gate.policy.settings import choose, strictest
 
 _Ranked = dict[RuleName, list[Rule]]  # by name, the highest first
-_WILDCARD = re.compile(r"[*?]")
 _NOT_TERMS = {*VERDICTS, "channel", "retention"}
 _MOST_REASONS = 3
 _MOST_UNINDEXED = 2
@@ -58,7 +56,7 @@ class Policy:
         # Indexed by how the tool pattern starts, and then cached, so that other tools' rules do not slow an ask.
         self._by_prefix: dict[str, list[Rule]] = {}
         for rule in rules:
-            self._by_prefix.setdefault(_WILDCARD.split(rule.tool or "", maxsplit=1)[0], []).append(rule)
+            self._by_prefix.setdefault(fixed_start(rule.tool), []).append(rule)
         self._prefix_lengths = sorted(set(map(len, self._by_prefix)))
         self._ranked = lru_cache(maxsize=4096)(self._find)
         self._indexes = lru_cache(maxsize=1024)(self._index)

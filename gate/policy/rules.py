@@ -1,5 +1,6 @@
 """An admin's rule, and which of two rules comes first."""
 
+import re
 from fnmatch import fnmatchcase
 from typing import Literal
 
@@ -109,3 +110,8 @@ def narrowness(pattern: str | None) -> tuple[bool, int]:
         return False, -1
     wildcards = pattern.count("*") + pattern.count("?")
     return not wildcards, len(pattern) - wildcards
+
+
+def fixed_start(pattern: str | None) -> str:
+    """The part of a tool pattern before its first wildcard."""
+    return re.split(r"[*?]", pattern or "", maxsplit=1)[0]

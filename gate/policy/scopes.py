@@ -11,7 +11,7 @@ from sayso.gate.commands.patterns import READ_ONLY
 from sayso.gate.errors import Refused
 from sayso.gate.policy.action import pattern_of
 from sayso.gate.policy.conditions.syntax import Node, parse
-from sayso.gate.policy.rules import MAX_RULES, Rule
+from sayso.gate.policy.rules import MAX_RULES, Rule, fixed_start
 
 Family = Literal["either", "tools", "commands"]  # `tools` are those that take no command line
 
@@ -95,7 +95,7 @@ def may_meet(one: Family, other: Family) -> bool:
 
 @_remembered
 def _may_be_a_shell(pattern: str) -> bool:
-    start = re.split(r"[*?]", pattern, maxsplit=1)[0]
+    start = fixed_start(pattern)
     return any(name.startswith(start) and share_a_name(pattern, name) for name in _SHELL_TOOLS)
 
 

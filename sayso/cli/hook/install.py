@@ -64,7 +64,7 @@ def with_hook(hooks: Hooks, host: Host, event: str, matcher: str, entry: dict[st
 
 def install_hook(host: Host, path: Path, event: str, matcher: str, entry: dict[str, Any], server: list[str]) -> bool:
     """Return whether the file changed."""
-    _check()
+    _check_it_can_run()
     return _change_hooks(host, path, lambda hooks: with_hook(hooks, host, event, matcher, entry, server))
 
 
@@ -118,7 +118,7 @@ def _change_hooks(host: Host, path: Path, change: Callable[[Hooks], Hooks]) -> b
     return True
 
 
-def _check() -> None:
+def _check_it_can_run() -> None:
     if os.name != "posix":
         raise SetupError("The installed command needs a POSIX shell. On Windows, install it inside WSL.")
     if subprocess.run([*_PYTHON, "-c", "import sayso.cli"], capture_output=True, timeout=60).returncode:
