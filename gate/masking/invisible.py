@@ -1,4 +1,4 @@
-"""Writes out the characters that a reader could not see."""
+"""Writes out, or takes out, the characters that a reader could not see."""
 
 import regex
 
@@ -10,3 +10,8 @@ _HIDDEN = regex.compile(
 
 def reveal(text: str) -> str:
     return _HIDDEN.sub(lambda match: f"⟨U+{ord(match[0]):04X}⟩", text)
+
+
+def visible_name(name: str) -> str:
+    """A name as it looks, with no invisible character, tab, line break or outer space."""
+    return _HIDDEN.sub("", name).replace("\n", "").replace("\t", "").strip()

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Literal
 
 from sayso.gate.commands.line import SimpleCommand
+from sayso.gate.masking.invisible import visible_name
 from sayso.gate.policy.action import Action, covers
 from sayso.gate.policy.by_value import ByValue
 from sayso.gate.policy.conditions import Undecided
@@ -96,7 +97,7 @@ class Policy:
     def _find(self, channel: str | None, tool: str | None, client: str | None) -> _Ranked:
         matching = self._matching(channel, tool, client)
         # A stray space or an invisible character must not get a tool past a rule that tightens.
-        if tool and (plain := "".join(filter(str.isprintable, tool)).strip()) != tool:
+        if tool and (plain := visible_name(tool)) != tool:
             missed = (rule for rule in self._matching(channel, plain, client) if tightens(rule))
             matching += [rule for rule in missed if not rule.matches(channel, tool, client)]
         return _by_name(sorted(matching, key=rank, reverse=True))

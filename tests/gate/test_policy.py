@@ -235,7 +235,7 @@ def test_a_pattern_longer_than_any_tools_name_is_refused():
         parse(f"set quorum 2 tool:{'x' * 201}")
 
 
-@pytest.mark.parametrize("name", [" {}", "{} ", "\u200b{}", "{}\ufeff"])
+@pytest.mark.parametrize("name", [" {}", "{} ", "\u200b{}", "{}\ufeff", "{}\u3164", "{}\u2800"])
 def test_a_stray_character_in_a_tools_name_passes_no_deny_and_meets_no_allow(name):
     policy = Policy([Rule("deny", tool="drop_table"), Rule("allow", tool="search")])
     assert [policy.judge(Action(name.format(tool), {})).verdict for tool in ("drop_table", "search")] == ["deny", "ask"]
